@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Compiling every module ahead of time would double the wait.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
+
+.PHONY: demo test lint format lock bench-openb
+
+demo: $(VENV)/.sandbox
+	@$(BIN)/plimsoll demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench-openb: $(VENV)/.sandbox
+	$(BIN)/python -m benchmarks.openb $(DATA)
+
+lock: $(VENV)/.made
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+$(VENV)/.made:
+	@$(PYTHON) tools/make_venv.py $(VENV)
+	@touch $@
+
+$(VENV)/.sandbox: pyproject.toml requirements.lock | $(VENV)/.made
+	@echo "Installing Plimsoll into $(VENV)"
+	@$(INSTALL) -e '.[sandbox]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.lock | $(VENV)/.made
+	@echo "Installing Plimsoll and its test tools into $(VENV)"
+	@$(INSTALL) -e '.[sandbox,dev]'
+	@touch $@ $(VENV)/.sandbox

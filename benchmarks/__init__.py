@@ -1,0 +1,1 @@
+"""Measurements of Plimsoll, each beside a baseline in the same run."""

@@ -1,0 +1,118 @@
+"""Place a production cluster's pods on its nodes under the real kube-scheduler: stock beside Plimsoll."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from statistics import fmean
+
+import click
+
+from benchmarks.reporting import print_table, progress
+from extender.sandbox import objects
+from extender.sandbox.cluster import PODS, Cluster
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.objects import Json
+from extender.sandbox.outcome import levels, requests_of
+from extender.sandbox.process import wait_until
+from extender.sandbox.programs import control_plane_programs
+from extender.web.scheduler_config import extender_entry
+
+GPU = "nvidia.com/gpu"
+NODE_FILE, POD_FILE = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
+
+# Each case's flags for `plimsoll serve`. Stock runs beside them.
+CASES: dict[str, list[list[str]]] = {
+    "without-gpus": [[]],
+    "with-gpus": [[], [f"--resources=cpu,memory,{GPU}"], ["--strategy=pack"]],
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    cpu_sd: float
+    memory_sd: float
+    pending: float
+    gpus: float
+
+
+def read_trace(folder: Path, with_gpus: bool) -> tuple[list[Json], list[Json]]:
+    """A pod that shares a GPU in the trace asks for a whole one here, as it must of stock Kubernetes."""
+
+    def rows(name: str) -> list[dict[str, str]]:
+        return list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
+
+    def gpus(count: str) -> dict[str, int]:
+        return {GPU: int(count)} if with_gpus and int(count) else {}
+
+    try:
+        nodes = [
+            objects.node(r["sn"], f"{r['cpu_milli']}m", f"{r['memory_mib']}Mi", more=gpus(r["gpu"]))
+            for r in rows(NODE_FILE)
+        ]
+        pods = [
+            objects.pod(r["name"], f"{r['cpu_milli']}m", f"{r['memory_mib']}Mi", devices=gpus(r["num_gpu"]))
+            for r in rows(POD_FILE)
+        ]
+    except (OSError, KeyError, ValueError) as error:
+        raise click.ClickException(f"{folder} does not hold the openb trace: {error}") from None
+    return nodes, pods
+
+
+def replay(nodes: list[Json], pods: list[Json], flags: Sequence[str] | None) -> Result:
+    """Under stock if `flags` is None. The scheduler starts last, and takes the pods in order of name."""
+    with control_plane(control_plane_programs()) as plane:
+        plane.cluster.create_in_any_order([*nodes, *pods])
+        plimsoll = None if flags is None else plane.start_plimsoll([*flags, "--log-level=warning"])
+        plane.start_scheduler(*([extender_entry(plimsoll.url)] if plimsoll else []))
+        last = max(pod["metadata"]["name"] for pod in pods)
+        wait_until("the last pod", lambda: _attempted(plane.cluster.get(f"{PODS}/{last}")), 900, every=1)
+        wait_until("every pod to be attempted", lambda: _all_attempted(plane.cluster), every=1)
+        bound = plane.cluster.bound_pods()
+        if plimsoll and plimsoll.metric("plimsoll_holds_ended_total", outcome="landed") < 0.99 * len(bound):
+            raise click.ClickException("Plimsoll did not place the pods, so the run says nothing of it")
+    level = levels(nodes, bound)
+    return Result(
+        level.cpu.sd, level.memory.sd, len(pods) - len(bound), sum(requests_of(p).get(GPU, 0) for p in bound)
+    )
+
+
+def _attempted(pod: Json) -> bool:
+    return any(condition["type"] == "PodScheduled" for condition in pod["status"].get("conditions", ()))
+
+
+def _all_attempted(cluster: Cluster) -> bool:
+    return all(map(_attempted, cluster.items(PODS, {"fieldSelector": "spec.nodeName="})))
+
+
+def _row(name: str, result: Result, stock: Result) -> list[str]:
+    return [
+        name,
+        f"{result.cpu_sd:.1f} ({result.cpu_sd / stock.cpu_sd:.2f}×)",
+        f"{result.memory_sd:.1f} ({result.memory_sd / stock.memory_sd:.2f}×)",
+        f"{result.pending:.0f}",
+        f"{result.gpus:.0f} ({result.gpus / stock.gpus:.3f}×)" if stock.gpus else "",
+    ]
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Runs to average.")
+def main(folder: Path, cases: Sequence[str], runs: int) -> None:
+    """FOLDER holds the two CSV files of the openb trace; docs/benchmarks.md says where to get them."""
+    for case in cases:
+        nodes, pods = read_trace(folder, with_gpus=case == "with-gpus")
+        results = {}
+        for flags in [None, *CASES[case]]:
+            name = "stock" if flags is None else " ".join(["Plimsoll", *flags])
+            each = [astuple(replay(nodes, pods, flags)) for _ in progress(range(runs), f"{case}: {name}")]
+            results[name] = Result(*map(fmean, zip(*each, strict=True)))
+        print_table(
+            [case, "CPU sd", "Memory sd", "Pods pending", "GPUs allocated"],
+            [_row(name, result, results["stock"]) for name, result in results.items()],
+        )
+
+
+if __name__ == "__main__":
+    main()

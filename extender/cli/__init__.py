@@ -1,0 +1,31 @@
+"""The `plimsoll` command: one module a subcommand, and wiring only."""
+
+from typing import Any
+
+import click
+
+from extender import __version__
+from extender.cli.demo import demo
+from extender.cli.scheduler_config import scheduler_config
+from extender.cli.serve import serve
+from extender.logs import printable
+from extender.model.errors import PlimsollError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PlimsollError as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[serve, scheduler_config, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="\b\nExample:\n  plimsoll demo",
+)
+@click.version_option(__version__, prog_name="plimsoll")
+def main() -> None:
+    """A kube-scheduler extender that loads every node to the same line."""

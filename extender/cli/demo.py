@@ -1,0 +1,40 @@
+"""`plimsoll demo`"""
+
+import signal
+import sys
+
+import click
+import msgspec
+from rich.console import Console
+
+from extender.cli.options import output_option
+from extender.sandbox import demo as scenario
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
+from extender.views.comparison import show_comparison
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll demo -o json")
+@output_option
+def demo(output: str) -> None:
+    """Compare stock and Plimsoll under a real kube-scheduler.
+
+    It runs a throwaway control plane on loopback, and never touches a cluster of yours.
+    """
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+
+    def say(step: str) -> None:
+        click.echo(step, err=True)
+
+    programs = control_plane_programs()
+    say(f"Starting etcd and Kubernetes {KUBERNETES_VERSION} on loopback")
+    with control_plane(programs) as plane:
+        comparisons = scenario.run(plane, say)
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode({"cases": comparisons})))
+        return
+    console = Console(highlight=False)
+    for comparison in comparisons:
+        show_comparison(comparison, console)
+    console.print("\nsd is the standard deviation of the nodes' load, in points. Lower is more level.")

@@ -1,0 +1,128 @@
+"""Flags and value types that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import click
+
+from extender.model.errors import BadInputError
+from extender.placement.policy import Policy, Strategy
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Decorator = Callable[[_Command], _Command]
+
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def option(flag: str, *aliases: str, **settings: Any) -> Callable[[_Command], _Command]:
+    """A flag that has a PLIMSOLL_ variable, and shows that and its default in the help."""
+    variable = "PLIMSOLL_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        flag, *aliases, envvar=variable, show_envvar=True, **{"show_default": True} | settings
+    )
+
+
+def together(*decorators: _Decorator[Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def parsed_by(
+    parse: Callable[[str], object],
+) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    """A callback that reports a BadInputError as click reports any bad value."""
+
+    def callback(_context: click.Context, _parameter: click.Parameter, text: str | None) -> object:
+        try:
+            return None if text is None else parse(text)
+        except BadInputError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def parse_share(text: str) -> float:
+    """85%, 85 and 0.85 are the same. Nobody means a share of 1% or less without writing the sign."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(%?)", text.strip())
+    if not match or float(match[1]) > 100:
+        raise BadInputError(f"{text!r} is not a percentage from 0 to 100, such as 85%")
+    return float(match[1]) / 100 if match[2] or float(match[1]) > 1 else float(match[1])
+
+
+def parse_resources(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(text.replace(",", " ").split()))
+    for name in names or ("",):
+        if not re.fullmatch(r"cpu|memory|pods|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+", name):
+            raise BadInputError(f"{name!r} is not a resource, such as cpu, memory or nvidia.com/gpu")
+    return names
+
+
+def parse_url(text: str) -> str:
+    try:
+        url = urlsplit(text.strip())
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\s?#]", text.strip()):
+        raise BadInputError(f"{text!r} is not a URL, such as http://127.0.0.1:8888")
+    return text.strip().rstrip("/")
+
+
+cluster_options = together(
+    option(
+        "--kubeconfig",
+        type=FILE,
+        metavar="FILE",
+        show_default="as kubectl, then the pod's service account",
+        help="The cluster to read.",
+    ),
+    option("--context", metavar="NAME", show_default="the current one", help="The kubeconfig's context."),
+    option(
+        "--snapshot",
+        type=FILE,
+        metavar="FILE",
+        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
+    ),
+)
+
+policy_options = together(
+    option(
+        "--strategy",
+        type=click.Choice([strategy.value for strategy in Strategy]),
+        default=Policy.strategy.value,
+        help="For pods without a plimsoll/strategy annotation.",
+    ),
+    option(
+        "--resources",
+        default=",".join(Policy.resources),
+        metavar="LIST",
+        callback=parsed_by(parse_resources),
+        help="The resources to level.",
+    ),
+    option(
+        "--ceiling",
+        default=f"{Policy.ceiling:.0%}",
+        metavar="PERCENT",
+        callback=parsed_by(parse_share),
+        help="A node that would be fuller than this comes last.",
+    ),
+)
+
+url_option = option(
+    "--url",
+    default="http://127.0.0.1:8888",
+    metavar="URL",
+    callback=parsed_by(parse_url),
+    help="Where Plimsoll listens.",
+)
+
+output_option = option(
+    "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The format."
+)

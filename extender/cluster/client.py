@@ -1,0 +1,141 @@
+"""Raw HTTP to the API server, with the `kubernetes` client's configuration, TLS and credentials.
+
+The client's typed calls are too slow for a watch, and differ between its versions.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from extender import __version__
+from extender.model.errors import PlimsollError
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 30
+
+Query = Mapping[str, str | int]
+
+
+class ClusterError(PlimsollError):
+    """A call failed. `status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Status(msgspec.Struct):
+    """How the API server describes a failure."""
+
+    code: int = 0
+    message: str = ""
+
+
+class Client:
+    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        from kubernetes import client  # It takes a second to import, which other commands need not wait for.
+
+        self._configuration = client.Configuration()
+        _load_configuration(self._configuration, kubeconfig, context)
+        self.host: str = self._configuration.host.rstrip("/")
+        self._pool: urllib3.PoolManager = client.ApiClient(self._configuration).rest_client.pool_manager
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: object = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        with self._open(method, path, query, body, content_type, READ_SECONDS) as response:
+            return response.read()
+
+    def lines(self, path: str, query: Query, read_seconds: float) -> Iterator[bytes]:
+        """Each line of a streamed answer, as it arrives."""
+        with self._open("GET", path, query, None, "application/json", read_seconds) as response:
+            partial = b""
+            while chunk := response.read1(2**16):
+                *complete, partial = (partial + chunk).split(b"\n")
+                yield from complete
+            if partial.strip():
+                raise ClusterError(f"{self.host} ended its answer in the middle of an object")
+
+    @contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: object,
+        content_type: str,
+        read_seconds: float,
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        try:
+            response = self._pool.request(
+                method,
+                f"{self.host}{path}?{urlencode(query or {})}",
+                body=None if body is None else msgspec.json.encode(body),
+                headers=self._headers() | {"Content-Type": content_type},
+                # Without a read timeout, a half-open connection would hang for ever.
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=read_seconds),
+                retries=False,
+                preload_content=False,
+            )
+            try:
+                if response.status >= 300:
+                    raise ClusterError(
+                        f"{self.host} answered {response.status}: {_explanation(response)}", response.status
+                    )
+                yield response
+            finally:
+                if not response.closed:
+                    response.close()
+                response.release_conn()
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ClusterError(f"cannot reach {self.host}: {root_cause(error)}") from None
+
+    def _headers(self) -> dict[str, str]:
+        """Asked for on every call, because that is how the client rotates tokens."""
+        credentials = self._configuration.auth_settings().values()
+        headers = {setting["key"]: setting["value"] for setting in credentials if setting["value"]}
+        return headers | {"Accept": "application/json", "User-Agent": f"plimsoll/{__version__}"}
+
+
+def root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _explanation(response: urllib3.BaseHTTPResponse) -> str:
+    try:
+        return msgspec.json.decode(response.read(2**16), type=Status).message
+    except (msgspec.DecodeError, UnicodeError):
+        return response.reason or ""
+
+
+def _load_configuration(configuration: Any, kubeconfig: Path | None, context: str | None) -> None:
+    """Look where kubectl looks: the flag, $KUBECONFIG, ~/.kube/config, and last the pod's service account."""
+    from kubernetes import config
+
+    location = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    exists = any(Path(part).expanduser().exists() for part in location.split(os.pathsep) if part)
+    in_cluster = not exists and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
+    if not exists and not in_cluster:
+        hint = "" if kubeconfig else "; name one with --kubeconfig, or a file with --snapshot"
+        raise PlimsollError(f"kubeconfig {location}: No such file or directory{hint}")
+    try:
+        if in_cluster:
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(location, context, configuration, persist_config=False)
+    except Exception as error:  # The loader raises whatever a malformed file happens to trip.
+        source = "service account" if in_cluster else f"kubeconfig {location}"
+        raise PlimsollError(f"{source}: {' '.join(str(error).split())}") from None

@@ -1,0 +1,102 @@
+"""Reading Kubernetes objects from a file, as JSON or YAML, in one document or several."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from extender.model.errors import BadInputError
+
+MAX_FILE_MIB = 512
+MAX_YAML_DEPTH = 100
+MAX_VALUES_FROM_ALIASES = 1_000_000
+
+_NOT_SPACE = re.compile(r"\S")
+
+
+def read_objects(path: Path) -> list[dict[str, Any]]:
+    """Every object in the file, with lists unwrapped. Each has a `kind`."""
+    documents = [document for document in _parse(_read_text(path)) if document is not None]
+    if not documents:
+        raise BadInputError("the file is empty")
+    return [found for document in documents for found in _unwrap(document, implied_kind="")]
+
+
+def _read_text(path: Path) -> str:
+    limit = MAX_FILE_MIB * 2**20
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size, so the read is bounded too.
+            too_large = path.stat().st_size > limit or len(data := file.read(limit + 1)) > limit
+    except OSError as error:
+        raise BadInputError(error.strerror) from None
+    if too_large:
+        raise BadInputError(f"the file is larger than {MAX_FILE_MIB} MiB")
+    return data.decode(json.detect_encoding(data))
+
+
+def _parse(text: str) -> list[Any]:
+    try:
+        if re.match(r'\s*(\[\s*)?\{\s*"', text) and "\n---" not in text:
+            return list(_json_documents(text))
+        _check_yaml_size(text)
+        return list(yaml.load_all(text, yaml.CSafeLoader))
+    except json.JSONDecodeError as error:
+        raise BadInputError(
+            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInputError(f"not valid YAML{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise BadInputError(f"not valid JSON or YAML: {str(error).splitlines()[0]}") from None
+
+
+def _json_documents(text: str) -> Iterator[Any]:
+    """Two runs of `kubectl get -o json` into one file leave two documents."""
+    decoder, position = json.JSONDecoder(), 0
+    while start := _NOT_SPACE.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
+        yield document
+
+
+def _check_yaml_size(text: str) -> None:
+    """Deep nesting overflows the loader's stack, and aliases of aliases blow a small file up."""
+    values = from_aliases = 0
+    open_collections: list[tuple[str | None, int]] = []
+    anchored_size: dict[str | None, int] = {}
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        values += 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, values))
+            if len(open_collections) > MAX_YAML_DEPTH:
+                raise BadInputError(f"nested more than {MAX_YAML_DEPTH} levels deep")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = open_collections.pop()
+            anchored_size[anchor] = values - values_before
+        elif isinstance(event, yaml.AliasEvent):
+            values += anchored_size.get(event.anchor, 0)
+            from_aliases += anchored_size.get(event.anchor, 0)
+            if from_aliases > MAX_VALUES_FROM_ALIASES:
+                raise BadInputError(f"its aliases expand to more than {MAX_VALUES_FROM_ALIASES:,} values")
+
+
+def _unwrap(document: Any, implied_kind: str) -> Iterator[dict[str, Any]]:
+    if isinstance(document, list):
+        for item in document:
+            if item is not None:
+                yield from _unwrap(item, implied_kind)
+        return
+    if not isinstance(document, dict):
+        raise BadInputError(f"expected a Kubernetes object, found {str(document)[:40]!r}")
+    kind = str(document.get("kind") or implied_kind)
+    if kind.endswith("List") or (not kind and "items" in document):
+        # The API server leaves `kind` out of the items of a NodeList or a PodList.
+        yield from _unwrap(document.get("items") or [], kind.removesuffix("List"))
+    elif kind:
+        yield document | {"kind": kind}
+    else:
+        raise BadInputError(f"an object has no kind; its keys are {', '.join(map(str, document))[:80]}")

@@ -1,0 +1,57 @@
+"""The background threads that keep a ledger current."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from extender import logs
+from extender.cluster.client import Client
+from extender.cluster.watch import Outage, Watch, kinds
+from extender.ledger import Ledger
+
+
+class Feed:
+    """Without a client, as for a snapshot, it has nothing to run."""
+
+    def __init__(self, ledger: Ledger, client: Client | None = None) -> None:
+        self._ledger = ledger
+        self._threads: list[threading.Thread] = []
+        outage = Outage()
+        self.watches = [Watch(client, ledger, kind, outage) for kind in kinds(ledger)] if client else []
+
+    def start(self) -> None:
+        for watch in self.watches:
+            self.spawn(f"watch-{watch.kind.plural}", watch.run)
+        if self.watches:
+            self.spawn("sync-log", self._log_stepping_aside)
+
+    def spawn(self, name: str, work: Callable[[], object]) -> None:
+        """Run `work` for the life of the process. If it ever ends, the process is unhealthy."""
+
+        def run() -> None:
+            try:
+                work()
+            except Exception:
+                logs.crash("a background thread died", thread=name)
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def dead_threads(self) -> list[str]:
+        return [thread.name for thread in self._threads if not thread.is_alive()]
+
+    def ready(self) -> bool:
+        return self._ledger.sync.listed
+
+    def _log_stepping_aside(self) -> NoReturn:
+        known = self._ledger.sync.problem()
+        while True:
+            time.sleep(0.5)
+            problem = self._ledger.sync.problem()
+            if problem and problem != known:
+                logs.warning("stepping aside for every pod", reason=problem)
+            elif known and not problem:
+                logs.info("in step with the cluster")
+            known = problem

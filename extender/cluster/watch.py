@@ -1,0 +1,199 @@
+"""Keeping the ledger in step with the API server: list, then watch from there, and list again when lost."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+import msgspec
+
+from extender import logs
+from extender.cluster.client import Client, ClusterError, Status
+from extender.ledger import Ledger
+from extender.model import api
+from extender.model.errors import BadInputError, reading
+from extender.model.node import read_node
+from extender.model.pod import read_pod
+
+PAGE_SIZE = 500
+# Bookmarks are not promised, so in a quiet cluster a watch that ends on time is the sign of life.
+WATCH_SECONDS = 15
+GRACE_SECONDS = 5
+MAX_BACKOFF_SECONDS = 10
+
+
+class _Identity(api.Object):
+    name: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class _Identified(api.Object):
+    """The little that is read of every object, so that one too odd to read in full can still be skipped."""
+
+    metadata: _Identity = _Identity()
+
+
+class _Page(_Identified, frozen=True):
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(api.Object):
+    type: str
+    object: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How objects of one kind go into the ledger."""
+
+    plural: str
+    key: Callable[[_Identity], str]
+    put: Callable[[msgspec.Raw], None]
+    remove: Callable[[str], None]
+    keep_only: Callable[[Collection[str], float], None]
+
+
+def kinds(ledger: Ledger) -> list[Kind]:
+    """Pods are not filtered: unbound ones end holds when deleted, and failed ones tell of a bad node."""
+    nodes, pods = msgspec.json.Decoder(api.Node), msgspec.json.Decoder(api.Pod)
+    return [
+        Kind(
+            "nodes",
+            key=lambda identity: identity.name,
+            put=lambda raw: ledger.put_node(read_node(nodes.decode(raw))),
+            remove=ledger.remove_node,
+            keep_only=lambda names, _: ledger.keep_nodes(names),
+        ),
+        Kind(
+            "pods",
+            key=lambda identity: identity.uid,
+            put=lambda raw: ledger.put_pod(read_pod(pods.decode(raw))),
+            remove=ledger.remove_pod,
+            keep_only=ledger.keep_pods,
+        ),
+    ]
+
+
+class Outage:
+    """Logs each cause once, however many watches and retries meet it, and then the recovery."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._causes: dict[str, str] = {}
+
+    def failed(self, plural: str, cause: str) -> None:
+        with self._lock:
+            if cause not in self._causes.values():
+                logs.warning(f"{cause}; retrying")
+            self._causes[plural] = cause
+
+    def worked(self, plural: str) -> None:
+        with self._lock:
+            if self._causes.pop(plural, None) and not self._causes:
+                logs.info("the watch is back")
+
+
+class _LostError(ClusterError):
+    """The API server cannot go on from our version."""
+
+
+class Watch:
+    def __init__(self, client: Client, ledger: Ledger, kind: Kind, outage: Outage) -> None:
+        self.kind = kind
+        self.lists = self.errors = self.skipped = 0
+        self._client = client
+        self._ledger = ledger
+        self._outage = outage
+        self._path = f"/api/v1/{kind.plural}"
+        self._version: str | None = None
+        self._failures_in_a_row = 0
+
+    def run(self) -> NoReturn:
+        while True:
+            time.sleep(self.step())
+
+    def step(self) -> float:
+        """List or watch once. Returns how long to wait before the next step."""
+        try:
+            if self._version is None:
+                self.list_all()
+                return 0
+            began = time.monotonic()
+            self._follow(self._version)
+        except (ClusterError, BadInputError) as error:
+            if isinstance(error, _LostError | BadInputError) or error.status == 410:
+                self._version = None
+            self.errors += 1
+            self._failures_in_a_row += 1
+            self._outage.failed(self.kind.plural, str(error))
+            backoff = min(MAX_BACKOFF_SECONDS, 0.1 * 2.0 ** min(self._failures_in_a_row, 10))
+            return backoff * random.uniform(0.5, 1)
+        self._failures_in_a_row = 0
+        # Something in between may end every watch at once. Do not spin on it.
+        return max(0, began + 1 - time.monotonic())
+
+    def list_all(self) -> None:
+        """Pages go straight into the ledger, so that a second copy of the cluster is never in memory."""
+        listed_at = self._ledger.clock()
+        seen: set[str] = set()
+        token = ""
+        while True:
+            body = self._client.request("GET", self._path, {"limit": PAGE_SIZE, "continue": token})
+            with reading(f"the list of {self.kind.plural}"):
+                page = msgspec.json.decode(body, type=_Page)
+            seen.update(self.kind.key(self._apply("ADDED", raw)) for raw in page.items or ())
+            if not (token := page.metadata.continue_):
+                break
+        self.kind.keep_only(seen, listed_at)
+        self._version = page.metadata.resource_version
+        self.lists += 1
+        logs.info(f"listed {self.kind.plural}", count=len(seen))
+        self._heard()
+
+    def _follow(self, version: str) -> None:
+        query: dict[str, str | int] = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": WATCH_SECONDS,
+        }
+        for line in self._client.lines(self._path, query, WATCH_SECONDS + GRACE_SECONDS):
+            if not line.strip():
+                continue
+            with reading(f"the watch of {self.kind.plural}"):
+                event = msgspec.json.decode(line, type=_Event)
+                if event.type == "ERROR":
+                    status = msgspec.json.decode(event.object, type=Status)
+                    raise _LostError(
+                        f"the watch of {self.kind.plural} ended with {status.code}: {status.message}"
+                    )
+            self._version = self._apply(event.type, event.object).resource_version or self._version
+            self._failures_in_a_row = 0
+            self._heard()
+        self._heard()
+
+    def _apply(self, event_type: str, raw: msgspec.Raw) -> _Identity:
+        identity = _Identity()
+        try:
+            with reading(self.kind.plural.removesuffix("s")):
+                identity = msgspec.json.decode(raw, type=_Identified).metadata
+                if event_type == "BOOKMARK":
+                    return identity
+                if not self.kind.key(identity):
+                    raise BadInputError("it has no name or UID")
+                if event_type == "DELETED":
+                    self.kind.remove(self.kind.key(identity))
+                else:
+                    self.kind.put(raw)
+        except BadInputError as error:
+            self.skipped += 1
+            logs.warning("skipped an object", name=identity.name, reason=str(error))
+        return identity
+
+    def _heard(self) -> None:
+        self._ledger.sync.heard(self.kind.plural)
+        self._outage.worked(self.kind.plural)

@@ -1,0 +1,208 @@
+"""The ledger: every change to the tables and every read of them goes through here, under one lock."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from extender.ledger import load, survey
+from extender.ledger.holds import Ending, Holds
+from extender.ledger.nodes import NodeTable
+from extender.ledger.pods import PodTable
+from extender.ledger.recent import RecentSet
+from extender.ledger.rejections import Rejections
+from extender.ledger.sync import Sync
+from extender.model.node import Node
+from extender.model.pod import Pod
+from extender.placement.candidates import Candidates
+
+
+class Ledger:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
+        self.sync = Sync(clock)
+        # Re-entrant, so that a decision can hold it from reading the candidates to booking the winner.
+        self.lock = threading.Condition(threading.RLock())
+        self._nodes = NodeTable()
+        self._pods = PodTable()
+        self._holds = Holds()
+        self._rejections = Rejections()
+        # The watch can report a pod's end before kube-scheduler's question about it arrives.
+        self._gone = RecentSet(4096)
+        self._to_recount: set[int] = set()
+
+    # What the cluster tells us.
+
+    def put_node(self, node: Node) -> None:
+        with self.lock:
+            if self._nodes.get(node.name) != node:
+                column = self._nodes.claim(node.name)
+                self._nodes.describe(column, node)
+                self._changed(column)
+
+    def remove_node(self, name: str) -> None:
+        with self.lock:
+            self._rejections.forget(name)
+            self._forget_node(name)
+
+    def keep_nodes(self, names: Collection[str]) -> None:
+        """A full list had only these."""
+        with self.lock:
+            for name in self._nodes.names():
+                if name not in names:
+                    self.remove_node(name)
+
+    def put_pod(self, pod: Pod) -> None:
+        with self.lock:
+            if pod.node:
+                self._bound(pod)
+            elif pod.finished or pod.terminating:
+                self.remove_pod(pod.uid)
+
+    def remove_pod(self, uid: str) -> None:
+        with self.lock:
+            self._gone.add(uid)
+            self._holds.forget(uid)
+            self._end_hold(uid, Ending.DELETED)
+            self._unbook(uid)
+
+    def keep_pods(self, uids: Collection[str], listed_at: float) -> None:
+        """A full list, begun at `listed_at`, had only these. A younger hold may be for a younger pod."""
+        with self.lock:
+            booked = list(self._pods.column_of)
+        for uid in booked:
+            if uid not in uids:
+                with self.lock:
+                    began = self._holds.began.get(uid)
+                    if began is None or began < listed_at:
+                        self.remove_pod(uid)
+
+    # What a decision needs.
+
+    @contextmanager
+    def deciding(self, carried: Iterable[Node] = ()) -> Iterator[None]:
+        """Take the lock. Nodes that came with the request stand in for any that the watch has not shown."""
+        with self.lock:
+            unseen = [node for node in carried if not self._nodes.get(node.name)]
+            for node in unseen:
+                self.put_node(node)
+            try:
+                yield
+            finally:
+                for node in unseen:
+                    self._forget_node(node.name)
+
+    def candidates(
+        self, pod: Pod, names: Iterable[str], weighed: Sequence[str], topology_keys: Collection[str] = ()
+    ) -> Candidates:
+        with self.lock:
+            self._settle()
+            return survey.candidates(
+                self._nodes,
+                self._pods,
+                pod,
+                names=sorted(names),
+                weighed=weighed,
+                topology_keys=topology_keys,
+                failing={*self._rejections.failing_nodes(self.clock()), *self._holds.failed_nodes(pod.uid)},
+            )
+
+    def shortages(self, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
+        with self.lock:
+            return survey.shortages(self._nodes, pod, names)
+
+    def hold(self, pod: Pod, node: str, decided: bool) -> None:
+        """Book the pod on the node until the watch shows where it went."""
+        with self.lock:
+            self._end_hold(pod.uid, Ending.REPLACED)
+            if pod.uid and pod.uid not in self._pods.column_of and pod.uid not in self._gone:
+                self._holds.begin(pod.uid, node if decided else None, self.clock())
+                self._book(msgspec.structs.replace(pod, node=node), held=True)
+
+    def reconsider(self, uid: str, binding_failed: bool) -> None:
+        """The pod is being asked about again, so its hold must not count against it."""
+        with self.lock:
+            self._holds.supersede(uid, binding_failed)
+            self._end_hold(uid, Ending.REPLACED)
+
+    # What people want to see.
+
+    def node_loads(self, resources: Sequence[str] = ()) -> survey.NodeLoads:
+        with self.lock:
+            self._settle()
+            return survey.node_loads(self._nodes, resources)
+
+    def hold_counts(self) -> tuple[int, dict[Ending, int]]:
+        """How many holds there are, and how many have ended in each way."""
+        with self.lock:
+            self._settle()
+            return len(self._holds.began), dict(self._holds.endings)
+
+    def responsive(self, timeout: float) -> bool:
+        acquired = self.lock.acquire(timeout=timeout)
+        if acquired:
+            self.lock.release()
+        return acquired
+
+    # Book-keeping, with the lock held.
+
+    def _bound(self, pod: Pod) -> None:
+        before = self._pods.get(pod.uid)
+        self._holds.forget(pod.uid)
+        if before and pod.uid in self._holds.began:
+            self._end_hold(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
+        elif before == pod:
+            return
+        self._rejections.observe(pod, before, self.clock())
+        if pod.finished:
+            self.remove_pod(pod.uid)
+        else:
+            self._book(pod, held=False)
+
+    def _book(self, pod: Pod, held: bool) -> None:
+        before = self._pods.get(pod.uid)
+        if before:
+            self._count_requests(before, -1)
+        self._pods.put(pod, self._nodes.claim(pod.node), held)
+        self._count_requests(pod, +1)
+        if before:
+            self._release_if_unused(before.node)
+
+    def _unbook(self, uid: str) -> None:
+        if pod := self._pods.get(uid):
+            self._count_requests(pod, -1)
+            self._pods.remove(uid)
+            self._release_if_unused(pod.node)
+
+    def _count_requests(self, pod: Pod, sign: int) -> None:
+        held = self._pods.held[self._pods.column_of[pod.uid]]
+        column = self._nodes.column_of[pod.node]
+        (self._nodes.held_requests if held else self._nodes.requested).add(column, pod.requests, sign)
+        self._changed(column)
+
+    def _end_hold(self, uid: str, ending: Ending) -> None:
+        if uid in self._holds.began:
+            self._holds.end(uid, ending)
+            self._unbook(uid)
+
+    def _forget_node(self, name: str) -> None:
+        if self._nodes.get(name):
+            self._nodes.describe(self._nodes.column_of[name], None)
+            self._release_if_unused(name)
+
+    def _release_if_unused(self, name: str) -> None:
+        column = self._nodes.column_of[name]
+        if not self._nodes.known[column] and column not in self._pods.by_node:
+            self._nodes.release(name)
+
+    def _changed(self, column: int) -> None:
+        self._to_recount.add(column)
+        self.lock.notify_all()
+
+    def _settle(self) -> None:
+        for uid in self._holds.expire(self.clock()):
+            self._end_hold(uid, Ending.EXPIRED)
+        if self._to_recount:
+            load.recount(self._nodes, self._pods, sorted(self._to_recount))
+            self._to_recount.clear()

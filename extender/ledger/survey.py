@@ -1,0 +1,138 @@
+"""Reading the tables: into `Candidates` for a decision, and into `NodeLoads` for people."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from extender.ledger import load
+from extender.ledger.nodes import NodeTable
+from extender.ledger.pods import PodTable
+from extender.model.node import ZONE
+from extender.model.pod import Pod
+from extender.placement.candidates import BASE_RESOURCES, Candidates, Floats, Ints, Replicas
+
+
+@dataclass(frozen=True)
+class NodeLoads:
+    """Tables with a row for each resource and a column for each node."""
+
+    names: list[str]
+    resources: tuple[str, ...]
+    allocatable: Floats
+    requested: Floats
+    used: Floats
+    held: Floats
+
+    def shares(self, amounts: Floats) -> dict[str, Floats]:
+        """By resource, with NaN where the node lacks it."""
+        shares = amounts / np.where(self.allocatable > 0, self.allocatable, np.nan)
+        return dict(zip(self.resources, shares, strict=True))
+
+
+def node_loads(nodes: NodeTable, resources: Sequence[str]) -> NodeLoads:
+    names = sorted(nodes.names())
+    columns = nodes.columns(names)
+    rows = tuple(dict.fromkeys([*BASE_RESOURCES[:2], *resources]))
+    requested = nodes.table(nodes.requested, rows, columns)
+    return NodeLoads(
+        names=names,
+        resources=rows,
+        allocatable=nodes.table(nodes.allocatable, rows, columns),
+        requested=requested,
+        used=_over_requests(nodes.usage[:, columns], requested),
+        held=_over_requests(nodes.held[:, columns], nodes.table(nodes.held_requests, rows, columns)),
+    )
+
+
+def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
+    """For each known node without room for the pod beside its bound pods, the resources that it lacks."""
+    columns = nodes.columns(names)
+    short: dict[str, list[str]] = {}
+    for resource, amount in pod.requests.items():
+        if resource in nodes.allocatable.total:
+            free = nodes.table(nodes.allocatable, [resource], columns)[0]
+            free -= nodes.table(nodes.requested, [resource], columns)[0]
+            for position in np.flatnonzero((free < float(amount)) & nodes.known[columns]):
+                short.setdefault(names[position], []).append(resource)
+    return short
+
+
+def candidates(
+    nodes: NodeTable,
+    pods: PodTable,
+    pod: Pod,
+    *,
+    names: list[str],
+    weighed: Sequence[str],
+    topology_keys: Collection[str],
+    failing: Collection[str],
+) -> Candidates:
+    columns = nodes.columns(names)
+    resources = tuple(dict.fromkeys([*BASE_RESOURCES, *weighed]))
+    bound_requests = nodes.table(nodes.requested, resources, columns)
+    held_requests = nodes.table(nodes.held_requests, resources, columns)
+    requests = np.array([[float(pod.requests.get(resource, 0))] for resource in resources])
+    usage = _over_requests(nodes.usage[:, columns], bound_requests)
+    held = _over_requests(nodes.held[:, columns], held_requests)
+    peak = usage + held
+    demand = _over_requests(np.array(pod.assumed, float)[:, None], requests)
+
+    replicas = None
+    if pod.owner and pod.owner.replicated:
+        relatives = pods.of_workload(pod.owner.workload)
+        is_sibling = pods.controller[relatives] == hash(pod.owner.controller)
+        siblings = relatives[is_sibling & ~pods.terminating[relatives]]
+        replicas = _replicas(nodes, pods.node[siblings], columns, topology_keys)
+        if pod.owner.rolls and not is_sibling.all():
+            # A rollout makes its own room: the pods of the Deployment's other ReplicaSets are about to go.
+            leaving = relatives[~is_sibling & ~pods.held[relatives]]
+            usage[:2] -= load.sum_by(pods.node[leaving], load.counted(pods, leaving), nodes.capacity)[
+                :, columns
+            ]
+
+    return Candidates(
+        names=names,
+        nodes=nodes.records[columns],
+        known=nodes.known[columns],
+        soft_tainted=nodes.soft_tainted[columns],
+        failing=np.array([name in failing for name in names]) if failing else np.zeros(len(names), bool),
+        sampled=np.zeros(len(names), bool),
+        replicas=replicas,
+        resources=resources,
+        weighed=np.array([resources.index(resource) for resource in weighed]),
+        cluster_total=np.array([[float(nodes.allocatable.total[resource])] for resource in resources]),
+        allocatable=nodes.table(nodes.allocatable, resources, columns),
+        requested=bound_requests + held_requests,
+        usage=usage,
+        held=held,
+        peak=peak,
+        measured=np.zeros_like(usage),
+        requests=requests,
+        demand=demand,
+        peak_demand=demand,
+    )
+
+
+def _over_requests(cpu_and_memory: Floats, requests: Floats) -> Floats:
+    """A whole table, in which the resources after the first two go by requests."""
+    return np.concatenate([cpu_and_memory, requests[2:]])
+
+
+def _replicas(nodes: NodeTable, homes: Ints, columns: Ints, topology_keys: Collection[str]) -> Replicas:
+    """`homes` has the node of each sibling, and `columns` that of each candidate."""
+
+    def in_same(domains: Ints) -> Ints:
+        return np.bincount(domains[homes], minlength=nodes.capacity)[domains[columns]]
+
+    def in_labelled(domains: Ints) -> Ints:
+        return np.where(domains[columns] > 0, in_same(domains), -1)
+
+    zones = nodes.domains(ZONE)
+    return Replicas(
+        total=len(homes) + 1,
+        on_node=np.bincount(homes, minlength=nodes.capacity)[columns],
+        zone=zones[columns],
+        in_zone=in_same(zones),
+        in_domain={key: in_labelled(nodes.domains(key)) for key in topology_keys},
+    )

@@ -1,0 +1,183 @@
+"""The fields of Kubernetes objects that Plimsoll reads. Decoding skips every other field.
+
+Any list, map or object may be null: Go writes nil that way, and so does a YAML key with nothing after it.
+"""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from extender.model.quantity import Quantity
+
+ResourceList = dict[str, Quantity] | None
+Labels = dict[str, str] | None
+Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
+Weight = Annotated[int, msgspec.Meta(ge=0, le=100)]
+
+
+class Object(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class OwnerReference(Object):
+    kind: str = ""
+    name: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Object):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: Labels = None
+    annotations: Labels = None
+    owner_references: list[OwnerReference] | None = None
+    creation_timestamp: Time = None
+    deletion_timestamp: Time = None
+
+
+class Requirement(Object):
+    key: str = ""
+    operator: str = ""
+    values: list[str] | None = None
+
+
+class LabelSelector(Object):
+    match_labels: Labels = None
+    match_expressions: list[Requirement] | None = None
+
+
+class NodeSelectorTerm(Object):
+    match_expressions: list[Requirement] | None = None
+    match_fields: list[Requirement] | None = None
+
+
+class PreferredNodeTerm(Object):
+    weight: Weight = 0
+    preference: NodeSelectorTerm | None = None
+
+
+class NodeAffinity(Object):
+    preferred: list[PreferredNodeTerm] | None = msgspec.field(
+        default=None, name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class PodAffinityTerm(Object):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: LabelSelector | None = None
+    mismatch_label_keys: list[str] | None = None
+
+
+class PreferredPodTerm(Object):
+    weight: Weight = 0
+    pod_affinity_term: PodAffinityTerm | None = None
+
+
+class PodAffinity(Object):
+    preferred: list[PreferredPodTerm] | None = msgspec.field(
+        default=None, name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Object):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Object):
+    topology_key: str = ""
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+
+
+class Toleration(Object):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Object):
+    requests: ResourceList = None
+    limits: ResourceList = None
+
+
+class Container(Object):
+    name: str = ""
+    resources: Resources | None = None
+    restart_policy: str | None = None
+
+
+class Named(Object):
+    name: str = ""
+
+
+class PodSpec(Object):
+    node_name: str | None = None
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Resources | None = None
+    overhead: ResourceList = None
+    affinity: Affinity | None = None
+    tolerations: list[Toleration] | None = None
+    topology_spread_constraints: list[SpreadConstraint] | None = None
+    resource_claims: list[Named] | None = None
+
+
+class Condition(Object):
+    type: str = ""
+    status: str = ""
+    reason: str | None = None
+    last_transition_time: Time = None
+
+
+class ContainerStatus(Object):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: ResourceList = None
+
+
+class PodStatus(Object):
+    phase: str | None = None
+    reason: str | None = None
+    nominated_node_name: str | None = None
+    start_time: Time = None
+    conditions: list[Condition] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+
+
+class Pod(Object):
+    metadata: Metadata | None = None
+    spec: PodSpec | None = None
+    status: PodStatus | None = None
+
+
+class Taint(Object):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Object):
+    taints: list[Taint] | None = None
+
+
+class NodeStatus(Object):
+    allocatable: ResourceList = None
+    capacity: ResourceList = None
+
+
+class Node(Object):
+    metadata: Metadata | None = None
+    spec: NodeSpec | None = None
+    status: NodeStatus | None = None
+
+
+def parts(pod: Pod) -> tuple[Metadata, PodSpec, PodStatus]:
+    return pod.metadata or Metadata(), pod.spec or PodSpec(), pod.status or PodStatus()

@@ -1,0 +1,79 @@
+"""What a pod that waits for a node would like. Hard constraints are kube-scheduler's business."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from extender.model import api
+from extender.model.selectors import selects
+
+STRATEGY_ANNOTATION = "plimsoll/strategy"
+
+# ScheduleAnyway has no weight of its own, so it counts as much as the heaviest anti-affinity can.
+_SCHEDULE_ANYWAY_WEIGHT = 100
+
+
+class Apart(msgspec.Struct, frozen=True):
+    """A wish to be kept from the pod's own kind."""
+
+    topology_key: str
+    weight: int
+    needs_label: bool
+    """ScheduleAnyway shuns a node without the label. To anti-affinity such a node is empty."""
+
+
+class Wishes(msgspec.Struct, frozen=True):
+    strategy: str | None
+    nominated_node: str | None
+    tolerations: Sequence[api.Toleration]
+    node_preferences: Sequence[api.PreferredNodeTerm]
+    apart: Sequence[Apart]
+    """Heaviest first."""
+    unweighed: Sequence[str]
+    """The kinds of wish that only kube-scheduler can weigh."""
+
+
+def read_wishes(source: api.Pod, replicated: bool) -> Wishes:
+    """Only a `replicated` pod has replicas that Plimsoll can count and keep it apart from."""
+    metadata, spec, status = api.parts(source)
+    labels = metadata.labels or {}
+    affinity = spec.affinity or api.Affinity()
+    apart, unweighed = [], set()
+
+    for preferred in (affinity.pod_anti_affinity or api.PodAffinity()).preferred or ():
+        term = preferred.pod_affinity_term or api.PodAffinityTerm()
+        if replicated and _means_own_kind(term, metadata.namespace or "default", labels):
+            apart.append(Apart(term.topology_key, preferred.weight, needs_label=False))
+        else:
+            unweighed.add("pod anti-affinity")
+    for constraint in spec.topology_spread_constraints or ():
+        if constraint.when_unsatisfiable != "ScheduleAnyway":
+            continue
+        if replicated and selects(constraint.label_selector, labels):
+            apart.append(Apart(constraint.topology_key, _SCHEDULE_ANYWAY_WEIGHT, needs_label=True))
+        else:
+            unweighed.add("ScheduleAnyway")
+    if affinity.pod_affinity and affinity.pod_affinity.preferred:
+        unweighed.add("pod affinity")
+    if spec.resource_claims:
+        unweighed.add("resource claims")
+
+    return Wishes(
+        strategy=(metadata.annotations or {}).get(STRATEGY_ANNOTATION),
+        nominated_node=status.nominated_node_name,
+        tolerations=spec.tolerations or (),
+        node_preferences=(affinity.node_affinity or api.NodeAffinity()).preferred or (),
+        apart=sorted(apart, key=lambda wish: -wish.weight),
+        unweighed=sorted(unweighed),
+    )
+
+
+def _means_own_kind(term: api.PodAffinityTerm, namespace: str, labels: Mapping[str, str]) -> bool:
+    if term.namespace_selector is None and not term.namespaces:
+        in_own_namespace = True
+    else:
+        # We do not watch namespaces, so of their selectors only the empty one is known to match.
+        selector = term.namespace_selector
+        everywhere = selector is not None and not (selector.match_labels or selector.match_expressions)
+        in_own_namespace = everywhere or namespace in (term.namespaces or ())
+    return in_own_namespace and not term.mismatch_label_keys and selects(term.label_selector, labels)

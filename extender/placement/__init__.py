@@ -1,0 +1,1 @@
+"""Which node is best for a pod. Pure arithmetic on arrays: no clock, I/O or lock."""

@@ -1,0 +1,77 @@
+"""Everything that the ordering may know about one pod and its candidate nodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.model.quantity import CPU, MEMORY, PODS
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+Key = Floats | Ints | Flags
+"""One number a candidate. Lower is better."""
+
+# Every table starts with these rows, whichever resources are weighed.
+BASE_RESOURCES = (CPU, MEMORY, PODS)
+CPU_ROW, MEMORY_ROW = 0, 1
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """Where the pod's siblings are, bound or held, seen from each candidate."""
+
+    total: int
+    """On any node, candidate or not, and with this pod."""
+    on_node: Ints
+    zone: Ints
+    """A number for the candidate's zone."""
+    in_zone: Ints
+    in_domain: Mapping[str, Ints]
+    """By topology key. -1 where the candidate lacks the label."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Tables have a row for each resource and a column for each candidate. The pod's have one column."""
+
+    names: list[str]
+    """Sorted."""
+    nodes: NDArray[np.object_]
+    """Each one's Node, or None."""
+    known: Flags
+    soft_tainted: Flags
+    failing: Flags
+    """The pod's binding failed there, or the kubelet keeps rejecting pods."""
+    sampled: Flags
+    """It has a fresh sample of its usage."""
+    replicas: Replicas | None
+
+    resources: tuple[str, ...]
+    weighed: Ints
+    """The rows that the projection and the ceiling look at."""
+    cluster_total: Floats
+    allocatable: Floats
+    requested: Floats
+    """By bound and held pods."""
+    usage: Floats
+    held: Floats
+    peak: Floats
+    """Plain use at its highest, of bound and held pods."""
+    measured: Floats
+    """What fresh samples show, with no estimates."""
+
+    requests: Floats
+    demand: Floats
+    peak_demand: Floats
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        return np.where(self.allocatable > 0, self.allocatable, np.inf)
+
+    def share(self, amounts: Floats) -> Floats:
+        """`amounts` as a share of each node: 0 for a resource that the node lacks."""
+        return amounts / self._divisor

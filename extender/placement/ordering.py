@@ -1,0 +1,135 @@
+"""The rules that order a pod's candidates. Each only breaks the ties of those before, and none rejects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from extender.model.selectors import term_matches, tolerated
+from extender.model.wishes import Wishes
+from extender.placement import spreading
+from extender.placement.candidates import (
+    BASE_RESOURCES,
+    CPU_ROW,
+    MEMORY_ROW,
+    Candidates,
+    Flags,
+    Floats,
+    Ints,
+    Key,
+)
+from extender.placement.policy import Strategy
+from extender.placement.projection import projection, requested_share
+
+MEMORY_DANGER = 0.95
+# DaemonSets arrive after the other pods, and cannot go elsewhere.
+REQUESTS_BRIM = 0.98
+
+
+@dataclass(frozen=True)
+class Ranking:
+    order: Ints
+    """Candidates' positions, best first."""
+    keys: dict[str, list[Key]]
+    """What each rule said."""
+
+    def separating_rule(self, first: int, second: int) -> str:
+        """The first rule on which the candidates at these positions differ."""
+        differing = (rule for rule, keys in self.keys.items() if any(k[first] != k[second] for k in keys))
+        return next(differing, "name")
+
+
+def rank(candidates: Candidates, wishes: Wishes, strategy: Strategy, ceiling: float) -> Ranking:
+    keys = {
+        "nomination": nominated(candidates, wishes),
+        "unknown node": [~candidates.known],
+        "trouble": not_in_trouble(candidates),
+        "node preferences": node_preferences(candidates, wishes),
+    }
+    if strategy is Strategy.PACK:
+        keys["spreading"] = spread_for_safety(candidates, wishes)
+        keys["headroom"] = measured_headroom(candidates, ceiling)
+        keys["requested share"] = [-requested_share(candidates)]
+    else:
+        keys["spreading"] = spread_by_size(candidates, wishes, _tied_for_first(keys))
+        keys["headroom"] = headroom(candidates, ceiling)
+        keys["projection"] = [projection(candidates)]
+    # lexsort takes its last key first. It is stable and the names are sorted, so they break the last ties.
+    return Ranking(np.lexsort(_in_order(keys)[::-1]), keys)
+
+
+def nominated(candidates: Candidates, wishes: Wishes) -> list[Key]:
+    """Preemption has made room for the pod on its nominated node."""
+    if not wishes.nominated_node:
+        return []
+    return [np.array([name != wishes.nominated_node for name in candidates.names])]
+
+
+def not_in_trouble(candidates: Candidates) -> list[Key]:
+    """Rule 1."""
+    memory = candidates.share(candidates.peak + candidates.peak_demand)[MEMORY_ROW]
+    return [candidates.failing | (candidates.sampled & (memory > MEMORY_DANGER))]
+
+
+def node_preferences(candidates: Candidates, wishes: Wishes) -> list[Key]:
+    """Rule 2: the fewest untolerated soft taints, then the most weight of preferred node affinity."""
+    untolerated = np.zeros(len(candidates.names))
+    for position in np.flatnonzero(candidates.soft_tainted):
+        taints = candidates.nodes[position].soft_taints
+        untolerated[position] = sum(not tolerated(taint, wishes.tolerations) for taint in taints)
+    weight = np.zeros(len(candidates.names))
+    for term in wishes.node_preferences:
+        weight += [term.weight if n and term_matches(term.preference, n) else 0 for n in candidates.nodes]
+    return [untolerated, -weight]
+
+
+def spread_for_safety(candidates: Candidates, wishes: Wishes) -> list[Key]:
+    """The part of rule 3 that packing keeps."""
+    replicas = candidates.replicas
+    if replicas is None:
+        return []
+    return spreading.kept_apart(replicas, wishes.apart) + spreading.survives_a_failure(replicas)
+
+
+def spread_by_size(candidates: Candidates, wishes: Wishes, finalists: Flags) -> list[Key]:
+    """Rule 3."""
+    if candidates.replicas is None:
+        return []
+    in_proportion = spreading.in_proportion(candidates.replicas, candidates.allocatable[CPU_ROW], finalists)
+    return spread_for_safety(candidates, wishes) + in_proportion
+
+
+def headroom(candidates: Candidates, ceiling: float) -> list[Key]:
+    """Rule 4: under the ceiling; then under it but brimful of requests; then over it, least full first."""
+    excess = _over_ceiling(candidates, candidates.peak + candidates.peak_demand, ceiling)
+    requested = candidates.share(candidates.requested + candidates.requests)[: len(BASE_RESOURCES)]
+    return [excess, (excess == 0) & (requested.max(axis=0) > REQUESTS_BRIM)]
+
+
+def measured_headroom(candidates: Candidates, ceiling: float) -> list[Key]:
+    """Rule 4 for packing, which fills a node with requests unless it is seen to run hot."""
+    return [_over_ceiling(candidates, candidates.measured, ceiling)]
+
+
+def _over_ceiling(candidates: Candidates, amounts: Floats, ceiling: float) -> Floats:
+    """The share of each node's fullest resource if that is over the ceiling, else 0."""
+    fullest = candidates.share(amounts)[candidates.weighed].max(axis=0)
+    return np.where(fullest > ceiling, fullest, 0.0)
+
+
+def _in_order(keys: dict[str, list[Key]]) -> list[Key]:
+    return [key for of_rule in keys.values() for key in of_rule]
+
+
+def _tied_for_first(keys: dict[str, list[Key]]) -> Flags:
+    first, *others = _in_order(keys)
+    tied: Flags = first == first.min()
+    for key in others:
+        if key.any():
+            tied &= key == key[tied].min()
+    return tied
+
+
+def scores_by_rank(count: int) -> list[int]:
+    """From 10, for the best alone, down to 0. A scaled percentage would mostly tie."""
+    last = count - 1
+    return [10 * (last - place) // last if place else 10 for place in range(count)]

@@ -1,0 +1,34 @@
+"""How full a node would be with the pod on it, as one number."""
+
+import numpy as np
+
+from extender.placement.candidates import Candidates, Floats
+
+
+def projection(candidates: Candidates) -> Floats:
+    """The weighted mean, over resources, of (usage + held + demand) / allocatable."""
+    projected = candidates.share(candidates.usage + candidates.held + candidates.demand)
+    return _weighted_mean(candidates, projected, candidates.demand)
+
+
+def requested_share(candidates: Candidates) -> Floats:
+    """The same by requests alone."""
+    requested = candidates.share(candidates.requested + candidates.requests)
+    return _weighted_mean(candidates, requested, candidates.requests)
+
+
+def _weighted_mean(candidates: Candidates, shares: Floats, wanted: Floats) -> Floats:
+    """Each resource weighs what the pod wants of it, as a share of the cluster's total.
+
+    A pod that wants nothing weighs them equally. A resource that a node lacks is left out for that
+    node, and a node that lacks them all gets NaN, which sorts last.
+    """
+    rows = candidates.weighed
+    total = candidates.cluster_total[rows, 0]
+    weights = wanted[rows, 0] / np.where(total > 0, total, np.inf)
+    if not weights.any():
+        weights = np.ones(len(rows))
+    weight_present = weights @ (candidates.allocatable[rows] > 0)
+    mean: Floats = weights @ shares[rows] / np.where(weight_present > 0, weight_present, np.nan)
+    # Equal nodes must tie, so that the name decides and not the last bit of a sum.
+    return mean.round(12)

@@ -1,0 +1,77 @@
+"""Creating and reading objects in a sandbox, as kubectl would."""
+
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from extender.cluster.client import Client, Query
+from extender.sandbox.objects import Json
+from extender.sandbox.process import wait_until
+
+PODS = "/api/v1/namespaces/default/pods"
+NODES = "/api/v1/nodes"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+
+
+def collection_of(body: Json) -> str:
+    root = "api" if body["apiVersion"] == "v1" else "apis"
+    namespace = body["metadata"].get("namespace")
+    kind = body["kind"].lower()
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    return f"/{root}/{body['apiVersion']}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
+
+
+class Cluster:
+    def __init__(self, kubeconfig: Path) -> None:
+        self.kubeconfig = kubeconfig
+        self.client = Client(kubeconfig)
+
+    def create(self, *bodies: Json) -> None:
+        """One after another, so that kube-scheduler sees them in this order."""
+        for body in bodies:
+            self.client.request("POST", collection_of(body), body=body)
+
+    def create_in_any_order(self, bodies: Iterable[Json]) -> None:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(self.create, bodies))
+
+    def get(self, path: str, query: Query | None = None) -> Json:
+        return msgspec.json.decode(self.client.request("GET", path, query), type=Json)
+
+    def items(self, path: str, query: Query | None = None) -> list[Json]:
+        return list(self.get(path, query)["items"])
+
+    def patch(self, path: str, changes: Json) -> None:
+        self.client.request("PATCH", path, body=changes, content_type="application/merge-patch+json")
+
+    def delete(self, path: str) -> None:
+        self.client.request("DELETE", path, {"gracePeriodSeconds": 0})
+
+    def bound_pods(self, app: str | None = None) -> list[Json]:
+        return self.items(
+            PODS, {"fieldSelector": "spec.nodeName!=", "labelSelector": f"app={app}" if app else ""}
+        )
+
+    def wait_for_placement(self, count: int, app: str | None = None, seconds: float = 60) -> Counter[str]:
+        """Wait until that many pods are bound, and return how many each node has."""
+
+        def placed() -> list[Json] | None:
+            pods = self.bound_pods(app)
+            return pods if len(pods) >= count else None
+
+        pods = wait_until(f"{count} pods to be placed", placed, seconds, every=0.05 + count / 1000)
+        return Counter(pod["spec"]["nodeName"] for pod in pods)
+
+    def remove_workloads(self) -> None:
+        def gone() -> bool:
+            # A controller may still be making what its deleted owner asked for.
+            remaining = [path for path in (DEPLOYMENTS, REPLICA_SETS, PODS) if self.items(path, {"limit": 1})]
+            for path in remaining:
+                self.delete(path)
+            return not remaining
+
+        wait_until("workloads to be deleted", gone)

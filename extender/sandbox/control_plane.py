@@ -1,0 +1,138 @@
+"""etcd, kube-apiserver and their clients, as real processes on loopback."""
+
+import json
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from extender.cluster.client import ClusterError
+from extender.sandbox.cluster import Cluster
+from extender.sandbox.objects import Json
+from extender.sandbox.plimsoll import Plimsoll
+from extender.sandbox.process import Process, free_port
+from extender.web.scheduler_config import scheduler_configuration
+
+UNLIMITED_RATE = 10_000
+
+
+class ControlPlane:
+    """Nodes are only objects here: pods bind, and never run."""
+
+    def __init__(self, programs: Path, folder: Path, stack: ExitStack) -> None:
+        self.programs = programs
+        self.folder = folder
+        self.port = free_port()
+        self._stack = stack
+        # kube-apiserver makes this pair as it starts, and its key will do for signing tokens too.
+        self._certificate, self._key = folder / "apiserver.crt", folder / "apiserver.key"
+        token = secrets.token_hex(16)
+        (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        self.kubeconfig = self.write_kubeconfig("admin", token)
+        self._etcd_url = self._start_etcd()
+        self.api_server = self.start_api_server()
+        self.cluster = Cluster(self.kubeconfig)
+
+    def write_kubeconfig(self, user: str, token: str) -> Path:
+        cluster = {
+            "server": f"https://127.0.0.1:{self.port}",
+            "certificate-authority": str(self._certificate),
+        }
+        content = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "current-context": "sandbox",
+        }
+        path = self.folder / f"{user}.kubeconfig"
+        path.write_text(json.dumps(content))
+        return path
+
+    def start_api_server(self) -> Process:
+        server = self._start(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd_url}",
+            f"--cert-dir={self.folder}",
+            f"--secure-port={self.port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/24",
+            f"--token-auth-file={self.folder / 'tokens.csv'}",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://127.0.0.1",
+            f"--service-account-key-file={self._key}",
+            f"--service-account-signing-key-file={self._key}",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        )
+        server.wait_for(self._api_is_ready)
+        return server
+
+    def start_controllers(self) -> Process:
+        """Those that turn a Deployment into pods."""
+        return self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--controllers=deployment,replicaset",
+            "--leader-elect=false",
+            "--secure-port=0",
+            f"--kube-api-qps={UNLIMITED_RATE}",
+            f"--kube-api-burst={UNLIMITED_RATE}",
+        )
+
+    def start_scheduler(self, *extenders: Json) -> Process:
+        """Stock kube-scheduler with its API rate limit lifted, calling these extenders."""
+        connection = {"kubeconfig": str(self.kubeconfig), "qps": UNLIMITED_RATE, "burst": UNLIMITED_RATE}
+        settings = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
+        scheduler = self.start_scheduler_with(scheduler_configuration(list(extenders)) | settings)
+        scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
+        return scheduler
+
+    def start_scheduler_with(self, configuration: Json) -> Process:
+        path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
+        path.write_text(json.dumps(configuration))
+        # That one file says when the scheduler has read the cluster. Logging more would slow it.
+        return self._start("kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=server=3")
+
+    def start_plimsoll(self, flags: Sequence[str] = (), kubeconfig: Path | None = None) -> Plimsoll:
+        command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
+        plimsoll = self._stack.enter_context(Plimsoll([*command, *flags], self.folder))
+        plimsoll.wait_until_ready()
+        return plimsoll
+
+    def _start_etcd(self) -> str:
+        url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self._start(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            "--unsafe-no-fsync",
+        )
+        return url
+
+    def _start(self, program: str, *arguments: str) -> Process:
+        return self._stack.enter_context(Process(program, [self.programs / program, *arguments], self.folder))
+
+    def _api_is_ready(self) -> bool:
+        if not self._key.exists():
+            return False
+        try:
+            client = Cluster(self.kubeconfig).client
+            return all(client.request("GET", path) for path in ("/readyz", "/api/v1/namespaces/default"))
+        except ClusterError:
+            return False
+
+
+@contextmanager
+def control_plane(programs: Path) -> Iterator[ControlPlane]:
+    """Leaves no process and no file behind."""
+    with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder, ExitStack() as stack:
+        yield ControlPlane(programs, Path(folder), stack)

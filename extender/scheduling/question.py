@@ -1,0 +1,32 @@
+"""What kube-scheduler asks, and what Plimsoll can make of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from extender.model import api
+from extender.model.node import Node
+from extender.model.pod import Pod, read_pod
+from extender.model.wishes import Wishes, read_wishes
+
+
+@dataclass(frozen=True)
+class Question:
+    pod: Pod
+    wishes: Wishes
+    names: list[str]
+    """The candidates."""
+    carried: Sequence[Node] = ()
+    """Their descriptions, where the request had them."""
+
+    @classmethod
+    def about(cls, source: api.Pod, names: list[str], carried: Sequence[Node] = ()) -> "Question":
+        pod = read_pod(source)
+        return cls(pod, read_wishes(source, bool(pod.owner and pod.owner.replicated)), names, carried)
+
+
+class Outcome(StrEnum):
+    DECIDED = "decided"
+    ADVISED = "advised"
+    STEPPED_ASIDE = "stepped_aside"
+    FILTERED = "filtered"

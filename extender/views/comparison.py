@@ -1,0 +1,58 @@
+"""Each node's load under stock and under Plimsoll, side by side."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from extender.views.bars import bar
+
+
+@dataclass(frozen=True)
+class NodeLevel:
+    name: str
+    cores: float
+    memory_gib: float
+    pods: int
+    cpu: float
+    memory: float
+    """Like `cpu`, a percentage of allocatable."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """In points."""
+
+    sd: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Levels:
+    nodes: list[NodeLevel]
+    cpu: Spread
+    memory: Spread
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    about: str
+    stock: Levels
+    plimsoll: Levels
+
+
+def show_comparison(comparison: Comparison, console: Console) -> None:
+    sides = (comparison.stock, comparison.plimsoll)
+    console.print(Text(f"\n{comparison.about}"))
+    for resource, title in [("cpu", "CPU"), ("memory", "Memory")]:
+        table = Table(title, "", "stock kube-scheduler", "with Plimsoll", box=None, pad_edge=False)
+        table.columns[1].justify, table.columns[1].width = "right", 8
+        for nodes in zip(*(side.nodes for side in sides), strict=True):
+            size = f"{nodes[0].cores:g} cores" if resource == "cpu" else f"{nodes[0].memory_gib:g} GiB"
+            table.add_row(Text(nodes[0].name), size, *(bar(getattr(n, resource), 22, console) for n in nodes))
+        spreads = [getattr(side, resource) for side in sides]
+        table.add_row("", "", *(f"sd {s.sd:.1f}, hottest {s.max:.0f}%" for s in spreads), style="bold")
+        console.print()
+        console.print(table)

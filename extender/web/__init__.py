@@ -1,0 +1,1 @@
+"""HTTP: the extender protocol, metrics and probes. It translates, and decides nothing."""

@@ -1,0 +1,116 @@
+"""The Flask routes."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+from flask import Flask, Response, request
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from extender import logs
+from extender.cluster.feed import Feed
+from extender.model.errors import BadInputError
+from extender.scheduling import Outcome, Scheduler
+from extender.web import wire
+from extender.web.metrics import Metrics
+
+MAX_BODY_MIB = 64
+# No decision holds the ledger for anything like this long, and kube-scheduler would have given up.
+HUNG_SECONDS = 2
+
+_Verb = Callable[[wire.Call], tuple[Outcome, bytes]]
+
+
+def create_monitoring_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
+    """Metrics and probes: all that the cluster's network gets to reach."""
+    app = Flask("plimsoll", static_folder=None)
+    app.register_error_handler(Exception, _refusal)
+
+    @app.get("/metrics")
+    def scrape() -> Response:
+        return Response(generate_latest(metrics.registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/healthz")
+    def health() -> Response:
+        if dead := feed.dead_threads():
+            return _error(f"a background thread died: {', '.join(dead)}", 503)
+        if not scheduler.ledger.responsive(HUNG_SECONDS):
+            return _error("decisions are stuck", 503)
+        return _json({"status": "ok"})
+
+    @app.get("/readyz")
+    def readiness() -> Response:
+        return _json({"status": "ok"}) if feed.ready() else _error("the cluster has not been read yet", 503)
+
+    return app
+
+
+def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
+    """Every route."""
+    app = create_monitoring_app(scheduler, feed, metrics)
+    # One byte more, to tell a body without a stated length that is too long from one that just fits.
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_MIB * 2**20 + 1
+
+    def select(call: wire.Call) -> tuple[Outcome, bytes]:
+        outcome, passed = scheduler.select(call.question)
+        return outcome, wire.encode_filter_reply(call, passed, {})
+
+    def filter_nodes(call: wire.Call) -> tuple[Outcome, bytes]:
+        outcome, short = scheduler.filter(call.question)
+        passed = [name for name in call.question.names if name not in short]
+        return outcome, wire.encode_filter_reply(call, passed, short)
+
+    def prioritize(call: wire.Call) -> tuple[Outcome, bytes]:
+        outcome, scores = scheduler.prioritize(call.question)
+        return outcome, wire.encode_scores(call, scores)
+
+    for route, verb in {"/select": select, "/filter": filter_nodes, "/prioritize": prioritize}.items():
+        app.add_url_rule(route, route, _measured(route, verb, metrics), methods=["POST"])
+    return app
+
+
+def _measured(route: str, verb: _Verb, metrics: Metrics) -> Callable[[], Response]:
+    def view() -> Response:
+        began = time.perf_counter()
+        outcome: str
+        try:
+            outcome, reply = verb(wire.decode_call(_body()))
+            response = Response(reply, content_type="application/json")
+        except Exception as error:
+            response = _refusal(error)
+            outcome = "bad_request" if response.status_code < 500 else "error"
+        metrics.count_request(route, outcome, time.perf_counter() - began)
+        return response
+
+    return view
+
+
+def _body() -> bytes:
+    body = request.get_data(cache=False)
+    if len(body) > MAX_BODY_MIB * 2**20:
+        raise RequestEntityTooLarge
+    return body
+
+
+def _refusal(error: Exception) -> Response:
+    if isinstance(error, BadInputError):
+        reason, status = str(error), 400
+    elif isinstance(error, RequestEntityTooLarge):
+        reason, status = f"the body is larger than {MAX_BODY_MIB} MiB", 413
+    elif isinstance(error, HTTPException):
+        return _error(f"{request.method} {request.path}: {error.name}", error.code or 400)
+    else:
+        logs.crash("a request failed", route=request.path)
+        return _error("internal error; see Plimsoll's log", 500)
+    logs.warning("refused a request", route=request.path, reason=reason[:500])
+    return _error(reason[:500], status)
+
+
+def _error(reason: str, status: int) -> Response:
+    """`Error` is the protocol's own key."""
+    return _json({"Error": reason}, status)
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, content_type="application/json")

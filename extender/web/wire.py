@@ -1,0 +1,85 @@
+"""kube-scheduler's extender protocol, to and from bytes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from extender.model import api
+from extender.model.errors import BadInputError, reading
+from extender.model.node import Node, read_node
+from extender.scheduling import Question
+
+_T = TypeVar("_T")
+_Fields = dict[str, msgspec.Raw]
+
+
+@dataclass(frozen=True)
+class Call:
+    question: Question
+    node_items: Mapping[str, msgspec.Raw] | None
+    """If it came with `Nodes`: each one's bytes, to be sent back untouched."""
+
+
+def decode_call(body: bytes) -> Call:
+    with reading("the request"):
+        fields = _any_case(msgspec.json.decode(body.decode(json.detect_encoding(body)), type=_Fields))
+        pod = _field(fields, "Pod", api.Pod)
+        names = _field(fields, "NodeNames", list[str])
+        node_list = _field(fields, "Nodes", _Fields)
+        if pod is None:
+            raise BadInputError("Pod is missing")
+        if names is None and node_list is None:
+            raise BadInputError("it has neither Nodes nor NodeNames")
+        nodes: list[Node] = []
+        node_items = None
+        if node_list is not None and not names:
+            items = _field(_any_case(node_list), "items", list[msgspec.Raw]) or []
+            nodes = [_node(index, item) for index, item in enumerate(items)]
+            names = [node.name for node in nodes]
+            node_items = dict(zip(names, items, strict=True))
+        candidates = dict.fromkeys(names or ())
+        if "" in candidates:
+            raise BadInputError("NodeNames has an empty name")
+        with reading("Pod"):
+            return Call(Question.about(pod, list(candidates), nodes), node_items)
+
+
+def encode_filter_reply(call: Call, passed: Sequence[str], short: Mapping[str, Sequence[str]]) -> bytes:
+    """In the form that we were asked in: names alone, to a `Nodes` request, would reject every node."""
+    items = call.node_items
+    # Events group identical reasons, so these hold no figures. Preemption cannot help with an extender's.
+    reasons = {name: f"Plimsoll: insufficient {', '.join(lacking)}" for name, lacking in short.items()}
+    return msgspec.json.encode(
+        {
+            "Nodes": None if items is None else {"items": [items[name] for name in passed]},
+            "NodeNames": passed if items is None else None,
+            "FailedNodes": {},
+            "FailedAndUnresolvableNodes": reasons,
+            "Error": "",
+        }
+    )
+
+
+def encode_scores(call: Call, scores: Mapping[str, int]) -> bytes:
+    names = call.question.names if scores else []
+    return msgspec.json.encode([{"Host": name, "Score": scores[name]} for name in names])
+
+
+def _any_case(fields: _Fields) -> _Fields:
+    """Go matches keys in any case, and old schedulers write them in lower case."""
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _field(fields: _Fields, key: str, kind: type[_T]) -> _T | None:
+    nullable: Any = kind | None
+    with reading(key):
+        value: _T | None = msgspec.json.decode(fields.get(key.lower(), b"null"), type=nullable)
+    return value
+
+
+def _node(index: int, item: msgspec.Raw) -> Node:
+    with reading(f"Nodes.items[{index}]"):
+        return read_node(msgspec.json.decode(item, type=api.Node))
