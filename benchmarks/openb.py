@@ -98,7 +98,7 @@ def _row(name: str, result: Result, stock: Result) -> list[str]:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
-@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Runs to average.")
+@click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Runs to average.")
 def main(folder: Path, cases: Sequence[str], runs: int) -> None:
     """FOLDER holds the two CSV files of the openb trace; docs/benchmarks.md says where to get them."""
     for case in cases:

@@ -20,9 +20,8 @@ FILE = click.Path(path_type=Path, readable=False)
 def option(flag: str, *aliases: str, **settings: Any) -> Callable[[_Command], _Command]:
     """A flag that has a PLIMSOLL_ variable, and shows that and its default in the help."""
     variable = "PLIMSOLL_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
-    return click.option(
-        flag, *aliases, envvar=variable, show_envvar=True, **{"show_default": True} | settings
-    )
+    settings.setdefault("show_default", True)
+    return click.option(flag, *aliases, envvar=variable, show_envvar=True, **settings)
 
 
 def together(*decorators: _Decorator[Any]) -> Callable[[_Command], _Command]:

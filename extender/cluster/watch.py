@@ -34,10 +34,10 @@ class _Identity(api.Object):
 class _Identified(api.Object):
     """The little that is read of every object, so that one too odd to read in full can still be skipped."""
 
-    metadata: _Identity = _Identity()
+    metadata: _Identity = msgspec.field(default_factory=_Identity)
 
 
-class _Page(_Identified, frozen=True):
+class _Page(_Identified):
     items: list[msgspec.Raw] | None = None
 
 

@@ -53,7 +53,7 @@ def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, lis
         if resource in nodes.allocatable.total:
             free = nodes.table(nodes.allocatable, [resource], columns)[0]
             free -= nodes.table(nodes.requested, [resource], columns)[0]
-            for position in np.flatnonzero((free < float(amount)) & nodes.known[columns]):
+            for position in np.flatnonzero((free < float(amount)) & nodes.known[columns]).tolist():
                 short.setdefault(names[position], []).append(resource)
     return short
 

@@ -16,7 +16,7 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Weight = Annotated[int, msgspec.Meta(ge=0, le=100)]
 
 
-class Object(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
+class Object(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 

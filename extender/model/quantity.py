@@ -19,7 +19,7 @@ Amounts = Mapping[str, int]
 NANO = 10**9
 _LARGEST = (2**63 - 1) * NANO
 _MAX_LENGTH = 64
-_SUFFIXES = {
+_SUFFIXES: dict[str, int] = {
     **{suffix: 1000**power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"])},
     **{f"{letter}i": 1024**power * NANO for power, letter in enumerate("KMGTPE", start=1)},
 }
@@ -40,7 +40,7 @@ def _parse(text: str) -> int:
     if not match:
         raise BadInputError(f"{text!r} is not a quantity (write it like 250m, 2 or 512Mi)")
     number, exponent, suffix = match.groups()
-    value = (int(number) if number.isdigit() else Fraction(number)) * _SUFFIXES[suffix or ""]
+    value: int | Fraction = (int(number) if number.isdigit() else Fraction(number)) * _SUFFIXES[suffix or ""]
     if exponent:
         # Past these bounds the outcome no longer changes, and the power would take forever.
         value *= Fraction(10) ** max(-2 * _MAX_LENGTH, min(int(exponent), 2 * _MAX_LENGTH))

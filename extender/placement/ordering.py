@@ -39,7 +39,7 @@ class Ranking:
 
 
 def rank(candidates: Candidates, wishes: Wishes, strategy: Strategy, ceiling: float) -> Ranking:
-    keys = {
+    keys: dict[str, list[Key]] = {
         "nomination": nominated(candidates, wishes),
         "unknown node": [~candidates.known],
         "trouble": not_in_trouble(candidates),

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -15,7 +16,8 @@ from extender.scheduling import Scheduler
 
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
 
-_Series = Mapping[str, float] | Mapping[tuple[str, ...], float]
+_Series = Mapping[Any, float]
+"""By the value of the one label, or by a tuple of the labels' values."""
 
 
 class Metrics:

@@ -30,7 +30,7 @@ def serve(
     tls: Tls | None,
     metrics_listen: Address | None,
 ) -> None:
-    """`build` runs in the worker, since threads do not survive a fork, and again if the worker is replaced."""
+    """`build` runs in the worker, since threads do not survive a fork, and again in any later worker."""
     if tls:
         tls.context()
     listener = listen.listen()
@@ -97,7 +97,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 class _MonitoringServer(ThreadingMixIn, WSGIServer):
-    """Apart from gunicorn, whose TLS would cover this port too, and whose threads a slow scraper could use up."""
+    """Not gunicorn, whose TLS would cover this port too, and whose threads slow scrapers could use up."""
 
     daemon_threads = True
     block_on_close = False

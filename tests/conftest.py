@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from extender.sandbox.programs import UnavailableError
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch, tmp_path):
+    """No test may find a real cluster by default."""
+    for name in [name for name in os.environ if name.startswith(("PLIMSOLL_", "KUBERNETES_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Runs a function that finds programs. If they are missing, CI fails and anywhere else skips."""
+
+    def run(find):
+        try:
+            return find()
+        except UnavailableError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+    return run

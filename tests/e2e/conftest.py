@@ -1,0 +1,40 @@
+from contextlib import ExitStack
+
+import pytest
+
+from extender.sandbox.cluster import NODES
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.programs import control_plane_programs
+from extender.web.scheduler_config import extender_entry
+
+
+@pytest.fixture(scope="session")
+def programs(require):
+    return require(control_plane_programs)
+
+
+@pytest.fixture(scope="session")
+def plane(programs):
+    with control_plane(programs) as running:
+        running.start_controllers()
+        yield running
+
+
+@pytest.fixture
+def cluster(plane):
+    yield plane.cluster
+    plane.cluster.remove_workloads()
+    plane.cluster.delete(NODES)
+
+
+@pytest.fixture
+def start(plane, cluster):
+    """Starts Plimsoll and a kube-scheduler that calls it. Make the nodes first, so that both have them."""
+    with ExitStack() as stack:
+
+        def run(*flags, also=(), **entry):
+            plimsoll = stack.enter_context(plane.start_plimsoll(flags))
+            stack.enter_context(plane.start_scheduler(*also, extender_entry(plimsoll.url, **entry)))
+            return plimsoll
+
+        yield run

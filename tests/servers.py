@@ -1,0 +1,74 @@
+"""Small HTTP servers on loopback, for what a real one will not do on demand."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+
+class Exchange(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        self.route, self.query = url.path, dict(parse_qsl(url.query))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.answer(self)
+
+    do_POST = do_GET  # noqa: N815
+
+    def reply(self, value, status=200):
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def stream(self, *events, stall=False):
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in events:
+            chunk = event if isinstance(event, bytes) else json.dumps(event).encode() + b"\n"
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        if stall:
+            self.stall()
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def stall(self):
+        self.server.closing.wait()
+        self.close_connection = True
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(answer, tls=None):
+    """Calls `answer(exchange)` for each request, and gives the server's URL."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Exchange) as server:
+        server.answer, server.closing = answer, threading.Event()
+        server.socket.listen(256)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
+        finally:
+            server.closing.set()
+            server.shutdown()
+
+
+def write_kubeconfig(folder, url, **other_contexts):
+    servers = {"test": url} | other_contexts
+    content = {
+        "clusters": [{"name": name, "cluster": {"server": server}} for name, server in servers.items()],
+        "users": [{"name": "tester", "user": {"token": "open-sesame"}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": "tester"}} for name in servers],
+        "current-context": "test",
+    }
+    (folder / "kubeconfig").write_text(json.dumps(content))
+    return folder / "kubeconfig"

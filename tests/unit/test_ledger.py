@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from extender.sandbox.objects import node
+from tests.world import World, filler, pod, replica, sized
+
+
+def test_pods_seen_before_their_node_count_once_it_appears():
+    world = World(filler("M1", 50), sized("M1"), sized("M2"))
+    assert world.select(pod(1)) == "M2"
+
+
+def test_a_node_that_comes_back_at_another_size_keeps_its_pods():
+    world = World(sized("M"), filler("M", 50))
+    world.ledger.remove_node("M")
+    assert world.metric("nodes") == 0
+    world.add(node("M", 16, "64Gi"))
+    assert world.metric("node_utilization_ratio", resource="cpu") == 0.25
+
+
+def test_a_relabelled_node_changes_zone():
+    world = World(sized("L1", zone="a"), sized("L2", zone="a"), sized("S", zone="b"), replica("web", on="L1"))
+    assert world.order(replica("web"))[0] == "S"
+    world.add(sized("L2", zone="c"))
+    assert world.order(replica("web"))[0] == "L2"
+
+
+def test_a_huge_pod_leaves_no_trace():
+    huge = pod(10**15, "7Ei", on="M")
+    world = World(sized("M"), pod("1m", "1", on="M"), huge)
+    assert world.metric("node_requested_ratio", resource="memory") > 1
+    world.delete(huge)
+    assert world.metric("node_requested_ratio", resource="memory") == 1 / 2**35
+
+
+def test_the_tables_grow_between_decisions():
+    world = World()
+    for number in range(200):
+        world.add(sized(f"M{number:03}", zone="abc"[number % 3]))
+        assert world.place(pod(1)) == f"M{number:03}"
+
+
+@given(st.lists(st.tuples(st.sampled_from(["place", "hold", "delete"]), st.integers(0, 3000)), max_size=25))
+def test_the_books_match_the_pods_that_remain(steps):
+    world = World(sized("S"), sized("M"), sized("L"))
+    live = []
+    for action, millicores in steps:
+        if action != "delete":
+            waiting = replica("web", f"{millicores}m")
+            live.append(
+                (waiting, action, (world.place if action == "place" else world.select)(waiting), millicores)
+            )
+        elif live:
+            world.delete(live.pop(millicores % len(live))[0])
+    loads = world.ledger.node_loads()
+    for table, kind in [(loads.used, "place"), (loads.requested, "place"), (loads.held, "hold")]:
+        expected = [
+            sum(m for _, action, on, m in live if (action, on) == (kind, name)) for name in loads.names
+        ]
+        assert table[0].tolist() == pytest.approx(expected)

@@ -1,0 +1,47 @@
+import msgspec
+import pytest
+
+from extender.model import api
+from extender.model.node import Node
+from extender.model.selectors import term_matches, tolerated
+
+NODE = Node("n1", {}, {"disk": "ssd", "generation": "5"}, ())
+
+
+@pytest.mark.parametrize(
+    ("key", "operator", "values", "matches"),
+    [
+        ("disk", "In", ["ssd", "nvme"], True), ("gone", "In", ["ssd"], False),
+        ("disk", "NotIn", ["ssd"], False), ("gone", "NotIn", ["ssd"], True),
+        ("disk", "Exists", None, True), ("disk", "DoesNotExist", None, False),
+        ("generation", "Gt", ["4"], True), ("generation", "Gt", ["5"], False),
+        ("generation", "Lt", ["10"], True),
+        ("disk", "Gt", ["4"], False), ("generation", "Gt", [], False), ("disk", "Resembles", ["ssd"], False),
+    ],
+)  # fmt: skip
+def test_operators(key, operator, values, matches):
+    term = api.NodeSelectorTerm(match_expressions=[api.Requirement(key, operator, values)])
+    assert term_matches(term, NODE) is matches
+
+
+def test_a_field_matches_the_name_and_an_empty_term_nothing():
+    assert term_matches(
+        api.NodeSelectorTerm(match_fields=[api.Requirement("metadata.name", "In", ["n1"])]), NODE
+    )
+    assert not term_matches(api.NodeSelectorTerm(), NODE)
+
+
+@pytest.mark.parametrize(
+    ("toleration", "tolerates"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "k", "value": "v"}, True),
+        ({"key": "k", "operator": "Exists", "effect": "PreferNoSchedule"}, True),
+        ({"key": "k", "value": "other"}, False),
+        ({"key": "other", "operator": "Exists"}, False),
+        ({"operator": "Exists", "effect": "NoSchedule"}, False),
+    ],
+)
+def test_tolerations(toleration, tolerates):
+    taint = api.Taint("k", "v", "PreferNoSchedule")
+    assert tolerated(taint, [msgspec.convert(toleration, api.Toleration)]) is tolerates

@@ -1,0 +1,152 @@
+"""Rule 3, and which wishes Plimsoll leaves to kube-scheduler."""
+
+import pytest
+
+from extender.model.node import HOSTNAME, ZONE
+from extender.sandbox.objects import node, preferring
+from tests.world import START, World, filler, pod, replica, sized, stamp
+
+
+def anyway(app, key=HOSTNAME, when="ScheduleAnyway"):
+    return [
+        {
+            "topologyKey": key,
+            "maxSkew": 1,
+            "whenUnsatisfiable": when,
+            "labelSelector": {"matchLabels": {"app": app}},
+        }
+    ]
+
+
+def anti_affinity(app, **term):
+    affinity = preferring("podAntiAffinity", app)
+    terms(affinity)[0]["podAffinityTerm"] |= term
+    return affinity
+
+
+def terms(affinity):
+    return affinity["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "ReplicationController"])
+def test_every_zone_gets_a_replica_before_load_has_a_say(kind):
+    nodes = [sized("L", zone="a"), sized("S1", zone="b"), sized("S2", zone="c")]
+    world = World(*nodes, filler("S1", 70), filler("S2", 70))
+    assert world.place_all(replica("web", "100m", kind=kind) for _ in range(3)) == {"L": 1, "S1": 1, "S2": 1}
+
+
+def test_a_jobs_pods_are_not_spread():
+    world = World(sized("L", zone="a"), sized("S", zone="b"), filler("S", 70))
+    assert world.place_all(replica("batch", "100m", kind="Job") for _ in range(3)) == {"L": 3}
+
+
+def test_the_second_replica_avoids_the_first_ones_node():
+    world = World(node("big", 96, "384Gi"), sized("S"), filler("S", 50))
+    assert [world.place(replica("web", "100m")) for _ in range(3)] == ["big", "S", "big"]
+
+
+def test_zones_fill_in_proportion_to_their_cpu():
+    nodes = [sized("M1", zone="a"), sized("M2", zone="b"), sized("M3", zone="b"), sized("M4", zone="b")]
+    world = World(*nodes, filler("M2", 50), filler("M3", 50), filler("M4", 50))
+    assert world.place_all(replica("web", "100m") for _ in range(12))["M1"] == 3
+
+
+def test_nodes_without_a_zone_form_one():
+    world = World(sized("L1"), sized("L2"), sized("S", zone="a"), filler("S", 50), replica("web", on="L1"))
+    assert world.select(replica("web")) == "S"
+
+
+def test_one_fresh_node_does_not_take_every_replica_when_the_others_are_over_the_ceiling():
+    old = [f"M{n}" for n in range(9)]
+    world = World(*map(sized, [*old, "Mfresh"]), *(filler(name, 86) for name in old))
+    assert world.place_all(replica("web", "100m") for _ in range(30))["Mfresh"] == 6
+
+
+def test_replicas_outside_the_sample_of_candidates_count():
+    nodes = [sized("L1", zone="a"), sized("L2", zone="a"), sized("S", zone="b")]
+    world = World(*nodes, filler("S", 50), replica("web", on="L1"))
+    assert world.select(replica("web"), ["L2", "S"]) == "S"
+
+
+def test_held_replicas_count_and_terminating_ones_do_not():
+    leaving = replica("web", on="L")
+    leaving["metadata"]["deletionTimestamp"] = stamp(START)
+    world = World(sized("L"), sized("S"), filler("S", 50), leaving)
+    assert [world.select(replica("web")) for _ in range(2)] == ["L", "S"]
+
+
+def test_the_same_name_in_another_namespace_is_another_controller():
+    other = replica("web", on="L")
+    other["metadata"]["namespace"] = "other"
+    assert World(sized("L"), sized("S"), filler("S", 50), other).select(replica("web")) == "L"
+
+
+def test_shares_leave_out_nodes_that_the_pod_would_rather_avoid():
+    avoided = node("huge", 1000, "4000Gi", taints=[{"key": "k", "effect": "PreferNoSchedule"}])
+    world = World(avoided, sized("M1"), sized("M2"), filler("M2", 60))
+    assert world.place_all(replica("web", "100m") for _ in range(6)) == {"M1": 5, "M2": 1}
+
+
+def test_a_rollout_makes_its_own_room():
+    old = [replica("web", 2, "8Gi", on="M1") for _ in range(2)]
+    world = World(sized("M1"), sized("M2"), filler("M2", 30), *old)
+    assert world.order(replica("web", 2, "8Gi", revision="b2"))[0] == "M1"
+    assert world.order(replica("other", 2, "8Gi"))[0] == "M2"
+
+
+@pytest.mark.parametrize(
+    "wish",
+    [
+        {"affinity": anti_affinity("web")},
+        {"affinity": anti_affinity("web", namespaces=["default"])},
+        {"affinity": anti_affinity("web", namespaceSelector={})},
+        {"topologySpreadConstraints": anyway("web")},
+    ],
+)
+def test_a_wish_to_be_apart_from_its_own_kind_is_decided_and_outranks_size(wish):
+    world = World(sized("L"), sized("S1"), sized("S2"))
+    assert world.place_all(replica("web", "100m", **wish) for _ in range(6)) == {"L": 2, "S1": 2, "S2": 2}
+
+
+@pytest.mark.parametrize(("zone_weight", "rack_weight", "winner"), [(90, 10, "M3"), (10, 90, "M2")])
+def test_the_heaviest_term_comes_first(zone_weight, rack_weight, winner):
+    homes = {"M1": ("a", "1"), "M2": ("a", "2"), "M3": ("b", "1")}
+    nodes = [sized(name, zone=zone, labels={"rack": rack}) for name, (zone, rack) in homes.items()]
+    affinity = preferring("podAntiAffinity", "web", ZONE, zone_weight)
+    terms(affinity).extend(terms(preferring("podAntiAffinity", "web", "rack", rack_weight)))
+    assert World(*nodes, replica("web", on="M1")).select(replica("web", affinity=affinity)) == winner
+
+
+def test_a_node_without_the_label_is_empty_to_anti_affinity_and_shunned_by_schedule_anyway():
+    world = World(
+        sized("L"), sized("S", labels={"rack": "1"}), replica("web", on="S"), replica("web", on="L")
+    )
+    assert world.order(replica("web", affinity=preferring("podAntiAffinity", "web", "rack")))[0] == "L"
+    assert world.order(replica("web", topologySpreadConstraints=anyway("web", "rack")))[0] == "S"
+
+
+ADVISED = {
+    "pod affinity": replica("web", affinity=preferring("podAffinity", "cache")),
+    "anti-affinity to others": replica("web", affinity=anti_affinity("db")),
+    "in another namespace": replica("web", affinity=anti_affinity("web", namespaces=["other"])),
+    "in selected namespaces": replica(
+        "web", affinity=anti_affinity("web", namespaceSelector={"matchLabels": {"a": "b"}})
+    ),
+    "ScheduleAnyway over others": replica("web", topologySpreadConstraints=anyway("db")),
+    "own kind, but no replicas to count": pod(labels={"app": "web"}, affinity=anti_affinity("web")),
+    "a resource claim": replica("web", resourceClaims=[{"name": "gpu"}]),
+}
+
+
+@pytest.mark.parametrize("waiting", ADVISED.values(), ids=ADVISED)
+def test_other_wishes_are_left_to_kube_scheduler(waiting):
+    world = World(sized("L"), sized("S"))
+    assert world.passed(waiting) == ["L", "S"]
+    assert world.scores(waiting) == {"L": 10, "S": 0}
+    assert world.metric("decisions_total") == world.metric("decisions_total", outcome="advised") == 1
+    assert world.metric("holds") == 1
+
+
+def test_hard_spreading_has_been_applied_already_so_the_pod_is_decided():
+    waiting = replica("web", topologySpreadConstraints=anyway("db", when="DoNotSchedule"))
+    assert World(sized("L"), sized("S")).passed(waiting) == ["L"]

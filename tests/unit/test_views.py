@@ -1,0 +1,18 @@
+import io
+
+from rich.console import Console
+
+from extender.views.comparison import Comparison, Levels, NodeLevel, Spread, show_comparison
+
+
+def level(percent):
+    return Levels([NodeLevel("[red]n", 8, 32, 1, percent, 10)], Spread(1.25, percent), Spread(0, 10))
+
+
+def test_a_comparison_puts_bars_side_by_side_in_80_columns_of_any_encoding():
+    output = io.TextIOWrapper(io.BytesIO(), "ascii")
+    show_comparison(Comparison("case", "About", level(120), level(50)), Console(file=output, width=80))
+    lines = output.buffer.getvalue().decode().splitlines()
+    assert f"[red]n 8 cores {'#' * 22} 120% {'#' * 11}{'.' * 11} 50%" in [
+        " ".join(line.split()) for line in lines
+    ]

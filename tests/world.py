@@ -1,0 +1,125 @@
+"""Plimsoll in this process, behind its real routes, with a clock that the test moves."""
+
+import copy
+import itertools
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from extender.cluster.feed import Feed
+from extender.ledger import Ledger
+from extender.model import api
+from extender.model.node import read_node
+from extender.model.pod import read_pod
+from extender.placement.policy import Policy
+from extender.sandbox import objects
+from extender.sandbox.objects import node
+from extender.sandbox.plimsoll import total
+from extender.scheduling import Scheduler
+from extender.web.app import create_app
+from extender.web.metrics import Metrics
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+GPU = "nvidia.com/gpu"
+SIZES = {"S": (4, "16Gi"), "M": (8, "32Gi"), "L": (16, "64Gi")}
+START = 1_800_000_000.0
+
+_serial = itertools.count()
+
+
+def sized(name, **settings):
+    """A node whose size is the first letter of its name."""
+    return node(name, *SIZES[name[0]], **settings)
+
+
+def stamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def pod(cpu=None, memory=None, *, on=None, status=None, **settings):
+    name = f"pod-{next(_serial)}"
+    built = objects.pod(name, cpu, memory, **settings)
+    built["metadata"]["uid"] = f"uid-{name}"
+    built["status"] = status or {}
+    return bound(built, on) if on else built
+
+
+def replica(app, cpu=None, memory=None, *, revision="a1", kind="ReplicaSet", **settings):
+    built = pod(cpu, memory, labels={"app": app, "pod-template-hash": revision}, **settings)
+    name = f"{app}-{revision}" if kind == "ReplicaSet" else app
+    built["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
+    return built
+
+
+def bound(source, node_name, **status):
+    built = copy.deepcopy(source)
+    built["spec"]["nodeName"] = node_name
+    built["status"] |= status
+    return built
+
+
+def filler(node_name, percent):
+    """A pod that requests this much of an S, M or L node."""
+    cores, _ = SIZES[node_name[0]]
+    return pod(f"{10 * cores * percent}m", f"{4 * cores * percent * 2**30 // 100}", on=node_name)
+
+
+class World:
+    def __init__(self, *things, ledger=None, synced=True, **policy):
+        self.now = START
+        self.ledger = ledger or Ledger(lambda: self.now)
+        self.names = self.ledger.node_loads().names
+        self.feed = Feed(self.ledger)
+        self.scheduler = Scheduler(self.ledger, Policy(**policy))
+        self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
+        self.add(*things)
+        if synced:
+            self.ledger.sync.freeze()
+
+    def add(self, *things):
+        for thing in things:
+            if thing["kind"] == "Node":
+                self.ledger.put_node(read_node(msgspec.convert(thing, api.Node)))
+                self.names = list(dict.fromkeys([*self.names, thing["metadata"]["name"]]))
+            else:
+                self.ledger.put_pod(read_pod(msgspec.convert(thing, api.Pod)))
+
+    def delete(self, *pods):
+        for each in pods:
+            self.ledger.remove_pod(each["metadata"]["uid"])
+
+    def ask(self, verb, waiting, names=None):
+        body = {"Pod": waiting, "Nodes": None, "NodeNames": self.names if names is None else names}
+        response = self.http.post(f"/{verb}", json=body)
+        assert response.status_code == 200, response.json
+        return response.json
+
+    def passed(self, waiting, names=None):
+        return self.ask("select", waiting, names)["NodeNames"]
+
+    def select(self, waiting, names=None):
+        (winner,) = self.passed(waiting, names)
+        return winner
+
+    def scores(self, waiting, names=None):
+        return {entry["Host"]: entry["Score"] for entry in self.ask("prioritize", waiting, names)}
+
+    def order(self, waiting):
+        """Up to 11 candidates, best first. It leaves no hold."""
+        scores = self.scores(waiting)
+        self.delete(waiting)
+        return sorted(scores, key=lambda name: -scores[name])
+
+    def place(self, waiting, names=None):
+        winner = self.select(waiting, names)
+        self.add(bound(waiting, winner))
+        return winner
+
+    def place_all(self, pods):
+        return Counter(self.place(waiting) for waiting in pods)
+
+    def metric(self, name, **labels):
+        return total(self.http.get("/metrics").text, f"plimsoll_{name}", **labels)
