@@ -15,6 +15,7 @@ MAX_YAML_DEPTH = 100
 MAX_VALUES_FROM_ALIASES = 1_000_000
 
 _NOT_SPACE = re.compile(r"\S")
+_KIND = re.compile(r"(?!(?:NODE|POD|Nodes|Pods)$)[A-Z][A-Za-z0-9-]*")
 
 
 def read_objects(path: Path) -> list[dict[str, Any]]:
@@ -96,7 +97,10 @@ def _unwrap(document: Any, implied_kind: str) -> Iterator[dict[str, Any]]:
     if kind.endswith("List") or (not kind and "items" in document):
         # The API server leaves `kind` out of the items of a NodeList or a PodList.
         yield from _unwrap(document.get("items") or [], kind.removesuffix("List"))
-    elif kind:
+    elif _KIND.fullmatch(kind):
         yield document | {"kind": kind}
+    elif kind:
+        # Other kinds are ignored, and a mistyped one must not pass for such.
+        raise BadInputError(f"{kind[:40]!r} is not a kind; write it like Node or Pod")
     else:
         raise BadInputError(f"an object has no kind; its keys are {', '.join(map(str, document))[:80]}")

@@ -1,6 +1,9 @@
 """A running `plimsoll serve`, seen from outside."""
 
+import signal
+import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import urllib3
@@ -21,6 +24,12 @@ class Plimsoll(Process):
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         super().__init__("plimsoll", command, folder, {"PLIMSOLL_LISTEN": address})
+
+    def __exit__(self, *_: object) -> None:
+        # Asked to stop, gunicorn reaps its worker. Killed, it would leave that to init.
+        with suppress(subprocess.TimeoutExpired):
+            self.terminate(2, signal.SIGINT)
+        self.kill()
 
     def status(self, route: str) -> int:
         """0 if there is no answer."""

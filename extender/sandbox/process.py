@@ -2,13 +2,13 @@
 
 import ctypes
 import os
-import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from signal import SIGKILL, SIGTERM
 from typing import Self, TypeVar
 
 from extender.model.errors import PlimsollError
@@ -67,7 +67,7 @@ class Process:
                 stderr=log,
                 env=inherited | dict(environment or {}),
                 start_new_session=True,
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL)),
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(SIGKILL)),
             )
         self.pid = self._popen.pid
 
@@ -94,11 +94,11 @@ class Process:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
 
-    def terminate(self, seconds: float = 15) -> int:
+    def terminate(self, seconds: float = 15, number: int = SIGTERM) -> int:
         """Ask it to stop, as the kubelet would, and return its exit code."""
-        self._popen.terminate()
+        self._popen.send_signal(number)
         return self._popen.wait(seconds)
 
     def kill(self) -> None:
-        self.signal(signal.SIGKILL)
+        self.signal(SIGKILL)
         self._popen.wait()

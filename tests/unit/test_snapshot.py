@@ -68,6 +68,8 @@ BAD = {
     "a table": ("NAME  STATUS\nn1  Ready", "expected a Kubernetes object"),
     "binary": ("\x01\x02\x03", "not valid JSON or YAML"),
     "no kind": ('{"metadata": {}}', "has no kind"),
+    "a kind in lower case": (YAML.replace("kind: Pod", "kind: pod"), "'pod' is not a kind"),
+    "a kind in upper case": (YAML.replace("kind: Pod", "kind: POD"), "'POD' is not a kind"),
     "only pods": (json.dumps([pod(1)]), "holds no Node"),
     "a bad quantity": (YAML.replace("8Gi", "8GB"), "Node small: memory: '8GB' is not a quantity"),
     "a wrong type": (json.dumps([sized("S", labels={"a": 1})]), "Node S: Expected `str`.*metadata.labels"),
