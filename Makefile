@@ -41,5 +41,5 @@ $(VENV)/.sandbox: pyproject.toml requirements.lock | $(VENV)/.made
 
 $(VENV)/.dev: pyproject.toml requirements.lock | $(VENV)/.made
 	@echo "Installing Plimsoll and its test tools into $(VENV)"
-	@$(INSTALL) -e '.[sandbox,dev]'
+	@$(INSTALL) -e '.[sandbox,benchmarks,dev]'
 	@touch $@ $(VENV)/.sandbox

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +10,10 @@ from urllib.parse import parse_qsl, urlsplit
 class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
 
     def do_GET(self):
         url = urlsplit(self.path)

@@ -40,3 +40,8 @@ class Columns:
             setattr(self, name, np.concatenate([array, blanks], axis=-1))
         self._free = list(range(self.capacity + added - 1, self.capacity - 1, -1))
         self.capacity += added
+
+
+def sum_by(groups: NDArray[np.intp], amounts: NDArray[np.float64], length: int) -> NDArray[np.float64]:
+    """Add up the columns of `amounts` that are in the same group."""
+    return np.array([np.bincount(groups, row, length) for row in amounts], dtype=float)

@@ -1,31 +1,44 @@
 """The ledger: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
+import numpy as np
 
-from extender.ledger import load, survey
+from extender.ledger import survey
+from extender.ledger.demands import DemandTable
 from extender.ledger.holds import Ending, Holds
+from extender.ledger.load import Load, UsageRules
 from extender.ledger.nodes import NodeTable
 from extender.ledger.pods import PodTable
 from extender.ledger.recent import RecentSet
 from extender.ledger.rejections import Rejections
+from extender.ledger.sampling import Sampler
 from extender.ledger.sync import Sync
 from extender.model.node import Node
 from extender.model.pod import Pod
+from extender.model.samples import Readings, Samples
 from extender.placement.candidates import Candidates
+
+# Samples go stale and pods warm up with no event to say so. Each poll recounts; this is for when none comes.
+RECOUNT_SECONDS = 30
 
 
 class Ledger:
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], rules: UsageRules | None = None) -> None:
         self.clock = clock
         self.sync = Sync(clock)
         # Re-entrant, so that a decision can hold it from reading the candidates to booking the winner.
         self.lock = threading.Condition(threading.RLock())
         self._nodes = NodeTable()
-        self._pods = PodTable()
+        demands = DemandTable()
+        self._pods = PodTable(demands)
+        self._load = Load(self._nodes, self._pods, demands, rules or UsageRules())
+        self._sampler = Sampler(self._load)
+        self._recounted_at = clock()
         self._holds = Holds()
         self._rejections = Rejections()
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
@@ -78,6 +91,26 @@ class Ledger:
                     if began is None or began < listed_at:
                         self.remove_pod(uid)
 
+    def record(self, samples: Samples) -> None:
+        with self.lock:
+            self._sampler.record(samples, self.clock())
+            self._recount_all()
+
+    def recall(self, recent: Readings, longer: Readings) -> None:
+        """Before the first samples: each pod's mean use over the two smoothing windows."""
+        with self.lock:
+            self._sampler.recall(recent, longer, self.clock())
+
+    def node_aliases(self) -> dict[str, str]:
+        """From each name and address to the node's name. An address of several nodes tells none of them."""
+        with self.lock:
+            nodes = self._nodes.records[self._nodes.known]
+        owners = Counter(address for node in nodes for address in set(node.addresses))
+        by_address = {
+            address: node.name for node in nodes for address in node.addresses if owners[address] == 1
+        }
+        return by_address | {node.name: node.name for node in nodes}
+
     # What a decision needs.
 
     @contextmanager
@@ -99,9 +132,9 @@ class Ledger:
         with self.lock:
             self._settle()
             return survey.candidates(
-                self._nodes,
-                self._pods,
+                self._load,
                 pod,
+                self.clock(),
                 names=sorted(names),
                 weighed=weighed,
                 topology_keys=topology_keys,
@@ -131,7 +164,7 @@ class Ledger:
     def node_loads(self, resources: Sequence[str] = ()) -> survey.NodeLoads:
         with self.lock:
             self._settle()
-            return survey.node_loads(self._nodes, resources)
+            return survey.node_loads(self._load, resources, self.clock())
 
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """How many holds there are, and how many have ended in each way."""
@@ -172,6 +205,7 @@ class Ledger:
     def _unbook(self, uid: str) -> None:
         if pod := self._pods.get(uid):
             self._count_requests(pod, -1)
+            self._sampler.pod_leaves(self._pods.column_of[uid], self.clock())
             self._pods.remove(uid)
             self._release_if_unused(pod.node)
 
@@ -203,6 +237,14 @@ class Ledger:
     def _settle(self) -> None:
         for uid in self._holds.expire(self.clock()):
             self._end_hold(uid, Ending.EXPIRED)
-        if self._to_recount:
-            load.recount(self._nodes, self._pods, sorted(self._to_recount))
+        if abs(self.clock() - self._recounted_at) >= RECOUNT_SECONDS:
+            self._recount_all()
+        elif self._to_recount:
+            nodes = np.array(sorted(self._to_recount))
+            self._load.recount(nodes, self._pods.on_nodes(self._to_recount), self.clock())
             self._to_recount.clear()
+
+    def _recount_all(self) -> None:
+        self._recounted_at = self.clock()
+        self._load.recount(np.arange(self._nodes.capacity), self._pods.all_columns(), self._recounted_at)
+        self._to_recount.clear()

@@ -25,9 +25,16 @@ class NodeTable(Columns):
         self.allocatable = Tally()
         self.requested = Tally()
         self.held_requests = Tally()
-        # CPU and memory, summed over the node's pods by `load.recount`.
+        self.reserved = self._array("reserved", float, rows=2)
+        # From the latest sample: all of it beyond the reservation, and the part that no pod explains.
+        self.sampled_at = self._array("sampled_at", float, -np.inf)
+        self.measured = self._array("measured", float, rows=2)
+        self.remainder = self._array("remainder", float, rows=2)
+        # Summed over the node's pods by `Load.recount`. `usage` is `used` blended with requests.
+        self.used = self._array("used", float, rows=2)
         self.usage = self._array("usage", float, rows=2)
         self.held = self._array("held", float, rows=2)
+        self.peak = self._array("peak", float, rows=2)
         self._domains: dict[str, Ints] = {}
 
     def claim(self, name: str) -> int:
@@ -51,6 +58,10 @@ class NodeTable(Columns):
             self.allocatable.add(column, old.allocatable, -1)
         if node:
             self.allocatable.add(column, node.allocatable)
+            self.reserved[:, column] = node.reserved
+        else:
+            # A node that comes back under this name is another machine.
+            self.sampled_at[column], self.remainder[:, column] = -np.inf, 0
         self.records[column] = node
         self.known[column] = node is not None
         self.soft_tainted[column] = bool(node and node.soft_taints)

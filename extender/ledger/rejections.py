@@ -19,7 +19,7 @@ class Rejections:
         if pod.rejected:
             if at >= self._ready_at.get(pod.node, at):
                 self._rejected_at.setdefault(pod.node, {}).setdefault(pod.uid, at)
-        elif pod.ready and not (before and before.ready) and (before or pod.changed_at):
+        elif pod.ready and (not before.ready if before else pod.changed_at is not None):
             self._ready_at[pod.node] = max(at, self._ready_at.get(pod.node, at))
             self._keep_after(pod.node, at)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from extender.ledger import load
+from extender.ledger.columns import sum_by
+from extender.ledger.load import Load, fresh
 from extender.ledger.nodes import NodeTable
-from extender.ledger.pods import PodTable
 from extender.model.node import ZONE
 from extender.model.pod import Pod
-from extender.placement.candidates import BASE_RESOURCES, Candidates, Floats, Ints, Replicas
+from extender.placement.candidates import BASE_RESOURCES, Candidates, Flags, Floats, Ints, Replicas
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class NodeLoads:
     requested: Floats
     used: Floats
     held: Floats
+    sample_age: Floats
+    """Infinite for a node that has had no sample."""
+    sampled: Flags
+    pod_coverage: float
+    """The share of running pods with a fresh sample."""
 
     def shares(self, amounts: Floats) -> dict[str, Floats]:
         """By resource, with NaN where the node lacks it."""
@@ -30,7 +35,9 @@ class NodeLoads:
         return dict(zip(self.resources, shares, strict=True))
 
 
-def node_loads(nodes: NodeTable, resources: Sequence[str]) -> NodeLoads:
+def node_loads(load: Load, resources: Sequence[str], now: float) -> NodeLoads:
+    nodes, pods = load.nodes, load.pods
+    running = np.isfinite(pods.started_at) | fresh(pods.sampled_at, now)
     names = sorted(nodes.names())
     columns = nodes.columns(names)
     rows = tuple(dict.fromkeys([*BASE_RESOURCES[:2], *resources]))
@@ -40,8 +47,11 @@ def node_loads(nodes: NodeTable, resources: Sequence[str]) -> NodeLoads:
         resources=rows,
         allocatable=nodes.table(nodes.allocatable, rows, columns),
         requested=requested,
-        used=_over_requests(nodes.usage[:, columns], requested),
+        used=_over_requests(nodes.used[:, columns], requested),
         held=_over_requests(nodes.held[:, columns], nodes.table(nodes.held_requests, rows, columns)),
+        sample_age=now - nodes.sampled_at[columns],
+        sampled=fresh(nodes.sampled_at[columns], now),
+        pod_coverage=float(fresh(pods.sampled_at, now).sum() / max(1, running.sum())),
     )
 
 
@@ -59,15 +69,16 @@ def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, lis
 
 
 def candidates(
-    nodes: NodeTable,
-    pods: PodTable,
+    load: Load,
     pod: Pod,
+    now: float,
     *,
     names: list[str],
     weighed: Sequence[str],
     topology_keys: Collection[str],
     failing: Collection[str],
 ) -> Candidates:
+    nodes, pods = load.nodes, load.pods
     columns = nodes.columns(names)
     resources = tuple(dict.fromkeys([*BASE_RESOURCES, *weighed]))
     bound_requests = nodes.table(nodes.requested, resources, columns)
@@ -75,8 +86,9 @@ def candidates(
     requests = np.array([[float(pod.requests.get(resource, 0))] for resource in resources])
     usage = _over_requests(nodes.usage[:, columns], bound_requests)
     held = _over_requests(nodes.held[:, columns], held_requests)
-    peak = usage + held
-    demand = _over_requests(np.array(pod.assumed, float)[:, None], requests)
+    requested = bound_requests + held_requests
+    demand, peak_demand = load.of_new_pod(pod)
+    sampled = fresh(nodes.sampled_at[columns], now)
 
     replicas = None
     if pod.owner and pod.owner.replicated:
@@ -87,9 +99,7 @@ def candidates(
         if pod.owner.rolls and not is_sibling.all():
             # A rollout makes its own room: the pods of the Deployment's other ReplicaSets are about to go.
             leaving = relatives[~is_sibling & ~pods.held[relatives]]
-            usage[:2] -= load.sum_by(pods.node[leaving], load.counted(pods, leaving), nodes.capacity)[
-                :, columns
-            ]
+            usage[:2] -= sum_by(pods.node[leaving], load.counted(leaving, now), nodes.capacity)[:, columns]
 
     return Candidates(
         names=names,
@@ -97,20 +107,21 @@ def candidates(
         known=nodes.known[columns],
         soft_tainted=nodes.soft_tainted[columns],
         failing=np.array([name in failing for name in names]) if failing else np.zeros(len(names), bool),
-        sampled=np.zeros(len(names), bool),
+        sampled=sampled,
+        sample_age=now - nodes.sampled_at[columns],
         replicas=replicas,
         resources=resources,
         weighed=np.array([resources.index(resource) for resource in weighed]),
         cluster_total=np.array([[float(nodes.allocatable.total[resource])] for resource in resources]),
         allocatable=nodes.table(nodes.allocatable, resources, columns),
-        requested=bound_requests + held_requests,
+        requested=requested,
         usage=usage,
         held=held,
-        peak=peak,
-        measured=np.zeros_like(usage),
+        peak=_over_requests(nodes.peak[:, columns], requested),
+        measured=_over_requests(nodes.measured[:, columns] * sampled, np.zeros_like(requested)),
         requests=requests,
-        demand=demand,
-        peak_demand=demand,
+        demand=_over_requests(demand, requests),
+        peak_demand=_over_requests(peak_demand, requests),
     )
 
 

@@ -136,8 +136,17 @@ class Condition(Object):
     last_transition_time: Time = None
 
 
+class Running(Object):
+    started_at: Time = None
+
+
+class ContainerState(Object):
+    running: Running | None = None
+
+
 class ContainerStatus(Object):
     name: str = ""
+    state: ContainerState | None = None
     resources: Resources | None = None
     allocated_resources: ResourceList = None
 
@@ -168,7 +177,12 @@ class NodeSpec(Object):
     taints: list[Taint] | None = None
 
 
+class NodeAddress(Object):
+    address: str = ""
+
+
 class NodeStatus(Object):
+    addresses: list[NodeAddress] | None = None
     allocatable: ResourceList = None
     capacity: ResourceList = None
 
@@ -177,6 +191,19 @@ class Node(Object):
     metadata: Metadata | None = None
     spec: NodeSpec | None = None
     status: NodeStatus | None = None
+
+
+class ContainerMetrics(Object):
+    usage: ResourceList = None
+
+
+class Metrics(Object):
+    """NodeMetrics, which has `usage`, or PodMetrics, which has `containers`."""
+
+    metadata: Metadata | None = None
+    timestamp: Time = None
+    usage: ResourceList = None
+    containers: list[ContainerMetrics] | None = None
 
 
 def parts(pod: Pod) -> tuple[Metadata, PodSpec, PodStatus]:

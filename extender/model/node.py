@@ -6,7 +6,7 @@ import msgspec
 
 from extender.model import api
 from extender.model.errors import BadInputError
-from extender.model.quantity import Amounts, parse_resources, round_up
+from extender.model.quantity import CPU, MEMORY, Amounts, parse_resources, round_up
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -17,6 +17,9 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     allocatable: Amounts
     labels: Mapping[str, str]
     soft_taints: tuple[api.Taint, ...]
+    reserved: tuple[int, int] = (0, 0)
+    """The CPU and memory kept for the system: capacity − allocatable."""
+    addresses: tuple[str, ...] = ()
 
 
 def read_node(source: api.Node) -> Node:
@@ -25,10 +28,15 @@ def read_node(source: api.Node) -> Node:
     name = source.metadata.name
     status = source.status or api.NodeStatus()
     taints = (source.spec and source.spec.taints) or ()
+    # The API server fills in allocatable, and the kubelet the hostname. A typed file may have neither.
+    capacity = round_up(parse_resources(status.capacity))
+    allocatable = round_up(parse_resources(status.allocatable)) or capacity
+    cpu, memory = (max(0, capacity.get(r, 0) - allocatable.get(r, 0)) for r in (CPU, MEMORY))
     return Node(
         name=name,
-        # The API server fills in allocatable, and the kubelet the hostname. A typed file may have neither.
-        allocatable=round_up(parse_resources(status.allocatable or status.capacity)),
+        allocatable=allocatable,
         labels={HOSTNAME: name, **(source.metadata.labels or {})},
         soft_taints=tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
+        reserved=(cpu, memory),
+        addresses=tuple(entry.address for entry in status.addresses or ()),
     )

@@ -1,5 +1,6 @@
 """Which controller and workload a pod belongs to, told from the pod alone."""
 
+import re
 from functools import lru_cache
 
 import msgspec
@@ -7,6 +8,8 @@ import msgspec
 from extender.model import api
 
 _REPLICATING_KINDS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+# A CronJob names each Job after itself and the minute since 1970.
+_RUN_OF_CRON_JOB = re.compile(r"(.+)-[0-9]{8}")
 
 
 class Owner(msgspec.Struct, frozen=True, gc=False):
@@ -18,19 +21,32 @@ class Owner(msgspec.Struct, frozen=True, gc=False):
     """Its pods are replicas, to be spread."""
     rolls: bool
     """It belongs to a Deployment, whose other ReplicaSets are on their way out."""
+    batch: bool
+    """Its pods are a Job's, which work from their first second."""
 
 
 def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
     for reference in metadata.owner_references or ():
         if reference.controller:
-            template_hash = (metadata.labels or {}).get("pod-template-hash")
-            return _owner(namespace, reference.kind, reference.name, template_hash)
+            labels = metadata.labels or {}
+            template_hash = labels.get("pod-template-hash") or labels.get("rollouts-pod-template-hash")
+            return _owner(
+                namespace, reference.kind, reference.name, template_hash, "pod-template-hash" in labels
+            )
     return None
 
 
 @lru_cache(maxsize=16384)
-def _owner(namespace: str, kind: str, name: str, template_hash: str | None) -> Owner:
-    controller = f"{namespace}/{kind}/{name}"
-    rolls = kind == "ReplicaSet" and bool(template_hash) and name.endswith(f"-{template_hash}")
-    workload = f"{namespace}/Deployment/{name.removesuffix(f'-{template_hash}')}" if rolls else controller
-    return Owner(controller, workload, replicated=kind in _REPLICATING_KINDS, rolls=rolls)
+def _owner(namespace: str, kind: str, name: str, template_hash: str | None, of_deployment: bool) -> Owner:
+    parent_kind, parent = kind, name
+    if kind == "ReplicaSet" and template_hash and name.endswith(f"-{template_hash}"):
+        parent_kind, parent = "Deployment" if of_deployment else "Rollout", name[: -len(template_hash) - 1]
+    elif kind == "Job" and (scheduled := _RUN_OF_CRON_JOB.fullmatch(name)):
+        parent_kind, parent = "CronJob", scheduled[1]
+    return Owner(
+        controller=f"{namespace}/{kind}/{name}",
+        workload=f"{namespace}/{parent_kind}/{parent}",
+        replicated=kind in _REPLICATING_KINDS,
+        rolls=parent_kind == "Deployment",
+        batch=kind == "Job",
+    )

@@ -1,6 +1,7 @@
 """The record that Plimsoll keeps of a pod. There may be 150,000, so it is small and shares its parts."""
 
 from functools import lru_cache
+from math import inf
 
 import msgspec
 
@@ -25,9 +26,13 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     finished: bool = False
     rejected: bool = False
     """The kubelet refused or evicted it."""
-    ready: bool = False
+    ready: bool | None = None
+    """None if it has no conditions at all, as in a typed file."""
     changed_at: float | None = None
     """When it was rejected or became Ready, as far as the object tells."""
+    created_at: float = 0.0
+    started_at: float = inf
+    """When the last of its containers started, after any init containers."""
 
 
 def read_pod(source: api.Pod) -> Pod:
@@ -46,6 +51,8 @@ def read_pod(source: api.Pod) -> Pod:
         ]
     else:
         times = [c.last_transition_time for c in readiness]
+    started_at = _started_at(status) if spec.node_name else inf
+    first_signs = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
         key=f"{namespace}/{metadata.name}",
@@ -56,9 +63,22 @@ def read_pod(source: api.Pod) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         rejected=rejected,
-        ready=bool(readiness),
+        ready=bool(readiness) if conditions else None,
         changed_at=max((time.timestamp() for time in times if time), default=None),
+        created_at=min([*first_signs, started_at]) if first_signs else 0.0,
+        started_at=started_at,
     )
+
+
+def _started_at(status: api.PodStatus) -> float:
+    """A pod that runs and does not say since when is taken to have run for long."""
+    if status.phase == "Pending":
+        return inf
+    states = (container.state for container in status.container_statuses or ())
+    times = [state.running.started_at for state in states if state and state.running]
+    initialized = [c.last_transition_time for c in status.conditions or () if c.type == "Initialized"]
+    known = next(filter(any, [times, initialized]), [status.start_time])
+    return max((time.timestamp() for time in known if time), default=0.0)
 
 
 @lru_cache(maxsize=4096)

@@ -48,6 +48,7 @@ class Candidates:
     """The pod's binding failed there, or the kubelet keeps rejecting pods."""
     sampled: Flags
     """It has a fresh sample of its usage."""
+    sample_age: Floats
     replicas: Replicas | None
 
     resources: tuple[str, ...]

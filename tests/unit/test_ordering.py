@@ -91,9 +91,9 @@ class TestTrouble:
         assert world.order(pod(1))[0] == "M1"
 
     def test_a_pod_that_becomes_ready_clears_it(self, world):
-        starting = pod("10m", on="M1")
+        starting = pod("10m", on="M1", status={"phase": "Pending"})
         world.add(starting, *(rejected("M1") for _ in range(3)))
-        world.add(bound(starting, "M1", conditions=[{"type": "Ready", "status": "True"}]))
+        world.add(bound(starting, "M1", phase="Running", conditions=[{"type": "Ready", "status": "True"}]))
         assert world.order(pod(1))[0] == "M1"
 
     def test_a_pod_that_was_ready_long_before_does_not(self, world):

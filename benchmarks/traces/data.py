@@ -1,0 +1,60 @@
+"""Reading the usage traces."""
+
+import csv
+import gzip
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import click
+import numpy as np
+
+from extender.placement.candidates import Floats
+
+STEP_SECONDS = 300
+STEPS_A_DAY = 24 * 3600 // STEP_SECONDS
+
+
+@dataclass(frozen=True)
+class Trace:
+    use: Floats
+    """A row of CPU and a row of memory, a column a step. In millicores and bytes if there is a size."""
+    size: tuple[float, float] | None
+
+
+@cache
+def read_traces(folder: Path) -> list[Trace]:
+    """`usage.csv.gz` has a row for each series of each job or machine, with samples in t0, t1, …"""
+    path = folder / "usage.csv.gz"
+    rows: dict[str, dict[str, dict[str, str]]] = {}
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file):
+                rows.setdefault(row.get("job") or row["vm"], {})[row["series"]] = row
+        traces = [_trace(series) for series in rows.values()]
+    except (OSError, EOFError, KeyError, ValueError) as error:
+        raise click.ClickException(f"{path} is not a usage trace: {error}") from None
+    if not traces or traces[0].use.shape[1] <= STEPS_A_DAY:
+        raise click.ClickException(f"{path} must cover more than a day")
+    return traces
+
+
+def _trace(series: dict[str, dict[str, str]]) -> Trace:
+    cpu = series["cpu_percent"]
+    if "cores" not in cpu:
+        return Trace(np.array([_samples(cpu), _samples(series["memory_percent"])]), None)
+    size = 1000 * float(cpu["cores"]), 2**20 * float(cpu["memory_mib"])
+    return Trace(np.array([_samples(cpu) * size[0] / 100, _samples(series["memory_used_mib"]) * 2**20]), size)
+
+
+_SAMPLE_COLUMN = re.compile(r"t\d+")
+
+
+def _samples(row: dict[str, str]) -> Floats:
+    """A gap repeats the sample before it."""
+    samples = [0.0]
+    for column, text in row.items():
+        if _SAMPLE_COLUMN.fullmatch(column):
+            samples.append(float(text) if text else samples[-1])
+    return np.array(samples[1:])

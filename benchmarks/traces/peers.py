@@ -1,0 +1,87 @@
+"""Models of other schedulers, written from their formulas. None of their code runs."""
+
+from collections import deque
+from math import log
+
+import numpy as np
+
+from benchmarks.traces.scenario import ALLOCATABLE, ZONES
+from benchmarks.traces.simulation import Model, Replica
+from extender.placement.candidates import Floats, Ints
+
+
+class Stock(Model):
+    """Least allocated + balanced allocation + 2 × default spreading, with ties broken at random."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = np.random.default_rng([seed, 1])
+
+    def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
+        share = ((requested + pod.workload.requests[:, None]) / ALLOCATABLE)[:, feasible]
+        least_allocated = np.floor(100 * (1 - share)).sum(axis=0) // 2
+        balanced = np.floor(100 * (1 - abs(share[0] - share[1]) / 2))
+        score = least_allocated + balanced + 2 * _spreading(feasible, siblings) + self.plugin(pod)[feasible]
+        return int(self._random.choice(feasible[score == score.max()]))
+
+    def plugin(self, pod: Replica) -> Floats:
+        return np.zeros(len(ZONES))
+
+
+def _spreading(feasible: Ints, siblings: Ints) -> Floats:
+    """Each domain costs count × ln(domains + 2) + maxSkew − 1: 3 for nodes and 5 for zones."""
+    zones = ZONES[feasible]
+    by_node = siblings[feasible] * log(len(feasible) + 2) + 2
+    by_zone = np.bincount(ZONES, siblings)[zones] * log(len(set(zones.tolist())) + 2) + 4
+    cost = np.round(by_node + by_zone)
+    score: Floats = 100 * (cost.max() + cost.min() - cost) // cost.max()
+    return score
+
+
+class Koordinator(Stock):
+    """loadaware: adds the mean free share by measured usage. A new pod is 85% of its CPU and 70% of its memory."""
+
+    _ESTIMATE = np.array([0.85, 0.70])
+    _THRESHOLD = np.array([[0.65], [0.95]])
+
+    def __init__(self, seed: int, rejects: bool) -> None:
+        super().__init__(seed)
+        self._rejects = rejects
+        self._usage = np.zeros_like(ALLOCATABLE)
+
+    def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
+        self._usage = node_use.copy()
+
+    def bound(self, pod: Replica) -> None:
+        self._usage[:, pod.node] += self._ESTIMATE * pod.workload.requests
+
+    def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
+        if self._rejects:
+            feasible = feasible[(self._share(pod) <= self._THRESHOLD).all(axis=0)[feasible]]
+        return super().choose(pod, feasible, requested, siblings) if len(feasible) else None
+
+    def plugin(self, pod: Replica) -> Floats:
+        score: Floats = np.floor(100 * np.maximum(0, 1 - self._share(pod))).sum(axis=0) // 2
+        return score
+
+    def _share(self, pod: Replica) -> Floats:
+        share: Floats = (self._usage + (self._ESTIMATE * pod.workload.requests)[:, None]) / ALLOCATABLE
+        return share
+
+
+class Trimaran(Stock):
+    """LoadVariationRiskBalancing: adds 100 × (1 − (mean + request + sd) ÷ 2) on the worse resource."""
+
+    def __init__(self, seed: int, sd_power: float) -> None:
+        super().__init__(seed)
+        self._sd_power = sd_power
+        self._last_15_minutes: deque[Floats] = deque(maxlen=3)
+
+    def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
+        self._last_15_minutes.append(node_use / ALLOCATABLE)
+
+    def plugin(self, pod: Replica) -> Floats:
+        window = np.array(self._last_15_minutes)
+        mean = np.minimum(1, window.mean(axis=0) + pod.workload.requests[:, None] / ALLOCATABLE)
+        risk = (mean + np.minimum(1, window.std(axis=0)) ** self._sd_power) / 2
+        score: Floats = np.round(100 * (1 - risk.max(axis=0)))
+        return score

@@ -1,0 +1,143 @@
+"""The invented part: nodes, workloads and what happens to them. A seed gives every scheduler the same."""
+
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from benchmarks.traces.data import STEPS_A_DAY, Trace, read_traces
+from extender.placement.candidates import Floats
+from extender.sandbox import objects
+
+GIB = 2**30
+SHAPES = list(islice(cycle([(8, 32), (16, 32), (16, 128), (32, 128), (64, 256)]), 40))
+ALLOCATABLE = np.array([[1000.0 * cores, float(gib * GIB)] for cores, gib in SHAPES]).T
+ZONES = np.arange(len(SHAPES)) % 3
+NAMES = [f"node-{number:02}" for number in range(len(SHAPES))]
+NODES = [
+    objects.node(name, cores, f"{gib}Gi", zone="abc"[zone])
+    for name, (cores, gib), zone in zip(NAMES, SHAPES, ZONES, strict=True)
+]
+
+REQUESTED_SHARE = np.array([0.64, 0.55])
+REPLICAS = [1, 2, 2, 3, 3, 3, 5, 5, 8, 12, 20]
+REPLICAS_DIFFER_BY = np.array([0.15, 0.05])
+
+Change = Literal["rollout", "scale", "replace"]
+CHANGES_A_DAY: dict[Change, float] = {"rollout": 0.5, "scale": 0.25, "replace": 0.05}
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Request ÷ 95th percentile of use, lognormal."""
+
+    median: float
+    sigma: float = 0
+    least: float = 0
+
+    def draw(self, random: np.random.Generator) -> float:
+        return max(self.least, self.median * random.lognormal(0, self.sigma))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    dataset: str
+    ratios: tuple[Ratio, Ratio] | None
+    """For CPU and memory. Without them, a pod is a quarter of the traced machine."""
+
+
+_USUAL_MEMORY = Ratio(1.4, 0.3, 1)
+SCENARIOS = {
+    "tight": Scenario("Google, tight", "google", (Ratio(1, 0.7, 0.4), _USUAL_MEMORY)),
+    "loose": Scenario("Google, loose", "google", (Ratio(2, 0.7, 0.67), _USUAL_MEMORY)),
+    "well-sized": Scenario("Google, well sized", "google", (Ratio(1.15), Ratio(1.15))),
+    "bitbrains": Scenario("Bitbrains", "bitbrains", None),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    number: int
+    replicas: int
+    requests: Floats
+    use: Floats
+    """A typical replica's, at each step."""
+
+
+@dataclass(frozen=True)
+class Event:
+    position: int
+    """Which of the running workloads it happens to."""
+    change: Change
+    workload: Workload
+    replicas: int
+
+
+@dataclass(frozen=True)
+class Script:
+    seed: int
+    workloads: list[Workload]
+    """Every one that ever runs, by number. The first `running` are there from the start."""
+    running: int
+    events: list[list[Event]]
+    """By step."""
+
+
+def replica_factor(seed: int, workload: int, serial: int) -> Floats:
+    """How this replica's use compares with the typical one's."""
+    return 1 + REPLICAS_DIFFER_BY * np.random.default_rng([seed, workload, serial]).uniform(-1, 1, 2)
+
+
+def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
+    random = np.random.default_rng(seed)
+    traces = read_traces(data / scenario.dataset)
+    workloads: list[Workload] = []
+    memory_scale = 1.0
+
+    def draw() -> Workload:
+        return _workload(scenario, traces[random.integers(len(traces))], len(workloads), random)
+
+    def scaled(workload: Workload) -> Workload:
+        scale = np.array([1, memory_scale])
+        return replace(
+            workload, requests=np.ceil(workload.requests * scale), use=workload.use * scale[:, None]
+        )
+
+    wanted, requested = REQUESTED_SHARE * ALLOCATABLE.sum(axis=1), np.zeros(2)
+    while requested[0] < wanted[0] and (scenario.ratios or requested[1] < wanted[1]):
+        workloads.append(draw())
+        requested += workloads[-1].replicas * workloads[-1].requests
+    if scenario.ratios:
+        memory_scale = wanted[1] / requested[1]
+    workloads = [scaled(workload) for workload in workloads]
+
+    current = list(workloads)
+    steps = traces[0].use.shape[1]
+    events: list[list[Event]] = [[] for _ in range(steps)]
+    chances = np.array(list(CHANGES_A_DAY.values())) / STEPS_A_DAY
+    for step, position, kind in np.argwhere(random.random((steps, len(current), len(chances))) < chances):
+        change = list(CHANGES_A_DAY)[kind]
+        if change == "replace":
+            workloads.append(scaled(draw()))
+            current[position] = workloads[-1]
+        workload = current[position]
+        factor = random.uniform(0.5, 1.5) if change == "scale" else 1
+        events[step].append(Event(int(position), change, workload, max(1, round(workload.replicas * factor))))
+    return Script(seed, workloads, len(current), events)
+
+
+def _workload(scenario: Scenario, trace: Trace, number: int, random: np.random.Generator) -> Workload:
+    replicas = int(random.choice(REPLICAS))
+    if scenario.ratios is None:
+        if trace.size is None:
+            raise ValueError(f"{scenario.title} needs traces with sizes")
+        return Workload(number, replicas, np.array(trace.size) / 4, trace.use / 4)
+    cores = random.choice([0.25, 0.5, 1, 2])
+    requests = np.array([1000 * cores, cores * random.choice([1, 2, 4, 8]) * GIB])
+    busy = requests / [ratio.draw(random) for ratio in scenario.ratios]
+    return Workload(
+        number, replicas, requests, trace.use * (busy / np.percentile(trace.use, 95, axis=1))[:, None]
+    )

@@ -1,0 +1,176 @@
+"""Playing a script: controllers make and delete pods, a scheduler places them, and the traces load them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from math import ceil
+
+import numpy as np
+
+from benchmarks.traces.data import STEPS_A_DAY
+from benchmarks.traces.scenario import ALLOCATABLE, NAMES, ZONES, Event, Script, Workload, replica_factor
+from extender.ledger.columns import sum_by
+from extender.placement.candidates import Floats, Ints
+
+MAX_PODS = 110
+SURGE = 0.25
+HOT = 80
+
+
+@dataclass(eq=False)
+class Replica:
+    workload: Workload
+    revision: int
+    serial: int
+    factor: Floats
+    node: int = -1
+
+    @property
+    def name(self) -> str:
+        return f"app{self.workload.number}-{self.serial}"
+
+
+@dataclass
+class Deployment:
+    workload: Workload
+    revision: int = 0
+    made: int = 0
+    pods: list[Replica] = field(default_factory=list)
+
+
+class Model:
+    """A scheduler. It is told what a real one could see."""
+
+    def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
+        """`requested` has each node's requests, and `siblings` its pods of the same ReplicaSet."""
+        raise NotImplementedError
+
+    def tick(self, step: int) -> None:
+        pass
+
+    def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
+        pass
+
+    def bound(self, pod: Replica) -> None:
+        pass
+
+    def deleted(self, pod: Replica) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Means over the measured steps, in points or percent."""
+
+    cpu_sd: float
+    memory_sd: float
+    hottest_cpu: float
+    hot_node_time: float
+    missing_a_zone: float
+    pending: float
+
+
+class Simulation:
+    def __init__(self, script: Script, model: Model) -> None:
+        self._script = script
+        self._model = model
+        self._use = np.array([workload.use for workload in script.workloads]).transpose(2, 1, 0)
+        self._requested = np.zeros_like(ALLOCATABLE)
+        self._pod_count = np.zeros(len(NAMES))
+        self._pending: dict[Replica, Deployment] = {}
+        self._deployments = [Deployment(workload) for workload in script.workloads[: script.running]]
+        for deployment in self._deployments:
+            self._scale(deployment, deployment.workload.replicas)
+        self._take_stock()
+
+    def run(self, successor: Model) -> Figures:
+        """A day under the first model. Then `successor`, knowing nothing of that day, is measured."""
+        measured = []
+        for step, events in enumerate(self._script.events):
+            if step == STEPS_A_DAY:
+                self._model = successor
+                for pod in self._bound:
+                    successor.bound(pod)
+            pod_use = self._use[step][:, self._workloads] * self._factors
+            node_use = sum_by(self._homes, pod_use, len(NAMES))
+            if step >= STEPS_A_DAY:
+                cpu, memory = 100 * node_use / ALLOCATABLE
+                hot, pending = 100 * (cpu > HOT).mean(), 100 * len(self._pending) / len(self._bound)
+                measured.append((cpu.std(), memory.std(), cpu.max(), hot, self._missing_a_zone, pending))
+            self._model.tick(step)
+            self._model.sampled(self._bound, pod_use, node_use)
+            if events or self._pending:
+                self._change(events)
+        return Figures(*np.mean(measured, axis=0).tolist())
+
+    def _change(self, events: list[Event]) -> None:
+        for pod, deployment in list(self._pending.items()):
+            self._schedule(pod, deployment)
+        for event in events:
+            deployment = self._deployments[event.position]
+            if event.change == "replace":
+                self._scale(deployment, 0)
+                deployment = self._deployments[event.position] = Deployment(event.workload)
+            if event.change == "rollout":
+                self._roll(deployment)
+            else:
+                self._scale(deployment, event.replicas)
+        self._take_stock()
+
+    def _scale(self, deployment: Deployment, replicas: int) -> None:
+        for _ in range(replicas - len(deployment.pods)):
+            self._create(deployment)
+        self._delete(deployment, deployment.pods, len(deployment.pods) - replicas)
+
+    def _roll(self, deployment: Deployment) -> None:
+        deployment.revision += 1
+        surge = ceil(SURGE * len(deployment.pods))
+        while old := [pod for pod in deployment.pods if pod.revision < deployment.revision]:
+            for _ in old[:surge]:
+                self._create(deployment)
+            self._delete(deployment, old, surge)
+
+    def _create(self, deployment: Deployment) -> None:
+        deployment.made += 1
+        factor = replica_factor(self._script.seed, deployment.workload.number, deployment.made)
+        pod = Replica(deployment.workload, deployment.revision, deployment.made, factor)
+        deployment.pods.append(pod)
+        self._pending[pod] = deployment
+        self._schedule(pod, deployment)
+
+    def _schedule(self, pod: Replica, deployment: Deployment) -> None:
+        fits = (self._requested + pod.workload.requests[:, None] <= ALLOCATABLE).all(axis=0)
+        feasible = np.flatnonzero(fits & (self._pod_count < MAX_PODS))
+        homes = [
+            other.node for other in deployment.pods if other.revision == pod.revision and other.node >= 0
+        ]
+        siblings = np.bincount(np.array(homes, int), minlength=len(NAMES))
+        node = self._model.choose(pod, feasible, self._requested, siblings) if len(feasible) else None
+        if node is not None:
+            del self._pending[pod]
+            pod.node = node
+            self._count(pod, +1)
+            self._model.bound(pod)
+
+    def _delete(self, deployment: Deployment, among: list[Replica], count: int) -> None:
+        """As the ReplicaSet controller does: pending pods first, then the most crowded, then the youngest."""
+        crowd = Counter(pod.node for pod in deployment.pods)
+        for pod in sorted(among, key=lambda p: (p.node >= 0, -crowd[p.node], -p.serial))[: max(0, count)]:
+            deployment.pods.remove(pod)
+            if self._pending.pop(pod, None) is None:
+                self._count(pod, -1)
+                self._model.deleted(pod)
+
+    def _count(self, pod: Replica, sign: int) -> None:
+        self._requested[:, pod.node] += sign * pod.workload.requests
+        self._pod_count[pod.node] += sign
+
+    def _take_stock(self) -> None:
+        self._bound = [pod for deployment in self._deployments for pod in deployment.pods if pod.node >= 0]
+        self._homes = np.array([pod.node for pod in self._bound])
+        self._workloads = np.array([pod.workload.number for pod in self._bound])
+        self._factors = np.array([pod.factor for pod in self._bound]).T
+        in_zone = np.zeros((len(self._script.workloads), 3), int)
+        np.add.at(in_zone, (self._workloads, ZONES[self._homes]), 1)
+        replicated = in_zone[in_zone.sum(axis=1) > 1]
+        missing = (replicated > 0).sum(axis=1) < np.minimum(3, replicated.sum(axis=1))
+        self._missing_a_zone = 100 * missing.mean()

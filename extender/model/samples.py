@@ -1,0 +1,58 @@
+"""Measured usage, whichever source it came from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.model import api
+from extender.model.errors import BadInputError
+from extender.model.quantity import CPU, MEMORY, NANO, parse_resources
+
+Reading = tuple[str, float, float, float]
+"""A node's name or a pod's namespace/name, millicores, bytes, and when they were measured."""
+
+# Far beyond any machine, and far short of where sums would overflow.
+_ABSURD = 1e20
+
+
+@dataclass(frozen=True)
+class Readings:
+    keys: list[str] = field(default_factory=list)
+    amounts: NDArray[np.float64] = field(default_factory=lambda: np.zeros((2, 0)))
+    """A row of millicores and a row of bytes."""
+    at: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+
+    @classmethod
+    def of(cls, readings: Iterable[Reading]) -> "Readings":
+        """A reading that is NaN, infinite or negative is no reading."""
+        sound = [r for r in readings if 0 <= r[1] < _ABSURD and 0 <= r[2] < _ABSURD and 0 <= r[3] < _ABSURD]
+        cpu, memory, at = (np.array([reading[place] for reading in sound], float) for place in (1, 2, 3))
+        return cls([reading[0] for reading in sound], np.array([cpu, memory]), at)
+
+
+@dataclass(frozen=True)
+class Samples:
+    nodes: Readings = field(default_factory=Readings)
+    pods: Readings = field(default_factory=Readings)
+
+
+def read_node_metrics(source: api.Metrics) -> Reading:
+    metadata = source.metadata or api.Metadata()
+    return _reading(metadata.name, [source.usage], source.timestamp)
+
+
+def read_pod_metrics(source: api.Metrics) -> Reading:
+    metadata = source.metadata or api.Metadata()
+    key = f"{metadata.namespace or 'default'}/{metadata.name}"
+    return _reading(key, [container.usage for container in source.containers or ()], source.timestamp)
+
+
+def _reading(key: str, usages: list[api.ResourceList], timestamp: api.Time) -> Reading:
+    """What is missing becomes NaN, never 0."""
+    if timestamp is None:
+        raise BadInputError("timestamp is missing")
+    parsed = [parse_resources(usage) for usage in usages] or [{}]
+    cpu, memory = (sum(usage.get(resource, np.nan) for usage in parsed) / NANO for resource in (CPU, MEMORY))
+    return key, 1000 * cpu, memory, timestamp.timestamp()
