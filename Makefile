@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling every module ahead of time would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lint format lock bench-openb
+.PHONY: demo test lint format lock bench-openb bench-traces bench-rules bench-rollout
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -22,8 +22,8 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-bench-openb: $(VENV)/.sandbox
-	$(BIN)/python -m benchmarks.openb $(DATA)
+bench-openb bench-traces bench-rules bench-rollout: bench-%: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.$* $(DATA)
 
 lock: $(VENV)/.made
 	$(BIN)/python -m pip install --quiet uv

@@ -20,6 +20,14 @@ from extender.web.scheduler_config import extender_entry
 
 GPU = "nvidia.com/gpu"
 NODE_FILE, POD_FILE = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
+# All pods have one priority, so looking for victims would find none, and take most of the time.
+NO_PREEMPTION = {
+    "apiVersion": "scheduling.k8s.io/v1",
+    "kind": "PriorityClass",
+    "metadata": {"name": "no-preemption"},
+    "globalDefault": True,
+    "preemptionPolicy": "Never",
+}
 
 # Each case's flags for `plimsoll serve`. Stock runs beside them.
 CASES: dict[str, list[list[str]]] = {
@@ -62,6 +70,7 @@ def read_trace(folder: Path, with_gpus: bool) -> tuple[list[Json], list[Json]]:
 def replay(nodes: list[Json], pods: list[Json], flags: Sequence[str] | None) -> Result:
     """Under stock if `flags` is None. The scheduler starts last, and takes the pods in order of name."""
     with control_plane(control_plane_programs()) as plane:
+        plane.cluster.create(NO_PREEMPTION)
         plane.cluster.create_in_any_order([*nodes, *pods])
         plimsoll = None if flags is None else plane.start_plimsoll([*flags, "--log-level=warning"])
         plane.start_scheduler(*([extender_entry(plimsoll.url)] if plimsoll else []))

@@ -3,7 +3,6 @@
 import copy
 import itertools
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -13,8 +12,10 @@ from extender.ledger import Ledger
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod
+from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_metrics
 from extender.placement.policy import Policy
 from extender.sandbox import objects
+from extender.sandbox.kubelet import node_metrics, pod_metrics, running_since
 from extender.sandbox.objects import node
 from extender.sandbox.plimsoll import total
 from extender.scheduling import Scheduler
@@ -33,10 +34,6 @@ _serial = itertools.count()
 def sized(name, **settings):
     """A node whose size is the first letter of its name."""
     return node(name, *SIZES[name[0]], **settings)
-
-
-def stamp(seconds):
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def pod(cpu=None, memory=None, *, on=None, status=None, **settings):
@@ -61,16 +58,21 @@ def bound(source, node_name, **status):
     return built
 
 
+def share_of(node_name, percent):
+    cores, _ = SIZES[node_name[0]]
+    cpu, memory = percent if isinstance(percent, tuple) else (percent, percent)
+    return {"cpu": f"{10 * cores * cpu}m", "memory": f"{4 * cores * memory * 2**30 // 100}"}
+
+
 def filler(node_name, percent):
     """A pod that requests this much of an S, M or L node."""
-    cores, _ = SIZES[node_name[0]]
-    return pod(f"{10 * cores * percent}m", f"{4 * cores * percent * 2**30 // 100}", on=node_name)
+    return pod(**share_of(node_name, percent), on=node_name)
 
 
 class World:
-    def __init__(self, *things, ledger=None, synced=True, **policy):
+    def __init__(self, *things, ledger=None, synced=True, rules=None, **policy):
         self.now = START
-        self.ledger = ledger or Ledger(lambda: self.now)
+        self.ledger = ledger or Ledger(lambda: self.now, rules)
         self.names = self.ledger.node_loads().names
         self.feed = Feed(self.ledger)
         self.scheduler = Scheduler(self.ledger, Policy(**policy))
@@ -90,6 +92,33 @@ class World:
     def delete(self, *pods):
         for each in pods:
             self.ledger.remove_pod(each["metadata"]["uid"])
+
+    def samples(self, pods=(), age=0, **percent_by_node):
+        """`pods` has (pod, cpu, memory). An S, M or L node takes a percentage, or one for each resource."""
+        at = self.now - age
+        nodes = [node_metrics(name, share_of(name, percent), at) for name, percent in percent_by_node.items()]
+        pods = [
+            pod_metrics(p["metadata"]["name"], {"cpu": cpu, "memory": memory}, at) for p, cpu, memory in pods
+        ]
+        return Samples(
+            Readings.of(map(read_node_metrics, msgspec.convert(nodes, list[api.Metrics]))),
+            Readings.of(map(read_pod_metrics, msgspec.convert(pods, list[api.Metrics]))),
+        )
+
+    def sample(self, *pods, seconds=0, **settings):
+        """Record the same samples every 30 s for that long, or once."""
+        for _ in range(max(1, seconds // 30)):
+            self.now += 30 if seconds else 0
+            self.ledger.record(self.samples(pods, **settings))
+
+    def percent(self, node_name, resource="cpu"):
+        return round(100 * self.metric("node_utilization_ratio", node=node_name, resource=resource), 1)
+
+    def demand(self, waiting):
+        """The millicores that the pod counts for in the projection."""
+        return round(
+            self.ledger.candidates(read_pod(msgspec.convert(waiting, api.Pod)), [], ["cpu"]).demand[0, 0]
+        )
 
     def ask(self, verb, waiting, names=None):
         body = {"Pod": waiting, "Nodes": None, "NodeNames": self.names if names is None else names}
@@ -115,7 +144,7 @@ class World:
 
     def place(self, waiting, names=None):
         winner = self.select(waiting, names)
-        self.add(bound(waiting, winner))
+        self.add(bound(waiting, winner, phase="Pending"))
         return winner
 
     def place_all(self, pods):
@@ -123,3 +152,7 @@ class World:
 
     def metric(self, name, **labels):
         return total(self.http.get("/metrics").text, f"plimsoll_{name}", **labels)
+
+
+def running(source, node_name, since=START - 3600):
+    return bound(source, node_name, **running_since(since))

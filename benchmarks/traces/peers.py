@@ -38,7 +38,7 @@ def _spreading(feasible: Ints, siblings: Ints) -> Floats:
 
 
 class Koordinator(Stock):
-    """loadaware: adds the mean free share by measured usage. A new pod is 85% of its CPU and 70% of its memory."""
+    """loadaware: adds the mean free share by usage. A new pod is 85% of its CPU and 70% of its memory."""
 
     _ESTIMATE = np.array([0.85, 0.70])
     _THRESHOLD = np.array([[0.65], [0.95]])
@@ -56,7 +56,7 @@ class Koordinator(Stock):
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         if self._rejects:
-            feasible = feasible[(self._share(pod) <= self._THRESHOLD).all(axis=0)[feasible]]
+            feasible = feasible[(self._share(pod)[:, feasible] <= self._THRESHOLD).all(axis=0)]
         return super().choose(pod, feasible, requested, siblings) if len(feasible) else None
 
     def plugin(self, pod: Replica) -> Floats:

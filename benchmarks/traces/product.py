@@ -9,6 +9,7 @@ from benchmarks.traces.simulation import Model, Replica
 from extender.ledger import Ledger
 from extender.model import api
 from extender.model.node import read_node
+from extender.model.pod import read_pod
 from extender.model.quantity import CPU, MEMORY
 from extender.model.samples import Readings, Samples
 from extender.placement.candidates import Floats, Ints
@@ -43,7 +44,7 @@ class Plimsoll(Model):
         return NAMES.index(winner)
 
     def bound(self, pod: Replica) -> None:
-        record = Question.about(_source(pod), []).pod
+        record = read_pod(_source(pod))
         self._keys[pod] = record.key
         self._ledger.put_pod(
             msgspec.structs.replace(record, node=NAMES[pod.node], started_at=self._now, ready=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
+from random import Random
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ NODES = [
 
 REQUESTED_SHARE = np.array([0.64, 0.55])
 REPLICAS = [1, 2, 2, 3, 3, 3, 5, 5, 8, 12, 20]
-REPLICAS_DIFFER_BY = np.array([0.15, 0.05])
+REPLICAS_DIFFER_BY = (0.15, 0.05)
 
 Change = Literal["rollout", "scale", "replace"]
 CHANGES_A_DAY: dict[Change, float] = {"rollout": 0.5, "scale": 0.25, "replace": 0.05}
@@ -88,7 +89,8 @@ class Script:
 
 def replica_factor(seed: int, workload: int, serial: int) -> Floats:
     """How this replica's use compares with the typical one's."""
-    return 1 + REPLICAS_DIFFER_BY * np.random.default_rng([seed, workload, serial]).uniform(-1, 1, 2)
+    random = Random(f"{seed}/{workload}/{serial}")
+    return np.array([random.uniform(1 - most, 1 + most) for most in REPLICAS_DIFFER_BY])
 
 
 def write_script(scenario: Scenario, data: Path, seed: int) -> Script:

@@ -14,6 +14,7 @@ from extender.placement.candidates import Floats, Ints
 MAX_PODS = 110
 SURGE = 0.25
 HOT = 80
+BRIMFUL = 95
 
 
 @dataclass(eq=False)
@@ -67,6 +68,7 @@ class Figures:
     hot_node_time: float
     missing_a_zone: float
     pending: float
+    brimful_node_time: float
 
 
 class Simulation:
@@ -95,7 +97,10 @@ class Simulation:
             if step >= STEPS_A_DAY:
                 cpu, memory = 100 * node_use / ALLOCATABLE
                 hot, pending = 100 * (cpu > HOT).mean(), 100 * len(self._pending) / len(self._bound)
-                measured.append((cpu.std(), memory.std(), cpu.max(), hot, self._missing_a_zone, pending))
+                brimful = 100 * (100 * self._requested / ALLOCATABLE > BRIMFUL).any(axis=0).mean()
+                measured.append(
+                    (cpu.std(), memory.std(), cpu.max(), hot, self._missing_a_zone, pending, brimful)
+                )
             self._model.tick(step)
             self._model.sampled(self._bound, pod_use, node_use)
             if events or self._pending:

@@ -74,23 +74,6 @@ def parse_url(text: str) -> str:
     return text.strip().rstrip("/")
 
 
-cluster_options = together(
-    option(
-        "--kubeconfig",
-        type=FILE,
-        metavar="FILE",
-        show_default="as kubectl, then the pod's service account",
-        help="The cluster to read.",
-    ),
-    option("--context", metavar="NAME", show_default="the current one", help="The kubeconfig's context."),
-    option(
-        "--snapshot",
-        type=FILE,
-        metavar="FILE",
-        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
-    ),
-)
-
 policy_options = together(
     option(
         "--strategy",

@@ -1,16 +1,14 @@
 """`plimsoll serve`"""
 
-import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from extender import logs
-from extender.cli.options import FILE, cluster_options, option, parsed_by, policy_options
-from extender.cluster.client import Client
+from extender.cli.options import FILE, option, parsed_by, policy_options
+from extender.cli.sources import Sources, source_options
 from extender.cluster.feed import Feed
-from extender.cluster.snapshot import load_snapshot
-from extender.ledger import Ledger
 from extender.model.errors import PlimsollError
 from extender.placement.policy import Policy, Strategy
 from extender.scheduling import Scheduler
@@ -19,7 +17,7 @@ from extender.web.listening import Address, Tls
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
-@cluster_options
+@source_options
 @policy_options
 @option(
     "--listen",
@@ -43,9 +41,6 @@ from extender.web.listening import Address, Tls
     "--log-level", type=click.Choice(["info", "warning"]), default="info", help="info logs every decision."
 )
 def serve(
-    kubeconfig: Path | None,
-    context: str | None,
-    snapshot: Path | None,
     strategy: str,
     resources: tuple[str, ...],
     ceiling: float,
@@ -57,6 +52,7 @@ def serve(
     insecure_listen: bool,
     log_format: str,
     log_level: str,
+    **source_flags: Any,
 ) -> None:
     """Answer kube-scheduler's questions."""
     logs.configure(log_format, log_level)
@@ -68,13 +64,12 @@ def serve(
             f"--listen {listen} is beyond loopback: give --tls-cert, --tls-key and --tls-client-ca, "
             "or --insecure-listen"
         )
-    if snapshot and (kubeconfig or context):
-        raise PlimsollError("give --snapshot, or --kubeconfig and --context, but not both")
     policy = Policy(Strategy(strategy), resources, ceiling)
-    ledger = load_snapshot(snapshot) if snapshot else Ledger(time.time)
+    sources = Sources.from_flags(source_flags)
+    ledger = sources.ledger()
 
     def build() -> tuple[Scheduler, Feed]:
-        return Scheduler(ledger, policy), Feed(ledger, None if snapshot else Client(kubeconfig, context))
+        return Scheduler(ledger, policy), sources.feed(ledger)
 
     build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.
     server.serve(build, listen, tls, metrics_listen)

@@ -14,10 +14,12 @@ import msgspec
 import urllib3
 
 from extender import __version__
-from extender.model.errors import PlimsollError
+from extender.model import api
+from extender.model.errors import PlimsollError, reading
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 30
+PAGE_SIZE = 500
 
 Query = Mapping[str, str | int]
 
@@ -35,6 +37,23 @@ class Status(msgspec.Struct):
 
     code: int = 0
     message: str = ""
+
+
+class Identity(api.Object):
+    name: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class Identified(api.Object):
+    """The little that is read of every object, so that one too odd to read in full can still be skipped."""
+
+    metadata: Identity = msgspec.field(default_factory=Identity)
+
+
+class Page(Identified):
+    items: list[msgspec.Raw] | None = None
 
 
 class Client:
@@ -56,6 +75,17 @@ class Client:
     ) -> bytes:
         with self._open(method, path, query, body, content_type, READ_SECONDS) as response:
             return response.read()
+
+    def pages(self, path: str) -> Iterator[Page]:
+        """Only an empty `continue` ends a list."""
+        token = ""
+        while True:
+            body = self.request("GET", path, {"limit": PAGE_SIZE, "continue": token})
+            with reading(path):
+                page = msgspec.json.decode(body, type=Page)
+            yield page
+            if not (token := page.metadata.continue_):
+                return
 
     def lines(self, path: str, query: Query, read_seconds: float) -> Iterator[bytes]:
         """Each line of a streamed answer, as it arrives."""

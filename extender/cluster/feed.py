@@ -7,14 +7,16 @@ from typing import NoReturn
 
 from extender import logs
 from extender.cluster.client import Client
+from extender.cluster.usage import Poller
 from extender.cluster.watch import Outage, Watch, kinds
 from extender.ledger import Ledger
 
 
 class Feed:
-    """Without a client, as for a snapshot, it has nothing to run."""
+    """A snapshot needs no client, and requests alone need no poller."""
 
-    def __init__(self, ledger: Ledger, client: Client | None = None) -> None:
+    def __init__(self, ledger: Ledger, client: Client | None = None, poller: Poller | None = None) -> None:
+        self.poller = poller
         self._ledger = ledger
         self._threads: list[threading.Thread] = []
         outage = Outage()
@@ -23,6 +25,8 @@ class Feed:
     def start(self) -> None:
         for watch in self.watches:
             self.spawn(f"watch-{watch.kind.plural}", watch.run)
+        if self.poller:
+            self.spawn("usage", self.poller.run)
         if self.watches:
             self.spawn("sync-log", self._log_stepping_aside)
 
@@ -43,7 +47,7 @@ class Feed:
         return [thread.name for thread in self._threads if not thread.is_alive()]
 
     def ready(self) -> bool:
-        return self._ledger.sync.listed
+        return self._ledger.sync.listed and (self.poller is None or self.poller.polls > 0)
 
     def _log_stepping_aside(self) -> NoReturn:
         known = self._ledger.sync.problem()

@@ -1,33 +1,59 @@
 """A cluster from a file: the output of `kubectl get nodes,pods -A -o json`, or yaml."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from extender.cluster.documents import read_objects
 from extender.ledger import Ledger
+from extender.ledger.load import UsageRules
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
+from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_metrics
+
+_Source = TypeVar("_Source")
+_Record = TypeVar("_Record")
 
 
-def load_snapshot(path: Path) -> Ledger:
-    ledger = Ledger(time.time)
+def load_snapshot(path: Path, rules: UsageRules | None = None, with_usage: bool = True) -> Ledger:
+    """If the file has NodeMetrics or PodMetrics, the ledger's clock stands at the newest of them."""
     with reading(f"snapshot {path}"):
         objects = read_objects(path)
-        if objects and not any(found["kind"] == "Node" for found in objects):
+        nodes = _read_all(objects, "Node", api.Node, read_node)
+        if objects and not nodes:
             raise BadInputError("it holds no Node; make one with `kubectl get nodes,pods -A -o json`")
-        for found in objects:
-            with reading(_describe(found)):
-                if found["kind"] == "Node":
-                    ledger.put_node(read_node(msgspec.convert(found, api.Node)))
-                elif found["kind"] == "Pod":
-                    ledger.put_pod(_identified(read_pod(msgspec.convert(found, api.Pod))))
+        pods = _read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
+        samples = Samples()
+        if with_usage:
+            samples = Samples(
+                Readings.of(_read_all(objects, "NodeMetrics", api.Metrics, read_node_metrics)),
+                Readings.of(_read_all(objects, "PodMetrics", api.Metrics, read_pod_metrics)),
+            )
+    newest = max([*samples.nodes.at.tolist(), *samples.pods.at.tolist()], default=None)
+    ledger = Ledger(time.time if newest is None else lambda: newest, rules)
+    for node in nodes:
+        ledger.put_node(node)
+    for pod in pods:
+        ledger.put_pod(pod)
+    ledger.record(samples)
     ledger.sync.freeze()
     return ledger
+
+
+def _read_all(
+    objects: list[dict[str, Any]], kind: str, shape: type[_Source], read: Callable[[_Source], _Record]
+) -> list[_Record]:
+    records = []
+    for found in objects:
+        if found["kind"] == kind:
+            with reading(_describe(found)):
+                records.append(read(msgspec.convert(found, shape)))
+    return records
 
 
 def _identified(pod: Pod) -> Pod:

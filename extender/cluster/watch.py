@@ -10,35 +10,17 @@ from typing import NoReturn
 import msgspec
 
 from extender import logs
-from extender.cluster.client import Client, ClusterError, Status
+from extender.cluster.client import Client, ClusterError, Identified, Identity, Status
 from extender.ledger import Ledger
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 
-PAGE_SIZE = 500
 # Bookmarks are not promised, so in a quiet cluster a watch that ends on time is the sign of life.
 WATCH_SECONDS = 15
 GRACE_SECONDS = 5
 MAX_BACKOFF_SECONDS = 10
-
-
-class _Identity(api.Object):
-    name: str = ""
-    uid: str = ""
-    resource_version: str = ""
-    continue_: str = msgspec.field(default="", name="continue")
-
-
-class _Identified(api.Object):
-    """The little that is read of every object, so that one too odd to read in full can still be skipped."""
-
-    metadata: _Identity = msgspec.field(default_factory=_Identity)
-
-
-class _Page(_Identified):
-    items: list[msgspec.Raw] | None = None
 
 
 class _Event(api.Object):
@@ -51,7 +33,7 @@ class Kind:
     """How objects of one kind go into the ledger."""
 
     plural: str
-    key: Callable[[_Identity], str]
+    key: Callable[[Identity], str]
     put: Callable[[msgspec.Raw], None]
     remove: Callable[[str], None]
     keep_only: Callable[[Collection[str], float], None]
@@ -140,14 +122,8 @@ class Watch:
         """Pages go straight into the ledger, so that a second copy of the cluster is never in memory."""
         listed_at = self._ledger.clock()
         seen: set[str] = set()
-        token = ""
-        while True:
-            body = self._client.request("GET", self._path, {"limit": PAGE_SIZE, "continue": token})
-            with reading(f"the list of {self.kind.plural}"):
-                page = msgspec.json.decode(body, type=_Page)
+        for page in self._client.pages(self._path):
             seen.update(self.kind.key(self._apply("ADDED", raw)) for raw in page.items or ())
-            if not (token := page.metadata.continue_):
-                break
         self.kind.keep_only(seen, listed_at)
         self._version = page.metadata.resource_version
         self.lists += 1
@@ -176,11 +152,11 @@ class Watch:
             self._heard()
         self._heard()
 
-    def _apply(self, event_type: str, raw: msgspec.Raw) -> _Identity:
-        identity = _Identity()
+    def _apply(self, event_type: str, raw: msgspec.Raw) -> Identity:
+        identity = Identity()
         try:
             with reading(self.kind.plural.removesuffix("s")):
-                identity = msgspec.json.decode(raw, type=_Identified).metadata
+                identity = msgspec.json.decode(raw, type=Identified).metadata
                 if event_type == "BOOKMARK":
                     return identity
                 if not self.kind.key(identity):

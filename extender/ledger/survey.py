@@ -29,6 +29,10 @@ class NodeLoads:
     pod_coverage: float
     """The share of running pods with a fresh sample."""
 
+    @property
+    def measuring(self) -> bool:
+        return bool(self.sampled.any()) or self.pod_coverage > 0
+
     def shares(self, amounts: Floats) -> dict[str, Floats]:
         """By resource, with NaN where the node lacks it."""
         shares = amounts / np.where(self.allocatable > 0, self.allocatable, np.nan)

@@ -18,14 +18,15 @@ def requested_share(candidates: Candidates) -> Floats:
 
 
 def _weighted_mean(candidates: Candidates, shares: Floats, wanted: Floats) -> Floats:
-    """Each resource weighs what the pod wants of it, as a share of the cluster's total.
+    """Each resource weighs the square of what the pod wants of it, as a share of the cluster's total.
 
-    A pod that wants nothing weighs them equally. A resource that a node lacks is left out for that
-    node, and a node that lacks them all gets NaN, which sorts last.
+    Squaring lets a lopsided pod go where its main resource is spare, which levels both better. A pod
+    that wants nothing weighs them equally. A resource that a node lacks is left out for that node,
+    and a node that lacks them all gets NaN, which sorts last.
     """
     rows = candidates.weighed
     total = candidates.cluster_total[rows, 0]
-    weights = wanted[rows, 0] / np.where(total > 0, total, np.inf)
+    weights = (wanted[rows, 0] / np.where(total > 0, total, np.inf)) ** 2
     if not weights.any():
         weights = np.ones(len(rows))
     weight_present = weights @ (candidates.allocatable[rows] > 0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from extender.cluster.client import Client, Query
+from extender.cluster.client import Client, ClusterError, Query
 from extender.sandbox.objects import Json
 from extender.sandbox.process import wait_until
 
@@ -41,6 +41,14 @@ class Cluster:
 
     def get(self, path: str, query: Query | None = None) -> Json:
         return msgspec.json.decode(self.client.request("GET", path, query), type=Json)
+
+    def exists(self, path: str) -> bool:
+        try:
+            return bool(self.get(path))
+        except ClusterError as error:
+            if error.status == 404:
+                return False
+            raise
 
     def items(self, path: str, query: Query | None = None) -> list[Json]:
         return list(self.get(path, query)["items"])

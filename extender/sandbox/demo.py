@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox import objects
 from extender.sandbox.control_plane import ControlPlane
 from extender.sandbox.outcome import levels
 from extender.sandbox.process import SandboxError
+from extender.sandbox.rollouts import compare_rollouts
 from extender.views.comparison import Comparison, Levels
 from extender.web.scheduler_config import extender_entry
 
@@ -23,15 +25,40 @@ DEPLOYMENTS = [
     objects.deployment("mail", 6, "500m", "1Gi"),
 ]
 
+# Services that all request the same. Each uses this many tenths of its CPU and of its memory.
+SERVICE_CORES, SERVICE_GIB = 1, 4
+TENTHS_USED = {
+    f"service-{number}": tenths
+    for number, tenths in enumerate(
+        [(18, 3), (2, 9), (1, 2), (9, 8), (3, 3), (2, 7), (16, 9), (1, 4), (12, 2), (4, 9), (2, 2), (7, 6)]
+    )
+}
+SERVICES = [objects.deployment(name, 6, SERVICE_CORES, f"{SERVICE_GIB}Gi") for name in TENTHS_USED]
+
 
 def run(plane: ControlPlane, say: Callable[[str], None]) -> list[Comparison]:
     plane.start_controllers()
     plane.cluster.create(*NODES)
-    say("Scheduling with stock kube-scheduler")
+    say("1 of 2: scheduling Deployments with stock kube-scheduler, and then with Plimsoll")
+    by_requests = _by_requests(plane)
+    plane.cluster.remove_workloads()
+    say("2 of 2: rolling services whose use is far from their requests, with each")
+    about = (
+        f"{len(SERVICES)} services that all request the same and use very different amounts, after each has "
+        "rolled once. The bars are use, which the demo makes up."
+    )
+    return [by_requests, Comparison("usage", about, *compare_rollouts(plane, NODES, SERVICES, _made_up_use))]
+
+
+def _made_up_use(pod: objects.Json) -> Amounts:
+    cpu, memory = TENTHS_USED[pod["metadata"]["labels"]["app"]]
+    return {CPU: SERVICE_CORES * 100 * cpu, MEMORY: SERVICE_GIB * 2**30 * memory // 10}
+
+
+def _by_requests(plane: ControlPlane) -> Comparison:
     with plane.start_scheduler():
         stock = _deploy(plane)
     plane.cluster.remove_workloads()
-    say("Scheduling the same with Plimsoll")
     with plane.start_plimsoll() as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
         levelled = _deploy(plane)
         decided = int(plimsoll.metric("plimsoll_decisions_total", outcome="decided"))
@@ -43,7 +70,7 @@ def run(plane: ControlPlane, say: Callable[[str], None]) -> list[Comparison]:
     about = (
         f"{len(DEPLOYMENTS)} Deployments, {pods} pods, by their requests. Plimsoll decided {decided} of them."
     )
-    return [Comparison("requests", about, stock, levelled)]
+    return Comparison("requests", about, stock, levelled)
 
 
 def _deploy(plane: ControlPlane) -> Levels:

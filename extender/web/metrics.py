@@ -11,6 +11,8 @@ from prometheus_client.registry import Collector
 
 from extender import __version__
 from extender.cluster.feed import Feed
+from extender.cluster.usage import REQUESTS
+from extender.ledger.survey import NodeLoads
 from extender.placement.candidates import Floats
 from extender.scheduling import Scheduler
 
@@ -53,7 +55,9 @@ class _State(Collector):
         yield _gauge("build_info", "Always 1.", build, "version", "python")
         yield from self._decisions()
         yield from self._watches()
-        yield from self._load()
+        loads = self._ledger.node_loads(self._scheduler.policy.resources)
+        yield from self._usage(loads)
+        yield from self._load(loads)
 
     def _decisions(self) -> Iterator[Metric]:
         outcomes = {str(outcome): count for outcome, count in self._scheduler.outcomes.items()}
@@ -80,8 +84,21 @@ class _State(Collector):
         skipped = {kind: watch.skipped for kind, watch in watches.items()}
         yield _counter("watch_skipped_objects", "Objects that could not be read.", skipped, "kind")
 
-    def _load(self) -> Iterator[Metric]:
-        loads = self._ledger.node_loads(self._scheduler.policy.resources)
+    def _usage(self, loads: NodeLoads) -> Iterator[Metric]:
+        poller = self._feed.poller
+        source = poller.source.name if poller else "snapshot" if loads.measuring else REQUESTS
+        in_use = {source: loads.measuring} | {REQUESTS: not loads.measuring}
+        yield _gauge("usage_source", "1 for the source of usage that is in use.", in_use, "source")
+        ages = loads.sample_age[np.isfinite(loads.sample_age)]
+        age = {(): float(np.median(ages))} if len(ages) else {}
+        yield _gauge("usage_sample_age_seconds", "The median age of the nodes' latest samples.", age)
+        coverage = {"nodes": loads.sampled.sum() / max(1, len(loads.names)), "pods": loads.pod_coverage}
+        yield _gauge("usage_coverage_ratio", "The share that has a fresh sample.", coverage, "kind")
+        polls, errors = ({source: poller.polls}, {source: poller.errors}) if poller else ({}, {})
+        yield _counter("usage_polls", "Polls of usage.", polls, "source")
+        yield _counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
+
+    def _load(self, loads: NodeLoads) -> Iterator[Metric]:
         used = loads.shares(loads.used)
         spread = {resource: float(np.nanstd(row)) for resource, row in used.items() if np.isfinite(row).any()}
         yield _gauge("nodes", "Nodes in the ledger.", {(): len(loads.names)})
@@ -89,7 +106,7 @@ class _State(Collector):
             "cluster_spread_ratio", "Standard deviation of the nodes' utilization.", spread, "resource"
         )
         for name, meaning, shares in [
-            ("node_utilization_ratio", "Use by bound pods, as a share of allocatable.", used),
+            ("node_utilization_ratio", "Measured or estimated use, as a share of allocatable.", used),
             (
                 "node_requested_ratio",
                 "Requests of bound pods, as a share of allocatable.",

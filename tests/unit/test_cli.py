@@ -16,6 +16,7 @@ from tests.servers import write_kubeconfig
 from tests.world import EXAMPLES, ROOT
 
 SNAPSHOT = f"--snapshot={EXAMPLES / 'cluster.yaml'}"
+PROMETHEUS = "--prometheus-url=http://127.0.0.1:1"
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +75,9 @@ def test_a_share_as_people_write_it(text):
         (["serve", "--ceiling=nan"], "not a percentage"),
         (["serve", "--resources=cpu,ram"], "'ram' is not a resource"),
         (["serve", "--resources=,"], "not a resource"),
+        (["serve", "--warm-up=5"], "not a duration"),
+        (["serve", "--poll-interval=10m"], "would go stale"),
+        (["serve", "--request-weight=-1"], "not a percentage"),
         (["serve", "--listen=8888"], "not HOST:PORT"),
         (["serve", "--listen=127.0.0.1:99999"], "not HOST:PORT"),
         (["scheduler-config", "--url=127.0.0.1:8888"], "not a URL"),
@@ -99,6 +103,10 @@ def test_a_bad_value_names_its_flag(arguments, cause):
         (["serve"], "name one with --kubeconfig, or a file with --snapshot"),
         (["serve", SNAPSHOT, "--context=a"], "not both"),
         (["serve", SNAPSHOT, "--listen=:8888"], "beyond loopback"),
+        (["serve", SNAPSHOT, "--usage=prometheus"], "needs --prometheus-url"),
+        (["serve", SNAPSHOT, PROMETHEUS, "--prometheus-token-file=t"], "token file t: No such file"),
+        (["serve", SNAPSHOT, PROMETHEUS, f"--prometheus-token-file={EXAMPLES}/request.json"], "one line"),
+        (["serve", SNAPSHOT, PROMETHEUS, "--prometheus-ca-file=ca"], "CA file ca: No such file"),
         (["serve", SNAPSHOT, "--tls-cert=a"], "go together"),
         (["serve", SNAPSHOT, "--tls-cert=a", "--tls-key=b", "--tls-client-ca=c"], "TLS file a: No such file"),
         (["scheduler-config", "--url=https://127.0.0.1:8888"], "--ca-file"),

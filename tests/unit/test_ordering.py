@@ -3,8 +3,9 @@
 import pytest
 
 from extender.placement.policy import Strategy
+from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
-from tests.world import GPU, START, World, bound, filler, pod, replica, sized, stamp
+from tests.world import GPU, START, World, bound, filler, pod, replica, sized
 
 SOFT = {"key": "leaving", "effect": "PreferNoSchedule"}
 

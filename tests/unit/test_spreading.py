@@ -3,8 +3,9 @@
 import pytest
 
 from extender.model.node import HOSTNAME, ZONE
+from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node, preferring
-from tests.world import START, World, filler, pod, replica, sized, stamp
+from tests.world import START, World, filler, pod, replica, sized
 
 
 def anyway(app, key=HOSTNAME, when="ScheduleAnyway"):

@@ -1,0 +1,146 @@
+"""The flags that say where the cluster and its usage are read from, and what they build."""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extender.cli.options import FILE, option, parse_share, parse_url, parsed_by, together
+from extender.cluster.client import Client
+from extender.cluster.feed import Feed
+from extender.cluster.metrics_api import MetricsApi
+from extender.cluster.prometheus import DEFAULT_QUERIES, Prometheus, PrometheusSettings
+from extender.cluster.snapshot import load_snapshot
+from extender.cluster.usage import POLL_SECONDS, REQUESTS, Poller, UsageSource
+from extender.ledger import Ledger
+from extender.ledger.load import FRESH_SECONDS, UsageRules
+from extender.model.errors import BadInputError, PlimsollError
+
+AUTO = "auto"
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_DURATION_PART = r"(\d{1,9}(?:\.\d+)?)(ms|h|m|s)"
+
+
+def parse_duration(text: str) -> float:
+    """As Go writes it. A bare number could be seconds or minutes, so only 0 may go without a unit."""
+    if not re.fullmatch(f"0|({_DURATION_PART})+", text.strip()):
+        raise BadInputError(f"{text!r} is not a duration, such as 90s, 5m or 1h30m")
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def _parse_interval(text: str) -> float:
+    seconds = parse_duration(text)
+    if not 0.1 <= seconds <= FRESH_SECONDS / 2:
+        raise BadInputError(f"{text!r} is not from 100ms to {FRESH_SECONDS // 2}s; samples would go stale")
+    return seconds
+
+
+source_options = together(
+    option(
+        "--kubeconfig",
+        type=FILE,
+        metavar="FILE",
+        show_default="as kubectl, then the pod's service account",
+        help="The cluster to read.",
+    ),
+    option("--context", metavar="NAME", show_default="the current one", help="The kubeconfig's context."),
+    option(
+        "--snapshot",
+        type=FILE,
+        metavar="FILE",
+        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
+    ),
+    option(
+        "--usage",
+        type=click.Choice([AUTO, REQUESTS, MetricsApi.name, Prometheus.name]),
+        default=AUTO,
+        help="auto takes Prometheus if it has a URL, else metrics.k8s.io if that is served, else requests.",
+    ),
+    option(
+        "--poll-interval",
+        default=f"{POLL_SECONDS}s",
+        metavar="DURATION",
+        callback=parsed_by(_parse_interval),
+        help="The time between polls of usage.",
+    ),
+    option(
+        "--warm-up",
+        default=f"{UsageRules.warm_up / 60:g}m",
+        metavar="DURATION",
+        callback=parsed_by(parse_duration),
+        help="For this long after it starts, a pod counts at least its workload's demand.",
+    ),
+    option(
+        "--request-weight",
+        default=f"{UsageRules.request_weight:g}",
+        metavar="SHARE",
+        callback=parsed_by(parse_share),
+        help="How much requests count beside use, from 0 to 1.",
+    ),
+    option("--prometheus-url", metavar="URL", callback=parsed_by(parse_url), help="Read usage from here."),
+    option("--prometheus-token-file", type=FILE, metavar="FILE", help="Holds a bearer token for it."),
+    option("--prometheus-ca-file", type=FILE, metavar="FILE", help="The CA of its certificate."),
+    *(
+        option(
+            f"--prometheus-{name}-query", metavar="PROMQL", help="Replaces the one for kube-prometheus-stack."
+        )
+        for name in DEFAULT_QUERIES
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Sources:
+    kubeconfig: Path | None
+    context: str | None
+    snapshot: Path | None
+    usage: str
+    poll_interval: float
+    rules: UsageRules
+    prometheus: PrometheusSettings | None
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "Sources":
+        usage, url = flags["usage"], flags["prometheus_url"]
+        if flags["snapshot"] and (flags["kubeconfig"] or flags["context"]):
+            raise PlimsollError("give --snapshot, or --kubeconfig and --context, but not both")
+        if not url and (
+            usage == Prometheus.name or any(v for k, v in flags.items() if k.startswith("prometheus"))
+        ):
+            raise PlimsollError("reading usage from Prometheus needs --prometheus-url")
+        prometheus = None
+        if url and usage in (AUTO, Prometheus.name):
+            given = {name: flags[f"prometheus_{name.replace('-', '_')}_query"] for name in DEFAULT_QUERIES}
+            queries = {name: query for name, query in given.items() if query}
+            prometheus = PrometheusSettings(
+                url, flags["prometheus_token_file"], flags["prometheus_ca_file"], queries
+            )
+        rules = UsageRules(flags["warm_up"], flags["request_weight"])
+        return cls(
+            flags["kubeconfig"],
+            flags["context"],
+            flags["snapshot"],
+            usage,
+            flags["poll_interval"],
+            rules,
+            prometheus,
+        )
+
+    def ledger(self) -> Ledger:
+        if self.snapshot:
+            return load_snapshot(
+                self.snapshot, self.rules, with_usage=self.usage != REQUESTS and not self.prometheus
+            )
+        return Ledger(time.time, self.rules)
+
+    def feed(self, ledger: Ledger) -> Feed:
+        client = None if self.snapshot else Client(self.kubeconfig, self.context)
+        source: UsageSource | None = None
+        if self.prometheus:
+            source = Prometheus(self.prometheus, ledger.node_aliases)
+        elif client and self.usage != REQUESTS:
+            source = MetricsApi(client, required=self.usage != AUTO)
+        return Feed(ledger, client, Poller(source, ledger, self.poll_interval) if source else None)

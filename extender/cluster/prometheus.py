@@ -1,0 +1,173 @@
+"""Usage from Prometheus. The default queries suit kube-prometheus-stack."""
+
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import nan
+from pathlib import Path
+from urllib.parse import unquote, urlencode
+
+import msgspec
+import urllib3
+
+from extender import logs
+from extender.cluster.client import CONNECT_SECONDS, READ_SECONDS, ClusterError, root_cause
+from extender.cluster.usage import UsageSource
+from extender.ledger import demands, sampling
+from extender.model.errors import PlimsollError, reading
+from extender.model.samples import Readings, Samples
+
+_CONTAINERS = 'job="kubelet",metrics_path="/metrics/cadvisor",container!="",container!="POD"'
+_CONTAINER_CPU = f"container_cpu_usage_seconds_total{{{_CONTAINERS}}}"
+_CONTAINER_MEMORY = f"container_memory_working_set_bytes{{{_CONTAINERS}}}"
+_NODE_CPU = 'node_cpu_seconds_total{mode!~"idle|iowait|steal|guest.*"}'
+
+# A restarted container leaves two series, and so does an exporter that is scraped twice: hence each max.
+DEFAULT_QUERIES = {
+    "node-cpu": f"sum by (node, instance) (max by (node, instance, cpu, mode) (rate({_NODE_CPU}[2m])))",
+    "node-memory": "max by (node, instance) (node_memory_MemTotal_bytes - node_memory_MemAvailable_bytes)",
+    "node-time": "max by (node, instance) (timestamp(node_memory_MemAvailable_bytes))",
+    "pod-cpu": f"sum by (namespace, pod) (max by (namespace, pod, container) (rate({_CONTAINER_CPU}[2m])))",
+    "pod-memory": f"sum by (namespace, pod) (max by (namespace, pod, container) ({_CONTAINER_MEMORY}))",
+    "pod-time": f"max by (namespace, pod) (timestamp({_CONTAINER_MEMORY}))",
+}
+_NODE_LABELS = ("node", "nodename", "instance")
+_HISTORY_POINTS = 12
+
+_KeyOf = Callable[[Mapping[str, str]], str | None]
+
+
+@dataclass(frozen=True)
+class PrometheusSettings:
+    url: str
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    queries: Mapping[str, str] = field(default_factory=dict)
+    """Those that replace a default."""
+
+
+class _Series(msgspec.Struct, gc=False):
+    metric: dict[str, str]
+    value: tuple[float, str]
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    result_type: str
+    result: list[msgspec.Raw]
+
+
+class _Answer(msgspec.Struct):
+    data: _Result | None = None
+    error: str = ""
+    warnings: list[str] = []
+
+
+class Prometheus(UsageSource):
+    name = "prometheus"
+
+    def __init__(self, settings: PrometheusSettings, node_aliases: Callable[[], Mapping[str, str]]) -> None:
+        self._settings = settings
+        self._queries = DEFAULT_QUERIES | dict(settings.queries)
+        self._node_aliases = node_aliases
+        self._warnings: dict[str, list[str]] = {}
+        self._url = urllib3.util.parse_url(settings.url)
+        try:
+            context = ssl.create_default_context(cafile=settings.ca_file)
+        except OSError as error:
+            raise PlimsollError(f"Prometheus's CA file {settings.ca_file}: {error.strerror}") from None
+        timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS)
+        self._pool = urllib3.PoolManager(ssl_context=context, timeout=timeout, retries=False)
+        self._credentials()
+
+    def poll(self) -> Samples:
+        aliases = self._node_aliases()
+        return Samples(
+            self._latest("node", lambda labels: _node_name(labels, aliases)), self._latest("pod", _pod_key)
+        )
+
+    def history(self) -> tuple[Readings, Readings]:
+        return self._pod_means(sampling.SMOOTHING_SECONDS), self._pod_means(demands.SMOOTHING_SECONDS)
+
+    def _latest(self, kind: str, key_of: _KeyOf) -> Readings:
+        """Prometheus repeats a sample for 5 minutes under the query's time, so its age is a third query."""
+        names = [f"{kind}-{part}" for part in ("cpu", "memory", "time")]
+        return _joined(*(self._values(name, self._queries[name], key_of) for name in names))
+
+    def _pod_means(self, seconds: int) -> Readings:
+        window = f"[{seconds}s:{seconds // _HISTORY_POINTS}s]"
+        cpu, memory = (
+            self._values(f"history of {name}", f"avg_over_time(({self._queries[name]}\n){window})", _pod_key)
+            for name in ("pod-cpu", "pod-memory")
+        )
+        return _joined(cpu, memory, {})
+
+    def _values(self, name: str, query: str, key_of: _KeyOf) -> dict[str, float]:
+        values: dict[str, float] = {}
+        for series in self._ask(name, query):
+            if key := key_of(series.metric):
+                value = _number(series.value[1])
+                values[key] = max(value, values.get(key, value))
+        return values
+
+    def _ask(self, name: str, query: str) -> Iterator[_Series]:
+        url = self._url._replace(auth=None).url
+        headers = self._credentials() | {"Content-Type": "application/x-www-form-urlencoded"}
+        try:
+            response = self._pool.request(
+                "POST", f"{url}/api/v1/query", body=urlencode({"query": query}), headers=headers
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ClusterError(f"cannot reach {url}: {root_cause(error)}") from None
+        with reading(f"{url} answered the {name} query with {response.status} {response.reason}"):
+            if response.status != 200 and not response.data.startswith(b"{"):
+                raise ClusterError(f"{url} answered {response.status} {response.reason}")
+            answer = msgspec.json.decode(response.data, type=_Answer)
+            if answer.data is None or answer.data.result_type != "vector":
+                raise ClusterError(
+                    f"the {name} query failed: {answer.error or 'it must give an instant vector'}"
+                )
+            if answer.warnings and answer.warnings != self._warnings.get(name):
+                logs.warning("Prometheus warns", query=name, warnings="; ".join(answer.warnings))
+            self._warnings[name] = answer.warnings
+            yield from map(msgspec.json.Decoder(_Series).decode, answer.data.result)
+
+    def _credentials(self) -> dict[str, str]:
+        """The token is read for each call, since it may rotate."""
+        path = self._settings.token_file
+        if path is None:
+            return urllib3.make_headers(basic_auth=self._url.auth and unquote(self._url.auth))
+        try:
+            token = path.read_text("utf-8-sig", "replace").strip()
+        except OSError as error:
+            raise PlimsollError(f"Prometheus's token file {path}: {error.strerror}") from None
+        if not (token and token.isascii() and token.isprintable()):
+            raise PlimsollError(f"Prometheus's token file {path} must hold one line of ASCII text")
+        return {"Authorization": f"Bearer {token}"}
+
+
+def _joined(cpu: Mapping[str, float], memory: Mapping[str, float], times: Mapping[str, float]) -> Readings:
+    """Queries that were replaced may have no times to go with them. Then the sample is taken as new."""
+    now = time.time()
+    return Readings.of(
+        (key, 1000 * cores, memory.get(key, nan), times.get(key, now)) for key, cores in cpu.items()
+    )
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return nan
+
+
+def _pod_key(labels: Mapping[str, str]) -> str:
+    return f"{labels.get('namespace')}/{labels.get('pod')}"
+
+
+def _node_name(labels: Mapping[str, str], aliases: Mapping[str, str]) -> str | None:
+    """By name or address, with or without a port."""
+    for value in filter(None, map(labels.get, _NODE_LABELS)):
+        if name := aliases.get(value) or aliases.get(value.rpartition(":")[0].strip("[]")):
+            return name
+    return None

@@ -1,0 +1,96 @@
+"""Polling a source of measured usage, off the request path, and saying how that goes."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import NoReturn
+
+from extender import logs
+from extender.ledger import Ledger
+from extender.model.errors import PlimsollError
+from extender.model.samples import Readings, Samples
+
+POLL_SECONDS = 15
+REQUESTS = "requests"
+_MAX_NAMES_LOGGED = 20
+
+
+class NotServedError(PlimsollError):
+    """The source is not installed, and nobody asked for it by name."""
+
+
+class UsageSource(ABC):
+    """Its methods raise PlimsollError when the source fails."""
+
+    name: str
+
+    @abstractmethod
+    def poll(self) -> Samples: ...
+
+    def history(self) -> tuple[Readings, Readings] | None:
+        """If there is any: each pod's mean use over the pods' and the workloads' smoothing windows."""
+        return None
+
+
+class Poller:
+    def __init__(self, source: UsageSource, ledger: Ledger, seconds: float = POLL_SECONDS) -> None:
+        self.source = source
+        self.polls = self.errors = 0
+        self._ledger = ledger
+        self._seconds = seconds
+        self._asked_for_history = False
+        self._last_logged: dict[str, object] = {}
+
+    def run(self) -> NoReturn:
+        while not self._ledger.sync.listed:
+            time.sleep(0.05)
+        while True:
+            began = time.monotonic()
+            self.step()
+            time.sleep(max(self._seconds / 10, began + self._seconds - time.monotonic()))
+
+    def step(self) -> None:
+        samples, problem = Samples(), None
+        try:
+            samples = self.source.poll()
+            self._recall_history()
+        except NotServedError as error:
+            problem = str(error)
+        except PlimsollError as error:
+            problem = str(error)
+            self.errors += 1
+        self._ledger.record(samples)
+        self._report(problem)
+        self.polls += 1
+
+    def _recall_history(self) -> None:
+        """Once only: if it is too much for the source, asking again would not help."""
+        if not self._asked_for_history:
+            self._asked_for_history = True
+            try:
+                if history := self.source.history():
+                    self._ledger.recall(*history)
+                    logs.info("began from the history of usage", pods=len(history[0].keys))
+            except PlimsollError as error:
+                logs.warning("beginning without the history of usage", reason=str(error))
+
+    def _report(self, problem: str | None) -> None:
+        loads = self._ledger.node_loads()
+        source = self.source.name
+        if self._is_news("problem", problem) and problem:
+            logs.warning("cannot poll usage", source=source, reason=problem)
+        if self._is_news("measuring", loads.measuring):
+            if loads.measuring:
+                logs.info("placing by measured usage", source=source)
+            else:
+                logs.warning("no fresh usage; placing by requests and learned demand", source=source)
+        uncovered = [name for name, sampled in zip(loads.names, loads.sampled, strict=True) if not sampled]
+        if self._is_news("uncovered", problem or uncovered) and uncovered and not problem:
+            names = ",".join(uncovered[:_MAX_NAMES_LOGGED]) + (
+                ",..." if uncovered[_MAX_NAMES_LOGGED:] else ""
+            )
+            logs.warning("nodes without a fresh sample", source=source, count=len(uncovered), nodes=names)
+
+    def _is_news(self, topic: str, state: object) -> bool:
+        is_news = self._last_logged.get(topic) != state
+        self._last_logged[topic] = state
+        return is_news

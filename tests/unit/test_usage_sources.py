@@ -1,0 +1,184 @@
+"""Sources that misbehave, against scripted servers. tests/e2e has the real ones."""
+
+import logging
+import ssl
+import time
+from contextlib import contextmanager
+
+import pytest
+import trustme
+
+from extender.cluster import prometheus
+from extender.cluster.client import Client
+from extender.cluster.metrics_api import MetricsApi
+from extender.cluster.prometheus import Prometheus, PrometheusSettings
+from extender.cluster.usage import Poller
+from extender.sandbox.kubelet import node_metrics, pod_metrics
+from extender.sandbox.process import wait_until
+from tests.servers import serving, write_kubeconfig
+from tests.world import World, filler, pod, share_of, sized
+
+BUSY = filler("M1", 50)
+
+
+@pytest.fixture
+def world(caplog):
+    caplog.set_level(logging.INFO, "plimsoll")
+    world = World(sized("M1"), sized("M2"), BUSY)
+    world.now = time.time()
+    return world
+
+
+def poller_of(world, source):
+    world.feed.poller = Poller(source, world.ledger)
+    return world.feed.poller
+
+
+class TestMetricsApi:
+    @pytest.fixture
+    def poll(self, world, tmp_path):
+        answers = {}
+
+        def answer(call):
+            reply = answers[call.route.rpartition("/")[2]]
+            call.reply({"items": reply}) if isinstance(reply, list) else call.reply({"message": "no"}, reply)
+
+        with serving(answer) as url:
+            client = Client(write_kubeconfig(tmp_path, url))
+
+            def run(nodes, pods=(), required=False):
+                answers.update(nodes=nodes, pods=list(pods))
+                (world.feed.poller or poller_of(world, MetricsApi(client, required))).step()
+
+            yield run
+
+    def test_the_fall_back_and_the_recovery_show_in_the_log_and_in_metrics(self, world, poll, caplog):
+        def state():
+            names = [
+                ("usage_source", {"source": "metrics-server"}),
+                ("usage_coverage_ratio", {"kind": "nodes"}),
+            ]
+            names += [("usage_sample_age_seconds", {}), ("usage_poll_errors_total", {})]
+            return [round(world.metric(name, **labels), 1) for name, labels in names]
+
+        world.now = int(world.now)
+        poll([node_metrics(name, share_of(name, 60), world.now) for name in ["M1", "M2"]])
+        assert state() == [1, 1, 0, 0]
+        for _ in range(2):
+            world.now += 100
+            poll(503)
+        assert state() == [0, 0, 200, 2]
+        assert world.percent("M2") > 55
+        poll([node_metrics("M1", share_of("M1", 60), world.now)])
+        assert state() == [1, 0.5, 100, 2]
+        assert caplog.messages == [
+            "placing by measured usage",
+            "cannot poll usage",
+            "no fresh usage; placing by requests and learned demand",
+            "placing by measured usage",
+            "nodes without a fresh sample",
+        ]
+        assert caplog.records[-1].fields["nodes"] == "M2"
+
+    @pytest.mark.parametrize(("required", "errors"), [(False, 0), (True, 1)])
+    def test_its_absence_is_an_error_only_if_it_was_asked_for(self, world, poll, required, errors):
+        poll(404, required=required)
+        assert world.metric("usage_poll_errors_total") == errors
+        assert world.metric("usage_source", source="requests") == 1
+        assert world.http.get("/readyz").status_code == 200
+
+    @pytest.mark.parametrize(
+        "damage",
+        [
+            {"containers": []},
+            {"containers": [{"usage": {"memory": "1"}}]},
+            {"containers": [{"usage": {"cpu": "NaN", "memory": "1"}}]},
+            {"containers": 7},
+            {"timestamp": None},
+        ],
+    )
+    def test_an_odd_item_does_not_look_idle_or_spoil_the_rest(self, world, poll, damage):
+        odd = pod_metrics(BUSY["metadata"]["name"], share_of("M1", 0), world.now) | damage
+        poll([node_metrics("M2", share_of("M2", 70), world.now)], [odd])
+        assert (world.percent("M1"), world.percent("M2")) == (50, 70)
+
+
+def vector(*series):
+    result = [{"metric": labels, "value": [0, value]} for labels, value in series]
+    return {"status": "success", "data": {"resultType": "vector", "result": result}}
+
+
+class TestPrometheus:
+    @contextmanager
+    def polling(self, world, answer, tls=None, **settings):
+        with serving(answer, tls) as url:
+            yield poller_of(world, Prometheus(PrometheusSettings(url, **settings), world.ledger.node_aliases))
+
+    def test_a_token_that_rotates_and_a_private_ca(self, world, tmp_path):
+        authority, context, seen = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), set()
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority.cert_pem.write_to_path(tmp_path / "ca")
+        (tmp_path / "token").write_bytes("first\r\n".encode("utf-8-sig"))
+
+        def answer(call):
+            seen.add(call.headers["Authorization"])
+            call.reply(vector())
+
+        with self.polling(
+            world, answer, context, token_file=tmp_path / "token", ca_file=tmp_path / "ca"
+        ) as poller:
+            poller.step()
+            (tmp_path / "token").write_text("second")
+            poller.step()
+        assert (seen, poller.errors) == ({"Bearer first", "Bearer second"}, 0)
+        with self.polling(world, answer, context) as without_the_ca:
+            without_the_ca.step()
+        assert without_the_ca.errors == 1
+
+    @pytest.mark.parametrize(
+        ("reply", "status", "cause"),
+        [
+            (
+                {"status": "error", "error": "too many samples"},
+                422,
+                "node-cpu query failed: too many samples",
+            ),
+            (b"<html>Sign in</html>", 401, "answered 401 Unauthorized"),
+            (b"<html>Grafana</html>", 200, "malformed"),
+            ({"data": {"resultType": "scalar", "result": [0, "1"]}}, 200, "instant vector"),
+        ],
+    )
+    def test_a_failure_names_its_cause(self, world, caplog, reply, status, cause):
+        with self.polling(world, lambda call: call.reply(reply, status)) as poller:
+            poller.step()
+        assert cause in caplog.records[0].fields["reason"]
+        assert (poller.errors, world.percent("M1")) == (1, 50)
+
+    def test_warnings_are_logged_once_and_history_that_fails_costs_nothing(self, world, caplog):
+        def answer(call):
+            if b"avg_over_time" in call.body:
+                return call.reply({"error": "timed out"}, 503)
+            return call.reply(vector() | {"warnings": ["partial"] if b"MemTotal" in call.body else []})
+
+        with self.polling(world, answer) as poller:
+            poller.step()
+            poller.step()
+        assert poller.errors == 0
+        assert caplog.messages.count("Prometheus warns") == 1
+        assert caplog.messages.count("beginning without the history of usage") == 1
+
+    def test_a_source_that_hangs_blocks_no_decision_and_readiness_only_until_it_times_out(
+        self, world, monkeypatch
+    ):
+        monkeypatch.setattr(prometheus, "READ_SECONDS", 2)
+        asked = []
+        with self.polling(world, lambda call: (asked.append(call), call.stall())) as poller:
+            world.feed.spawn("usage", poller.step)
+            wait_until("the poll", lambda: asked)
+            assert (world.select(pod(1)), world.http.get("/readyz").status_code, poller.polls) == (
+                "M2",
+                503,
+                0,
+            )
+            wait_until("the timeout", lambda: poller.polls)
+        assert (world.http.get("/readyz").status_code, poller.errors) == (200, 1)
