@@ -17,15 +17,14 @@ from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
 from benchmarks.traces.simulation import Figures, Simulation
 from extender.ledger import demands, load, sampling
+from extender.ledger.smoothing import FIRST_SAMPLE_SECONDS
 from extender.placement import ordering
 
 WITHOUT: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "Nothing": nullcontext,
     "Learned demand": lambda: patch.object(demands.DemandTable, "learn", lambda *_: None),
-    "Smoothing of demand": lambda: patch.object(demands, "SMOOTHING_SECONDS", sampling.FIRST_SAMPLE_SECONDS),
-    "Smoothing of a pod's use": lambda: patch.object(
-        sampling, "SMOOTHING_SECONDS", sampling.FIRST_SAMPLE_SECONDS
-    ),
+    "Smoothing of demand": lambda: patch.object(demands, "SMOOTHING_SECONDS", FIRST_SAMPLE_SECONDS),
+    "Smoothing of a pod's use": lambda: patch.object(sampling, "SMOOTHING_SECONDS", FIRST_SAMPLE_SECONDS),
     "The blend with requests": lambda: patch.object(load.Load, "blend", lambda _, use, _requests: use),
     "A rollout's own room": lambda: patch.object(
         load.Load, "counted", lambda _, pods, _now: np.zeros((2, len(pods)))
