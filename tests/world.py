@@ -18,7 +18,7 @@ from extender.sandbox import objects
 from extender.sandbox.kubelet import node_metrics, pod_metrics, running_since
 from extender.sandbox.objects import node
 from extender.sandbox.plimsoll import total
-from extender.scheduling import Scheduler
+from extender.scheduling import Mode, Scheduler
 from extender.web.app import create_app
 from extender.web.metrics import Metrics
 
@@ -70,12 +70,12 @@ def filler(node_name, percent):
 
 
 class World:
-    def __init__(self, *things, ledger=None, synced=True, rules=None, **policy):
+    def __init__(self, *things, ledger=None, synced=True, rules=None, mode=Mode.DECIDE, **policy):
         self.now = START
         self.ledger = ledger or Ledger(lambda: self.now, rules)
-        self.names = self.ledger.node_loads().names
+        self.names = dict.fromkeys(self.ledger.node_loads().names)
         self.feed = Feed(self.ledger)
-        self.scheduler = Scheduler(self.ledger, Policy(**policy))
+        self.scheduler = Scheduler(self.ledger, Policy(**policy), mode)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
         if synced:
@@ -85,7 +85,7 @@ class World:
         for thing in things:
             if thing["kind"] == "Node":
                 self.ledger.put_node(read_node(msgspec.convert(thing, api.Node)))
-                self.names = list(dict.fromkeys([*self.names, thing["metadata"]["name"]]))
+                self.names[thing["metadata"]["name"]] = None
             else:
                 self.ledger.put_pod(read_pod(msgspec.convert(thing, api.Pod)))
 
@@ -121,7 +121,7 @@ class World:
         )
 
     def ask(self, verb, waiting, names=None):
-        body = {"Pod": waiting, "Nodes": None, "NodeNames": self.names if names is None else names}
+        body = {"Pod": waiting, "Nodes": None, "NodeNames": list(self.names) if names is None else names}
         response = self.http.post(f"/{verb}", json=body)
         assert response.status_code == 200, response.json
         return response.json

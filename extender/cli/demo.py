@@ -4,14 +4,12 @@ import signal
 import sys
 
 import click
-import msgspec
-from rich.console import Console
 
-from extender.cli.options import output_option
+from extender.cli.options import output_option, show
 from extender.sandbox import demo as scenario
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
-from extender.views.comparison import show_comparison
+from extender.views.comparison import show_comparisons
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll demo -o json")
@@ -31,10 +29,4 @@ def demo(output: str) -> None:
     say(f"Starting etcd and Kubernetes {KUBERNETES_VERSION} on loopback")
     with control_plane(programs) as plane:
         comparisons = scenario.run(plane, say)
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode({"cases": comparisons})))
-        return
-    console = Console(highlight=False)
-    for comparison in comparisons:
-        show_comparison(comparison, console)
-    console.print("\nsd is the standard deviation of the nodes' load, in points. Lower is more level.")
+    show(output, {"cases": comparisons}, lambda console: show_comparisons(comparisons, console))

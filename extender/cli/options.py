@@ -1,15 +1,19 @@
 """Flags and value types that several commands share."""
 
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import click
+import msgspec
+from rich.console import Console
 
-from extender.model.errors import BadInputError
+from extender.model.errors import BadInputError, PlimsollError
 from extender.placement.policy import Policy, Strategy
+from extender.web.listening import Tls
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[_Command], _Command]
@@ -63,6 +67,12 @@ def parse_resources(text: str) -> tuple[str, ...]:
     return names
 
 
+def parse_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", text):
+        raise BadInputError(f"{text!r} is not a name of lower-case letters, digits, '-' and '.'")
+    return text
+
+
 def parse_url(text: str) -> str:
     try:
         url = urlsplit(text.strip())
@@ -108,3 +118,31 @@ url_option = option(
 output_option = option(
     "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The format."
 )
+
+client_tls_options = together(
+    option("--ca-file", type=FILE, metavar="FILE", help="For https: the CA of Plimsoll's certificate."),
+    option("--client-cert-file", type=FILE, metavar="FILE", help="For https: the caller's certificate."),
+    option("--client-key-file", type=FILE, metavar="FILE", help="For https: its private key."),
+)
+
+
+def client_tls(
+    url: str, ca_file: Path | None, client_cert_file: Path | None, client_key_file: Path | None
+) -> Tls | None:
+    """Plimsoll wants a client certificate, and without a CA kube-scheduler would verify nothing."""
+    if url.startswith("https:") and ca_file and client_cert_file and client_key_file:
+        return Tls(client_cert_file, client_key_file, ca_file)
+    if url.startswith("https:") or ca_file or client_cert_file or client_key_file:
+        raise PlimsollError(
+            "an https URL goes with all of --ca-file, --client-cert-file and --client-key-file"
+        )
+    return None
+
+
+def show(output: str, result: object, as_text: Callable[[Console], None]) -> None:
+    """Print a command's result in the format that `--output` asks for."""
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    else:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        as_text(Console(highlight=False))

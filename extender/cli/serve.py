@@ -6,19 +6,61 @@ from typing import Any
 import click
 
 from extender import logs
-from extender.cli.options import FILE, option, parsed_by, policy_options
+from extender.cli.options import FILE, option, parse_name, parsed_by, policy_options
 from extender.cli.sources import Sources, source_options
+from extender.cluster.companion import CompanionSettings, minor_version
 from extender.cluster.feed import Feed
-from extender.model.errors import PlimsollError
+from extender.model.errors import BadInputError, PlimsollError
+from extender.model.pod import DEFAULT_SCHEDULER
 from extender.placement.policy import Policy, Strategy
-from extender.scheduling import Scheduler
+from extender.scheduling import Mode, Scheduler
 from extender.web import server
 from extender.web.listening import Address, Tls
+from extender.web.metrics import Metrics
+
+
+def _parse_lease(text: str) -> tuple[str, str]:
+    namespace, slash, name = text.partition("/")
+    if not slash:
+        raise BadInputError(f"{text!r} is not NAMESPACE/NAME, such as kube-system/kube-scheduler")
+    return parse_name(namespace), parse_name(name)
+
+
+def _parse_minor_version(text: str) -> int:
+    minor = minor_version(text)
+    if minor is None:
+        raise BadInputError(f"{text!r} is not a Kubernetes version, such as v1.34.3")
+    return minor
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
 @source_options
 @policy_options
+@option(
+    "--mode",
+    type=click.Choice([mode.value for mode in Mode]),
+    default=Mode.DECIDE.value,
+    help="advise only scores. observe changes nothing, and records what it would have chosen.",
+)
+@option(
+    "--scheduler-name",
+    default=DEFAULT_SCHEDULER,
+    metavar="NAME",
+    callback=parsed_by(parse_name),
+    help="Report pods that name this scheduler and are never attempted.",
+)
+@option(
+    "--scheduler-lease",
+    metavar="NAMESPACE/NAME",
+    callback=parsed_by(_parse_lease),
+    help="Report as active only while the kube-scheduler on this host holds this lease.",
+)
+@option(
+    "--scheduler-version",
+    metavar="VERSION",
+    callback=parsed_by(_parse_minor_version),
+    help="Report how far the API server's version is from this one.",
+)
 @option(
     "--listen",
     default="127.0.0.1:8888",
@@ -44,6 +86,10 @@ def serve(
     strategy: str,
     resources: tuple[str, ...],
     ceiling: float,
+    mode: str,
+    scheduler_name: str,
+    scheduler_lease: tuple[str, str] | None,
+    scheduler_version: int | None,
     listen: Address,
     metrics_listen: Address | None,
     tls_cert: Path | None,
@@ -67,9 +113,12 @@ def serve(
     policy = Policy(Strategy(strategy), resources, ceiling)
     sources = Sources.from_flags(source_flags)
     ledger = sources.ledger()
+    companion = CompanionSettings(scheduler_lease, scheduler_version)
 
-    def build() -> tuple[Scheduler, Feed]:
-        return Scheduler(ledger, policy), sources.feed(ledger)
+    def build() -> tuple[Scheduler, Feed, Metrics]:
+        scheduler = Scheduler(ledger, policy, Mode(mode))
+        feed = sources.feed(ledger, companion if scheduler_lease or scheduler_version else None)
+        return scheduler, feed, Metrics(scheduler, feed, scheduler_name)
 
     build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.
     server.serve(build, listen, tls, metrics_listen)

@@ -10,6 +10,7 @@ import click
 
 from extender.cli.options import FILE, option, parse_share, parse_url, parsed_by, together
 from extender.cluster.client import Client
+from extender.cluster.companion import CompanionSettings
 from extender.cluster.feed import Feed
 from extender.cluster.metrics_api import MetricsApi
 from extender.cluster.prometheus import DEFAULT_QUERIES, Prometheus, PrometheusSettings
@@ -136,11 +137,11 @@ class Sources:
             )
         return Ledger(time.time, self.rules)
 
-    def feed(self, ledger: Ledger) -> Feed:
+    def feed(self, ledger: Ledger, companion: CompanionSettings | None = None) -> Feed:
         client = None if self.snapshot else Client(self.kubeconfig, self.context)
         source: UsageSource | None = None
         if self.prometheus:
             source = Prometheus(self.prometheus, ledger.node_aliases)
         elif client and self.usage != REQUESTS:
             source = MetricsApi(client, required=self.usage != AUTO)
-        return Feed(ledger, client, Poller(source, ledger, self.poll_interval) if source else None)
+        return Feed(ledger, client, Poller(source, ledger, self.poll_interval) if source else None, companion)

@@ -7,24 +7,35 @@ from typing import NoReturn
 
 from extender import logs
 from extender.cluster.client import Client
+from extender.cluster.companion import Companion, CompanionSettings
+from extender.cluster.outage import Outage
 from extender.cluster.usage import Poller
-from extender.cluster.watch import Outage, Watch, kinds
+from extender.cluster.watch import Watch, kinds
 from extender.ledger import Ledger
 
 
 class Feed:
     """A snapshot needs no client, and requests alone need no poller."""
 
-    def __init__(self, ledger: Ledger, client: Client | None = None, poller: Poller | None = None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        client: Client | None = None,
+        poller: Poller | None = None,
+        companion: CompanionSettings | None = None,
+    ) -> None:
+        self.companion = Companion(client, companion) if client and companion else None
         self.poller = poller
         self._ledger = ledger
         self._threads: list[threading.Thread] = []
-        outage = Outage()
+        outage = Outage("the watch is back")
         self.watches = [Watch(client, ledger, kind, outage) for kind in kinds(ledger)] if client else []
 
     def start(self) -> None:
         for watch in self.watches:
             self.spawn(f"watch-{watch.kind.plural}", watch.run)
+        if self.companion:
+            self.spawn("companion", self.companion.run)
         if self.poller:
             self.spawn("usage", self.poller.run)
         if self.watches:

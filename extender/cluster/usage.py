@@ -35,6 +35,8 @@ class Poller:
     def __init__(self, source: UsageSource, ledger: Ledger, seconds: float = POLL_SECONDS) -> None:
         self.source = source
         self.polls = self.errors = 0
+        self.expects_samples = False
+        """False only while a source that nobody asked for by name has never been there."""
         self._ledger = ledger
         self._seconds = seconds
         self._asked_for_history = False
@@ -52,11 +54,13 @@ class Poller:
         samples, problem = Samples(), None
         try:
             samples = self.source.poll()
+            self.expects_samples = True
             self._recall_history()
         except NotServedError as error:
             problem = str(error)
         except PlimsollError as error:
             problem = str(error)
+            self.expects_samples = True
             self.errors += 1
         self._ledger.record(samples)
         self._report(problem)

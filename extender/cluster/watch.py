@@ -1,7 +1,6 @@
 """Keeping the ledger in step with the API server: list, then watch from there, and list again when lost."""
 
 import random
-import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import msgspec
 
 from extender import logs
 from extender.cluster.client import Client, ClusterError, Identified, Identity, Status
+from extender.cluster.outage import Outage
 from extender.ledger import Ledger
 from extender.model import api
 from extender.model.errors import BadInputError, reading
@@ -58,25 +58,6 @@ def kinds(ledger: Ledger) -> list[Kind]:
             keep_only=ledger.keep_pods,
         ),
     ]
-
-
-class Outage:
-    """Logs each cause once, however many watches and retries meet it, and then the recovery."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._causes: dict[str, str] = {}
-
-    def failed(self, plural: str, cause: str) -> None:
-        with self._lock:
-            if cause not in self._causes.values():
-                logs.warning(f"{cause}; retrying")
-            self._causes[plural] = cause
-
-    def worked(self, plural: str) -> None:
-        with self._lock:
-            if self._causes.pop(plural, None) and not self._causes:
-                logs.info("the watch is back")
 
 
 class _LostError(ClusterError):

@@ -18,6 +18,7 @@ from extender.ledger.recent import RecentSet
 from extender.ledger.rejections import Rejections
 from extender.ledger.sampling import Sampler
 from extender.ledger.sync import Sync
+from extender.ledger.waiting import Waiting
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.samples import Readings, Samples
@@ -44,6 +45,9 @@ class Ledger:
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
         self._gone = RecentSet(4096)
         self._to_recount: set[int] = set()
+        self._waiting = Waiting()
+        self.on_binding: Callable[[Pod], None] = lambda _pod: None
+        """Called, with the lock held, just before a newly bound pod is booked."""
 
     # What the cluster tells us.
 
@@ -68,6 +72,7 @@ class Ledger:
 
     def put_pod(self, pod: Pod) -> None:
         with self.lock:
+            self._waiting.observe(pod, self.clock())
             if pod.node:
                 self._bound(pod)
             elif pod.finished or pod.terminating:
@@ -76,6 +81,7 @@ class Ledger:
     def remove_pod(self, uid: str) -> None:
         with self.lock:
             self._gone.add(uid)
+            self._waiting.forget(uid)
             self._holds.forget(uid)
             self._end_hold(uid, Ending.DELETED)
             self._unbook(uid)
@@ -83,7 +89,7 @@ class Ledger:
     def keep_pods(self, uids: Collection[str], listed_at: float) -> None:
         """A full list, begun at `listed_at`, had only these. A younger hold may be for a younger pod."""
         with self.lock:
-            booked = list(self._pods.column_of)
+            booked = [*self._pods.column_of, *self._waiting.uids()]
         for uid in booked:
             if uid not in uids:
                 with self.lock:
@@ -172,6 +178,11 @@ class Ledger:
             self._settle()
             return len(self._holds.began), dict(self._holds.endings)
 
+    def unattempted(self, scheduler_name: str) -> list[float]:
+        """How long each pod that names this scheduler has waited for it. A held pod has been attempted."""
+        with self.lock:
+            return self._waiting.ages(scheduler_name, self._holds.began, self.clock())
+
     def responsive(self, timeout: float) -> bool:
         acquired = self.lock.acquire(timeout=timeout)
         if acquired:
@@ -187,6 +198,8 @@ class Ledger:
             self._end_hold(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
         elif before == pod:
             return
+        if pod.uid not in self._pods.column_of:
+            self.on_binding(pod)
         self._rejections.observe(pod, before, self.clock())
         if pod.finished:
             self.remove_pod(pod.uid)

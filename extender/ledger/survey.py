@@ -33,6 +33,11 @@ class NodeLoads:
     def measuring(self) -> bool:
         return bool(self.sampled.any()) or self.pod_coverage > 0
 
+    def spread(self) -> dict[str, float]:
+        """The standard deviation of utilization, over the nodes that have each resource."""
+        shares = self.shares(self.used).items()
+        return {resource: float(np.nanstd(row)) for resource, row in shares if np.isfinite(row).any()}
+
     def shares(self, amounts: Floats) -> dict[str, Floats]:
         """By resource, with NaN where the node lacks it."""
         shares = amounts / np.where(self.allocatable > 0, self.allocatable, np.nan)

@@ -119,6 +119,8 @@ class Named(Object):
 
 class PodSpec(Object):
     node_name: str | None = None
+    scheduler_name: str | None = None
+    scheduling_gates: list[Named] | None = None
     containers: list[Container] | None = None
     init_containers: list[Container] | None = None
     resources: Resources | None = None

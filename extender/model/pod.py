@@ -10,6 +10,8 @@ from extender.model.owner import Owner, owner_of
 from extender.model.quantity import PODS, Amounts
 from extender.model.requests import effective_requests
 
+DEFAULT_SCHEDULER = "default-scheduler"
+
 
 class Pod(msgspec.Struct, frozen=True, gc=False):
     uid: str
@@ -33,6 +35,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     created_at: float = 0.0
     started_at: float = inf
     """When the last of its containers started, after any init containers."""
+    awaits: str | None = None
+    """The scheduler that it names, if that is free to attempt it and shows no sign of having done so."""
 
 
 def read_pod(source: api.Pod) -> Pod:
@@ -67,7 +71,15 @@ def read_pod(source: api.Pod) -> Pod:
         changed_at=max((time.timestamp() for time in times if time), default=None),
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,
         started_at=started_at,
+        awaits=None if spec.node_name else _awaited_scheduler(spec, status),
     )
+
+
+def _awaited_scheduler(spec: api.PodSpec, status: api.PodStatus) -> str | None:
+    attempted = any(
+        c.type == "PodScheduled" and c.reason != "SchedulingGated" for c in status.conditions or ()
+    )
+    return None if attempted or spec.scheduling_gates else spec.scheduler_name or DEFAULT_SCHEDULER
 
 
 def _started_at(status: api.PodStatus) -> float:

@@ -1,7 +1,7 @@
 """Everything that the ordering may know about one pod and its candidate nodes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,11 @@ Key = Floats | Ints | Flags
 # Every table starts with these rows, whichever resources are weighed.
 BASE_RESOURCES = (CPU, MEMORY, PODS)
 CPU_ROW, MEMORY_ROW = 0, 1
+
+_BY_CANDIDATE = (
+    *("nodes", "known", "soft_tainted", "failing", "sampled", "sample_age"),
+    *("allocatable", "requested", "usage", "held", "peak", "measured"),
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,11 @@ class Candidates:
     requests: Floats
     demand: Floats
     peak_demand: Floats
+
+    def only(self, positions: Ints) -> "Candidates":
+        """A copy small enough to keep: just these candidates, in this order, and nothing of the replicas."""
+        columns = {name: getattr(self, name).take(positions, axis=-1) for name in _BY_CANDIDATE}
+        return replace(self, names=[self.names[p] for p in positions.tolist()], replicas=None, **columns)
 
     @cached_property
     def _divisor(self) -> Floats:

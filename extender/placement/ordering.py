@@ -32,6 +32,13 @@ class Ranking:
     keys: dict[str, list[Key]]
     """What each rule said."""
 
+    def only(self, positions: Ints) -> "Ranking":
+        """To go with `Candidates.only`."""
+        keys: dict[str, list[Key]] = {
+            rule: [key[positions] for key in keys] for rule, keys in self.keys.items()
+        }
+        return Ranking(np.arange(len(positions)), keys)
+
     def separating_rule(self, first: int, second: int) -> str:
         """The first rule on which the candidates at these positions differ."""
         differing = (rule for rule, keys in self.keys.items() if any(k[first] != k[second] for k in keys))

@@ -15,6 +15,7 @@ PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 def collection_of(body: Json) -> str:
@@ -52,6 +53,26 @@ class Cluster:
 
     def items(self, path: str, query: Query | None = None) -> list[Json]:
         return list(self.get(path, query)["items"])
+
+    def post(self, path: str, body: Json, query: Query | None = None) -> Json:
+        return msgspec.json.decode(self.client.request("POST", path, query, body), type=Json)
+
+    def apply(self, path: str, body: Json) -> None:
+        self.client.request("PATCH", path, {"fieldManager": "sandbox"}, body, "application/apply-patch+yaml")
+
+    def define(self, api_version: str, kind: str, plural: str, scope: str) -> None:
+        """A custom resource that takes any fields."""
+        group, _, version = api_version.partition("/")
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": group,
+            "scope": scope,
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        }
+        metadata = {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+        self.post(DEFINITIONS, {"metadata": metadata, "spec": spec})
+        wait_until(f"{kind} to be served", lambda: self.exists(f"/apis/{api_version}/{plural}"))
 
     def patch(self, path: str, changes: Json) -> None:
         self.client.request("PATCH", path, body=changes, content_type="application/merge-patch+json")

@@ -21,11 +21,12 @@ UNLIMITED_RATE = 10_000
 class ControlPlane:
     """Nodes are only objects here: pods bind, and never run."""
 
-    def __init__(self, programs: Path, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, programs: Path, folder: Path, stack: ExitStack, api_flags: Sequence[str]) -> None:
         self.programs = programs
         self.folder = folder
         self.port = free_port()
         self._stack = stack
+        self._api_flags = api_flags
         # kube-apiserver makes this pair as it starts, and its key will do for signing tokens too.
         self._certificate, self._key = folder / "apiserver.crt", folder / "apiserver.key"
         token = secrets.token_hex(16)
@@ -68,6 +69,7 @@ class ControlPlane:
             f"--service-account-key-file={self._key}",
             f"--service-account-signing-key-file={self._key}",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._api_flags,
         )
         server.wait_for(self._api_is_ready)
         return server
@@ -92,11 +94,13 @@ class ControlPlane:
         scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
         return scheduler
 
-    def start_scheduler_with(self, configuration: Json) -> Process:
+    def start_scheduler_with(self, configuration: Json, *flags: str) -> Process:
         path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(configuration))
         # That one file says when the scheduler has read the cluster. Logging more would slow it.
-        return self._start("kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=server=3")
+        return self._start(
+            "kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=server=3", *flags
+        )
 
     def start_plimsoll(self, flags: Sequence[str] = (), kubeconfig: Path | None = None) -> Plimsoll:
         command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
@@ -132,7 +136,7 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(programs: Path) -> Iterator[ControlPlane]:
+def control_plane(programs: Path, api_flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
     """Leaves no process and no file behind."""
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder, ExitStack() as stack:
-        yield ControlPlane(programs, Path(folder), stack)
+        yield ControlPlane(programs, Path(folder), stack, api_flags)

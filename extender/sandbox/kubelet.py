@@ -14,9 +14,7 @@ from extender.cluster.metrics_api import ROOT
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.objects import Json
-from extender.sandbox.process import wait_until
 
-DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 NODE_METRICS, POD_METRICS = f"{ROOT}/nodes", f"{ROOT}/namespaces/default/pods"
 
 
@@ -62,18 +60,8 @@ def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
 
 def serve_metrics_api(cluster: Cluster) -> None:
     """Two custom resources put what we write at metrics-server's paths, under real access control."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    for plural, kind, scope in [("nodes", "NodeMetrics", "Cluster"), ("pods", "PodMetrics", "Namespaced")]:
-        annotations = {"api-approved.kubernetes.io": "unapproved"}
-        spec = {
-            "group": "metrics.k8s.io",
-            "scope": scope,
-            "names": {"plural": plural, "kind": kind},
-            "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
-        }
-        metadata = {"name": f"{plural}.metrics.k8s.io", "annotations": annotations}
-        cluster.client.request("POST", DEFINITIONS, body={"metadata": metadata, "spec": spec})
-    wait_until("metrics.k8s.io", lambda: cluster.exists(NODE_METRICS) and cluster.exists(POD_METRICS))
+    cluster.define("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")
+    cluster.define("metrics.k8s.io/v1beta1", "PodMetrics", "pods", "Namespaced")
 
 
 def node_metrics(name: str, usage: Mapping[str, str], at: float) -> Json:
@@ -89,10 +77,7 @@ def publish(cluster: Cluster, *samples: Json) -> None:
     """Each replaces any earlier sample of that name."""
     for sample in samples:
         collection = NODE_METRICS if sample["kind"] == "NodeMetrics" else POD_METRICS
-        path = f"{collection}/{sample['metadata']['name']}"
-        cluster.client.request(
-            "PATCH", path, {"fieldManager": "sandbox"}, sample, "application/apply-patch+yaml"
-        )
+        cluster.apply(f"{collection}/{sample['metadata']['name']}", sample)
 
 
 def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:

@@ -25,8 +25,15 @@ class Question:
         return cls(pod, read_wishes(source, bool(pod.owner and pod.owner.replicated)), names, carried)
 
 
+class Mode(StrEnum):
+    DECIDE = "decide"
+    ADVISE = "advise"
+    OBSERVE = "observe"
+
+
 class Outcome(StrEnum):
     DECIDED = "decided"
     ADVISED = "advised"
+    OBSERVED = "observed"
     STEPPED_ASIDE = "stepped_aside"
     FILTERED = "filtered"

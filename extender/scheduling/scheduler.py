@@ -1,75 +1,71 @@
 """The answers to kube-scheduler's three verbs."""
 
+import math
+from collections.abc import Sequence
+
 from extender import logs
 from extender.ledger import Ledger
 from extender.ledger.recent import RecentSet
+from extender.model.pod import Pod
 from extender.model.wishes import STRATEGY_ANNOTATION
-from extender.placement.candidates import Candidates
-from extender.placement.ordering import Ranking, rank, scores_by_rank
+from extender.placement.ordering import rank, scores_by_rank
 from extender.placement.policy import Policy, Strategy
-from extender.scheduling.question import Outcome, Question
+from extender.placement.projection import projection
+from extender.scheduling.history import SHORTLIST, History, Observations, Record
+from extender.scheduling.question import Mode, Outcome, Question
 
 WATCH_LAG_SECONDS = 0.2
-_NO_KNOWN_CANDIDATE = "no candidate is a known node"
 
 
 class Scheduler:
-    def __init__(self, ledger: Ledger, policy: Policy) -> None:
+    def __init__(self, ledger: Ledger, policy: Policy, mode: Mode = Mode.DECIDE) -> None:
         self.ledger = ledger
         self.policy = policy
-        self.outcomes = dict.fromkeys([Outcome.DECIDED, Outcome.ADVISED, Outcome.STEPPED_ASIDE], 0)
+        self.mode = mode
+        self.history = History()
+        self.observations = Observations()
+        self.outcomes: dict[Outcome, int] = {
+            outcome: 0 for outcome in Outcome if outcome is not Outcome.FILTERED
+        }
         # Pods that `select` has counted, so that a `prioritize` in the same attempt does not.
         self._selected = RecentSet(64)
+        ledger.on_binding = self._landed
 
     def select(self, question: Question) -> tuple[Outcome, list[str]]:
         """The one best node, held; or every candidate, for kube-scheduler to choose from."""
-        pod, wishes = question.pod, question.wishes
+        pod = question.pod
         with self.ledger.deciding(question.carried):
             self.ledger.reconsider(pod.uid, binding_failed=True)
             self._selected.add(pod.uid or pod.key)
-            if reason := self._reason_to_step_aside(question):
-                return self._conclude(question, Outcome.STEPPED_ASIDE, reason=reason), question.names
-            # With one candidate there will be no `prioritize`, and nothing to weigh.
-            if wishes.unweighed and len(question.names) > 1 and wishes.nominated_node not in question.names:
-                reason = ", ".join(wishes.unweighed)
-                return self._conclude(question, Outcome.ADVISED, reason=reason), question.names
-            candidates, ranking = self._rank(question)
-            if not candidates.known.any() and wishes.nominated_node not in question.names:
-                return self._conclude(
-                    question, Outcome.STEPPED_ASIDE, reason=_NO_KNOWN_CANDIDATE
-                ), question.names
-            winner = candidates.names[ranking.order[0]]
-            self.ledger.hold(pod, winner, decided=True)
-            return self._conclude(question, Outcome.DECIDED, node=winner), [winner]
+            record = self._begin(question, may_decide=True)
+            ordered: Sequence[str] = ()
+            # An advised pod is ranked in `prioritize`, but with one candidate there will be none.
+            if record.outcome is not Outcome.ADVISED or len(question.names) == 1:
+                ordered = self._rank(question, record, SHORTLIST)
+            self._count(question, record)
+            return record.outcome, [ordered[0]] if record.outcome is Outcome.DECIDED else question.names
 
     def prioritize(self, question: Question) -> tuple[Outcome, dict[str, int]]:
         """A score for every candidate, with the best one held."""
         pod = question.pod
         with self.ledger.deciding(question.carried):
             self.ledger.reconsider(pod.uid, binding_failed=False)
-            scores: dict[str, int] = {}
-            if reason := self._reason_to_step_aside(question):
-                outcome, detail = Outcome.STEPPED_ASIDE, {"reason": reason}
-            else:
-                candidates, ranking = self._rank(question)
-                ordered = [candidates.names[position] for position in ranking.order.tolist()]
-                if candidates.known.any():
-                    self.ledger.hold(pod, ordered[0], decided=False)
-                    scores = dict(zip(ordered, scores_by_rank(len(ordered)), strict=True))
-                    outcome, detail = Outcome.ADVISED, {"node": ordered[0]}
-                else:
-                    scores = dict.fromkeys(ordered, 0)
-                    outcome, detail = Outcome.STEPPED_ASIDE, {"reason": _NO_KNOWN_CANDIDATE}
+            record = self._begin(question, may_decide=False)
+            ordered = self._rank(question, record, len(question.names))
             if (pod.uid or pod.key) in self._selected:
                 self._selected.discard(pod.uid or pod.key)
             else:
-                self._conclude(question, outcome, **detail)
-            return outcome, scores
+                self._count(question, record)
+            if record.outcome is Outcome.ADVISED:
+                return record.outcome, dict(zip(ordered, scores_by_rank(len(ordered)), strict=True))
+            return record.outcome, {} if self.mode is Mode.OBSERVE else dict.fromkeys(ordered, 0)
 
     def filter(self, question: Question) -> tuple[Outcome, dict[str, list[str]]]:
         """The candidates without room for the pod, each with the resources that it lacks."""
         if self._reason_to_step_aside(question):
             return Outcome.STEPPED_ASIDE, {}
+        if self.mode is Mode.OBSERVE:
+            return Outcome.OBSERVED, {}
         short: dict[str, list[str]] = {}
 
         def some_have_room() -> bool:
@@ -96,24 +92,73 @@ class Scheduler:
             return "there are no candidates"
         return self.ledger.sync.problem()
 
-    def _rank(self, question: Question) -> tuple[Candidates, Ranking]:
-        strategy = self._strategy(question)
-        candidates = self.ledger.candidates(
-            question.pod,
-            question.names,
-            self.policy.weighed_resources(strategy, list(question.pod.requests)),
-            {wish.topology_key for wish in question.wishes.apart},
-        )
-        return candidates, rank(candidates, question.wishes, strategy, self.policy.ceiling)
+    def _reason_to_advise(self, question: Question, may_decide: bool) -> str | None:
+        wishes = question.wishes
+        if self.mode is Mode.ADVISE:
+            return "the mode is advise"
+        if wishes.unweighed and len(question.names) > 1 and wishes.nominated_node not in question.names:
+            return f"kube-scheduler weighs its {' and '.join(wishes.unweighed)}"
+        return None if may_decide else "kube-scheduler asked only for scores"
 
-    def _conclude(self, question: Question, outcome: Outcome, **detail: str) -> Outcome:
+    def _begin(self, question: Question, may_decide: bool) -> Record:
+        """Record the attempt, with what Plimsoll is going to do about it."""
+        if reason := self._reason_to_step_aside(question):
+            outcome = Outcome.STEPPED_ASIDE
+        elif self.mode is Mode.OBSERVE:
+            outcome = Outcome.OBSERVED
+        else:
+            reason = self._reason_to_advise(question, may_decide)
+            outcome = Outcome.ADVISED if reason else Outcome.DECIDED
+        record = Record(
+            question.pod, self.ledger.clock(), outcome, self._strategy(question), len(question.names), reason
+        )
+        self.history.add(record)
+        return record
+
+    def _rank(self, question: Question, record: Record, count: int) -> list[str]:
+        """The best `count` candidates in order, with the first held, unless the pod is left to stock."""
+        if record.outcome is Outcome.STEPPED_ASIDE:
+            return []
+        pod, wishes = question.pod, question.wishes
+        weighed = self.policy.weighed_resources(record.strategy, list(pod.requests))
+        candidates = self.ledger.candidates(
+            pod, question.names, weighed, {wish.topology_key for wish in wishes.apart}
+        )
+        ranking = rank(candidates, wishes, record.strategy, self.policy.ceiling)
+        ordered = [candidates.names[position] for position in ranking.order[:count].tolist()]
+        if not candidates.known.any() and wishes.nominated_node not in question.names:
+            record.outcome, record.reason = Outcome.STEPPED_ASIDE, "no candidate is a known node"
+            return ordered
+        best = ranking.order[:SHORTLIST]
+        record.shortlist, record.ranking = candidates.only(best), ranking.only(best)
+        # An observed pod goes wherever stock sends it, so a hold would be fiction.
+        if record.outcome is not Outcome.OBSERVED:
+            self.ledger.hold(pod, ordered[0], decided=record.outcome is Outcome.DECIDED)
+        return ordered
+
+    def _count(self, question: Question, record: Record) -> None:
         asked_for = question.wishes.strategy
-        if asked_for and asked_for != self._strategy(question):
-            logs.warning(
-                f"ignoring {STRATEGY_ANNOTATION}, which must be level, pack or none",
-                pod=question.pod.key,
-                value=asked_for[:64],
-            )
-        self.outcomes[outcome] += 1
-        logs.info(outcome.replace("_", " "), pod=question.pod.key, **detail)
-        return outcome
+        if asked_for and asked_for != record.strategy:
+            event = f"ignoring {STRATEGY_ANNOTATION}, which must be level, pack or none"
+            logs.warning(event, pod=question.pod.key, value=asked_for[:64])
+        self.outcomes[record.outcome] += 1
+        detail = {"node": record.shortlist and record.shortlist.names[0], "reason": record.reason}
+        logs.info(
+            record.outcome.replace("_", " "), pod=question.pod.key, **{k: v for k, v in detail.items() if v}
+        )
+
+    def _landed(self, pod: Pod) -> None:
+        """The ledger is about to book the pod, so both nodes can still be seen without it."""
+        record = self.history.of(pod)
+        if record is None or record.landed_on:
+            return
+        record.landed_on = pod.node
+        if record.outcome is Outcome.OBSERVED and record.shortlist:
+            choice = record.shortlist.names[0]
+            both = self.ledger.candidates(pod, {choice, pod.node}, self.policy.resources)
+            projected = dict(zip(both.names, projection(both).tolist(), strict=True))
+            points = 100 * (projected[pod.node] - projected[choice])
+            if not math.isnan(points):
+                record.points_cooler = points
+                self.observations.add(points)
+                logs.info("landed", pod=pod.key, node=pod.node, choice=choice, points_cooler=round(points, 1))

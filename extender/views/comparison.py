@@ -1,16 +1,14 @@
 """Each node's load under stock and under Plimsoll, side by side."""
 
-from dataclasses import dataclass
-
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from extender.scheduling.explanation import Result
 from extender.views.bars import bar
 
 
-@dataclass(frozen=True)
-class NodeLevel:
+class NodeLevel(Result):
     name: str
     cores: float
     memory_gib: float
@@ -20,30 +18,33 @@ class NodeLevel:
     """Like `cpu`, a percentage of allocatable."""
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(Result):
     """In points."""
 
     sd: float
     max: float
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(Result):
     nodes: list[NodeLevel]
     cpu: Spread
     memory: Spread
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     name: str
     about: str
     stock: Levels
     plimsoll: Levels
 
 
-def show_comparison(comparison: Comparison, console: Console) -> None:
+def show_comparisons(comparisons: list[Comparison], console: Console) -> None:
+    for comparison in comparisons:
+        _show_comparison(comparison, console)
+    console.print("\nsd is the standard deviation of the nodes' load, in points. Lower is more level.")
+
+
+def _show_comparison(comparison: Comparison, console: Console) -> None:
     sides = (comparison.stock, comparison.plimsoll)
     console.print(Text(f"\n{comparison.about}"))
     for resource, title in [("cpu", "CPU"), ("memory", "Memory")]:
@@ -51,7 +52,10 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         table.columns[1].justify, table.columns[1].width = "right", 8
         for nodes in zip(*(side.nodes for side in sides), strict=True):
             size = f"{nodes[0].cores:g} cores" if resource == "cpu" else f"{nodes[0].memory_gib:g} GiB"
-            table.add_row(Text(nodes[0].name), size, *(bar(getattr(n, resource), 22, console) for n in nodes))
+            percents = [getattr(node, resource) for node in nodes]
+            table.add_row(
+                Text(nodes[0].name), size, *(bar(console, 22, p).append(f"{p:4.0f}%") for p in percents)
+            )
         spreads = [getattr(side, resource) for side in sides]
         table.add_row("", "", *(f"sd {s.sd:.1f}, hottest {s.max:.0f}%" for s in spreads), style="bold")
         console.print()

@@ -12,6 +12,9 @@ from extender import logs
 from extender.cluster.feed import Feed
 from extender.model.errors import BadInputError
 from extender.scheduling import Outcome, Scheduler
+from extender.scheduling.explanation import explain
+from extender.scheduling.history import MAX_RECORDS
+from extender.scheduling.overview import overview
 from extender.web import wire
 from extender.web.metrics import Metrics
 
@@ -67,7 +70,27 @@ def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
 
     for route, verb in {"/select": select, "/filter": filter_nodes, "/prioritize": prioritize}.items():
         app.add_url_rule(route, route, _measured(route, verb, metrics), methods=["POST"])
+    app.add_url_rule("/top", "top", lambda: _json(overview(scheduler)))
+    app.add_url_rule("/explain", "explain", lambda: _explained(scheduler))
     return app
+
+
+def _explained(scheduler: Scheduler) -> Response:
+    name, namespace = request.args.get("pod"), request.args.get("namespace")
+    if not name:
+        raise BadInputError("name a pod: /explain?pod=NAME&namespace=NAMESPACE")
+    with scheduler.ledger.lock:
+        records = scheduler.history.named(name, namespace)
+    if len(records) > 1:
+        keys = ", ".join(record.pod.key for record in records[:10])
+        raise BadInputError(f"several namespaces have a pod of that name: {keys}")
+    if not records:
+        return _error(
+            f"no record of pod {f'{namespace}/' if namespace else ''}{name}. Plimsoll remembers the last "
+            f"{MAX_RECORDS:,} pods that it was asked about since it started; is this the active replica?",
+            404,
+        )
+    return _json(explain(records[0], scheduler.ledger.clock()))
 
 
 def _measured(route: str, verb: _Verb, metrics: Metrics) -> Callable[[], Response]:

@@ -49,21 +49,29 @@ class Address:
 
 @dataclass(frozen=True)
 class Tls:
+    """Both ends show a certificate."""
+
     cert: Path
     key: Path
-    client_ca: Path
+    peer_ca: Path
 
-    def context(self) -> ssl.SSLContext:
+    def server_context(self) -> ssl.SSLContext:
         """Made for each connection, so that renewed files are picked up."""
-        for path in (self.cert, self.key, self.client_ca):
+        return self._context(ssl.Purpose.CLIENT_AUTH)
+
+    def client_context(self) -> ssl.SSLContext:
+        return self._context(ssl.Purpose.SERVER_AUTH)
+
+    def _context(self, purpose: ssl.Purpose) -> ssl.SSLContext:
+        for path in (self.cert, self.key, self.peer_ca):
             if not path.is_file():
                 raise PlimsollError(f"TLS file {path}: No such file")
         try:
-            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.client_ca)
+            context = ssl.create_default_context(purpose, cafile=self.peer_ca)
             context.load_cert_chain(self.cert, self.key)
         except OSError as error:
             raise PlimsollError(
-                f"cannot use {self.cert}, {self.key} and {self.client_ca} for TLS: {error}"
+                f"cannot use {self.cert}, {self.key} and {self.peer_ca} for TLS: {error}"
             ) from None
         context.verify_mode = ssl.CERT_REQUIRED
         return context

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -13,17 +13,20 @@ from extender import __version__
 from extender.cluster.feed import Feed
 from extender.cluster.usage import REQUESTS
 from extender.ledger.survey import NodeLoads
+from extender.model.pod import DEFAULT_SCHEDULER
 from extender.placement.candidates import Floats
-from extender.scheduling import Scheduler
+from extender.scheduling import Mode, Scheduler
 
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
+_USUAL_CALLS = [("/select", "decided"), ("/select", "advised"), ("/prioritize", "advised")]
 
 _Series = Mapping[Any, float]
 """By the value of the one label, or by a tuple of the labels' values."""
 
 
 class Metrics:
-    def __init__(self, scheduler: Scheduler, feed: Feed) -> None:
+    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         labels = ["route", "outcome"]
         self._requests = Counter(
@@ -36,7 +39,11 @@ class Metrics:
             buckets=_LATENCY_BUCKETS,
             registry=self.registry,
         )
-        self.registry.register(_State(scheduler, feed))
+        # Without a first sample of 0, Prometheus would not see the first calls as an increase.
+        for route, outcome in _USUAL_CALLS:
+            self._requests.labels(route, outcome)
+            self._latency.labels(route, outcome)
+        self.registry.register(_State(scheduler, feed, scheduler_name))
         ProcessCollector(registry=self.registry)
 
     def count_request(self, route: str, outcome: str, seconds: float) -> None:
@@ -45,7 +52,8 @@ class Metrics:
 
 
 class _State(Collector):
-    def __init__(self, scheduler: Scheduler, feed: Feed) -> None:
+    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str) -> None:
+        self._scheduler_name = scheduler_name
         self._scheduler = scheduler
         self._ledger = scheduler.ledger
         self._feed = feed
@@ -54,13 +62,15 @@ class _State(Collector):
         build = {(__version__, platform.python_version()): 1}
         yield _gauge("build_info", "Always 1.", build, "version", "python")
         yield from self._decisions()
+        yield from self._observations()
+        yield from self._kube_scheduler()
         yield from self._watches()
         loads = self._ledger.node_loads(self._scheduler.policy.resources)
         yield from self._usage(loads)
         yield from self._load(loads)
 
     def _decisions(self) -> Iterator[Metric]:
-        outcomes = {str(outcome): count for outcome, count in self._scheduler.outcomes.items()}
+        outcomes = self._scheduler.outcomes
         yield _counter("decisions", "Attempts to place a pod, by what Plimsoll did.", outcomes, "outcome")
         aside = {(): float(self._ledger.sync.problem() is not None)}
         yield _gauge(
@@ -68,8 +78,31 @@ class _State(Collector):
         )
         holds, endings = self._ledger.hold_counts()
         yield _gauge("holds", "Pods booked on a node and not yet seen bound.", {(): holds})
-        ended = {str(ending): count for ending, count in endings.items()}
-        yield _counter("holds_ended", "Holds that ended, by how.", ended, "outcome")
+        yield _counter("holds_ended", "Holds that ended, by how.", endings, "outcome")
+
+    def _observations(self) -> Iterator[Metric]:
+        modes = {mode.value: mode is self._scheduler.mode for mode in Mode}
+        yield _gauge("mode", "1 for the mode in use.", modes, "mode")
+        observations = self._scheduler.observations
+        meaning = "Observed pods, by how Plimsoll's choice compares with the node that they got."
+        yield _counter("observed_pods", meaning, observations.pods, "choice")
+        yield _counter(
+            "observed_points", "The sum of the differences in projection.", observations.points, "choice"
+        )
+
+    def _kube_scheduler(self) -> Iterator[Metric]:
+        companion = self._feed.companion
+        active = {(): companion is None or companion.leads}
+        yield _gauge("active", "0 on a standby, whose kube-scheduler does not hold the lease.", active)
+        skew = {(): companion.version_skew} if companion and companion.version_skew is not None else {}
+        yield _gauge("scheduler_version_skew", "Minor versions that the API server is ahead.", skew)
+        waits = self._ledger.unattempted(self._scheduler_name)
+        yield _gauge(
+            "unattempted_pods", "Pods that name this scheduler and await a first attempt.", {(): len(waits)}
+        )
+        yield _gauge(
+            "unattempted_pod_age_seconds", "The longest wait among them.", {(): max(waits, default=0)}
+        )
 
     def _watches(self) -> Iterator[Metric]:
         watches = {watch.kind.plural: watch for watch in self._feed.watches}
@@ -86,8 +119,10 @@ class _State(Collector):
 
     def _usage(self, loads: NodeLoads) -> Iterator[Metric]:
         poller = self._feed.poller
-        source = poller.source.name if poller else "snapshot" if loads.measuring else REQUESTS
-        in_use = {source: loads.measuring} | {REQUESTS: not loads.measuring}
+        source = poller.source.name if poller else "snapshot"
+        in_use = {REQUESTS: not loads.measuring}
+        if loads.measuring or (poller and poller.expects_samples):
+            in_use[source] = loads.measuring
         yield _gauge("usage_source", "1 for the source of usage that is in use.", in_use, "source")
         ages = loads.sample_age[np.isfinite(loads.sample_age)]
         age = {(): float(np.median(ages))} if len(ages) else {}
@@ -100,7 +135,7 @@ class _State(Collector):
 
     def _load(self, loads: NodeLoads) -> Iterator[Metric]:
         used = loads.shares(loads.used)
-        spread = {resource: float(np.nanstd(row)) for resource, row in used.items() if np.isfinite(row).any()}
+        spread = loads.spread()
         yield _gauge("nodes", "Nodes in the ledger.", {(): len(loads.names)})
         yield _gauge(
             "cluster_spread_ratio", "Standard deviation of the nodes' utilization.", spread, "resource"
@@ -135,5 +170,5 @@ def _counter(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:
     for values, number in series.items():
-        family.add_metric([values] if isinstance(values, str) else values, number)
+        family.add_metric([str(values)] if isinstance(values, str) else values, number)
     return family

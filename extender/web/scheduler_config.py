@@ -2,7 +2,8 @@
 
 from typing import Any
 
-DEFAULT_SCHEDULER = "default-scheduler"
+from extender.model.pod import DEFAULT_SCHEDULER
+
 # Plimsoll's best node gains weight × 100 over its worst, and stock's plugins add up to about 1,200.
 DECISIVE_WEIGHT = 100
 

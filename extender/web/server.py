@@ -25,14 +25,14 @@ _WORKER_BOOT_ERROR = 3
 
 
 def serve(
-    build: Callable[[], tuple[Scheduler, Feed]],
+    build: Callable[[], tuple[Scheduler, Feed, Metrics]],
     listen: Address,
     tls: Tls | None,
     metrics_listen: Address | None,
 ) -> None:
     """`build` runs in the worker, since threads do not survive a fork, and again in any later worker."""
     if tls:
-        tls.context()
+        tls.server_context()
     listener = listen.listen()
     monitoring_listener = metrics_listen.listen() if metrics_listen else None
     where = {"listen": Address.of(listener)}
@@ -41,11 +41,10 @@ def serve(
 
     def load() -> Flask:
         try:
-            scheduler, feed = build()
+            scheduler, feed, metrics = build()
         except PlimsollError as error:
             logs.warning(str(error))
             raise SystemExit(_WORKER_BOOT_ERROR) from None
-        metrics = Metrics(scheduler, feed)
         if monitoring_listener:
             app = create_monitoring_app(scheduler, feed, metrics)
             feed.spawn("metrics-listener", _MonitoringServer(monitoring_listener, app).serve_forever)
@@ -65,7 +64,7 @@ def serve(
         "on_exit": lambda _arbiter: logs.info("stopped"),
     }
     if tls:
-        settings |= {"certfile": str(tls.cert), "ssl_context": lambda _config, _default: tls.context()}
+        settings |= {"certfile": str(tls.cert), "ssl_context": lambda _config, _default: tls.server_context()}
     _Application(load, settings).run()
 
 

@@ -2,9 +2,8 @@
 
 import time
 
-from extender.sandbox.cluster import PODS
+from extender.sandbox.cluster import DEFINITIONS, PODS
 from extender.sandbox.kubelet import (
-    DEFINITIONS,
     NODE_METRICS,
     node_metrics,
     pod_metrics,

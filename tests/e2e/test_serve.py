@@ -8,7 +8,9 @@ import sys
 import pytest
 import trustme
 import urllib3
+from click.testing import CliRunner
 
+from extender.cli import main
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import free_port, wait_until
 from extender.web.scheduler_config import extender_entry
@@ -45,6 +47,7 @@ def test_the_metrics_listener_serves_nothing_else(tmp_path):
         assert [urllib3.request("GET", url + route).status for route in ("/healthz", "/readyz")] == [200, 200]
         assert b"plimsoll_nodes 2.0" in urllib3.request("GET", f"{url}/metrics").data
         assert urllib3.request("POST", f"{url}/select", body=REQUEST).status == 404
+        assert urllib3.request("GET", f"{url}/top").status == 404
 
 
 def test_an_unreachable_cluster_gets_one_line_and_every_pod_is_left_to_stock(tmp_path):
@@ -87,3 +90,5 @@ def test_over_tls_kube_scheduler_is_answered_and_a_caller_without_a_certificate_
         with pytest.raises(urllib3.exceptions.HTTPError):
             stranger.request("POST", f"{url}/select", body=REQUEST)
         assert plimsoll.log().count(" decided ") == 10
+        files = [f"--ca-file={ca}", f"--client-cert-file={client}", f"--client-key-file={client}"]
+        assert CliRunner().invoke(main, ["top", f"--url={url}", *files]).stdout.startswith("2 nodes")

@@ -62,7 +62,7 @@ def script(tmp_path, monkeypatch):
         client, ledger, outage = (
             Client(write_kubeconfig(tmp_path, url)),
             script.world.ledger,
-            watching.Outage(),
+            watching.Outage("back"),
         )
         script.watches = {k.plural: watching.Watch(client, ledger, k, outage) for k in watching.kinds(ledger)}
         script.world.feed.watches = list(script.watches.values())

@@ -1,0 +1,59 @@
+# A Prometheus rule file, usable as it is. The chart narrows each selector to its own release.
+groups:
+  - name: plimsoll
+    rules:
+      - alert: PlimsollDown
+        expr: absent(plimsoll_active{job="plimsoll"} == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No Plimsoll answers beside a kube-scheduler that holds the lease.
+          runbook_url: docs/alerts.md#plimsolldown
+
+      - alert: PlimsollPodsNotAttempted
+        # A standby cannot tell that a pod is being bound, so every replica has to agree.
+        expr: min without (instance, pod) (plimsoll_unattempted_pod_age_seconds{job="plimsoll"}) > 300
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A pod that names this scheduler has waited over 5 minutes for a first attempt.
+          runbook_url: docs/alerts.md#plimsollpodsnotattempted
+
+      - alert: PlimsollSteppingAside
+        expr: plimsoll_stepping_aside{job="plimsoll"} == 1 and plimsoll_active{job="plimsoll"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Plimsoll's view of the cluster is not current, so every pod is left to stock.
+          runbook_url: docs/alerts.md#plimsollsteppingaside
+
+      - alert: PlimsollUsageStale
+        expr: >-
+          plimsoll_usage_coverage_ratio{job="plimsoll",kind="nodes"} < 0.9
+          and ignoring (kind, source) plimsoll_usage_source{job="plimsoll",source!="requests"}
+          and ignoring (kind) plimsoll_active{job="plimsoll"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a tenth of the nodes have no fresh sample of their usage.
+          runbook_url: docs/alerts.md#plimsollusagestale
+
+      - alert: PlimsollSlowDecisions
+        expr: >-
+          histogram_quantile(0.99,
+          sum without (route, outcome) (rate(plimsoll_request_duration_seconds_bucket{job="plimsoll"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One call in a hundred takes over 250 ms, and kube-scheduler gives up at 1 s.
+          runbook_url: docs/alerts.md#plimsollslowdecisions
+
+      - alert: PlimsollSchedulerVersionSkew
+        expr: >-
+          max without (instance, pod)
+          (plimsoll_scheduler_version_skew{job="plimsoll"} > 1 or plimsoll_scheduler_version_skew{job="plimsoll"} < 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Plimsoll's kube-scheduler is newer than the API server, or over one minor version older.
+          runbook_url: docs/alerts.md#plimsollschedulerversionskew

@@ -1,0 +1,152 @@
+{{- $prometheus := .Values.usage.prometheus }}
+{{- if and (not $prometheus.url) (or (eq .Values.usage.source "prometheus") $prometheus.tokenSecret $prometheus.caSecret $prometheus.queries) }}
+{{- fail "Reading usage from Prometheus needs usage.prometheus.url." }}
+{{- end }}
+{{- $schedulerTag := include "plimsoll.schedulerTag" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "plimsoll.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- $noSidecar := include "plimsoll.noSidecarLabels" . | fromYaml }}
+        {{- merge (include "plimsoll.labels" . | fromYaml) .Values.podLabels $noSidecar | toYaml | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "plimsoll.schedulerConfiguration" . | sha256sum | quote }}
+        kubectl.kubernetes.io/default-container: plimsoll
+        {{- merge (dict) .Values.podAnnotations (include "plimsoll.noSidecarAnnotations" . | fromYaml) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "plimsoll.fullname" . }}
+      enableServiceLinks: false
+      {{- with include "plimsoll.priorityClassName" . }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      nodeSelector:
+        {{- merge (dict) .Values.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      {{- with pick .Values "imagePullSecrets" "tolerations" "affinity" }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "plimsoll.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: kube-scheduler
+          image: {{ printf "%s:%s" .Values.scheduler.image.repository $schedulerTag | quote }}
+          imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/plimsoll/scheduler.yaml
+            {{- range .Values.scheduler.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          livenessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            initialDelaySeconds: 15
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.scheduler.resources | nindent 12 }}
+          securityContext:
+            {{- include "plimsoll.containerSecurityContext" . | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/plimsoll, readOnly: true}
+        - name: plimsoll
+          image: {{ include "plimsoll.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --listen=127.0.0.1:8888
+            - --metrics-listen=:8889
+            - --mode={{ .Values.mode }}
+            - --strategy={{ .Values.strategy }}
+            - --ceiling={{ .Values.ceiling }}%
+            - --resources={{ join "," .Values.levelledResources }}
+            - --usage={{ .Values.usage.source }}
+            - --log-format={{ .Values.logFormat }}
+            - --scheduler-name={{ .Values.schedulerName }}
+            - --scheduler-lease={{ .Release.Namespace }}/{{ include "plimsoll.fullname" . }}
+            {{- with regexFind "^v?1\\.[0-9]+(\\.[0-9]+)?" $schedulerTag }}
+            - --scheduler-version={{ . }}
+            {{- end }}
+            {{- with $prometheus.url }}
+            - {{ include "plimsoll.arg" (print "--prometheus-url=" .) }}
+            {{- end }}
+            {{- if $prometheus.tokenSecret }}
+            - --prometheus-token-file=/etc/prometheus-token/token
+            {{- end }}
+            {{- if $prometheus.caSecret }}
+            - --prometheus-ca-file=/etc/prometheus-ca/ca.crt
+            {{- end }}
+            {{- range $name, $query := $prometheus.queries }}
+            - {{ include "plimsoll.arg" (printf "--prometheus-%s-query=%s" $name $query) }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8889}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 3
+            failureThreshold: 60
+          # While Plimsoll hangs, each pod waits out two timeouts. Dead, it costs nothing.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- include "plimsoll.containerSecurityContext" . | nindent 12 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $prometheus.tokenSecret }}
+            - {name: prometheus-token, mountPath: /etc/prometheus-token, readOnly: true}
+            {{- end }}
+            {{- if $prometheus.caSecret }}
+            - {name: prometheus-ca, mountPath: /etc/prometheus-ca, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "plimsoll.fullname" . }}}
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 8Mi}
+        {{- /* Optional, because a missing Secret would keep kube-scheduler from starting too. */}}
+        {{- with $prometheus.tokenSecret }}
+        - name: prometheus-token
+          secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with $prometheus.caSecret }}
+        - name: prometheus-ca
+          secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}

@@ -1,0 +1,10 @@
+{{- if .Values.priorityClass.create -}}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ include "plimsoll.priorityClassName" . | quote }}
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+value: 1000000000
+description: Pods wait for this scheduler, so it must not wait for them.
+{{- end }}

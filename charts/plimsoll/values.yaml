@@ -1,0 +1,95 @@
+image:
+  # Required. docs/install.md says how to build and push the image.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Pods opt in with this spec.schedulerName.
+schedulerName: plimsoll
+
+# decide, advise, or observe, which changes no placement.
+mode: decide
+# level, pack or none, for pods without a plimsoll/strategy annotation.
+strategy: level
+# A node that would be fuller than this percentage comes last.
+ceiling: 85
+levelledResources: [cpu, memory]
+# text or json.
+logFormat: text
+
+usage:
+  # auto, requests, metrics-server or prometheus.
+  source: auto
+  prometheus:
+    url: ""
+    # Secrets in the release's namespace, with the keys token and ca.crt.
+    tokenSecret: ""
+    caSecret: ""
+    # PromQL by name: node-cpu, node-memory, node-time, pod-cpu, pod-memory, pod-time.
+    queries: {}
+
+# More flags and variables for `plimsoll serve`.
+extraArgs: []
+extraEnv: []
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 768Mi}
+
+scheduler:
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # The cluster's own version by default.
+    tag: ""
+    pullPolicy: IfNotPresent
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# One replica is active, and the others stand by.
+replicaCount: 2
+priorityClass:
+  # With create: false, name an existing class, or none.
+  create: true
+  name: ""
+podDisruptionBudget:
+  enabled: true
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+fullnameOverride: ""
+
+# Send the new pods of each namespace labelled plimsoll/scheduler=<schedulerName> to this scheduler.
+# Needs MutatingAdmissionPolicy; deploy/kyverno.yaml does the same without it.
+namespaceOptIn:
+  enabled: false
+
+# kube-prometheus-stack finds these two by a label: set labels.release to the name of its release.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your copy of docs/alerts.md can be read.
+  runbookUrl: docs/alerts.md
+
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# Close every port but that of the metrics.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may scrape. With none, anyone may.
+  metricsFrom: []

@@ -1,0 +1,25 @@
+"""Logging a failure that repeats."""
+
+import threading
+
+from extender import logs
+
+
+class Outage:
+    """Logs each cause once, however many callers and retries meet it, and then the recovery."""
+
+    def __init__(self, recovery: str) -> None:
+        self._recovery = recovery
+        self._lock = threading.Lock()
+        self._causes: dict[str, str] = {}
+
+    def failed(self, caller: str, cause: str) -> None:
+        with self._lock:
+            if cause not in self._causes.values():
+                logs.warning(f"{cause}; retrying")
+            self._causes[caller] = cause
+
+    def worked(self, caller: str) -> None:
+        with self._lock:
+            if self._causes.pop(caller, None) and not self._causes:
+                logs.info(self._recovery)

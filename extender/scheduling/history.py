@@ -1,0 +1,76 @@
+"""A bounded record of recent decisions, and of where those pods then landed."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from enum import StrEnum
+
+from extender.model.pod import Pod
+from extender.placement.candidates import Candidates
+from extender.placement.ordering import Ranking
+from extender.placement.policy import Strategy
+from extender.scheduling.question import Outcome
+
+MAX_RECORDS = 2000
+SHORTLIST = 5
+# Closer than this, two projections print the same.
+_SAME_POINTS = 0.05
+
+
+@dataclass
+class Record:
+    pod: Pod
+    at: float
+    outcome: Outcome
+    strategy: Strategy
+    candidate_count: int
+    reason: str | None = None
+    shortlist: Candidates | None = None
+    """The winner and the runners-up, in order. None if nothing was ranked."""
+    ranking: Ranking | None = None
+    landed_on: str | None = None
+    points_cooler: float | None = None
+    """For an observed pod: the projection where it landed, less that of the winner."""
+
+
+class History:
+    """The latest attempt for each of the latest pods."""
+
+    def __init__(self) -> None:
+        self._records: OrderedDict[str, Record] = OrderedDict()
+
+    def add(self, record: Record) -> None:
+        self._records[record.pod.key] = record
+        self._records.move_to_end(record.pod.key)
+        if len(self._records) > MAX_RECORDS:
+            self._records.popitem(last=False)
+
+    def of(self, pod: Pod) -> Record | None:
+        record = self._records.get(pod.key)
+        return record if record and record.pod.uid == pod.uid else None
+
+    def named(self, name: str, namespace: str | None) -> list[Record]:
+        if namespace:
+            record = self._records.get(f"{namespace}/{name}")
+            return [record] if record else []
+        return [record for key, record in self._records.items() if key.partition("/")[2] == name]
+
+
+class Verdict(StrEnum):
+    """How Plimsoll's choice compares with the node that an observed pod got."""
+
+    COOLER = "cooler"
+    SAME = "same"
+    WARMER = "warmer"
+
+
+class Observations:
+    def __init__(self) -> None:
+        self.pods = dict.fromkeys(Verdict, 0)
+        self.points = dict.fromkeys(Verdict, 0.0)
+
+    def add(self, points_cooler: float) -> None:
+        verdict = Verdict.COOLER if points_cooler > 0 else Verdict.WARMER
+        if abs(points_cooler) < _SAME_POINTS:
+            verdict = Verdict.SAME
+        self.pods[verdict] += 1
+        self.points[verdict] += abs(points_cooler)

@@ -1,0 +1,94 @@
+"""`plimsoll explain`, as text."""
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from extender.logs import printable
+from extender.scheduling import Outcome
+from extender.scheduling.explanation import Candidate, Explanation
+from extender.views import words
+from extender.views.bars import bar
+
+_OUTCOMES = {
+    Outcome.DECIDED: "Plimsoll chose {node}",
+    Outcome.ADVISED: "Plimsoll advised {node}",
+    Outcome.OBSERVED: "Plimsoll would have chosen {node}",
+    Outcome.STEPPED_ASIDE: "Plimsoll stepped aside",
+}
+_RULES = {
+    "nomination": "the pod was nominated for the winner",
+    "unknown node": "Plimsoll had not seen this node",
+    "trouble": "rule 1: a failed binding, rejected pods or memory near the top",
+    "node preferences": "rule 2: soft taints and preferred node affinity",
+    "spreading": "rule 3: where the other replicas are",
+    "headroom": "rule 4: the ceiling, and room for DaemonSets",
+    "projection": "rule 5: it would be fuller",
+    "requested share": "pack: less of it is requested",
+    "name": "every rule tied",
+}
+_COLUMNS = {"usage": "usage", "held": "+ held", "rate": "+ rate", "projected": "= total", "peak": "peak"}
+# What the figures leave of 80 columns, for a resource's name and its bar.
+_ROOM = 22
+
+
+def show_explanation(explanation: Explanation, console: Console) -> None:
+    console.print(Text(printable(explanation.pod), "bold"))
+    for sentence in _summary(explanation):
+        console.print(Text(printable(sentence)))
+    for place, candidate in enumerate(explanation.candidates, start=1):
+        console.print()
+        console.print(_heading(place, candidate))
+        if candidate.lost_on:
+            console.print(
+                Text(printable(f"   Lost on {candidate.lost_on} ({_RULES.get(candidate.lost_on, '')})"))
+            )
+        if candidate.resources:
+            console.print(Padding(_figures(candidate, console), (0, 0, 0, 3), expand=False))
+
+
+def _summary(explanation: Explanation) -> list[str]:
+    winner = explanation.candidates[0].node if explanation.candidates else "nothing yet"
+    what = _OUTCOMES[Outcome(explanation.outcome)].format(node=winner)
+    among = f"{words.count(explanation.candidate_count, 'candidate')}, {explanation.strategy}"
+    why = f": {explanation.reason}" if explanation.reason else ""
+    sentences = [f"{what} {words.age(explanation.age_seconds)} ago ({among}){why}."]
+    landing = (
+        f"It landed on {explanation.landed_on}." if explanation.landed_on else "It has not been seen bound."
+    )
+    if difference := explanation.points_cooler:
+        landing += (
+            f" Plimsoll's choice was {abs(difference):.1f} points {'cooler' if difference > 0 else 'warmer'}."
+        )
+    sentences.append(landing)
+    if explanation.demand:
+        parts = (
+            f"{r} {words.amount(r, d.amount)} (weight {d.weight:.0f}%)" for r, d in explanation.demand.items()
+        )
+        sentences.append(f"Its demand: {', '.join(parts)}.")
+    return sentences
+
+
+def _heading(place: int, candidate: Candidate) -> Text:
+    projection = (
+        "no projection" if candidate.projection is None else f"projection {candidate.projection:.1f}%"
+    )
+    sample_age = candidate.sample_age_seconds
+    sample = "no sample" if sample_age is None else f"sample {words.age(sample_age)} old"
+    name = Text(f"{place}. {printable(candidate.node)}", "bold green" if place == 1 else "bold")
+    return Text.assemble(name, f"  {projection}, {sample}")
+
+
+def _figures(candidate: Candidate, console: Console) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bright_black")
+    table.add_column(no_wrap=True)
+    for title in [*_COLUMNS.values(), "requested"]:
+        table.add_column(title, justify="right", min_width=6, no_wrap=True)
+    table.add_column(no_wrap=True)
+    names = {resource: words.shortened(resource, 14) for resource in candidate.resources}
+    for resource, load in candidate.resources.items():
+        figures = (f"{getattr(load, field):.1f}%" for field in [*_COLUMNS, "requested"])
+        drawn = bar(console, _ROOM - max(map(len, names.values())), load.usage, more=load.held + load.rate)
+        table.add_row(Text(names[resource]), *figures, drawn)
+    return table

@@ -1,0 +1,91 @@
+"""`plimsoll top`, as text."""
+
+from rich.console import Console
+from rich.text import Text
+
+from extender.logs import printable
+from extender.scheduling.history import Verdict
+from extender.scheduling.overview import Fill, NodeFill, Overview
+from extender.views import words
+from extender.views.bars import bar
+
+_NAME_WIDTH = 19
+_BAR_WIDTH = 16
+# The bar, its ceiling line, and figures as wide as " 100% +10".
+_CELL_WIDTH = _BAR_WIDTH + 10
+_LABEL_WIDTH = 6
+_COOLEST_SHOWN = 3
+
+
+def show_overview(overview: Overview, console: Console, limit: int) -> None:
+    """Of a large cluster, the fullest nodes and the few coolest. A limit of 0 shows them all."""
+    for sentence in _summary(overview):
+        console.print(Text(printable(sentence)))
+    nodes = overview.nodes
+    hidden = max(0, len(nodes) - limit) if limit else 0
+    coolest = min(_COOLEST_SHOWN, limit // 2) if hidden else 0
+    resources = list(overview.sd)
+    # Two resources fit in 80 columns.
+    for pair in (resources[start : start + 2] for start in range(0, len(resources), 2)):
+        titles = "".join(f" {words.shortened(resource, _CELL_WIDTH):{_CELL_WIDTH}}" for resource in pair)
+        lines = [Text(), Text(f"{'node':{_NAME_WIDTH + _LABEL_WIDTH}}{titles}".rstrip(), "bold")]
+        for node in nodes[: len(nodes) - hidden - coolest]:
+            lines += _rows(node, pair, overview.ceiling, console)
+        if hidden:
+            lines.append(Text(f"... {words.count(hidden, 'more node')}; --limit 0 shows all", "bright_black"))
+        for node in nodes[len(nodes) - coolest :]:
+            lines += _rows(node, pair, overview.ceiling, console)
+        console.print(Text("\n").join(lines), soft_wrap=True)
+    console.print(f"\nThe line is the ceiling, {overview.ceiling:g}%. +N is held for pods not yet bound.")
+
+
+def _summary(overview: Overview) -> list[str]:
+    nodes = words.count(len(overview.nodes), "node")
+    measured = (
+        f"{overview.sampled_nodes:,} with a fresh sample" if overview.sampled_nodes else "use is estimated"
+    )
+    spread = ", ".join(f"{resource} {sd:.1f}" for resource, sd in overview.sd.items())
+    sentences = [f"{nodes}, {measured}. Mode {overview.mode}." + (f" sd: {spread}." if spread else "")]
+    if overview.stepping_aside:
+        sentences.append(f"Stepping aside: {overview.stepping_aside}.")
+    if total := sum(observed.pods for observed in overview.observed.values()):
+        cooler, warmer = overview.observed[Verdict.COOLER], overview.observed[Verdict.WARMER]
+        sentences.append(
+            f"Of {words.count(total, 'pod')} observed, Plimsoll's choice was cooler for {cooler.pods:,}, "
+            f"by {cooler.mean_points:.1f} points on average, "
+            f"and warmer for {warmer.pods:,}, by {warmer.mean_points:.1f}."
+        )
+    return sentences
+
+
+def _on_two_lines(name: str) -> tuple[str, str]:
+    """A long name breaks before its domain, or else before a dash."""
+    if len(name) <= _NAME_WIDTH:
+        return name, ""
+    breaks = [name.find(".", 1, _NAME_WIDTH + 1), name.rfind("-", 1, _NAME_WIDTH + 1), _NAME_WIDTH]
+    cut = next(position for position in breaks if position > 0)
+    return name[:cut], words.shortened(name[cut:], _NAME_WIDTH)
+
+
+def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
+    first, rest = _on_two_lines(printable(node.name))
+    rows = [
+        Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
+        Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
+    ]
+    for resource in resources:
+        fill = node.resources.get(resource)
+        for row, cell in zip(rows, _cells(fill, ceiling, console) if fill else (Text(), Text()), strict=True):
+            cell.pad_right(_CELL_WIDTH - len(cell))
+            row.append(" ").append_text(cell)
+    for row in rows:
+        row.rstrip()
+    return rows
+
+
+def _cells(fill: Fill, ceiling: float, console: Console) -> tuple[Text, Text]:
+    used = bar(console, _BAR_WIDTH, fill.used, more=fill.held, ceiling=ceiling).append(f"{fill.used:4.0f}%")
+    if fill.held:
+        used.append(f" +{fill.held:.0f}", "cyan")
+    requested = bar(console, _BAR_WIDTH, fill.requested, ceiling=ceiling, style="blue")
+    return used, requested.append(f"{fill.requested:4.0f}%")

@@ -1,0 +1,224 @@
+"""The chart on the real API server. No kubelet runs, so the tests start its containers' commands."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from extender.sandbox import objects
+from extender.sandbox.cluster import collection_of
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
+from extender.sandbox.process import free_port, wait_until
+from extender.sandbox.programs import KUBERNETES_VERSION, fetch
+from tests.e2e.checks import assert_answered, deploy
+from tests.e2e.helm import EVERYTHING, Helm, containers
+from tests.e2e.opt_in_cases import CASES, NAMESPACES
+from tests.world import ROOT
+from tools.manifests import HELM_VERSIONS, helm_program
+
+OURS = "namespaces/plimsoll"
+DEPLOYMENT = f"/apis/apps/v1/{OURS}/deployments/plimsoll"
+LEASE = f"/apis/coordination.k8s.io/v1/{OURS}/leases/plimsoll"
+WITH_POLICIES = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+]
+
+
+def namespace(name, labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+@pytest.fixture(scope="module")
+def plane(programs):
+    with control_plane(programs, WITH_POLICIES) as running:
+        running.start_controllers()
+        running.cluster.create(namespace("plimsoll", {"pod-security.kubernetes.io/enforce": "restricted"}))
+        serve_metrics_api(running.cluster)
+        for kind in ("ServiceMonitor", "PrometheusRule"):
+            running.cluster.define("monitoring.coreos.com/v1", kind, f"{kind.lower()}s", "Namespaced")
+        yield running
+
+
+@pytest.fixture
+def kubectl(require, plane):
+    folder = require(
+        lambda: fetch(f"kubectl-{KUBERNETES_VERSION}", [f"kubernetes-client={KUBERNETES_VERSION}"])
+    )
+    environment = os.environ | {
+        "KUBECONFIG": str(plane.kubeconfig),
+        "KUBECACHEDIR": str(plane.folder / "cache"),
+    }
+    environment["PATH"] = f"{folder}:{environment['PATH']}"
+    return lambda script: subprocess.check_output(["sh", "-ec", script], env=environment, text=True, cwd=ROOT)
+
+
+@pytest.fixture
+def helm(request, require, plane, tmp_path):
+    version = getattr(request, "param", HELM_VERSIONS[0])
+    helm = Helm(require(lambda: helm_program(version)), tmp_path, plane.kubeconfig)
+    yield helm
+    helm.run("uninstall", "plimsoll", "--ignore-not-found")
+    # There is no garbage collector here.
+    plane.cluster.delete(f"/apis/apps/v1/{OURS}/replicasets")
+    plane.cluster.delete(f"/api/v1/{OURS}/pods")
+
+
+@pytest.mark.parametrize("helm", HELM_VERSIONS, indirect=True)
+def test_install_upgrade_and_uninstall(helm, cluster, kubectl):
+    def checksum():
+        return cluster.get(DEPLOYMENT)["spec"]["template"]["metadata"]["annotations"]["checksum/config"]
+
+    assert "in mode observe, beside kube-scheduler v1.34.3" in helm.with_values(
+        "install", mode="observe", **EVERYTHING
+    )
+    # The namespace enforces the restricted level, so these are only made if they pass it.
+    wait_until("two pods", lambda: len(cluster.items(f"/api/v1/{OURS}/pods")) == 2)
+    before = checksum()
+    cluster.patch(LEASE, {"spec": {"holderIdentity": "the-leader"}})
+    helm.with_values("upgrade", schedulerName="other", **EVERYTHING)
+    assert checksum() != before
+    assert cluster.get(LEASE)["spec"]["holderIdentity"] == "the-leader"
+
+    kinds = {found["kind"] for found in yaml.safe_load_all(helm.run("get", "manifest", "plimsoll")) if found}
+    remaining = f"kubectl get {','.join(kinds)} -A -l app.kubernetes.io/instance=plimsoll -o name"
+    assert len(kubectl(remaining).split()) >= len(kinds) == 16
+    helm.run("uninstall", "plimsoll")
+    assert kubectl(remaining) == ""
+
+
+def start_replica(plane, stack):
+    """Both containers as rendered, under the chart's account. Only addresses and paths are changed."""
+    cluster = plane.cluster
+    token = cluster.post(f"/api/v1/{OURS}/serviceaccounts/plimsoll/token", {})["status"]["token"]
+    kubeconfig = plane.write_kubeconfig("chart", token)
+    _, *flags = containers(cluster.get(DEPLOYMENT))["plimsoll"]["args"]
+    metrics_address = f"127.0.0.1:{free_port()}"
+    flags = [
+        flag.replace("=:8889", f"={metrics_address}") for flag in flags if not flag.startswith("--listen")
+    ]
+    plimsoll = stack.enter_context(plane.start_plimsoll(flags, kubeconfig))
+
+    rendered = cluster.get(f"/api/v1/{OURS}/configmaps/plimsoll")["data"]["scheduler.yaml"]
+    configuration = yaml.safe_load(rendered.replace("http://127.0.0.1:8888", plimsoll.url))
+    configuration["clientConnection"] = {"kubeconfig": str(kubeconfig)}
+    serving = ["--bind-address=127.0.0.1", f"--secure-port={free_port()}"]
+    serving += [f"--{kind}-kubeconfig={kubeconfig}" for kind in ("authentication", "authorization")]
+    scheduler = stack.enter_context(plane.start_scheduler_with(configuration, *serving))
+    scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
+    return plimsoll, scheduler, f"http://{metrics_address}"
+
+
+def run_helm_test(helm, cluster, metrics_url):
+    testing = helm.start("test", "plimsoll")
+    path = f"/api/v1/{OURS}/pods/plimsoll-test"
+    wait_until(
+        "the test pod to be placed", lambda: cluster.exists(path) and "nodeName" in cluster.get(path)["spec"]
+    )
+    (container,) = cluster.get(path)["spec"]["containers"]
+    assert container["args"] == ["http://plimsoll.plimsoll.svc:8889"]
+    failed = subprocess.call([sys.executable, *container["command"][1:], metrics_url])
+    cluster.patch(f"{path}/status", {"status": {"phase": "Failed" if failed else "Succeeded"}})
+    return testing.communicate(timeout=60)[0]
+
+
+def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_takes_over(
+    plane, helm, cluster, kubectl
+):
+    linux = {"kubernetes.io/os": "linux"}
+    cluster.create(objects.node("a", 16, "64Gi", labels=linux), objects.node("b", 16, "64Gi", labels=linux))
+    publish(cluster, *(node_metrics(name, {"cpu": "0", "memory": "0"}, time.time()) for name in "ab"))
+    helm.with_values("install")
+    with ExitStack() as stack:
+        first, leader, metrics_url = start_replica(plane, stack)
+        wait_until("a leader", lambda: first.metric("plimsoll_active") == 1)
+        second, standby, _ = start_replica(plane, stack)
+        assert second.metric("plimsoll_usage_source", source="metrics-server") == 1
+        assert not cluster.exists("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler")
+
+        assert deploy(cluster, objects.deployment("large", 1, 8, "32Gi", schedulerName="plimsoll")) == {
+            "a": 1
+        }
+        assert "Phase:          Succeeded" in run_helm_test(helm, cluster, metrics_url)
+        assert_answered(first, 2)
+        assert second.metric("plimsoll_decisions_total") == 0
+
+        finding = re.search(r"^active=.*", (ROOT / "docs/asking-why.md").read_text(), re.MULTILINE)[0]
+        assert kubectl(f"{finding}; echo $active").strip() == os.uname().nodename
+
+        leader.terminate()
+        first.terminate()
+        # Stock would spread these evenly. Plimsoll sends them to b only if it counts the large pod.
+        assert deploy(cluster, objects.deployment("small", 6, 1, "4Gi", schedulerName="plimsoll")) == {
+            "a": 1,
+            "b": 5,
+        }
+        assert_answered(second, 6)
+        for process in (first, leader, second, standby):
+            assert "forbidden" not in process.log().lower()
+
+
+class TestNamespaceOptIn:
+    @pytest.fixture
+    def admit(self, helm, cluster):
+        def admit(pod):
+            created = cluster.post(collection_of(pod), pod, {"dryRun": "All"})
+            return created["spec"]["schedulerName"]
+
+        for name, labels in NAMESPACES.items():
+            cluster.apply(f"/api/v1/namespaces/{name}", namespace(name, labels))
+        helm.with_values("install", namespaceOptIn={"enabled": True})
+        wait_until("the policy", lambda: admit(CASES["an ordinary pod"][0]) == "plimsoll")
+        return admit
+
+    def test_each_guard(self, admit):
+        assert {name: admit(pod) for name, (pod, _) in CASES.items()} == {
+            n: want for n, (_, want) in CASES.items()
+        }
+
+    def test_a_pod_from_before_can_still_be_updated(self, admit, cluster):
+        cluster.create(objects.pod("older"))
+        cluster.patch("/api/v1/namespaces/default", {"metadata": {"labels": NAMESPACES["shop"]}})
+        try:
+            wait_until("the label to count", lambda: admit(objects.pod("newer")) == "plimsoll")
+            cluster.patch("/api/v1/namespaces/default/pods/older", {"metadata": {"labels": {"a": "b"}}})
+            assert (
+                cluster.get("/api/v1/namespaces/default/pods/older")["spec"]["schedulerName"]
+                == "default-scheduler"
+            )
+        finally:
+            cluster.patch(
+                "/api/v1/namespaces/default", {"metadata": {"labels": {"plimsoll/scheduler": None}}}
+            )
+
+    def test_it_fails_open(self, admit, cluster):
+        broken = (
+            "[JSONPatch{op: 'add', path: '/spec/schedulerName', value: object.metadata.labels['absent']}]"
+        )
+        mutations = [{"patchType": "JSONPatch", "jsonPatch": {"expression": broken}}]
+        policy = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicies/plimsoll"
+        cluster.patch(policy, {"spec": {"mutations": mutations}})
+        assert wait_until("it to break", lambda: admit(CASES["an ordinary pod"][0]) == "default-scheduler")
+
+
+def test_the_removal_steps_find_what_would_be_stranded(cluster, kubectl):
+    removal = (ROOT / "docs/operating.md").read_text().partition("## Removal")[2]
+    templates, waiting = re.findall(r"```sh\n(.*?)```", removal, re.DOTALL)
+    cluster.create(objects.deployment("ours", 1, schedulerName="plimsoll"), objects.deployment("theirs", 1))
+    assert kubectl(templates).split() == ["Deployment", "default", "ours", "plimsoll"]
+    assert "theirs" not in wait_until("the pod", lambda: "ours-" in (found := kubectl(waiting)) and found)
+
+
+def test_the_api_server_takes_the_plain_manifests(kubectl):
+    files = ["plimsoll.yaml", "own-control-plane/static-pod.yaml", "own-control-plane/rbac.yaml"]
+    accepted = kubectl(
+        f"kubectl apply --dry-run=server --validate=strict {' '.join(f'-f deploy/{f}' for f in files)}"
+    )
+    assert "deployment.apps/plimsoll created" in accepted
+    assert "pod/plimsoll created" in accepted

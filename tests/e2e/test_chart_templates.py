@@ -1,0 +1,118 @@
+"""What real helm renders."""
+
+import json
+
+import pytest
+import yaml
+
+from extender.cli.serve import serve
+from extender.web.scheduler_config import extender_entry
+from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
+from tools import dashboard, manifests
+
+HAS_POLICY = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
+
+
+@pytest.fixture
+def helm(require, tmp_path):
+    return Helm(require(manifests.helm_program), tmp_path)
+
+
+def test_it_lints_and_deploy_is_in_step_with_it(helm):
+    assert "0 chart(s) failed" in helm.with_values("lint", "--strict")
+    for path, content in manifests.generated_files().items():
+        assert path.read_text() == content, "run make generate"
+
+
+@pytest.mark.parametrize(
+    ("cluster", "override", "tag"),
+    [
+        ("v1.32.4-eks-abc", "", "v1.32.4"),
+        ("v1.33.1+k3s1", "", "v1.33.1"),
+        ("v1.34", "", "v1.34.0"),
+        ("v1.34", "own", "own"),
+    ],
+)
+def test_amalthea_699_the_schedulers_image_has_a_valid_tag(helm, cluster, override, tag):
+    rendered = helm.template(f"--kube-version={cluster}", scheduler={"image": {"tag": override}})
+    both = containers(only(rendered, "Deployment"))
+    assert both["kube-scheduler"]["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
+    assert (f"--scheduler-version={tag}" in both["plimsoll"]["args"]) == (not override)
+
+
+def test_the_scheduler_has_the_recommended_entry_and_its_own_profile_and_lease(helm):
+    configuration = yaml.safe_load(only(helm.template(), "ConfigMap")["data"]["scheduler.yaml"])
+    assert configuration["extenders"] == [extender_entry("http://127.0.0.1:8888")]
+    assert configuration["profiles"] == [{"schedulerName": "plimsoll"}]
+    assert configuration["leaderElection"]["resourceName"] == "plimsoll"
+
+
+def test_values_reach_serve_as_flags_that_it_takes(helm):
+    query = 'label_replace(x{a="b: c"}, "node", "$1", "instance", "(.*)")\n'
+    prometheus = {
+        "url": "https://prom:9090",
+        "tokenSecret": "t",
+        "caSecret": "c",
+        "queries": {"pod-cpu": query},
+    }
+    rendered = helm.template(
+        mode="observe", ceiling=72.5, usage={"prometheus": prometheus}, extraArgs=["--warm-up=1m"]
+    )
+    _, *arguments = containers(only(rendered, "Deployment"))["plimsoll"]["args"]
+    flags = serve.make_context("serve", [argument.replace("$$", "$") for argument in arguments]).params
+    assert (flags["mode"], flags["ceiling"], flags["warm_up"]) == ("observe", 0.725, 60)
+    assert flags["prometheus_pod_cpu_query"] == query
+    assert not [found for found in rendered if found["kind"] == "ClusterRole"]
+
+
+def test_it_grants_only_the_schedulers_roles_its_lease_and_reading_metrics(helm):
+    rendered = helm.template(HAS_POLICY, **EVERYTHING)
+    assert {found["roleRef"]["name"] for found in rendered if "roleRef" in found} == {
+        "system:kube-scheduler",
+        "system:volume-scheduler",
+        "extension-apiserver-authentication-reader",
+        "plimsoll",
+        "plimsoll-metrics",
+    }
+    assert only(rendered, "ClusterRole")["rules"] == [
+        {"apiGroups": ["metrics.k8s.io"], "resources": ["nodes", "pods"], "verbs": ["list"]}
+    ]
+    assert [rule["resourceNames"] for rule in only(rendered, "Role")["rules"]] == [["plimsoll"]]
+
+
+def test_the_dashboard_and_the_alerts_come_through_whole(helm):
+    rendered = helm.template(
+        dashboard={"enabled": True}, prometheusRule={"enabled": True, "runbookUrl": "https://x/y"}
+    )
+    (board,) = (
+        found["data"]["plimsoll.json"] for found in rendered if "plimsoll.json" in found.get("data", ())
+    )
+    assert json.loads(board) == json.loads(dashboard.generate())
+    down = only(rendered, "PrometheusRule")["spec"]["groups"][0]["rules"][0]
+    assert (
+        down["expr"] == 'absent(plimsoll_active{job="plimsoll",namespace="plimsoll",service="plimsoll"} == 1)'
+    )
+    assert down["annotations"]["runbook_url"] == "https://x/y#plimsolldown"
+
+
+def test_one_replica_has_no_disruption_budget(helm):
+    assert "PodDisruptionBudget" in [found["kind"] for found in helm.template()]
+    assert "PodDisruptionBudget" not in [found["kind"] for found in helm.template(replicaCount=1)]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"image": {}}, "Set image.repository"),
+        ({"mode": "observing"}, "mode"),
+        ({"replicas": 3}, "replicas"),
+        ({"ceiling": 0.85}, "ceiling"),
+        ({"schedulerName": "default-scheduler"}, "would compete"),
+        ({"schedulerName": "a'b"}, "schedulerName"),
+        ({"usage": {"source": "prometheus"}}, "needs usage.prometheus.url"),
+        ({"namespaceOptIn": {"enabled": True}}, "deploy/kyverno.yaml"),
+    ],
+)
+def test_bad_values_are_refused_by_name(helm, values, cause):
+    with pytest.raises(HelmError, match=cause):
+        helm.template(**values)

@@ -1,0 +1,126 @@
+"""Every panel's query, against a real Prometheus that scrapes real Plimsolls under a real kube-scheduler."""
+
+import itertools
+import json
+import math
+import re
+import time
+from contextlib import ExitStack
+
+import pytest
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
+from extender.sandbox.objects import deployment, node
+from extender.sandbox.process import wait_until
+from extender.web.scheduler_config import extender_entry
+from tests.e2e.checks import deploy
+from tests.e2e.prometheus import find_programs, job, prometheus, query
+from tests.world import ROOT
+from tools.dashboard import PATH
+
+PANELS = json.loads(PATH.read_text())["panels"]
+QUERIES = {
+    (panel["title"], target["legendFormat"]): target["expr"]
+    for panel in PANELS
+    for target in panel.get("targets", ())
+}
+
+
+@pytest.fixture(scope="module")
+def scraped(require, programs, tmp_path_factory):
+    """Job `deciding` has an active replica and a standby. Job `observing` has one in observe mode."""
+    require(find_programs)
+    with control_plane(programs) as plane, ExitStack() as stack:
+        cluster = plane.cluster
+        plane.start_controllers()
+        cluster.create(node("big", 48, "512Gi"), node("small", 16, "64Gi"))
+        serve_metrics_api(cluster)
+        publish(
+            cluster,
+            *(node_metrics(name, {"cpu": "0", "memory": "0"}, time.time()) for name in ("big", "small")),
+        )
+        active = plane.start_plimsoll(["--scheduler-version=v1.34.0"])
+        standby = plane.start_plimsoll(["--scheduler-lease=default/not-ours"])
+        observer = plane.start_plimsoll(["--mode=observe"])
+        jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
+        url = stack.enter_context(
+            prometheus(tmp_path_factory.mktemp("prometheus"), [*jobs, job("observing", observer.url)])
+        )
+        wait_until("a scrape of each", lambda: len(query(url, "up == 1")) == 3)
+
+        with plane.start_scheduler(extender_entry(observer.url)):
+            assert deploy(cluster, deployment("observed", 10, 1, "2Gi")) == {"big": 5, "small": 5}
+        with plane.start_scheduler(extender_entry(active.url)):
+            deploy(cluster, deployment("decided", 4, 1, "2Gi"))
+        wait_until("the last scrape", lambda: query(url, 'plimsoll_holds_ended_total{outcome="landed"} == 4'))
+        yield url, active, observer
+
+
+def values(url, expression, job_name):
+    for variable, value in {
+        "$job": job_name,
+        "$namespace": ".*",
+        "$__rate_interval": "5m",
+        "$__range": "1h",
+    }.items():
+        expression = expression.replace(variable, value)
+    return [float(series["value"][1]) for series in query(url, expression)]
+
+
+@pytest.mark.parametrize(("title", "legend"), QUERIES)
+def test_every_query_has_data(scraped, title, legend):
+    found = values(
+        scraped[0], QUERIES[title, legend], "observing" if title.startswith("Observe") else "deciding"
+    )
+    assert found
+    assert all(map(math.isfinite, found))
+
+
+def test_only_the_active_replica_is_counted(scraped):
+    assert values(scraped[0], QUERIES["Active replicas", "Active replicas"], "deciding") == [1]
+    assert values(scraped[0], re.sub(r"^max", "count", QUERIES["CPU by node", "hottest"]), "deciding") == [2]
+    unfiltered = {
+        title for (title, _), expression in QUERIES.items() if "and on (job, instance)" not in expression
+    }
+    assert unfiltered == {"Active replicas", "Longest wait for an attempt"}
+
+
+def test_observe_left_placement_to_stock_and_saw_that_it_could_do_better(scraped):
+    observer = scraped[2]
+    assert observer.metric("plimsoll_decisions_total", outcome="observed") == 10
+    assert observer.metric("plimsoll_observed_pods_total") == 10
+    assert observer.metric("plimsoll_observed_points_total", choice="cooler") > 10
+
+
+def test_the_metrics_reference_has_the_right_labels(scraped):
+    rows = re.findall(
+        r"^\| `(plimsoll_\w+)` \| \w+ \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
+    )
+    exported = {}
+    for family in text_string_to_metric_families(
+        urllib3.request("GET", f"{scraped[1].url}/metrics").data.decode()
+    ):
+        if family.name.startswith("plimsoll_"):
+            name = family.name + ("_total" if family.type == "counter" else "")
+            exported[name] = set(family.samples[0].labels) - {"le"}
+    assert exported == {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
+
+
+def test_the_rows_ask_their_questions_in_order_and_no_panels_overlap():
+    assert [panel["title"] for panel in PANELS if panel["type"] == "row"] == [
+        "Is it working?",
+        "Is the cluster more level?",
+        "Which nodes are hot?",
+        "Are decisions fast?",
+        "Is usage fresh?",
+    ]
+    boxes = [panel["gridPos"] for panel in PANELS]
+    cells = [
+        c
+        for b in boxes
+        for c in itertools.product(range(b["x"], b["x"] + b["w"]), range(b["y"], b["y"] + b["h"]))
+    ]
+    assert len(cells) == len(set(cells)) == 24 * (max(y for _, y in cells) + 1)

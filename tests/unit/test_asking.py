@@ -1,0 +1,191 @@
+"""The modes, and `explain` and `top` through their real commands and routes."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from extender.cli import main
+from extender.cluster.snapshot import load_snapshot
+from extender.sandbox.objects import node
+from extender.scheduling import Mode, history
+from tests.servers import serving
+from tests.world import EXAMPLES, GPU, World, bound, filler, pod, replica, sized
+
+
+def run(world, *arguments):
+    def relay(call):
+        response = world.http.get(call.path)
+        call.reply(response.data, response.status_code)
+
+    with serving(relay) as url:
+        return CliRunner().invoke(
+            main, [*arguments, f"--url={url}"], env={"COLUMNS": "80"}, catch_exceptions=False
+        )
+
+
+def explained(world, waiting):
+    return json.loads(run(world, "explain", waiting["metadata"]["name"], "-o", "json").stdout)
+
+
+def lines(result):
+    assert all(len(line) <= 80 and line.isprintable() for line in result.stdout.splitlines()), result.stdout
+    return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+
+def hot_and_cool(**settings):
+    return World(sized("M1"), sized("M2"), filler("M1", 60), filler("M2", 20), **settings)
+
+
+class TestModes:
+    def test_advise_never_decides(self):
+        world, waiting = hot_and_cool(mode=Mode.ADVISE), pod(1)
+        assert world.passed(waiting) == ["M1", "M2"]
+        assert world.scores(waiting) == {"M1": 0, "M2": 10}
+        assert world.passed(pod(1), ["M1"]) == ["M1"]
+        assert world.metric("decisions_total") == world.metric("decisions_total", outcome="advised") == 2
+        assert world.metric("holds") == 2
+
+    def test_observe_changes_nothing_on_any_route(self):
+        world, waiting = hot_and_cool(mode=Mode.OBSERVE), pod(7)
+        assert world.passed(waiting) == world.ask("filter", waiting)["NodeNames"] == ["M1", "M2"]
+        assert world.scores(waiting) == {}
+        assert world.metric("decisions_total") == world.metric("decisions_total", outcome="observed") == 1
+        assert world.metric("holds") == 0
+
+    @pytest.mark.parametrize("verb", ["select", "prioritize"])
+    def test_observe_reports_how_often_and_by_how_much_its_choice_was_cooler(self, verb):
+        world = hot_and_cool(mode=Mode.OBSERVE)
+        first, second = pod("800m", "3277Mi"), pod("800m", "3277Mi")
+        for waiting, landing in [(first, "M1"), (second, "M2")]:
+            world.ask(verb, waiting)
+            world.add(bound(waiting, landing), bound(waiting, landing, phase="Running"))
+        assert [world.metric("observed_pods_total", choice=c) for c in ("cooler", "same", "warmer")] == [
+            1,
+            1,
+            0,
+        ]
+        assert world.metric("observed_points_total", choice="cooler") == pytest.approx(40)
+        text = " ".join(lines(run(world, "explain", first["metadata"]["name"])))
+        assert "would have chosen M2" in text
+        assert "It landed on M1. Plimsoll's choice was 40.0 points cooler." in text
+        assert "Of 2 pods observed, Plimsoll's choice was cooler for 1, by 40.0" in " ".join(
+            lines(run(world, "top"))
+        )
+
+    def test_observe_owns_up_when_spreading_chose_a_warmer_node(self):
+        world, waiting = hot_and_cool(mode=Mode.OBSERVE), replica("web", "1m", "1Mi")
+        world.add(replica("web", "1m", "1Mi", on="M2"))
+        world.passed(waiting)
+        world.add(bound(waiting, "M2"))
+        assert world.metric("observed_points_total", choice="warmer") == pytest.approx(40, abs=0.1)
+
+
+class TestExplain:
+    def test_kubernetes_107556_usage_holds_rate_projection_and_sample_age(self):
+        world, waiting = hot_and_cool(resources=("cpu",)), pod("400m")
+        world.sample(age=12, M2=20)
+        world.select(pod("800m"))
+        world.place(waiting)
+        answer = explained(world, waiting)
+        winner, runner_up = answer["candidates"]
+        assert (answer["outcome"], answer["landedOn"], answer["candidateCount"]) == ("decided", "M2", 2)
+        assert winner == {
+            "node": "M2",
+            "lostOn": None,
+            "projection": 35,
+            "sampleAgeSeconds": 12,
+            "resources": {
+                "cpu": {"usage": 20, "held": 10, "rate": 5, "projected": 35, "peak": 35, "requested": 35}
+            },
+        }
+        assert (runner_up["lostOn"], runner_up["projection"], runner_up["sampleAgeSeconds"]) == (
+            "projection",
+            65,
+            None,
+        )
+        shown = lines(run(world, "explain", f"default/{waiting['metadata']['name']}"))
+        assert "1. M2 projection 35.0%, sample 12s old" in shown
+        assert any(line.startswith("cpu 20.0% 10.0% 5.0% 35.0%") for line in shown)
+
+    def test_the_worked_example_in_the_docs(self):
+        world = World(ledger=load_snapshot(EXAMPLES / "cluster.yaml"))
+        world.http.post("/select", data=(EXAMPLES / "request.json").read_bytes())
+        answer = json.loads(run(world, "explain", "pod/web", "-o", "json").stdout)
+        assert [(c["node"], c["projection"]) for c in answer["candidates"]] == [
+            ("large", 60.5),
+            ("small", 72.5),
+        ]
+        assert [demand["weight"] for demand in answer["demand"].values()] == [80, 20]
+
+    def test_each_runner_up_names_the_rule_that_it_lost_on(self):
+        soft = [{"key": "k", "effect": "PreferNoSchedule"}]
+        nodes = [*map(sized, ["M1", "M2", "M3", "M4"]), sized("M5", taints=soft)]
+        world, waiting = World(*nodes, filler("M3", 90), replica("web", on="M4")), replica("web")
+        world.select(waiting)
+        lost_on = [candidate["lostOn"] for candidate in explained(world, waiting)["candidates"]]
+        assert lost_on == [None, "name", "headroom", "spreading", "node preferences"]
+
+    def test_an_unknown_node_and_stepping_aside_are_explained_too(self):
+        world, waiting, left = hot_and_cool(), pod(1), pod(1, annotations={"plimsoll/strategy": "none"})
+        world.select(waiting, ["M1", "new"])
+        world.passed(left)
+        assert "2. new no projection, no sample" in lines(run(world, "explain", waiting["metadata"]["name"]))
+        assert "the strategy is none" in " ".join(lines(run(world, "explain", left["metadata"]["name"])))
+
+    def test_a_name_in_two_namespaces_must_be_told_apart(self):
+        world, first, second = hot_and_cool(), pod(1), pod(1)
+        name = first["metadata"]["name"]
+        second["metadata"] |= {"name": name, "namespace": "shop"}
+        world.place_all([first, second])
+        assert f"default/{name}, shop/{name}" in run(world, "explain", name).stderr
+        assert run(world, "explain", name, "-n", "shop").stdout.startswith(f"shop/{name}")
+
+    def test_the_record_is_bounded(self, monkeypatch):
+        monkeypatch.setattr(history, "MAX_RECORDS", 2)
+        world, pods = hot_and_cool(), [pod() for _ in range(3)]
+        world.place_all(pods)
+        results = [run(world, "explain", each["metadata"]["name"]) for each in pods]
+        assert [result.exit_code for result in results] == [1, 0, 0]
+        assert "no record of pod" in results[0].stderr
+
+
+class TestTop:
+    def test_requested_used_and_held_against_the_ceiling(self):
+        world = hot_and_cool()
+        world.sample(M2=50)
+        world.select(pod(2, "4Gi"), ["M2"])
+        shown = lines(run(world, "top"))
+        assert shown[3:7] == [
+            "M2 used ████████▒▒▒▒░░│░░ 50% +25 ████████▒▒░░░░│░░ 50% +12",
+            "req. ███░░░░░░░░░░░│░░ 20% ███░░░░░░░░░░░│░░ 20%",
+            "M1 used ██████████░░░░│░░ 60% ██████████░░░░│░░ 60%",
+            "req. ██████████░░░░│░░ 60% ██████████░░░░│░░ 60%",
+        ]
+        first = json.loads(run(world, "top", "-o", "json").stdout)["nodes"][0]
+        assert first["resources"]["cpu"] == {"requested": 20, "used": 50, "held": 25}
+
+    def test_an_empty_cluster_and_a_resource_that_some_nodes_lack(self):
+        assert lines(run(World(), "top"))[0].startswith("0 nodes")
+        world = World(sized("M1", more={GPU: 2}), sized("M2"), resources=("cpu", "memory", GPU))
+        assert f"node {GPU}" in lines(run(world, "top"))
+
+
+def test_both_fit_a_screen_at_5000_nodes_with_long_names_that_stay_text():
+    names = [f"[red]\x1b[2Jgke-production-europe-west4-general-pool-5f8e0b15-{n:04}" for n in range(5000)]
+    world, waiting = World(*(node(name, 8, "32Gi") for name in names), pod(7, on=names[-1])), pod(1)
+    world.select(waiting)
+    top, explanation = lines(run(world, "top")), lines(run(world, "explain", waiting["metadata"]["name"]))
+    assert max(len(top), len(explanation)) < 45
+    assert top[3].startswith(r"[red]\x1b[2Jgke")
+    assert "-4999 req." in top[4]
+    assert "... 4,985 more nodes; --limit 0 shows all" in top
+
+
+@pytest.mark.parametrize("command", [["top"], ["explain", "web"]])
+def test_something_else_at_the_url_gets_one_line(command):
+    with serving(lambda call: call.reply(b"<html>")) as url:
+        wrong = CliRunner().invoke(main, [*command, f"--url={url}"])
+    gone = CliRunner().invoke(main, [*command, f"--url={url}"])
+    assert "not as Plimsoll would" in wrong.stderr
+    assert gone.stderr == f"Error: cannot reach Plimsoll at {url}: Connection refused\n"

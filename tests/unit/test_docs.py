@@ -1,0 +1,52 @@
+"""The docs, and the generated files, agree with the code."""
+
+import re
+
+import pytest
+import yaml
+
+from extender import __version__
+from tests.world import ROOT, World
+from tools import dashboard
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHART = ROOT / "charts/plimsoll"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_metrics_reference_has_every_metric_with_its_type():
+    exported = set(re.findall(r"# TYPE (plimsoll_\w+) (\w+)", World().http.get("/metrics").text))
+    reference = re.findall(
+        r"^\| `(plimsoll_\w+)` \| (\w+) \|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
+    )
+    assert set(reference) == exported
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_every_alert_links_its_runbook_entry():
+    (group,) = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"]
+    for rule in group["rules"]:
+        assert rule["annotations"]["runbook_url"] == f"docs/alerts.md#{rule['alert'].lower()}"
+        assert rule["alert"].lower() in anchors(ROOT / "docs/alerts.md")
+
+
+def test_the_dashboard_is_what_make_generate_writes():
+    assert dashboard.PATH.read_text() == dashboard.generate()
+
+
+def test_the_chart_and_the_static_pod_have_the_packages_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+    assert f"plimsoll:{__version__}\n" in (ROOT / "deploy/own-control-plane/static-pod.yaml").read_text()

@@ -1,0 +1,1 @@
+"""Scripts that set up the project, and that generate its committed files."""

@@ -1,0 +1,271 @@
+"""Write the Grafana dashboard, with Grafana's own typed builders."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as looks
+from grafana_foundation_sdk.models import dashboard as model
+
+PATH = Path(__file__).parent.parent / "charts/plimsoll/files/dashboard.json"
+
+_Panel = TypeVar("_Panel", stat.Panel, timeseries.Panel, bargauge.Panel)
+_SOURCE = looks.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_SCOPE = 'job=~"$job",namespace=~"$namespace"'
+_SHARE = "percentunit"
+
+
+def _series(name: str, matcher: str = "") -> str:
+    return f"plimsoll_{name}{{{','.join(filter(None, [_SCOPE, matcher]))}}}"
+
+
+def _on_active(expression: str) -> str:
+    """A standby has the same ledger, and would double every figure."""
+    return f"({expression} and on (job, instance) {_series('active')} == 1)"
+
+
+def _now(name: str, matcher: str = "") -> str:
+    return _on_active(_series(name, matcher))
+
+
+def _rate(name: str, matcher: str = "") -> str:
+    return _on_active(f"rate({_series(name, matcher)}[$__rate_interval])")
+
+
+def _in_range(name: str, matcher: str = "") -> str:
+    return _on_active(f"increase({_series(name, matcher)}[$__range])")
+
+
+def _thresholds(first: str, *steps: tuple[float, str]) -> dashboard.ThresholdsConfig:
+    levels = [
+        model.Threshold(color=first),
+        *(model.Threshold(value=value, color=colour) for value, colour in steps),
+    ]
+    return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(levels)
+
+
+def _filled(
+    panel: _Panel, title: str, about: str, unit: str, queries: dict[str, str], instant: bool
+) -> _Panel:
+    """`queries` goes from a legend to its PromQL."""
+    panel.title(title).description(about).unit(unit).datasource(_SOURCE)
+    for letter, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
+        query = prometheus.Dataquery().expr(expression).legend_format(legend).ref_id(letter)
+        panel.with_target(query.instant() if instant else query.range())
+    return panel
+
+
+def _figure(title: str, about: str, expression: str, unit: str = "none", legend: str = "") -> stat.Panel:
+    panel = _filled(stat.Panel(), title, about, unit, {legend or title: expression}, instant=True)
+    panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).graph_mode(
+        looks.BigValueGraphMode.NONE
+    )
+    if legend:
+        panel.text_mode(looks.BigValueTextMode.NAME)
+    return panel.thresholds(_thresholds("text")).span(4).height(4)
+
+
+def _graph(title: str, about: str, unit: str, queries: dict[str, str], span: int = 8) -> timeseries.Panel:
+    panel = _filled(timeseries.Panel(), title, about, unit, queries, instant=False)
+    legend = common.VizLegendOptions().show_legend(True).display_mode(looks.LegendDisplayMode.LIST)
+    panel.legend(legend.placement(looks.LegendPlacement.BOTTOM))
+    return (
+        panel.tooltip(common.VizTooltipOptions().mode(looks.TooltipDisplayMode.MULTI))
+        .min(0)
+        .span(span)
+        .height(8)
+    )
+
+
+def _is_it_working() -> list[stat.Panel | timeseries.Panel]:
+    landed = _in_range("holds_ended_total", 'outcome="landed"')
+    bound = _in_range("holds_ended_total", 'outcome=~"landed|elsewhere"')
+    good_at_zero = _thresholds("green", (1, "red"))
+    return [
+        _figure(
+            "Active replicas",
+            "Those whose kube-scheduler holds the lease. There should be one.",
+            f"sum({_series('active')}) or vector(0)",
+        ).thresholds(_thresholds("red", (1, "green"), (2, "orange"))),
+        _figure(
+            "Mode", "observe changes no placement.", f"max by (mode) ({_now('mode')}) == 1", legend="{{mode}}"
+        ),
+        _figure(
+            "Stepping aside", "1 while every pod is left to stock.", f"max({_now('stepping_aside')})"
+        ).thresholds(good_at_zero),
+        _figure(
+            "Longest wait for an attempt",
+            "Among pods that name this scheduler. From every replica, since none may be active.",
+            f"min({_series('unattempted_pod_age_seconds')})",
+            "s",
+        ).thresholds(_thresholds("green", (60, "orange"), (300, "red"))),
+        _figure(
+            "Landed where held",
+            "Advised pods may land elsewhere. Decided ones should not.",
+            f"sum({landed}) / (sum({bound}) > 0)",
+            _SHARE,
+        ).no_value("no pods"),
+        _figure("Holds", "Pods sent to a node and not yet seen bound.", f"sum({_now('holds')})"),
+        _graph(
+            "Pods a minute",
+            "What Plimsoll did with each attempt to place a pod.",
+            "none",
+            {"{{outcome}}": f"60 * sum by (outcome) ({_rate('decisions_total')})"},
+            span=12,
+        ),
+        _graph(
+            "Watch age",
+            "Up to 15 s is normal. At 60 s Plimsoll steps aside.",
+            "s",
+            {"{{kind}}": f"max by (kind) ({_now('watch_age_seconds')})"},
+            span=12,
+        ),
+    ]
+
+
+def _is_it_level() -> list[timeseries.Panel]:
+    def spread_of(resource: str, title: str) -> timeseries.Panel:
+        used = _now("node_utilization_ratio", f'resource="{resource}"')
+        lines = {"hottest": f"max({used})", "median": f"quantile(0.5, {used})", "coolest": f"min({used})"}
+        return _graph(title, "The closer the lines, the more level.", _SHARE, lines)
+
+    observed_points = f"sum by (choice) ({_rate('observed_points_total')})"
+    observed_pods = f"sum by (choice) ({_rate('observed_pods_total')})"
+    return [
+        _graph(
+            "Spread of utilization",
+            "The standard deviation over nodes. It falls as pods turn over.",
+            _SHARE,
+            {"{{resource}}": f"max by (resource) ({_now('cluster_spread_ratio')})"},
+        ),
+        spread_of("cpu", "CPU by node"),
+        spread_of("memory", "Memory by node"),
+        _graph(
+            "Observe mode: pods a minute",
+            "By how Plimsoll's choice compares with the node that the pod got.",
+            "none",
+            {"{{choice}}": f"60 * {observed_pods}"},
+            span=12,
+        ),
+        _graph(
+            "Observe mode: by how many points",
+            "The mean difference in projected utilization.",
+            "none",
+            {"{{choice}}": f"{observed_points} / ({observed_pods} > 0)"},
+            span=12,
+        ),
+    ]
+
+
+def _which_are_hot() -> list[bargauge.Panel]:
+    def hottest(title: str, metric: str, resource: str) -> bargauge.Panel:
+        shares = _now(metric, f'resource="{resource}"')
+        query = {"{{node}}": f"sort_desc(topk(10, max by (node) ({shares})))"}
+        panel = _filled(bargauge.Panel(), title, "The ten fullest nodes.", _SHARE, query, instant=True)
+        panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        panel.orientation(looks.VizOrientation.HORIZONTAL).display_mode(looks.BarGaugeDisplayMode.BASIC)
+        return (
+            panel.thresholds(_thresholds("green", (0.65, "yellow"), (0.85, "red")))
+            .min(0)
+            .max(1)
+            .span(6)
+            .height(10)
+        )
+
+    return [
+        hottest("CPU used", "node_utilization_ratio", "cpu"),
+        hottest("Memory used", "node_utilization_ratio", "memory"),
+        hottest("CPU requested", "node_requested_ratio", "cpu"),
+        hottest("Memory requested", "node_requested_ratio", "memory"),
+    ]
+
+
+def _is_it_fast() -> list[timeseries.Panel]:
+    buckets = f"sum by (le) ({_rate('request_duration_seconds_bucket')})"
+    quantiles = {"median": 0.5, "99th percentile": 0.99}
+    return [
+        _graph(
+            "Time to answer",
+            "kube-scheduler waits this long for every pod, and gives up at 1 s.",
+            "s",
+            {name: f"histogram_quantile({quantile}, {buckets})" for name, quantile in quantiles.items()},
+            span=12,
+        ),
+        _graph(
+            "Calls",
+            "bad_request and error should not appear.",
+            "reqps",
+            {"{{route}} {{outcome}}": f"sum by (route, outcome) ({_rate('requests_total')})"},
+            span=12,
+        ),
+    ]
+
+
+def _is_usage_fresh() -> list[stat.Panel | timeseries.Panel]:
+    return [
+        _figure(
+            "Source in use",
+            "requests, while no sample is fresh.",
+            f"max by (source) ({_now('usage_source')}) == 1",
+            legend="{{source}}",
+        )
+        .span(3)
+        .height(8),
+        _graph(
+            "Coverage",
+            "The share with a sample under 3 minutes old.",
+            _SHARE,
+            {"{{kind}}": f"min by (kind) ({_now('usage_coverage_ratio')})"},
+            span=7,
+        ).max(1),
+        _graph(
+            "Sample age",
+            "The median over nodes.",
+            "s",
+            {"age": f"max({_now('usage_sample_age_seconds')})"},
+            span=7,
+        ),
+        _graph(
+            "Failed polls a minute",
+            "The log says why.",
+            "none",
+            {"{{source}}": f"60 * sum by (source) ({_rate('usage_poll_errors_total')})"},
+            span=7,
+        ),
+    ]
+
+
+def _variable(label: str) -> dashboard.QueryVariable:
+    variable = (
+        dashboard.QueryVariable(label)
+        .datasource(_SOURCE)
+        .query(f"label_values(plimsoll_build_info, {label})")
+    )
+    return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED).include_all(True).all_value(".*")
+
+
+def generate() -> str:
+    board = dashboard.Dashboard("Plimsoll").uid("plimsoll").tags(["kubernetes", "scheduler"])
+    board.time("now-6h", "now").refresh("1m").tooltip(model.DashboardCursorSync.CROSSHAIR)
+    board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    board.with_variable(_variable("job")).with_variable(_variable("namespace"))
+    for question, panels in [
+        ("Is it working?", _is_it_working()),
+        ("Is the cluster more level?", _is_it_level()),
+        ("Which nodes are hot?", _which_are_hot()),
+        ("Are decisions fast?", _is_it_fast()),
+        ("Is usage fresh?", _is_usage_fresh()),
+    ]:
+        board.with_row(dashboard.Row(question))
+        for panel in panels:  # type: ignore[attr-defined]
+            board.with_panel(panel)
+    built = board.build()
+    for number, panel in enumerate(built.panels or (), start=1):
+        panel.id_val = number
+    return json.dumps(built, cls=JSONEncoder, indent=1, sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(generate())

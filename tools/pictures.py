@@ -1,0 +1,104 @@
+"""Draw the docs' pictures of `top` and `explain`: the real code on a made-up cluster, shot by Chromium."""
+
+import io
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+from rich.terminal_theme import DIMMED_MONOKAI
+
+from extender.ledger import Ledger
+from extender.model import api
+from extender.model.node import read_node
+from extender.model.pod import read_pod
+from extender.model.samples import Readings, Samples
+from extender.placement.policy import Policy
+from extender.sandbox import objects
+from extender.scheduling import Question, Scheduler
+from extender.scheduling.explanation import explain
+from extender.scheduling.overview import overview
+from extender.views.explanation import show_explanation
+from extender.views.overview import show_overview
+
+IMAGES = Path(__file__).parent.parent / "docs" / "images"
+_LINE_PIXELS = 20
+_PAGE = f"""<meta charset="utf-8">
+<body style="margin: 16px; background: {{background}}; color: {{foreground}}">
+<pre style="margin: 0; font: 15px/{_LINE_PIXELS}px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
+
+
+def made_up_cluster() -> Scheduler:
+    """120 nodes with samples 12 s old, and six replicas of shop/web that have just been placed."""
+    chance, ledger = random.Random(4), Ledger(lambda: 1000.0)
+    nodes, pods = [], []
+    for number in range(120):
+        name, cores = f"ip-10-0-{number % 3}-{10 + number}.ec2.internal", chance.choice([8, 16, 32])
+        ledger.put_node(read_node(msgspec.convert(objects.node(name, cores, f"{4 * cores}Gi"), api.Node)))
+        requests = f"{chance.randint(400, 800) * cores}m", f"{chance.randint(1600, 3200) * cores}Mi"
+        ledger.put_pod(read_pod(_identified(objects.pod(f"on-{number}", *requests, nodeName=name))))
+        use = chance.triangular(200, 950) * cores, chance.triangular(1, 3.4) * cores * 2**30
+        nodes.append((name, *use, 988.0))
+        pods.append((f"default/on-{number}", *use, 988.0))
+    ledger.record(Samples(Readings.of(nodes), Readings.of(pods)))
+    ledger.sync.freeze()
+    scheduler = Scheduler(ledger, Policy())
+    for suffix in ["b4n8q", "f9w2c", "k5t7z", "m2r6d", "q8h4v", "x7k2p"]:
+        waiting = objects.pod(f"web-6d4cf56db6-{suffix}", "1500m", "2Gi")
+        owner = {"kind": "ReplicaSet", "name": "web-6d4cf56db6", "controller": True}
+        waiting["metadata"] |= {"namespace": "shop", "ownerReferences": [owner]}
+        question = Question.about(_identified(waiting), [name for name, *_ in nodes])
+        _, (winner,) = scheduler.select(question)
+    ledger.put_pod(msgspec.structs.replace(question.pod, node=winner))
+    return scheduler
+
+
+def _identified(pod: objects.Json) -> api.Pod:
+    return msgspec.convert(pod | {"metadata": pod["metadata"] | {"uid": pod["metadata"]["name"]}}, api.Pod)
+
+
+def shoot(name: str, command: str, show: Callable[[Console], None]) -> None:
+    console = Console(file=io.StringIO(), width=80, record=True, highlight=False, force_terminal=True)
+    console.print(f"$ {command}", style="bright_black")
+    show(console)
+    height = _LINE_PIXELS * len(console.export_text(clear=False).splitlines()) + 32
+    chromium = shutil.which("chromium") or sys.exit("make pictures needs the package chromium")
+    with tempfile.TemporaryDirectory() as folder:
+        page = Path(folder) / "page.html"
+        page.write_text(console.export_html(theme=DIMMED_MONOKAI, code_format=_PAGE, inline_styles=True))
+        flags = [
+            "--headless",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--disable-component-update",
+        ]
+        flags += ["--disable-quic", "--disable-sync", "--no-first-run", "--hide-scrollbars"]
+        flags += [
+            f"--user-data-dir={folder}",
+            f"--window-size=756,{height}",
+            f"--screenshot={IMAGES / name}.png",
+        ]
+        flags += ["--no-sandbox"] if os.geteuid() == 0 else []
+        subprocess.run([chromium, *flags, page.as_uri()], check=True, capture_output=True)
+
+
+def main() -> None:
+    scheduler = made_up_cluster()
+    shoot("top", "plimsoll top --limit 8", lambda console: show_overview(overview(scheduler), console, 8))
+    (record,) = scheduler.history.named("web-6d4cf56db6-x7k2p", "shop")
+    explanation = explain(record, now=1040)
+    shoot(
+        "explain",
+        f"plimsoll explain {record.pod.key}",
+        lambda console: show_explanation(explanation, console),
+    )
+
+
+if __name__ == "__main__":
+    main()
