@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from extender import logs
 from extender.sandbox.programs import UnavailableError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -15,6 +16,11 @@ def _no_settings_from_outside(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith(("PLIMSOLL_", "KUBERNETES_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+
+
+@pytest.fixture(autouse=True)
+def _keep_pytests_logging(monkeypatch):
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import msgspec
 from extender.cluster.feed import Feed
 from extender.ledger import Ledger
 from extender.model import api
+from extender.model.inventory import Inventory
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_metrics
@@ -70,11 +71,13 @@ def filler(node_name, percent):
 
 
 class World:
-    def __init__(self, *things, ledger=None, synced=True, rules=None, mode=Mode.DECIDE, **policy):
+    def __init__(
+        self, *things, ledger=None, synced=True, rules=None, client=None, mode=Mode.DECIDE, **policy
+    ):
         self.now = START
         self.ledger = ledger or Ledger(lambda: self.now, rules)
         self.names = dict.fromkeys(self.ledger.node_loads().names)
-        self.feed = Feed(self.ledger)
+        self.feed = Feed(self.ledger, client)
         self.scheduler = Scheduler(self.ledger, Policy(**policy), mode)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
@@ -156,3 +159,9 @@ class World:
 
 def running(source, node_name, since=START - 3600):
     return bound(source, node_name, **running_since(since))
+
+
+def inventory(things, samples=None):
+    nodes = [read_node(msgspec.convert(thing, api.Node)) for thing in things if thing["kind"] == "Node"]
+    pods = [read_pod(msgspec.convert(thing, api.Pod)) for thing in things if thing["kind"] == "Pod"]
+    return Inventory(nodes, pods, START, samples or Samples())

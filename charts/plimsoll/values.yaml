@@ -30,6 +30,12 @@ usage:
     # PromQL by name: node-cpu, node-memory, node-time, pod-cpu, pod-memory, pod-time.
     queries: {}
 
+# Pin cores for pods that request plimsoll/pin-cpu. Those pods wait while Plimsoll is down.
+pinCpu:
+  enabled: false
+  # How many of a node's cores may be shared at once. null is no cap.
+  maxSharedCores: null
+
 # More flags and variables for `plimsoll serve`.
 extraArgs: []
 extraEnv: []

@@ -7,8 +7,10 @@ import click
 from extender import __version__
 from extender.cli.demo import demo
 from extender.cli.explain import explain
+from extender.cli.plan import plan
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
+from extender.cli.split import split
 from extender.cli.top import top
 from extender.logs import printable
 from extender.model.errors import PlimsollError
@@ -24,7 +26,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, scheduler_config, demo, top, explain],
+    commands=[serve, scheduler_config, demo, top, explain, plan, split],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  plimsoll demo",
 )

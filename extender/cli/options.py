@@ -105,7 +105,21 @@ policy_options = together(
         callback=parsed_by(parse_share),
         help="A node that would be fuller than this comes last.",
     ),
+    option(
+        "--max-shared-cores",
+        type=click.IntRange(0),
+        metavar="N",
+        show_default="no cap",
+        help="How many of a node's cores pinned pods may share at once.",
+    ),
 )
+
+
+def policy_from(flags: dict[str, Any]) -> Policy:
+    return Policy(
+        Strategy(flags["strategy"]), flags["resources"], flags["ceiling"], flags["max_shared_cores"]
+    )
+
 
 url_option = option(
     "--url",

@@ -10,6 +10,7 @@ from extender.model.pod import DEFAULT_SCHEDULER
 from extender.web.scheduler_config import (
     DECISIVE_WEIGHT,
     extender_entry,
+    pinning_entry,
     scheduler_configuration,
 )
 
@@ -35,6 +36,9 @@ from extender.web.scheduler_config import (
     help="How much Plimsoll's scores count beside stock's.",
 )
 @option("--node-cache/--no-node-cache", default=True, help="Send node names, or whole nodes, in each call.")
+@option(
+    "--pin-cpu", is_flag=True, help="Add the entry that pins cores for pods that request plimsoll/pin-cpu."
+)
 @client_tls_options
 def scheduler_config(
     url: str,
@@ -43,6 +47,7 @@ def scheduler_config(
     plain: bool,
     weight: int | None,
     node_cache: bool,
+    pin_cpu: bool,
     **tls_files: Any,
 ) -> None:
     """Print the KubeSchedulerConfiguration that calls Plimsoll."""
@@ -51,5 +56,6 @@ def scheduler_config(
     if files:
         tls = {"caFile": str(files.peer_ca), "certFile": str(files.cert), "keyFile": str(files.key)}
     entry = extender_entry(url, plain=plain, weight=weight, node_cache=node_cache, tls=tls)
-    configuration = scheduler_configuration([entry], name=scheduler_name, kubeconfig=scheduler_kubeconfig)
+    entries = [pinning_entry(url, node_cache=node_cache, tls=tls), entry] if pin_cpu else [entry]
+    configuration = scheduler_configuration(entries, name=scheduler_name, kubeconfig=scheduler_kubeconfig)
     click.echo(yaml.safe_dump(configuration, sort_keys=False), nl=False)

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from extender import logs
-from extender.cli.options import FILE, option, parse_name, parsed_by, policy_options
-from extender.cli.sources import Sources, source_options
+from extender.cli.options import FILE, option, parse_name, parsed_by, policy_from, policy_options
+from extender.cli.sources import Sources, cluster_options, parse_interval, usage_options
 from extender.cluster.companion import CompanionSettings, minor_version
 from extender.cluster.feed import Feed
+from extender.cluster.usage import POLL_SECONDS
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER
-from extender.placement.policy import Policy, Strategy
 from extender.scheduling import Mode, Scheduler
 from extender.web import server
 from extender.web.listening import Address, Tls
@@ -34,7 +34,15 @@ def _parse_minor_version(text: str) -> int:
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
-@source_options
+@cluster_options
+@usage_options
+@option(
+    "--poll-interval",
+    default=f"{POLL_SECONDS}s",
+    metavar="DURATION",
+    callback=parsed_by(parse_interval),
+    help="The time between polls of usage.",
+)
 @policy_options
 @option(
     "--mode",
@@ -83,9 +91,7 @@ def _parse_minor_version(text: str) -> int:
     "--log-level", type=click.Choice(["info", "warning"]), default="info", help="info logs every decision."
 )
 def serve(
-    strategy: str,
-    resources: tuple[str, ...],
-    ceiling: float,
+    poll_interval: float,
     mode: str,
     scheduler_name: str,
     scheduler_lease: tuple[str, str] | None,
@@ -98,7 +104,7 @@ def serve(
     insecure_listen: bool,
     log_format: str,
     log_level: str,
-    **source_flags: Any,
+    **flags: Any,
 ) -> None:
     """Answer kube-scheduler's questions."""
     logs.configure(log_format, log_level)
@@ -110,14 +116,16 @@ def serve(
             f"--listen {listen} is beyond loopback: give --tls-cert, --tls-key and --tls-client-ca, "
             "or --insecure-listen"
         )
-    policy = Policy(Strategy(strategy), resources, ceiling)
-    sources = Sources.from_flags(source_flags)
+    policy = policy_from(flags)
+    sources = Sources.from_flags(flags)
     ledger = sources.ledger()
     companion = CompanionSettings(scheduler_lease, scheduler_version)
 
     def build() -> tuple[Scheduler, Feed, Metrics]:
         scheduler = Scheduler(ledger, policy, Mode(mode))
-        feed = sources.feed(ledger, companion if scheduler_lease or scheduler_version else None)
+        feed = sources.feed(
+            ledger, poll_interval, companion if scheduler_lease or scheduler_version else None
+        )
         return scheduler, feed, Metrics(scheduler, feed, scheduler_name)
 
     build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.

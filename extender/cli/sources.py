@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ from extender.cli.options import FILE, option, parse_share, parse_url, parsed_by
 from extender.cluster.client import Client
 from extender.cluster.companion import CompanionSettings
 from extender.cluster.feed import Feed
+from extender.cluster.listing import list_cluster, with_usage
 from extender.cluster.metrics_api import MetricsApi
 from extender.cluster.prometheus import DEFAULT_QUERIES, Prometheus, PrometheusSettings
-from extender.cluster.snapshot import load_snapshot
-from extender.cluster.usage import POLL_SECONDS, REQUESTS, Poller, UsageSource
+from extender.cluster.snapshot import load_snapshot, read_snapshot
+from extender.cluster.usage import REQUESTS, Poller, UsageSource
 from extender.ledger import Ledger
 from extender.ledger.load import FRESH_SECONDS, UsageRules
 from extender.model.errors import BadInputError, PlimsollError
+from extender.model.inventory import Inventory
+from extender.model.node import aliases_of
 
 AUTO = "auto"
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -32,14 +36,14 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
-def _parse_interval(text: str) -> float:
+def parse_interval(text: str) -> float:
     seconds = parse_duration(text)
     if not 0.1 <= seconds <= FRESH_SECONDS / 2:
         raise BadInputError(f"{text!r} is not from 100ms to {FRESH_SECONDS // 2}s; samples would go stale")
     return seconds
 
 
-source_options = together(
+cluster_options = together(
     option(
         "--kubeconfig",
         type=FILE,
@@ -54,18 +58,14 @@ source_options = together(
         metavar="FILE",
         help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
     ),
+)
+
+usage_options = together(
     option(
         "--usage",
         type=click.Choice([AUTO, REQUESTS, MetricsApi.name, Prometheus.name]),
         default=AUTO,
         help="auto takes Prometheus if it has a URL, else metrics.k8s.io if that is served, else requests.",
-    ),
-    option(
-        "--poll-interval",
-        default=f"{POLL_SECONDS}s",
-        metavar="DURATION",
-        callback=parsed_by(_parse_interval),
-        help="The time between polls of usage.",
     ),
     option(
         "--warm-up",
@@ -94,20 +94,37 @@ source_options = together(
 
 
 @dataclass(frozen=True)
-class Sources:
+class ClusterSource:
     kubeconfig: Path | None
     context: str | None
     snapshot: Path | None
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "ClusterSource":
+        if flags["snapshot"] and (flags["kubeconfig"] or flags["context"]):
+            raise PlimsollError("give --snapshot, or --kubeconfig and --context, but not both")
+        return cls(flags["kubeconfig"], flags["context"], flags["snapshot"])
+
+    def client(self) -> Client | None:
+        return None if self.snapshot else Client(self.kubeconfig, self.context)
+
+    def inventory(self, with_samples: bool) -> Inventory:
+        """Only a snapshot has samples of its own."""
+        if self.snapshot:
+            return read_snapshot(self.snapshot, with_samples)
+        return list_cluster(Client(self.kubeconfig, self.context))
+
+
+@dataclass(frozen=True)
+class Sources:
+    cluster: ClusterSource
     usage: str
-    poll_interval: float
     rules: UsageRules
     prometheus: PrometheusSettings | None
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "Sources":
         usage, url = flags["usage"], flags["prometheus_url"]
-        if flags["snapshot"] and (flags["kubeconfig"] or flags["context"]):
-            raise PlimsollError("give --snapshot, or --kubeconfig and --context, but not both")
         if not url and (
             usage == Prometheus.name or any(v for k, v in flags.items() if k.startswith("prometheus"))
         ):
@@ -120,28 +137,30 @@ class Sources:
                 url, flags["prometheus_token_file"], flags["prometheus_ca_file"], queries
             )
         rules = UsageRules(flags["warm_up"], flags["request_weight"])
-        return cls(
-            flags["kubeconfig"],
-            flags["context"],
-            flags["snapshot"],
-            usage,
-            flags["poll_interval"],
-            rules,
-            prometheus,
-        )
+        return cls(ClusterSource.from_flags(flags), usage, rules, prometheus)
+
+    def inventory(self) -> Inventory:
+        inventory = self.cluster.inventory(self._takes_a_snapshots_samples)
+        source = self._source(self.cluster.client(), lambda: aliases_of(inventory.nodes))
+        return with_usage(inventory, source, required=self.usage != AUTO) if source else inventory
 
     def ledger(self) -> Ledger:
-        if self.snapshot:
-            return load_snapshot(
-                self.snapshot, self.rules, with_usage=self.usage != REQUESTS and not self.prometheus
-            )
+        if self.cluster.snapshot:
+            return load_snapshot(self.cluster.snapshot, self.rules, self._takes_a_snapshots_samples)
         return Ledger(time.time, self.rules)
 
-    def feed(self, ledger: Ledger, companion: CompanionSettings | None = None) -> Feed:
-        client = None if self.snapshot else Client(self.kubeconfig, self.context)
-        source: UsageSource | None = None
+    def feed(self, ledger: Ledger, poll_seconds: float, companion: CompanionSettings | None) -> Feed:
+        client = self.cluster.client()
+        source = self._source(client, ledger.node_aliases)
+        return Feed(ledger, client, Poller(source, ledger, poll_seconds) if source else None, companion)
+
+    @property
+    def _takes_a_snapshots_samples(self) -> bool:
+        return self.usage != REQUESTS and not self.prometheus
+
+    def _source(
+        self, client: Client | None, node_aliases: Callable[[], dict[str, str]]
+    ) -> UsageSource | None:
         if self.prometheus:
-            source = Prometheus(self.prometheus, ledger.node_aliases)
-        elif client and self.usage != REQUESTS:
-            source = MetricsApi(client, required=self.usage != AUTO)
-        return Feed(ledger, client, Poller(source, ledger, self.poll_interval) if source else None, companion)
+            return Prometheus(self.prometheus, node_aliases)
+        return MetricsApi(client, required=self.usage != AUTO) if client and self.usage != REQUESTS else None

@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import yaml
 
 from extender.model.errors import BadInputError
 
+STANDARD_INPUT = Path("-")
 MAX_FILE_MIB = 512
 MAX_YAML_DEPTH = 100
 MAX_VALUES_FROM_ALIASES = 1_000_000
@@ -18,20 +21,57 @@ _NOT_SPACE = re.compile(r"\S")
 _KIND = re.compile(r"(?!(?:NODE|POD|Nodes|Pods)$)[A-Z][A-Za-z0-9-]*")
 
 
+class _Loader(yaml.CSafeLoader):
+    """Two manifests joined without `---` repeat their keys, and the first must not be dropped in silence."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
+                raise BadInputError(
+                    f"the key {key.value!r} is there twice, at line {key.start_mark.line + 1}"
+                )
+            seen.add(str(key.value))
+        return super().construct_document(node)
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
+
+
 def read_objects(path: Path) -> list[dict[str, Any]]:
     """Every object in the file, with lists unwrapped. Each has a `kind`."""
+    return [found for document in _read_documents(path) for found in _unwrap(document, implied_kind="")]
+
+
+def read_only_document(path: Path) -> Any:
+    first, *others = _read_documents(path)
+    if others:
+        raise BadInputError(f"it has {1 + len(others)} documents, and must have one")
+    return first
+
+
+def describe(found: dict[str, Any]) -> str:
+    metadata = found.get("metadata")
+    name = metadata.get("name") if isinstance(metadata, dict) else None
+    return f"{found['kind']} {name}" if name and isinstance(name, str) else f"a {found['kind']}"
+
+
+def _read_documents(path: Path) -> list[Any]:
     documents = [document for document in _parse(_read_text(path)) if document is not None]
     if not documents:
         raise BadInputError("the file is empty")
-    return [found for document in documents for found in _unwrap(document, implied_kind="")]
+    return documents
 
 
 def _read_text(path: Path) -> str:
     limit = MAX_FILE_MIB * 2**20
     try:
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
             # A pipe has no size, so the read is bounded too.
-            too_large = path.stat().st_size > limit or len(data := file.read(limit + 1)) > limit
+            too_large = (path.is_file() and path.stat().st_size > limit) or len(
+                data := file.read(limit + 1)
+            ) > limit
     except OSError as error:
         raise BadInputError(error.strerror) from None
     if too_large:
@@ -44,7 +84,7 @@ def _parse(text: str) -> list[Any]:
         if re.match(r'\s*(\[\s*)?\{\s*"', text) and "\n---" not in text:
             return list(_json_documents(text))
         _check_yaml_size(text)
-        return list(yaml.load_all(text, yaml.CSafeLoader))
+        return list(yaml.load_all(text, _Loader))
     except json.JSONDecodeError as error:
         raise BadInputError(
             f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"

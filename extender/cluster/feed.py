@@ -25,6 +25,7 @@ class Feed:
         companion: CompanionSettings | None = None,
     ) -> None:
         self.companion = Companion(client, companion) if client and companion else None
+        self.client = client
         self.poller = poller
         self._ledger = ledger
         self._threads: list[threading.Thread] = []

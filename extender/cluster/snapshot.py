@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from extender.cluster.documents import read_objects
+from extender.cluster.documents import describe, name_of, read_objects
 from extender.ledger import Ledger
 from extender.ledger.load import UsageRules
 from extender.model import api
 from extender.model.errors import BadInputError, reading
+from extender.model.inventory import Inventory
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_metrics
@@ -21,8 +22,15 @@ _Record = TypeVar("_Record")
 
 
 def load_snapshot(path: Path, rules: UsageRules | None = None, with_usage: bool = True) -> Ledger:
-    """If the file has NodeMetrics or PodMetrics, the ledger's clock stands at the newest of them."""
-    with reading(f"snapshot {path}"):
+    """A ledger to serve from. Its clock runs, so that holds expire, unless there are samples to go stale."""
+    inventory = read_snapshot(path, with_usage)
+    has_samples = inventory.samples.nodes.keys or inventory.samples.pods.keys
+    return Ledger.of(inventory, rules, None if has_samples else time.time)
+
+
+def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
+    """If the file has NodeMetrics or PodMetrics, its moment is that of the newest."""
+    with reading(f"snapshot {name_of(path)}"):
         objects = read_objects(path)
         nodes = _read_all(objects, "Node", api.Node, read_node)
         if objects and not nodes:
@@ -34,15 +42,8 @@ def load_snapshot(path: Path, rules: UsageRules | None = None, with_usage: bool 
                 Readings.of(_read_all(objects, "NodeMetrics", api.Metrics, read_node_metrics)),
                 Readings.of(_read_all(objects, "PodMetrics", api.Metrics, read_pod_metrics)),
             )
-    newest = max([*samples.nodes.at.tolist(), *samples.pods.at.tolist()], default=None)
-    ledger = Ledger(time.time if newest is None else lambda: newest, rules)
-    for node in nodes:
-        ledger.put_node(node)
-    for pod in pods:
-        ledger.put_pod(pod)
-    ledger.record(samples)
-    ledger.sync.freeze()
-    return ledger
+    newest = max([*samples.nodes.at.tolist(), *samples.pods.at.tolist()], default=time.time())
+    return Inventory(list({node.name: node for node in nodes}.values()), pods, newest, samples)
 
 
 def _read_all(
@@ -51,7 +52,7 @@ def _read_all(
     records = []
     for found in objects:
         if found["kind"] == kind:
-            with reading(_describe(found)):
+            with reading(describe(found)):
                 records.append(read(msgspec.convert(found, shape)))
     return records
 
@@ -61,9 +62,3 @@ def _identified(pod: Pod) -> Pod:
     if not pod.uid and pod.key.endswith("/"):
         raise BadInputError("metadata.name is missing")
     return pod if pod.uid else msgspec.structs.replace(pod, uid=pod.key)
-
-
-def _describe(found: dict[str, Any]) -> str:
-    metadata = found.get("metadata")
-    name = metadata.get("name") if isinstance(metadata, dict) else None
-    return f"{found['kind']} {name}" if isinstance(name, str) else f"a {found['kind']}"

@@ -1,7 +1,6 @@
 """The ledger: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 
 from extender.ledger import survey
+from extender.ledger.cores import CoreBook
 from extender.ledger.demands import DemandTable
 from extender.ledger.holds import Ending, Holds
 from extender.ledger.load import Load, UsageRules
@@ -19,10 +19,12 @@ from extender.ledger.rejections import Rejections
 from extender.ledger.sampling import Sampler
 from extender.ledger.sync import Sync
 from extender.ledger.waiting import Waiting
-from extender.model.node import Node
+from extender.model.inventory import Inventory
+from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
+from extender.model.quantity import Amounts
 from extender.model.samples import Readings, Samples
-from extender.placement.candidates import Candidates
+from extender.placement.candidates import Candidates, Floats
 
 # Samples go stale and pods warm up with no event to say so. Each poll recounts; this is for when none comes.
 RECOUNT_SECONDS = 30
@@ -46,8 +48,26 @@ class Ledger:
         self._gone = RecentSet(4096)
         self._to_recount: set[int] = set()
         self._waiting = Waiting()
+        self.cores = CoreBook()
+        """To be used with the lock held."""
         self.on_binding: Callable[[Pod], None] = lambda _pod: None
         """Called, with the lock held, just before a newly bound pod is booked."""
+
+    @classmethod
+    def of(
+        cls, inventory: Inventory, rules: UsageRules | None = None, clock: Callable[[], float] | None = None
+    ) -> "Ledger":
+        """Without a `clock`, time stands at the inventory's moment."""
+        ledger = cls(clock or (lambda: inventory.at), rules)
+        for node in inventory.nodes:
+            ledger.put_node(node)
+        for pod in inventory.pods:
+            ledger.put_pod(pod)
+        if inventory.history:
+            ledger.recall(*inventory.history)
+        ledger.record(inventory.samples)
+        ledger.sync.freeze()
+        return ledger
 
     # What the cluster tells us.
 
@@ -82,6 +102,7 @@ class Ledger:
         with self.lock:
             self._gone.add(uid)
             self._waiting.forget(uid)
+            self.cores.settle(uid)
             self._holds.forget(uid)
             self._end_hold(uid, Ending.DELETED)
             self._unbook(uid)
@@ -108,14 +129,9 @@ class Ledger:
             self._sampler.recall(recent, longer, self.clock())
 
     def node_aliases(self) -> dict[str, str]:
-        """From each name and address to the node's name. An address of several nodes tells none of them."""
         with self.lock:
             nodes = self._nodes.records[self._nodes.known]
-        owners = Counter(address for node in nodes for address in set(node.addresses))
-        by_address = {
-            address: node.name for node in nodes for address in node.addresses if owners[address] == 1
-        }
-        return by_address | {node.name: node.name for node in nodes}
+        return aliases_of(nodes.tolist())
 
     # What a decision needs.
 
@@ -150,6 +166,17 @@ class Ledger:
     def shortages(self, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
         with self.lock:
             return survey.shortages(self._nodes, pod, names)
+
+    def room(self, requests: Amounts, names: Sequence[str]) -> dict[str, Floats]:
+        with self.lock:
+            return survey.room(self._nodes, requests, names)
+
+    def free_cores(self, name: str, for_uid: str = "") -> list[int] | None:
+        """Each core's free millicores, or None for a node that has not been seen."""
+        with self.lock:
+            self._expire_holds()
+            node = self._nodes.get(name)
+            return self.cores.free(node, for_uid, self.clock()) if node else None
 
     def hold(self, pod: Pod, node: str, decided: bool) -> None:
         """Book the pod on the node until the watch shows where it went."""
@@ -194,6 +221,7 @@ class Ledger:
     def _bound(self, pod: Pod) -> None:
         before = self._pods.get(pod.uid)
         self._holds.forget(pod.uid)
+        self.cores.settle(pod.uid)
         if before and pod.uid in self._holds.began:
             self._end_hold(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
         elif before == pod:
@@ -226,6 +254,7 @@ class Ledger:
         held = self._pods.held[self._pods.column_of[pod.uid]]
         column = self._nodes.column_of[pod.node]
         (self._nodes.held_requests if held else self._nodes.requested).add(column, pod.requests, sign)
+        (self.cores.add if sign > 0 else self.cores.remove)(pod)
         self._changed(column)
 
     def _end_hold(self, uid: str, ending: Ending) -> None:
@@ -247,9 +276,12 @@ class Ledger:
         self._to_recount.add(column)
         self.lock.notify_all()
 
-    def _settle(self) -> None:
+    def _expire_holds(self) -> None:
         for uid in self._holds.expire(self.clock()):
             self._end_hold(uid, Ending.EXPIRED)
+
+    def _settle(self) -> None:
+        self._expire_holds()
         if abs(self.clock() - self._recounted_at) >= RECOUNT_SECONDS:
             self._recount_all()
         elif self._to_recount:

@@ -10,6 +10,7 @@ from extender.ledger.load import Load, fresh
 from extender.ledger.nodes import NodeTable
 from extender.model.node import ZONE
 from extender.model.pod import Pod
+from extender.model.quantity import Amounts
 from extender.placement.candidates import BASE_RESOURCES, Candidates, Flags, Floats, Ints, Replicas
 
 
@@ -64,15 +65,20 @@ def node_loads(load: Load, resources: Sequence[str], now: float) -> NodeLoads:
     )
 
 
-def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
-    """For each known node without room for the pod beside its bound pods, the resources that it lacks."""
+def room(nodes: NodeTable, requests: Amounts, names: Sequence[str]) -> dict[str, Floats]:
+    """For each resource, how many times over the request fits on each node, beside its bound pods."""
     columns = nodes.columns(names)
+    free = nodes.table(nodes.allocatable, requests, columns) - nodes.table(nodes.requested, requests, columns)
+    return {r: np.maximum(left // float(requests[r]), 0) for r, left in zip(requests, free, strict=True)}
+
+
+def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
+    """For each known node without room for the pod, the resources that it lacks and some node has."""
+    known = nodes.known[nodes.columns(names)]
     short: dict[str, list[str]] = {}
-    for resource, amount in pod.requests.items():
+    for resource, fits in room(nodes, pod.requests, names).items():
         if resource in nodes.allocatable.total:
-            free = nodes.table(nodes.allocatable, [resource], columns)[0]
-            free -= nodes.table(nodes.requested, [resource], columns)[0]
-            for position in np.flatnonzero((free < float(amount)) & nodes.known[columns]).tolist():
+            for position in np.flatnonzero(known & (fits == 0)).tolist():
                 short.setdefault(names[position], []).append(resource)
     return short
 
@@ -145,14 +151,11 @@ def _replicas(nodes: NodeTable, homes: Ints, columns: Ints, topology_keys: Colle
     def in_same(domains: Ints) -> Ints:
         return np.bincount(domains[homes], minlength=nodes.capacity)[domains[columns]]
 
-    def in_labelled(domains: Ints) -> Ints:
-        return np.where(domains[columns] > 0, in_same(domains), -1)
-
     zones = nodes.domains(ZONE)
     return Replicas(
         total=len(homes) + 1,
         on_node=np.bincount(homes, minlength=nodes.capacity)[columns],
         zone=zones[columns],
         in_zone=in_same(zones),
-        in_domain={key: in_labelled(nodes.domains(key)) for key in topology_keys},
+        in_domain={key: (nodes.domains(key)[columns], in_same(nodes.domains(key))) for key in topology_keys},
     )

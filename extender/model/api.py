@@ -15,9 +15,16 @@ Labels = dict[str, str] | None
 Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Weight = Annotated[int, msgspec.Meta(ge=0, le=100)]
 
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
 
 class Object(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     pass
+
+
+class Present(Object):
+    """An object of which we only need to know that it is there."""
 
 
 class OwnerReference(Object):
@@ -58,10 +65,13 @@ class PreferredNodeTerm(Object):
     preference: NodeSelectorTerm | None = None
 
 
+class NodeSelector(Object):
+    node_selector_terms: list[NodeSelectorTerm] | None = None
+
+
 class NodeAffinity(Object):
-    preferred: list[PreferredNodeTerm] | None = msgspec.field(
-        default=None, name="preferredDuringSchedulingIgnoredDuringExecution"
-    )
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: list[PreferredNodeTerm] | None = msgspec.field(default=None, name=_PREFERRED)
 
 
 class PodAffinityTerm(Object):
@@ -78,9 +88,8 @@ class PreferredPodTerm(Object):
 
 
 class PodAffinity(Object):
-    preferred: list[PreferredPodTerm] | None = msgspec.field(
-        default=None, name="preferredDuringSchedulingIgnoredDuringExecution"
-    )
+    required: list[Present] | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: list[PreferredPodTerm] | None = msgspec.field(default=None, name=_PREFERRED)
 
 
 class Affinity(Object):
@@ -107,10 +116,20 @@ class Resources(Object):
     limits: ResourceList = None
 
 
+class Port(Object):
+    host_port: int | None = None
+
+
+class Volume(Object):
+    persistent_volume_claim: Present | None = None
+    ephemeral: Present | None = None
+
+
 class Container(Object):
     name: str = ""
     resources: Resources | None = None
     restart_policy: str | None = None
+    ports: list[Port] | None = None
 
 
 class Named(Object):
@@ -128,6 +147,9 @@ class PodSpec(Object):
     affinity: Affinity | None = None
     tolerations: list[Toleration] | None = None
     topology_spread_constraints: list[SpreadConstraint] | None = None
+    node_selector: Labels = None
+    host_network: bool | None = None
+    volumes: list[Volume] | None = None
     resource_claims: list[Named] | None = None
 
 
@@ -176,6 +198,7 @@ class Taint(Object):
 
 
 class NodeSpec(Object):
+    unschedulable: bool | None = None
     taints: list[Taint] | None = None
 
 

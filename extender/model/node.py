@@ -1,6 +1,7 @@
 """The record that Plimsoll keeps of a node."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -10,6 +11,7 @@ from extender.model.quantity import CPU, MEMORY, Amounts, parse_resources, round
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+CORDON = api.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Node(msgspec.Struct, frozen=True, gc=False):
@@ -20,6 +22,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     reserved: tuple[int, int] = (0, 0)
     """The CPU and memory kept for the system: capacity − allocatable."""
     addresses: tuple[str, ...] = ()
+    hard_taints: tuple[api.Taint, ...] = ()
 
 
 def read_node(source: api.Node) -> Node:
@@ -27,7 +30,8 @@ def read_node(source: api.Node) -> Node:
         raise BadInputError("metadata.name is missing")
     name = source.metadata.name
     status = source.status or api.NodeStatus()
-    taints = (source.spec and source.spec.taints) or ()
+    spec = source.spec or api.NodeSpec()
+    taints = [*([CORDON] if spec.unschedulable else []), *(spec.taints or ())]
     # The API server fills in allocatable, and the kubelet the hostname. A typed file may have neither.
     capacity = round_up(parse_resources(status.capacity))
     allocatable = round_up(parse_resources(status.allocatable)) or capacity
@@ -39,4 +43,12 @@ def read_node(source: api.Node) -> Node:
         soft_taints=tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
         reserved=(cpu, memory),
         addresses=tuple(entry.address for entry in status.addresses or ()),
+        hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
     )
+
+
+def aliases_of(nodes: Sequence[Node]) -> dict[str, str]:
+    """From each name and address to the node's name. An address of several nodes tells none of them."""
+    owners = Counter(address for node in nodes for address in set(node.addresses))
+    by_address = {address: node.name for node in nodes for address in node.addresses if owners[address] == 1}
+    return by_address | {node.name: node.name for node in nodes}

@@ -6,8 +6,9 @@ from math import inf
 import msgspec
 
 from extender.model import api
+from extender.model.cores import PIN_CPU, Cores, read_cores
 from extender.model.owner import Owner, owner_of
-from extender.model.quantity import PODS, Amounts
+from extender.model.quantity import CPU, PODS, Amounts
 from extender.model.requests import effective_requests
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -37,6 +38,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     """When the last of its containers started, after any init containers."""
     awaits: str | None = None
     """The scheduler that it names, if that is free to attempt it and shows no sign of having done so."""
+    cores: Cores | None = None
+    """For a pinned pod that is bound."""
 
 
 def read_pod(source: api.Pod) -> Pod:
@@ -56,6 +59,7 @@ def read_pod(source: api.Pod) -> Pod:
     else:
         times = [c.last_transition_time for c in readiness]
     started_at = _started_at(status) if spec.node_name else inf
+    pinned = spec.node_name and PIN_CPU in requests
     first_signs = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
@@ -72,6 +76,7 @@ def read_pod(source: api.Pod) -> Pod:
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,
         started_at=started_at,
         awaits=None if spec.node_name else _awaited_scheduler(spec, status),
+        cores=read_cores(metadata.annotations or {}, requests.get(CPU, 0)) if pinned else None,
     )
 
 

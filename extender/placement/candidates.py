@@ -35,11 +35,11 @@ class Replicas:
     zone: Ints
     """A number for the candidate's zone."""
     in_zone: Ints
-    in_domain: Mapping[str, Ints]
-    """By topology key. -1 where the candidate lacks the label."""
+    in_domain: Mapping[str, tuple[Ints, Ints]]
+    """By topology key: a number for the candidate's domain, 0 if it lacks the label, and the count there."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Candidates:
     """Tables have a row for each resource and a column for each candidate. The pod's have one column."""
 

@@ -46,22 +46,36 @@ class Ranking:
 
 
 def rank(candidates: Candidates, wishes: Wishes, strategy: Strategy, ceiling: float) -> Ranking:
+    keys = rule_keys(candidates, wishes, strategy, ceiling, node_preferences(candidates, wishes))
+    # lexsort takes its last key first. It is stable and the names are sorted, so they break the last ties.
+    return Ranking(np.lexsort(_in_order(keys)[::-1]), keys)
+
+
+def rule_keys(
+    candidates: Candidates,
+    wishes: Wishes,
+    strategy: Strategy,
+    ceiling: float,
+    preferences: list[Key],
+    full: Flags | None = None,
+) -> dict[str, list[Key]]:
+    """What each rule says. A plan passes the same `preferences` for every replica, and who is `full`."""
     keys: dict[str, list[Key]] = {
+        "room": [] if full is None else [full],
         "nomination": nominated(candidates, wishes),
         "unknown node": [~candidates.known],
         "trouble": not_in_trouble(candidates),
-        "node preferences": node_preferences(candidates, wishes),
+        "node preferences": preferences,
     }
     if strategy is Strategy.PACK:
         keys["spreading"] = spread_for_safety(candidates, wishes)
         keys["headroom"] = measured_headroom(candidates, ceiling)
         keys["requested share"] = [-requested_share(candidates)]
     else:
-        keys["spreading"] = spread_by_size(candidates, wishes, _tied_for_first(keys))
+        keys["spreading"] = spread_by_size(candidates, wishes, tied_for_first(keys))
         keys["headroom"] = headroom(candidates, ceiling)
         keys["projection"] = [projection(candidates)]
-    # lexsort takes its last key first. It is stable and the names are sorted, so they break the last ties.
-    return Ranking(np.lexsort(_in_order(keys)[::-1]), keys)
+    return keys
 
 
 def nominated(candidates: Candidates, wishes: Wishes) -> list[Key]:
@@ -127,12 +141,14 @@ def _in_order(keys: dict[str, list[Key]]) -> list[Key]:
     return [key for of_rule in keys.values() for key in of_rule]
 
 
-def _tied_for_first(keys: dict[str, list[Key]]) -> Flags:
+def tied_for_first(keys: dict[str, list[Key]]) -> Flags:
     first, *others = _in_order(keys)
     tied: Flags = first == first.min()
     for key in others:
         if key.any():
-            tied &= key == key[tied].min()
+            # fmin passes over NaN, which is last, and leaves the tie as it was if there is nothing else.
+            best = tied & (key == np.fmin.reduce(key[tied]))
+            tied = best if best.any() else tied
     return tied
 
 

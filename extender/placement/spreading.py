@@ -15,8 +15,8 @@ def kept_apart(replicas: Replicas, wishes: Sequence[Apart]) -> list[Key]:
     """The fewest replicas in each domain that the pod names."""
     keys: list[Key] = []
     for wish in wishes:
-        counts = replicas.in_domain[wish.topology_key]
-        keys.append(np.where(counts < 0, replicas.total if wish.needs_label else 0, counts))
+        domain, counts = replicas.in_domain[wish.topology_key]
+        keys.append(np.where(domain == 0, replicas.total if wish.needs_label else 0, counts))
     return keys
 
 

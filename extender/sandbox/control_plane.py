@@ -102,9 +102,11 @@ class ControlPlane:
             "kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=server=3", *flags
         )
 
-    def start_plimsoll(self, flags: Sequence[str] = (), kubeconfig: Path | None = None) -> Plimsoll:
+    def start_plimsoll(
+        self, flags: Sequence[str] = (), kubeconfig: Path | None = None, address: str | None = None
+    ) -> Plimsoll:
         command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
-        plimsoll = self._stack.enter_context(Plimsoll([*command, *flags], self.folder))
+        plimsoll = self._stack.enter_context(Plimsoll([*command, *flags], self.folder, address))
         plimsoll.wait_until_ready()
         return plimsoll
 

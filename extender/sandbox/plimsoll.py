@@ -20,8 +20,8 @@ def total(exposition: str, name: str, **labels: str) -> float:
 
 
 class Plimsoll(Process):
-    def __init__(self, command: Sequence[str | Path], folder: Path) -> None:
-        address = f"127.0.0.1:{free_port()}"
+    def __init__(self, command: Sequence[str | Path], folder: Path, address: str | None = None) -> None:
+        address = address or f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         super().__init__("plimsoll", command, folder, {"PLIMSOLL_LISTEN": address})
 

@@ -79,14 +79,8 @@ class Scheduler:
             self.ledger.lock.wait_for(some_have_room, WATCH_LAG_SECONDS)
         return Outcome.FILTERED, short
 
-    def _strategy(self, question: Question) -> Strategy:
-        try:
-            return Strategy(question.wishes.strategy or self.policy.strategy)
-        except ValueError:
-            return self.policy.strategy
-
     def _reason_to_step_aside(self, question: Question) -> str | None:
-        if self._strategy(question) is Strategy.NONE:
+        if self.policy.strategy_for(question.wishes) is Strategy.NONE:
             return "the strategy is none"
         if not question.names:
             return "there are no candidates"
@@ -110,7 +104,12 @@ class Scheduler:
             reason = self._reason_to_advise(question, may_decide)
             outcome = Outcome.ADVISED if reason else Outcome.DECIDED
         record = Record(
-            question.pod, self.ledger.clock(), outcome, self._strategy(question), len(question.names), reason
+            question.pod,
+            self.ledger.clock(),
+            outcome,
+            self.policy.strategy_for(question.wishes),
+            len(question.names),
+            reason,
         )
         self.history.add(record)
         return record

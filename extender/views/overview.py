@@ -24,9 +24,7 @@ def show_overview(overview: Overview, console: Console, limit: int) -> None:
     nodes = overview.nodes
     hidden = max(0, len(nodes) - limit) if limit else 0
     coolest = min(_COOLEST_SHOWN, limit // 2) if hidden else 0
-    resources = list(overview.sd)
-    # Two resources fit in 80 columns.
-    for pair in (resources[start : start + 2] for start in range(0, len(resources), 2)):
+    for pair in words.pairs(list(overview.sd)):
         titles = "".join(f" {words.shortened(resource, _CELL_WIDTH):{_CELL_WIDTH}}" for resource in pair)
         lines = [Text(), Text(f"{'node':{_NAME_WIDTH + _LABEL_WIDTH}}{titles}".rstrip(), "bold")]
         for node in nodes[: len(nodes) - hidden - coolest]:

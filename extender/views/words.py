@@ -22,6 +22,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def pairs(resources: list[str]) -> list[list[str]]:
+    """Two resources fit side by side in 80 columns."""
+    return [resources[start : start + 2] for start in range(0, len(resources), 2)]
+
+
 def shortened(name: str, width: int) -> str:
     """Nodes' names differ at the end, so it is the middle that goes."""
     name = printable(name)

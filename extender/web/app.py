@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from flask import Flask, Response, request
@@ -9,20 +10,20 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from extender import logs
+from extender.cluster.binding import bind
 from extender.cluster.feed import Feed
 from extender.model.errors import BadInputError
-from extender.scheduling import Outcome, Scheduler
+from extender.scheduling import Scheduler
 from extender.scheduling.explanation import explain
 from extender.scheduling.history import MAX_RECORDS
 from extender.scheduling.overview import overview
-from extender.web import wire
+from extender.scheduling.pinning import Pinner
 from extender.web.metrics import Metrics
+from extender.web.verbs import Verb, Verbs
 
 MAX_BODY_MIB = 64
 # No decision holds the ledger for anything like this long, and kube-scheduler would have given up.
 HUNG_SECONDS = 2
-
-_Verb = Callable[[wire.Call], tuple[Outcome, bytes]]
 
 
 def create_monitoring_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
@@ -55,20 +56,8 @@ def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
     # One byte more, to tell a body without a stated length that is too long from one that just fits.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_MIB * 2**20 + 1
 
-    def select(call: wire.Call) -> tuple[Outcome, bytes]:
-        outcome, passed = scheduler.select(call.question)
-        return outcome, wire.encode_filter_reply(call, passed, {})
-
-    def filter_nodes(call: wire.Call) -> tuple[Outcome, bytes]:
-        outcome, short = scheduler.filter(call.question)
-        passed = [name for name in call.question.names if name not in short]
-        return outcome, wire.encode_filter_reply(call, passed, short)
-
-    def prioritize(call: wire.Call) -> tuple[Outcome, bytes]:
-        outcome, scores = scheduler.prioritize(call.question)
-        return outcome, wire.encode_scores(call, scores)
-
-    for route, verb in {"/select": select, "/filter": filter_nodes, "/prioritize": prioritize}.items():
+    pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, partial(bind, feed.client))
+    for route, verb in Verbs(scheduler, pinner).by_route().items():
         app.add_url_rule(route, route, _measured(route, verb, metrics), methods=["POST"])
     app.add_url_rule("/top", "top", lambda: _json(overview(scheduler)))
     app.add_url_rule("/explain", "explain", lambda: _explained(scheduler))
@@ -93,12 +82,11 @@ def _explained(scheduler: Scheduler) -> Response:
     return _json(explain(records[0], scheduler.ledger.clock()))
 
 
-def _measured(route: str, verb: _Verb, metrics: Metrics) -> Callable[[], Response]:
+def _measured(route: str, verb: Verb, metrics: Metrics) -> Callable[[], Response]:
     def view() -> Response:
         began = time.perf_counter()
-        outcome: str
         try:
-            outcome, reply = verb(wire.decode_call(_body()))
+            outcome, reply = verb(_body())
             response = Response(reply, content_type="application/json")
         except Exception as error:
             response = _refusal(error)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from extender.model.cores import PIN_CPU
 from extender.model.pod import DEFAULT_SCHEDULER
 
 # Plimsoll's best node gains weight × 100 over its worst, and stock's plugins add up to about 1,200.
@@ -25,6 +26,24 @@ def extender_entry(
         "ignorable": True,
         "httpTimeout": "1s",
     }
+    return _secured(entry, tls)
+
+
+def pinning_entry(url: str, *, node_cache: bool = True, tls: dict[str, str] | None = None) -> dict[str, Any]:
+    """It sees only pinned pods. Were it ignorable, a failed bind would run the pod unpinned."""
+    entry = {
+        "urlPrefix": f"{url.rstrip('/')}/cores",
+        "filterVerb": "filter",
+        "bindVerb": "bind",
+        "managedResources": [{"name": PIN_CPU, "ignoredByScheduler": True}],
+        "nodeCacheCapable": node_cache,
+        "ignorable": False,
+        "httpTimeout": "5s",
+    }
+    return _secured(entry, tls)
+
+
+def _secured(entry: dict[str, Any], tls: dict[str, str] | None) -> dict[str, Any]:
     return entry | {"enableHTTPS": True, "tlsConfig": tls} if tls else entry
 
 

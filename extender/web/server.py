@@ -56,7 +56,8 @@ def serve(
         "bind": f"fd://{listener.detach()}",
         "workers": 1,
         "worker_class": "gthread",
-        "threads": 8,
+        # Bindings of pinned pods wait on the API server, and must leave a thread for decisions.
+        "threads": 64,
         "keepalive": KEEP_ALIVE_SECONDS,
         "graceful_timeout": 3,
         "control_socket_disable": True,

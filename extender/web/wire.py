@@ -25,7 +25,7 @@ class Call:
 
 def decode_call(body: bytes) -> Call:
     with reading("the request"):
-        fields = _any_case(msgspec.json.decode(body.decode(json.detect_encoding(body)), type=_Fields))
+        fields = _top_level(body)
         pod = _field(fields, "Pod", api.Pod)
         names = _field(fields, "NodeNames", list[str])
         node_list = _field(fields, "Nodes", _Fields)
@@ -47,11 +47,21 @@ def decode_call(body: bytes) -> Call:
             return Call(Question.about(pod, list(candidates), nodes), node_items)
 
 
-def encode_filter_reply(call: Call, passed: Sequence[str], short: Mapping[str, Sequence[str]]) -> bytes:
+def decode_binding(body: bytes) -> tuple[str, str]:
+    """The pod's UID and the node."""
+    with reading("the request"):
+        fields = _top_level(body)
+        uid, node = _field(fields, "PodUID", str), _field(fields, "Node", str)
+        if not uid or not node:
+            raise BadInputError(f"{'Node' if uid else 'PodUID'} is missing")
+        return uid, node
+
+
+def encode_filter_reply(call: Call, passed: Sequence[str], refused: Mapping[str, str]) -> bytes:
     """In the form that we were asked in: names alone, to a `Nodes` request, would reject every node."""
     items = call.node_items
     # Events group identical reasons, so these hold no figures. Preemption cannot help with an extender's.
-    reasons = {name: f"Plimsoll: insufficient {', '.join(lacking)}" for name, lacking in short.items()}
+    reasons = {name: f"Plimsoll: {reason}" for name, reason in refused.items()}
     return msgspec.json.encode(
         {
             "Nodes": None if items is None else {"items": [items[name] for name in passed]},
@@ -66,6 +76,15 @@ def encode_filter_reply(call: Call, passed: Sequence[str], short: Mapping[str, S
 def encode_scores(call: Call, scores: Mapping[str, int]) -> bytes:
     names = call.question.names if scores else []
     return msgspec.json.encode([{"Host": name, "Score": scores[name]} for name in names])
+
+
+def encode_error(reason: str | None) -> bytes:
+    """A call that was understood, and failed or did not. kube-scheduler shows this in the pod's event."""
+    return msgspec.json.encode({"Error": f"Plimsoll: {reason}" if reason else ""})
+
+
+def _top_level(body: bytes) -> _Fields:
+    return _any_case(msgspec.json.decode(body.decode(json.detect_encoding(body)), type=_Fields))
 
 
 def _any_case(fields: _Fields) -> _Fields:

@@ -19,7 +19,7 @@ EVERYTHING = {
 
 class Helm:
     def __init__(self, program, folder, kubeconfig=os.devnull):
-        self._program, self._folder = program, folder
+        self._program, self.folder = program, folder
         homes = {f"HELM_{kind}_HOME": str(folder) for kind in ("CACHE", "CONFIG", "DATA")}
         self._environment = os.environ | homes | {"KUBECONFIG": str(kubeconfig)}
 
@@ -36,11 +36,11 @@ class Helm:
         return output
 
     def with_values(self, verb, *flags, **values):
-        (self._folder / "values.json").write_text(
+        (self.folder / "values.json").write_text(
             json.dumps({"image": {"repository": "example.com/plimsoll"}} | values)
         )
         release = [] if verb == "lint" else ["plimsoll"]
-        return self.run(verb, *release, CHART, f"--values={self._folder / 'values.json'}", *flags)
+        return self.run(verb, *release, CHART, f"--values={self.folder / 'values.json'}", *flags)
 
     def template(self, *flags, **values):
         return [

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from extender.model.cores import CPUSET, PIN_CPU
 from extender.sandbox import objects
 from extender.sandbox.cluster import collection_of
 from extender.sandbox.control_plane import control_plane
@@ -134,7 +135,7 @@ def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_tak
     linux = {"kubernetes.io/os": "linux"}
     cluster.create(objects.node("a", 16, "64Gi", labels=linux), objects.node("b", 16, "64Gi", labels=linux))
     publish(cluster, *(node_metrics(name, {"cpu": "0", "memory": "0"}, time.time()) for name in "ab"))
-    helm.with_values("install")
+    helm.with_values("install", pinCpu={"enabled": True})
     with ExitStack() as stack:
         first, leader, metrics_url = start_replica(plane, stack)
         wait_until("a leader", lambda: first.metric("plimsoll_active") == 1)
@@ -159,7 +160,9 @@ def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_tak
             "a": 1,
             "b": 5,
         }
-        assert_answered(second, 6)
+        deploy(cluster, objects.deployment("pinned", 1, 2, devices={PIN_CPU: 1}, schedulerName="plimsoll"))
+        assert cluster.bound_pods("pinned")[0]["metadata"]["annotations"][CPUSET] == "0-1"
+        assert_answered(second, 7)
         for process in (first, leader, second, standby):
             assert "forbidden" not in process.log().lower()
 

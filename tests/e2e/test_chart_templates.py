@@ -4,9 +4,12 @@ import json
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from extender.cli import main
 from extender.cli.serve import serve
-from extender.web.scheduler_config import extender_entry
+from extender.sandbox.objects import node
+from extender.web.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
 from tools import dashboard, manifests
 
@@ -45,6 +48,22 @@ def test_the_scheduler_has_the_recommended_entry_and_its_own_profile_and_lease(h
     assert configuration["extenders"] == [extender_entry("http://127.0.0.1:8888")]
     assert configuration["profiles"] == [{"schedulerName": "plimsoll"}]
     assert configuration["leaderElection"]["resourceName"] == "plimsoll"
+
+
+def test_the_switch_for_pinned_cores_puts_their_entry_first(helm):
+    rendered = helm.template(pinCpu={"enabled": True, "maxSharedCores": 0})
+    entries = yaml.safe_load(only(rendered, "ConfigMap")["data"]["scheduler.yaml"])["extenders"]
+    assert entries == [pinning_entry("http://127.0.0.1:8888"), extender_entry("http://127.0.0.1:8888")]
+    assert "--max-shared-cores=0" in containers(only(rendered, "Deployment"))["plimsoll"]["args"]
+
+
+def test_plan_reads_what_helm_renders(helm):
+    arguments = ["plan", "-", f"--snapshot={helm.folder / 'nodes.json'}", "-o", "json"]
+    (helm.folder / "nodes.json").write_text(
+        json.dumps([node("a", 4, "8Gi", labels={"kubernetes.io/os": "linux"})])
+    )
+    result = CliRunner().invoke(main, arguments, input=helm.with_values("template"))
+    assert json.loads(result.stdout)["placements"] == {"a": 2}
 
 
 def test_values_reach_serve_as_flags_that_it_takes(helm):

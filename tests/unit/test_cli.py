@@ -19,11 +19,6 @@ SNAPSHOT = f"--snapshot={EXAMPLES / 'cluster.yaml'}"
 PROMETHEUS = "--prometheus-url=http://127.0.0.1:1"
 
 
-@pytest.fixture(autouse=True)
-def _keep_pytests_logging(monkeypatch):
-    monkeypatch.setattr(logs, "configure", lambda *_: None)
-
-
 def run(*arguments, **environment):
     return CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
 
@@ -54,6 +49,16 @@ def test_the_recommended_configuration():
             }
         ],
     }
+
+
+def test_the_entry_for_pinned_cores_comes_first_and_cannot_be_ignored():
+    cores, select = yaml.safe_load(run("scheduler-config", "--pin-cpu").stdout)["extenders"]
+    assert (cores["urlPrefix"], cores["ignorable"], select["filterVerb"]) == (
+        "http://127.0.0.1:8888/cores",
+        False,
+        "select",
+    )
+    assert cores["managedResources"] == [{"name": "plimsoll/pin-cpu", "ignoredByScheduler": True}]
 
 
 def test_a_second_scheduler_gets_its_own_profile_and_lease():

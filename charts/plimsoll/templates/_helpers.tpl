@@ -88,6 +88,16 @@ leaderElection:
 profiles:
   - schedulerName: {{ .Values.schedulerName | quote }}
 extenders:
+  {{- if .Values.pinCpu.enabled }}
+  - urlPrefix: http://127.0.0.1:8888/cores
+    filterVerb: filter
+    bindVerb: bind
+    managedResources:
+      - {name: plimsoll/pin-cpu, ignoredByScheduler: true}
+    nodeCacheCapable: true
+    ignorable: false
+    httpTimeout: 5s
+  {{- end }}
   - urlPrefix: http://127.0.0.1:8888
     filterVerb: select
     prioritizeVerb: prioritize

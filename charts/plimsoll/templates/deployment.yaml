@@ -89,6 +89,9 @@ spec:
             {{- with regexFind "^v?1\\.[0-9]+(\\.[0-9]+)?" $schedulerTag }}
             - --scheduler-version={{ . }}
             {{- end }}
+            {{- if not (kindIs "invalid" .Values.pinCpu.maxSharedCores) }}
+            - --max-shared-cores={{ .Values.pinCpu.maxSharedCores }}
+            {{- end }}
             {{- with $prometheus.url }}
             - {{ include "plimsoll.arg" (print "--prometheus-url=" .) }}
             {{- end }}

@@ -1,0 +1,87 @@
+"""How long `plan` and `split` take, each beside the plain way to the same answer."""
+
+import itertools
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.reporting import print_table
+from extender.cluster.snapshot import read_snapshot
+from extender.ledger import Ledger
+from extender.model.manifest import read_workload
+from extender.placement.policy import Policy
+from extender.sandbox import objects
+from extender.scheduling import Question, Scheduler
+
+NODES, REPLICAS = 5000, 10_000
+JOB_REPLICAS, POOLS = 200, 16
+_SAMPLED = 300
+
+
+def seconds_to_run(*arguments: str | Path) -> float:
+    """The whole command, with starting Python and reading its files."""
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "extender", *arguments], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
+
+
+def measure_plan(folder: Path) -> list[str]:
+    chance, cluster = random.Random(1), []
+    for number in range(NODES):
+        name, cores = f"node-{number}", chance.choice([8, 16, 32, 64])
+        cluster.append(objects.node(name, cores, f"{4 * cores}Gi", zone="abc"[number % 3]))
+        requests = f"{chance.randint(100, 600) * cores}m", f"{chance.randint(400, 2400) * cores}Mi"
+        cluster.append(objects.pod(f"on-{name}", *requests, nodeName=name))
+    manifest = objects.deployment("web", REPLICAS, "500m", "1Gi")
+    (folder / "cluster.json").write_text(json.dumps(cluster))
+    (folder / "web.json").write_text(json.dumps(manifest))
+    seconds = seconds_to_run("plan", folder / "web.json", "--snapshot", folder / "cluster.json")
+
+    inventory = read_snapshot(folder / "cluster.json")
+    scheduler = Scheduler(Ledger.of(inventory), Policy())
+    question = Question.about(read_workload(manifest, "default").pod, [node.name for node in inventory.nodes])
+    began = time.perf_counter()
+    for _ in range(_SAMPLED):
+        scheduler.select(question)
+    baseline = (time.perf_counter() - began) / _SAMPLED * REPLICAS
+    about = f"{baseline:.0f} s, by a live decision for each ({seconds / baseline:.2f}×)"
+    return [f"`plan`: {REPLICAS:,} replicas on {NODES:,} nodes", f"{seconds:.1f} s", about]
+
+
+def measure_split(folder: Path) -> list[str]:
+    chance = random.Random(1)
+    slots = [chance.randint(4, 60) for _ in range(POOLS)]
+    pools = [
+        {
+            "name": f"pool-{number}",
+            "free": {"cpu": 2 * fits + 1, "memory": f"{chance.randint(4, 12) * fits}Gi"},
+            "price": {"cpu": chance.uniform(0.01, 0.1), "memory": chance.uniform(0.001, 0.01)},
+            "discount": chance.uniform(0.8, 1),
+        }
+        for number, fits in enumerate(slots)
+    ]
+    job = {"replicas": JOB_REPLICAS, "cpu": 2, "memory": "4Gi", "hours": 3}
+    (folder / "split.json").write_text(
+        json.dumps({"job": job, "reward": {"amount": 300, "steepness": 2}, "pools": pools})
+    )
+    seconds = seconds_to_run("split", folder / "split.json")
+
+    plans = [1] + [0] * JOB_REPLICAS
+    for fits in slots:
+        plans = [sum(plans[n - x] * max(1, min(x, fits)) for x in range(n + 1)) for n in range(len(plans))]
+    began = time.perf_counter()
+    listed = sum(1 for _ in itertools.islice(itertools.product(*map(range, slots)), 10**6))
+    years = plans[-1] * (time.perf_counter() - began) / listed / (365 * 24 * 3600)
+    about = f"{years:.0e} years, only to list its {plans[-1]:.0e} plans"
+    return [f"`split`: {JOB_REPLICAS} replicas on {POOLS} pools", f"{seconds:.1f} s", about]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(
+            ["Command", "Takes", "Baseline"], [measure_plan(Path(scratch)), measure_split(Path(scratch))]
+        )

@@ -1,0 +1,34 @@
+"""`plimsoll split`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extender import logs
+from extender.cli.options import FILE, output_option, show
+from extender.cli.sources import ClusterSource, cluster_options
+from extender.cluster.documents import name_of, read_only_document
+from extender.model.errors import reading
+from extender.planning import split as splitting
+from extender.planning.split_file import as_problem, read_split_file
+from extender.views.split import show_split
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll split examples/split.yaml")
+@click.argument("file", type=FILE)
+@output_option
+@cluster_options
+def split(file: Path, output: str, **flags: Any) -> None:
+    """Divide a job over priced pools, for profit or to a deadline.
+
+    FILE may be - for standard input. The cluster is read only if a pool has a nodeSelector.
+    """
+    logs.configure("text", "warning")
+    with reading(name_of(file)):
+        asked = read_split_file(read_only_document(file))
+    inventory = (
+        ClusterSource.from_flags(flags).inventory(with_samples=False) if asked.needs_a_cluster else None
+    )
+    result = splitting.split(as_problem(asked, inventory))
+    show(output, result, lambda console: show_split(result, console))

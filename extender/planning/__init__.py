@@ -1,0 +1,1 @@
+"""Questions about what would happen. No I/O, and never on the live ledger."""

@@ -1,0 +1,195 @@
+"""Will these replicas fit, and where will they land? This is the JSON of `plimsoll plan`, too."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.ledger import Ledger
+from extender.ledger.load import UsageRules
+from extender.ledger.survey import NodeLoads
+from extender.model import api
+from extender.model.constraints import obstacle, unchecked_constraints
+from extender.model.cores import PIN_CPU
+from extender.model.errors import BadInputError
+from extender.model.inventory import Inventory
+from extender.model.manifest import Workload
+from extender.model.pod import Pod, read_pod
+from extender.model.quantity import CPU, PODS
+from extender.model.wishes import Wishes, read_wishes
+from extender.placement import cores
+from extender.placement.candidates import Ints
+from extender.placement.in_turn import place_in_turn
+from extender.placement.policy import Policy, Strategy
+from extender.scheduling.explanation import Result, points
+
+MAX_REPLICAS = 150_000
+
+
+class WorkloadPlan(Result):
+    name: str
+    replicas: int
+    placements: dict[str, int]
+    unchecked: list[str]
+    """Hard constraints that may send pods elsewhere, or keep them Pending."""
+    advised: list[str]
+    """Why kube-scheduler, and not Plimsoll, would have the last word."""
+
+
+class Shortfall(Result):
+    workload: str
+    needed: int
+    fit: int
+    ran_out: dict[str, int]
+    """For each resource, on how many nodes it is what keeps one more replica out."""
+    ruled_out: dict[str, int]
+    """For each constraint, how many nodes it rules out."""
+    missing: dict[str, int]
+    """What the replicas that do not fit request of the resources that ran out."""
+
+
+class Change(Result):
+    before: float
+    after: float
+
+
+class NodeChange(Result):
+    name: str
+    added: int
+    used: dict[str, Change]
+    requested: dict[str, Change]
+
+
+class Plan(Result):
+    """All or nothing: with a shortfall, nothing is placed."""
+
+    placements: dict[str, int]
+    workloads: list[WorkloadPlan]
+    nodes: list[NodeChange]
+    measured: bool
+    shortfall: Shortfall | None = None
+
+
+def plan(
+    inventory: Inventory, workloads: Sequence[Workload], policy: Policy, rules: UsageRules | None = None
+) -> Plan:
+    """Each workload is added, in order, to whatever runs already."""
+    if (total := sum(workload.replicas for workload in workloads)) > MAX_REPLICAS:
+        raise BadInputError(f"{total:,} replicas are more than the {MAX_REPLICAS:,} that can be planned")
+    ledger = Ledger.of(inventory, rules)
+    before = ledger.node_loads(policy.resources)
+    plans = []
+    for number, workload in enumerate(workloads):
+        planned = _Planner(inventory, ledger, policy, workload).run(f"planned-{number}")
+        if isinstance(planned, Shortfall):
+            return Plan({}, [], [], before.measuring, planned)
+        plans.append(planned)
+    placements = sum((Counter(each.placements) for each in plans), Counter[str]())
+    nodes = _changes(before, ledger.node_loads(policy.resources), placements)
+    return Plan(dict(sorted(placements.items())), plans, nodes, before.measuring)
+
+
+class _Planner:
+    def __init__(self, inventory: Inventory, ledger: Ledger, policy: Policy, workload: Workload) -> None:
+        self._ledger = ledger
+        self._policy = policy
+        self._workload = workload
+        self._pod = _as_more_replicas(read_pod(workload.pod), inventory.pods)
+        self._spec = workload.pod.spec or api.PodSpec()
+        obstacles = {node.name: obstacle(self._spec, node) for node in inventory.nodes}
+        self._allowed = sorted(name for name, reason in obstacles.items() if not reason)
+        self._ruled_out = Counter(filter(None, obstacles.values()))
+
+    def run(self, uid_prefix: str) -> WorkloadPlan | Shortfall:
+        room = self._room()
+        capacity = np.minimum.reduce(list(room.values()))
+        if capacity.sum() < self._workload.replicas:
+            return self._shortfall(room, capacity)
+        wishes = read_wishes(self._workload.pod, bool(self._pod.owner and self._pod.owner.replicated))
+        placements = self._place(capacity, wishes) if self._workload.replicas else {}
+        for node, count in placements.items():
+            for serial in range(count):
+                self._book(f"{uid_prefix}-{node}-{serial}", node)
+        left_to_stock = ["strategy none"] if self._policy.strategy_for(wishes) is Strategy.NONE else []
+        unchecked = unchecked_constraints(self._spec)
+        advised = [*wishes.unweighed, *left_to_stock]
+        return WorkloadPlan(self._workload.name, self._workload.replicas, placements, unchecked, advised)
+
+    def _room(self) -> dict[str, Ints]:
+        """For each resource, how many replicas it has room for on each allowed node, up to all of them."""
+        enough, requests = self._workload.replicas, self._pod.requests
+        room = {
+            resource: np.minimum(fits, enough).astype(np.intp)
+            for resource, fits in self._ledger.room(requests, self._allowed).items()
+            if resource != PIN_CPU
+        }
+        if PIN_CPU in requests:
+            cap, at_most = self._policy.max_shared_cores, np.minimum.reduce(list(room.values())) + 1
+            frees = (self._ledger.free_cores(name) or [] for name in self._allowed)
+            fits = [
+                cores.capacity(f, requests.get(CPU, 0), cap, n) for f, n in zip(frees, at_most, strict=True)
+            ]
+            room[PIN_CPU] = np.array(fits, np.intp)
+        return room
+
+    def _place(self, capacity: Ints, wishes: Wishes) -> dict[str, int]:
+        strategy = self._policy.strategy_for(wishes)
+        names = [name for name, fits in zip(self._allowed, capacity, strict=True) if fits]
+        weighed = self._policy.weighed_resources(strategy, list(self._pod.requests))
+        candidates = self._ledger.candidates(
+            self._pod, names, weighed, {wish.topology_key for wish in wishes.apart}
+        )
+        replicas, ceiling = self._workload.replicas, self._policy.ceiling
+        placed = place_in_turn(candidates, wishes, strategy, ceiling, capacity[capacity > 0], replicas)
+        return {name: count for name, count in zip(names, placed.tolist(), strict=True) if count}
+
+    def _book(self, uid: str, node: str) -> None:
+        pod = replace(self._pod, uid=uid, key=uid, node=node, cores=None)
+        if PIN_CPU in pod.requests:
+            given = cores.allocate(
+                self._ledger.free_cores(node) or [], pod.requests[CPU], self._policy.max_shared_cores
+            )
+            pod = pod if isinstance(given, cores.Refusal) else replace(pod, cores=given)
+        self._ledger.put_pod(pod)
+
+    def _shortfall(self, room: dict[str, Ints], capacity: Ints) -> Shortfall:
+        needed, fit = self._workload.replicas, int(capacity.sum())
+        ran_out = Counter({resource: int((fits == capacity).sum()) for resource, fits in room.items()})
+        each = {**self._pod.requests, PIN_CPU: self._pod.requests.get(CPU, 0), PODS: 1}
+        return Shortfall(
+            workload=self._workload.name,
+            needed=needed,
+            fit=fit,
+            ran_out=dict((+ran_out).most_common()),
+            ruled_out=dict(self._ruled_out.most_common()),
+            missing={resource: (needed - fit) * each[resource] for resource in +ran_out},
+        )
+
+
+def _as_more_replicas(pod: Pod, running: Sequence[Pod]) -> Pod:
+    """If the workload runs already with these requests, this is a scale-up. It is never a rollout."""
+    if pod.owner is None:
+        return pod
+    same = (
+        other.owner for other in running if other.node and other.assumed == pod.assumed and not other.finished
+    )
+    owners = Counter(owner for owner in same if owner and owner.workload == pod.owner.workload)
+    owner = max(owners, key=owners.__getitem__, default=pod.owner)
+    return replace(pod, owner=replace(owner, rolls=False))
+
+
+def _changes(before: NodeLoads, after: NodeLoads, placements: Counter[str]) -> list[NodeChange]:
+    used = before.shares(before.used), after.shares(after.used)
+    requested = before.shares(before.requested), after.shares(after.requested)
+    changes = []
+    for column, name in enumerate(before.names):
+        present = [
+            resource for row, resource in enumerate(before.resources) if before.allocatable[row, column]
+        ]
+        tables = (
+            {r: Change(points(old[r][column]), points(new[r][column])) for r in present}
+            for old, new in (used, requested)
+        )
+        changes.append(NodeChange(name, placements[name], *tables))
+    return changes
