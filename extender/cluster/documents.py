@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from extender.model.errors import BadInputError
+from extender.model.manifest import PLANNED_KINDS
 
 STANDARD_INPUT = Path("-")
 MAX_FILE_MIB = 512
@@ -18,7 +19,8 @@ MAX_YAML_DEPTH = 100
 MAX_VALUES_FROM_ALIASES = 1_000_000
 
 _NOT_SPACE = re.compile(r"\S")
-_KIND = re.compile(r"(?!(?:NODE|POD|Nodes|Pods)$)[A-Z][A-Za-z0-9-]*")
+_READ_KINDS = {kind.lower(): kind for kind in ("Node", "NodeMetrics", "PodMetrics", *PLANNED_KINDS)}
+_KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 
 
 class _Loader(yaml.CSafeLoader):
@@ -137,7 +139,7 @@ def _unwrap(document: Any, implied_kind: str) -> Iterator[dict[str, Any]]:
     if kind.endswith("List") or (not kind and "items" in document):
         # The API server leaves `kind` out of the items of a NodeList or a PodList.
         yield from _unwrap(document.get("items") or [], kind.removesuffix("List"))
-    elif _KIND.fullmatch(kind):
+    elif _KIND.fullmatch(kind) and _READ_KINDS.get(kind.lower(), kind) == kind:
         yield document | {"kind": kind}
     elif kind:
         # Other kinds are ignored, and a mistyped one must not pass for such.

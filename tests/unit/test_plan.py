@@ -240,6 +240,7 @@ def test_a_shortfall_says_what_is_short_and_by_how_much(run):
     [
         ("", [], "standard input: the file is empty"),
         ((EXAMPLES / "web.yaml").read_text().replace("---\n", ""), [], "'apiVersion' is there twice"),
+        ([pod(), deployment("db", 1) | {"kind": "Statefulset"}], [], "'Statefulset' is not a kind"),
         ([{"kind": "Service"}], [], "it holds Service"),
         ([{"kind": "Deployment", "spec": {}}], [], "missing required field `template` - at `$.spec`"),
         (
