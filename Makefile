@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiling every module ahead of time would double the wait.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lint format lock generate pictures image bench-planning bench-openb bench-traces bench-rules bench-rollout
+.PHONY: demo test lint format lock generate pictures image bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -22,7 +22,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-bench-planning bench-openb bench-traces bench-rules bench-rollout: bench-%: $(VENV)/.dev
+bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout: bench-%: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(DATA)
 
 # The dashboard, and the manifests that are rendered from the chart. A test fails if they are out of step.

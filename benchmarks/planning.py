@@ -1,4 +1,4 @@
-"""How long `plan` and `split` take, each beside the plain way to the same answer."""
+"""How long `plan`, `split` and `report` take, each beside a baseline."""
 
 import itertools
 import json
@@ -15,6 +15,7 @@ from extender.ledger import Ledger
 from extender.model.manifest import read_workload
 from extender.placement.policy import Policy
 from extender.sandbox import objects
+from extender.sandbox.kubelet import pod_metrics, running_since
 from extender.scheduling import Question, Scheduler
 
 NODES, REPLICAS = 5000, 10_000
@@ -52,6 +53,31 @@ def measure_plan(folder: Path) -> list[str]:
     return [f"`plan`: {REPLICAS:,} replicas on {NODES:,} nodes", f"{seconds:.1f} s", about]
 
 
+def measure_report(folder: Path) -> list[str]:
+    chance, now = random.Random(1), time.time()
+    cluster = [
+        objects.node(f"node-{n}", 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
+        for n in range(500)
+    ]
+    for number in range(15_000):
+        app = f"app{number // 5}"
+        pod = objects.pod(
+            f"{app}-{number}",
+            "250m",
+            "1Gi",
+            labels={"pod-template-hash": "h"},
+            nodeName=f"node-{number % 500}",
+        )
+        pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{app}-h", "controller": True}]
+        usage = {"cpu": f"{chance.randint(10, 600)}m", "memory": f"{chance.randint(100, 1000)}Mi"}
+        cluster += [pod | {"status": running_since(now - 3600)}, pod_metrics(f"{app}-{number}", usage, now)]
+    (folder / "large.json").write_text(json.dumps(cluster))
+    seconds = seconds_to_run("report", "--snapshot", folder / "large.json")
+    baseline = seconds_to_run("snapshot", "--snapshot", folder / "large.json")
+    about = f"{baseline:.1f} s, to read the file and print it ({seconds / baseline:.1f}×)"
+    return ["`report`: 500 nodes and 15,000 pods", f"{seconds:.1f} s", about]
+
+
 def measure_split(folder: Path) -> list[str]:
     chance = random.Random(1)
     slots = [chance.randint(4, 60) for _ in range(POOLS)]
@@ -82,6 +108,5 @@ def measure_split(folder: Path) -> list[str]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(
-            ["Command", "Takes", "Baseline"], [measure_plan(Path(scratch)), measure_split(Path(scratch))]
-        )
+        rows = [measure(Path(scratch)) for measure in (measure_plan, measure_split, measure_report)]
+    print_table(["Command", "Takes", "Baseline"], rows)

@@ -1,11 +1,7 @@
-"""Draw the docs' pictures of `top` and `explain`: the real code on a made-up cluster, shot by Chromium."""
+"""Draw the docs' pictures: the real code on made-up clusters, shot by Chromium."""
 
 import io
-import os
 import random
-import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,18 +10,23 @@ import msgspec
 from rich.console import Console
 from rich.terminal_theme import DIMMED_MONOKAI
 
+from extender.cluster.snapshot import read_snapshot
 from extender.ledger import Ledger
+from extender.ledger.load import UsageRules
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.model.samples import Readings, Samples
 from extender.placement.policy import Policy
+from extender.planning.report import report
 from extender.sandbox import objects
 from extender.scheduling import Question, Scheduler
 from extender.scheduling.explanation import explain
 from extender.scheduling.overview import overview
 from extender.views.explanation import show_explanation
 from extender.views.overview import show_overview
+from extender.views.report import report_page
+from tools.browser import chromium
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 _LINE_PIXELS = 20
@@ -68,24 +69,16 @@ def shoot(name: str, command: str, show: Callable[[Console], None]) -> None:
     console.print(f"$ {command}", style="bright_black")
     show(console)
     height = _LINE_PIXELS * len(console.export_text(clear=False).splitlines()) + 32
-    chromium = shutil.which("chromium") or sys.exit("make pictures needs the package chromium")
+    screenshot(
+        name, console.export_html(theme=DIMMED_MONOKAI, code_format=_PAGE, inline_styles=True), 756, height
+    )
+
+
+def screenshot(name: str, page: str, width: int, height: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        page = Path(folder) / "page.html"
-        page.write_text(console.export_html(theme=DIMMED_MONOKAI, code_format=_PAGE, inline_styles=True))
-        flags = [
-            "--headless",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--disable-component-update",
-        ]
-        flags += ["--disable-quic", "--disable-sync", "--no-first-run", "--hide-scrollbars"]
-        flags += [
-            f"--user-data-dir={folder}",
-            f"--window-size=756,{height}",
-            f"--screenshot={IMAGES / name}.png",
-        ]
-        flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-        subprocess.run([chromium, *flags, page.as_uri()], check=True, capture_output=True)
+        path = Path(folder) / "page.html"
+        path.write_text(page, "utf-8")
+        chromium(path, f"--window-size={width},{height}", f"--screenshot={IMAGES / name}.png")
 
 
 def main() -> None:
@@ -98,6 +91,8 @@ def main() -> None:
         f"plimsoll explain {record.pod.key}",
         lambda console: show_explanation(explanation, console),
     )
+    inventory = read_snapshot(IMAGES.parent.parent / "examples" / "lopsided.json")
+    screenshot("report", report_page(report(inventory, Policy(), UsageRules())), 1000, 900)
 
 
 if __name__ == "__main__":

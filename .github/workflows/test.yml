@@ -22,5 +22,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      # The runner has Chrome already.
       - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus
       - run: make test

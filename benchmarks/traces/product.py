@@ -1,20 +1,29 @@
 """Plimsoll's own ledger and decision code, on the simulation's clock."""
 
+import dataclasses
+
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.scenario import NAMES, NODES
 from benchmarks.traces.simulation import Model, Replica
 from extender.ledger import Ledger
+from extender.ledger.load import UsageRules
 from extender.model import api
+from extender.model.inventory import Inventory
 from extender.model.node import read_node
-from extender.model.pod import read_pod
+from extender.model.pod import DEFAULT_SCHEDULER, Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
 from extender.model.samples import Readings, Samples
 from extender.placement.candidates import Floats, Ints
 from extender.placement.policy import Policy
+from extender.planning.movable import Limits
+from extender.planning.rebalance import rebalance
 from extender.scheduling import Question, Scheduler
+
+_NODES = [(source, read_node(source)) for source in msgspec.convert(NODES, list[api.Node])]
 
 
 class Plimsoll(Model):
@@ -23,9 +32,10 @@ class Plimsoll(Model):
         self._now = 0.0
         self._ledger = Ledger(lambda: self._now)
         self._scheduler = Scheduler(self._ledger, Policy())
-        self._keys: dict[Replica, str] = {}
-        for node in msgspec.convert(NODES, list[api.Node]):
-            self._ledger.put_node(read_node(node))
+        self._pods: dict[Replica, tuple[api.Pod, Pod]] = {}
+        self._samples = Samples()
+        for _, node in _NODES:
+            self._ledger.put_node(node)
         self._ledger.sync.freeze()
 
     def tick(self, step: int) -> None:
@@ -34,8 +44,9 @@ class Plimsoll(Model):
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         if self._sees_usage:
             nodes = Readings(NAMES, node_use, np.full(len(NAMES), self._now))
-            keys = [self._keys[pod] for pod in pods]
-            self._ledger.record(Samples(nodes, Readings(keys, pod_use, np.full(len(pods), self._now))))
+            keys = [self._pods[pod][1].key for pod in pods]
+            self._samples = Samples(nodes, Readings(keys, pod_use, np.full(len(pods), self._now)))
+            self._ledger.record(self._samples)
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         _, (winner,) = self._scheduler.select(
@@ -44,15 +55,50 @@ class Plimsoll(Model):
         return NAMES.index(winner)
 
     def bound(self, pod: Replica) -> None:
-        record = read_pod(_source(pod))
-        self._keys[pod] = record.key
-        self._ledger.put_pod(
-            msgspec.structs.replace(record, node=NAMES[pod.node], started_at=self._now, ready=True)
-        )
+        source = _source(pod)
+        record = replace(read_pod(source), node=NAMES[pod.node], started_at=self._now, ready=True)
+        self._pods[pod] = source, record
+        self._ledger.put_pod(record)
+
+    def terminating(self, pod: Replica) -> None:
+        self._ledger.put_pod(replace(self._pods[pod][1], terminating=True))
 
     def deleted(self, pod: Replica) -> None:
-        del self._keys[pod]
+        del self._pods[pod]
         self._ledger.remove_pod(pod.name)
+
+    def inventory(self) -> Inventory:
+        """What a command would find now, with metrics-server and a window of one step."""
+        return dataclasses.replace(
+            Inventory.of(_NODES, self._pods.values(), self._now), samples=self._samples
+        )
+
+    def replica(self, uid: str) -> Replica:
+        return next(pod for pod in self._pods if pod.name == uid)
+
+
+class Rebalanced(Plimsoll):
+    """With the chart's CronJob: each hour a fresh process, which knows only the last five minutes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.evicted = self.as_predicted = 0
+        self._predicted: dict[int, list[str]] = {}
+
+    def evictions(self, step: int) -> list[Replica]:
+        self._predicted = {}
+        if step % (3600 // STEP_SECONDS):
+            return []
+        moves = rebalance(self.inventory(), Policy(), UsageRules(), Limits(2, DEFAULT_SCHEDULER)).moves
+        self.evicted += len(moves)
+        for move in moves:
+            self._predicted.setdefault(self.replica(move.uid).workload.number, []).append(move.to)
+        return [self.replica(move.uid) for move in moves]
+
+    def bound(self, pod: Replica) -> None:
+        super().bound(pod)
+        if predicted := self._predicted.get(pod.workload.number):
+            self.as_predicted += predicted.pop(0) == NAMES[pod.node]
 
 
 def _source(pod: Replica) -> api.Pod:

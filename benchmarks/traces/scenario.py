@@ -48,6 +48,8 @@ class Scenario:
     dataset: str
     ratios: tuple[Ratio, Ratio] | None
     """For CPU and memory. Without them, a pod is a quarter of the traced machine."""
+    pace: float = 1
+    """Multiplies how often workloads change."""
 
 
 _USUAL_MEMORY = Ratio(1.4, 0.3, 1)
@@ -119,7 +121,7 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
     current = list(workloads)
     steps = traces[0].use.shape[1]
     events: list[list[Event]] = [[] for _ in range(steps)]
-    chances = np.array(list(CHANGES_A_DAY.values())) / STEPS_A_DAY
+    chances = scenario.pace * np.array(list(CHANGES_A_DAY.values())) / STEPS_A_DAY
     for step, position, kind in np.argwhere(random.random((steps, len(current), len(chances))) < chances):
         change = list(CHANGES_A_DAY)[kind]
         if change == "replace":

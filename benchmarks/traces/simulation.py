@@ -51,6 +51,13 @@ class Model:
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         pass
 
+    def evictions(self, step: int) -> list[Replica]:
+        """Called after each sample."""
+        return []
+
+    def terminating(self, pod: Replica) -> None:
+        pass
+
     def bound(self, pod: Replica) -> None:
         pass
 
@@ -103,6 +110,8 @@ class Simulation:
                 )
             self._model.tick(step)
             self._model.sampled(self._bound, pod_use, node_use)
+            for pod in self._model.evictions(step):
+                self._evict(pod)
             if events or self._pending:
                 self._change(events)
         return Figures(*np.mean(measured, axis=0).tolist())
@@ -119,6 +128,14 @@ class Simulation:
                 self._roll(deployment)
             else:
                 self._scale(deployment, event.replicas)
+        self._take_stock()
+
+    def _evict(self, pod: Replica) -> None:
+        """The replacement is a new replica, and is placed while the old one is still terminating."""
+        deployment = next(each for each in self._deployments if pod in each.pods)
+        self._model.terminating(pod)
+        self._create(deployment)
+        self._delete(deployment, [pod], 1)
         self._take_stock()
 
     def _scale(self, deployment: Deployment, replicas: int) -> None:

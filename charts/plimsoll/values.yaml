@@ -78,6 +78,18 @@ fullnameOverride: ""
 namespaceOptIn:
   enabled: false
 
+# Evict the few pods whose move would level the cluster most, under an account of its own.
+rebalance:
+  enabled: false
+  schedule: "17 * * * *"
+  maxMoves: 2
+  # Usage is averaged over this long. On less than 5, noise alone causes evictions.
+  windowMinutes: 5
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+
 # kube-prometheus-stack finds these two by a label: set labels.release to the name of its release.
 serviceMonitor:
   enabled: false

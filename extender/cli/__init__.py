@@ -8,8 +8,11 @@ from extender import __version__
 from extender.cli.demo import demo
 from extender.cli.explain import explain
 from extender.cli.plan import plan
+from extender.cli.rebalance import rebalance
+from extender.cli.report import report
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
+from extender.cli.snapshot import snapshot
 from extender.cli.split import split
 from extender.cli.top import top
 from extender.logs import printable
@@ -26,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, scheduler_config, demo, top, explain, plan, split],
+    commands=[serve, scheduler_config, demo, top, explain, snapshot, report, plan, rebalance, split],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  plimsoll demo",
 )

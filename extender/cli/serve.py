@@ -7,10 +7,9 @@ import click
 
 from extender import logs
 from extender.cli.options import FILE, option, parse_name, parsed_by, policy_from, policy_options
-from extender.cli.sources import Sources, cluster_options, parse_interval, usage_options
+from extender.cli.sources import Sources, cluster_options, poll_interval_option, usage_options
 from extender.cluster.companion import CompanionSettings, minor_version
 from extender.cluster.feed import Feed
-from extender.cluster.usage import POLL_SECONDS
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduling import Mode, Scheduler
@@ -36,13 +35,7 @@ def _parse_minor_version(text: str) -> int:
 @click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
 @cluster_options
 @usage_options
-@option(
-    "--poll-interval",
-    default=f"{POLL_SECONDS}s",
-    metavar="DURATION",
-    callback=parsed_by(parse_interval),
-    help="The time between polls of usage.",
-)
+@poll_interval_option
 @policy_options
 @option(
     "--mode",

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from extender.cluster.listing import list_cluster, with_usage
 from extender.cluster.metrics_api import MetricsApi
 from extender.cluster.prometheus import DEFAULT_QUERIES, Prometheus, PrometheusSettings
 from extender.cluster.snapshot import load_snapshot, read_snapshot
-from extender.cluster.usage import REQUESTS, Poller, UsageSource
+from extender.cluster.usage import POLL_SECONDS, REQUESTS, Poller, UsageSource
 from extender.ledger import Ledger
 from extender.ledger.load import FRESH_SECONDS, UsageRules
 from extender.model.errors import BadInputError, PlimsollError
@@ -36,10 +36,17 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
-def parse_interval(text: str) -> float:
+def _parse_interval(text: str) -> float:
     seconds = parse_duration(text)
     if not 0.1 <= seconds <= FRESH_SECONDS / 2:
         raise BadInputError(f"{text!r} is not from 100ms to {FRESH_SECONDS // 2}s; samples would go stale")
+    return seconds
+
+
+def _parse_window(text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds > 7 * 24 * 3600:
+        raise BadInputError(f"{text!r} is longer than a week")
     return seconds
 
 
@@ -58,6 +65,26 @@ cluster_options = together(
         metavar="FILE",
         help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
     ),
+)
+
+poll_interval_option = option(
+    "--poll-interval",
+    default=f"{POLL_SECONDS}s",
+    metavar="DURATION",
+    callback=parsed_by(_parse_interval),
+    help="The time between polls of usage.",
+)
+
+window_options = together(
+    option(
+        "--window",
+        default="0",
+        metavar="DURATION",
+        show_default="one sample",
+        callback=parsed_by(_parse_window),
+        help="Average usage over this long. Prometheus answers at once; metrics-server is watched.",
+    ),
+    poll_interval_option,
 )
 
 usage_options = together(
@@ -139,10 +166,18 @@ class Sources:
         rules = UsageRules(flags["warm_up"], flags["request_weight"])
         return cls(ClusterSource.from_flags(flags), usage, rules, prometheus)
 
-    def inventory(self) -> Inventory:
+    def inventory(self, window: float = 0, interval: float = POLL_SECONDS) -> Inventory:
+        if window and self.cluster.snapshot and not self.prometheus:
+            raise PlimsollError("--window needs a cluster or Prometheus: a snapshot has one sample")
         inventory = self.cluster.inventory(self._takes_a_snapshots_samples)
-        source = self._source(self.cluster.client(), lambda: aliases_of(inventory.nodes))
-        return with_usage(inventory, source, required=self.usage != AUTO) if source else inventory
+        client = self.cluster.client()
+        source = self._source(client, lambda: aliases_of(inventory.nodes))
+        if source:
+            inventory = with_usage(inventory, source, self.usage != AUTO, window, interval)
+        if client and window and inventory.samples.newest():
+            # Pods have come and gone while we watched.
+            return replace(list_cluster(client), samples=inventory.samples, at=inventory.at)
+        return inventory
 
     def ledger(self) -> Ledger:
         if self.cluster.snapshot:

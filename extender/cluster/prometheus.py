@@ -4,7 +4,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from math import nan
+from math import ceil, nan
 from pathlib import Path
 from urllib.parse import unquote, urlencode
 
@@ -33,7 +33,7 @@ DEFAULT_QUERIES = {
     "pod-time": f"max by (namespace, pod) (timestamp({_CONTAINER_MEMORY}))",
 }
 _NODE_LABELS = ("node", "nodename", "instance")
-_HISTORY_POINTS = 12
+_POINTS_A_WINDOW = 12
 
 _KeyOf = Callable[[Mapping[str, str]], str | None]
 
@@ -81,26 +81,35 @@ class Prometheus(UsageSource):
         self._credentials()
 
     def poll(self) -> Samples:
+        return self.mean(0, 0)
+
+    def mean(self, seconds: float, interval: float) -> Samples:
         aliases = self._node_aliases()
-        return Samples(
-            self._latest("node", lambda labels: _node_name(labels, aliases)), self._latest("pod", _pod_key)
-        )
+        nodes = self._dated("node", seconds, lambda labels: _node_name(labels, aliases))
+        return Samples(nodes, self._dated("pod", seconds, _pod_key))
 
     def history(self) -> tuple[Readings, Readings]:
-        return self._pod_means(sampling.SMOOTHING_SECONDS), self._pod_means(demands.SMOOTHING_SECONDS)
+        windows = sampling.SMOOTHING_SECONDS, demands.SMOOTHING_SECONDS
+        recent, longer = (_joined(*self._use("pod", seconds, _pod_key), {}) for seconds in windows)
+        return recent, longer
 
-    def _latest(self, kind: str, key_of: _KeyOf) -> Readings:
+    def _dated(self, kind: str, seconds: float, key_of: _KeyOf) -> Readings:
         """Prometheus repeats a sample for 5 minutes under the query's time, so its age is a third query."""
-        names = [f"{kind}-{part}" for part in ("cpu", "memory", "time")]
-        return _joined(*(self._values(name, self._queries[name], key_of) for name in names))
+        cpu, memory = self._use(kind, seconds, key_of)
+        times = self._values(f"{kind}-time", self._queries[f"{kind}-time"], key_of)
+        if times and seconds:
+            # The window still holds what has stopped reporting, and that must not pass for new.
+            cpu = {key: cores for key, cores in cpu.items() if key in times}
+        return _joined(cpu, memory, times)
 
-    def _pod_means(self, seconds: int) -> Readings:
-        window = f"[{seconds}s:{seconds // _HISTORY_POINTS}s]"
-        cpu, memory = (
-            self._values(f"history of {name}", f"avg_over_time(({self._queries[name]}\n){window})", _pod_key)
-            for name in ("pod-cpu", "pod-memory")
-        )
-        return _joined(cpu, memory, {})
+    def _use(self, kind: str, seconds: float, key_of: _KeyOf) -> tuple[dict[str, float], dict[str, float]]:
+        """CPU and memory: the latest, or the mean over that many seconds."""
+
+        def values(name: str) -> dict[str, float]:
+            query, window = self._queries[name], f"[{ceil(seconds)}s:{ceil(seconds / _POINTS_A_WINDOW)}s]"
+            return self._values(name, f"avg_over_time(({query}\n){window})" if seconds else query, key_of)
+
+        return values(f"{kind}-cpu"), values(f"{kind}-memory")
 
     def _values(self, name: str, query: str, key_of: _KeyOf) -> dict[str, float]:
         values: dict[str, float] = {}

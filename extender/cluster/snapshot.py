@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from extender.model.errors import BadInputError, reading
 from extender.model.inventory import Inventory
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
-from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_metrics
+from extender.model.samples import Readings, Samples, read_node_metrics, read_pod_history, read_pod_metrics
 
 _Source = TypeVar("_Source")
 _Record = TypeVar("_Record")
@@ -24,8 +25,7 @@ _Record = TypeVar("_Record")
 def load_snapshot(path: Path, rules: UsageRules | None = None, with_usage: bool = True) -> Ledger:
     """A ledger to serve from. Its clock runs, so that holds expire, unless there are samples to go stale."""
     inventory = read_snapshot(path, with_usage)
-    has_samples = inventory.samples.nodes.keys or inventory.samples.pods.keys
-    return Ledger.of(inventory, rules, None if has_samples else time.time)
+    return Ledger.of(inventory, rules, None if inventory.samples.newest() else time.time)
 
 
 def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
@@ -36,25 +36,28 @@ def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
         if objects and not nodes:
             raise BadInputError("it holds no Node; make one with `kubectl get nodes,pods -A -o json`")
         pods = _read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
-        samples = Samples()
-        if with_usage:
-            samples = Samples(
-                Readings.of(_read_all(objects, "NodeMetrics", api.Metrics, read_node_metrics)),
-                Readings.of(_read_all(objects, "PodMetrics", api.Metrics, read_pod_metrics)),
-            )
-    newest = max([*samples.nodes.at.tolist(), *samples.pods.at.tolist()], default=time.time())
-    return Inventory(list({node.name: node for node in nodes}.values()), pods, newest, samples)
+        measured = objects if with_usage else []
+        of_nodes = _read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
+        of_pods = _read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
+        history = [read_pod_history(source) for source, _ in of_pods if source.plimsoll_longer_usage]
+    samples = Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods))
+    return replace(
+        Inventory.of(nodes, pods, samples.newest() or time.time()),
+        samples=samples,
+        history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
+    )
 
 
 def _read_all(
     objects: list[dict[str, Any]], kind: str, shape: type[_Source], read: Callable[[_Source], _Record]
-) -> list[_Record]:
-    records = []
+) -> list[tuple[_Source, _Record]]:
+    pairs = []
     for found in objects:
         if found["kind"] == kind:
             with reading(describe(found)):
-                records.append(read(msgspec.convert(found, shape)))
-    return records
+                source = msgspec.convert(found, shape)
+                pairs.append((source, read(source)))
+    return pairs
 
 
 def _identified(pod: Pod) -> Pod:

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import NoReturn
 
 from extender import logs
@@ -25,6 +26,18 @@ class UsageSource(ABC):
 
     @abstractmethod
     def poll(self) -> Samples: ...
+
+    def mean(self, seconds: float, interval: float) -> Samples:
+        """Use over a window. A source that keeps no history has to be watched for that long."""
+        polls = [self.poll()]
+        logs.info(f"averaging samples for {seconds:g} s", source=self.name)
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(interval, left))
+            # What is missed here shows as a stale sample.
+            with suppress(PlimsollError):
+                polls.append(self.poll())
+        return Samples(Readings.mean(p.nodes for p in polls), Readings.mean(p.pods for p in polls))
 
     def history(self) -> tuple[Readings, Readings] | None:
         """If there is any: each pod's mean use over the pods' and the workloads' smoothing windows."""

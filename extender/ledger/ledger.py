@@ -11,7 +11,7 @@ from extender.ledger import survey
 from extender.ledger.cores import CoreBook
 from extender.ledger.demands import DemandTable
 from extender.ledger.holds import Ending, Holds
-from extender.ledger.load import Load, UsageRules
+from extender.ledger.load import Load, UsageRules, fresh
 from extender.ledger.nodes import NodeTable
 from extender.ledger.pods import PodTable
 from extender.ledger.recent import RecentSet
@@ -24,7 +24,7 @@ from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.quantity import Amounts
 from extender.model.samples import Readings, Samples
-from extender.placement.candidates import Candidates, Floats
+from extender.placement.candidates import Candidates, Flags, Floats
 
 # Samples go stale and pods warm up with no event to say so. Each poll recounts; this is for when none comes.
 RECOUNT_SECONDS = 30
@@ -198,6 +198,12 @@ class Ledger:
         with self.lock:
             self._settle()
             return survey.node_loads(self._load, resources, self.clock())
+
+    def pod_use(self, uids: Sequence[str]) -> tuple[Floats, Flags]:
+        """These pods' CPU and memory, measured or estimated, and whether each has a fresh sample."""
+        with self.lock:
+            columns, now = np.array([self._pods.column_of[uid] for uid in uids], np.intp), self.clock()
+            return self._load.use(columns, now)[0], fresh(self._pods.sampled_at[columns], now)
 
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """How many holds there are, and how many have ended in each way."""

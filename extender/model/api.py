@@ -120,7 +120,13 @@ class Port(Object):
     host_port: int | None = None
 
 
+class EmptyDir(Object):
+    medium: str | None = None
+
+
 class Volume(Object):
+    empty_dir: EmptyDir | None = None
+    host_path: Present | None = None
     persistent_volume_claim: Present | None = None
     ephemeral: Present | None = None
 
@@ -148,6 +154,7 @@ class PodSpec(Object):
     tolerations: list[Toleration] | None = None
     topology_spread_constraints: list[SpreadConstraint] | None = None
     node_selector: Labels = None
+    priority: int | None = None
     host_network: bool | None = None
     volumes: list[Volume] | None = None
     resource_claims: list[Named] | None = None
@@ -229,6 +236,9 @@ class Metrics(Object):
     timestamp: Time = None
     usage: ResourceList = None
     containers: list[ContainerMetrics] | None = None
+    # Only in our own snapshots: the pod's means over the two smoothing windows, from Prometheus.
+    plimsoll_recent_usage: ResourceList = None
+    plimsoll_longer_usage: ResourceList = None
 
 
 def parts(pod: Pod) -> tuple[Metadata, PodSpec, PodStatus]:

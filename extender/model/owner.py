@@ -7,6 +7,7 @@ import msgspec
 
 from extender.model import api
 
+TEMPLATE_HASH_LABELS = _OF_DEPLOYMENT, _OF_ARGO_ROLLOUT = "pod-template-hash", "rollouts-pod-template-hash"
 _REPLICATING_KINDS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # A CronJob names each Job after itself and the minute since 1970.
 _RUN_OF_CRON_JOB = re.compile(r"(.+)-[0-9]{8}")
@@ -29,10 +30,8 @@ def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
     for reference in metadata.owner_references or ():
         if reference.controller:
             labels = metadata.labels or {}
-            template_hash = labels.get("pod-template-hash") or labels.get("rollouts-pod-template-hash")
-            return _owner(
-                namespace, reference.kind, reference.name, template_hash, "pod-template-hash" in labels
-            )
+            template_hash = labels.get(_OF_DEPLOYMENT) or labels.get(_OF_ARGO_ROLLOUT)
+            return _owner(namespace, reference.kind, reference.name, template_hash, _OF_DEPLOYMENT in labels)
     return None
 
 

@@ -41,6 +41,10 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     cores: Cores | None = None
     """For a pinned pod that is bound."""
 
+    @property
+    def serving(self) -> bool:
+        return bool(self.ready and self.node and not (self.terminating or self.finished))
+
 
 def read_pod(source: api.Pod) -> Pod:
     metadata, spec, status = api.parts(source)

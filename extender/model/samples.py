@@ -1,7 +1,9 @@
 """Measured usage, whichever source it came from."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +33,29 @@ class Readings:
         cpu, memory, at = (np.array([reading[place] for reading in sound], float) for place in (1, 2, 3))
         return cls([reading[0] for reading in sound], np.array([cpu, memory]), at)
 
+    @classmethod
+    def mean(cls, polls: Iterable["Readings"]) -> "Readings":
+        """Each key's mean over its distinct samples, dated by the newest."""
+        by_key: defaultdict[str, dict[float, list[float]]] = defaultdict(dict)
+        for poll in polls:
+            for key, amounts, at in zip(poll.keys, poll.amounts.T.tolist(), poll.at.tolist(), strict=True):
+                by_key[key][at] = amounts
+        means = {key: np.mean(list(samples.values()), axis=0) for key, samples in by_key.items()}
+        return cls.of((key, cpu, memory, max(by_key[key])) for key, (cpu, memory) in means.items())
+
+    def since(self, moment: float) -> "Readings":
+        kept = self.at >= moment
+        return Readings(list(compress(self.keys, kept)), self.amounts[:, kept], self.at[kept])
+
 
 @dataclass(frozen=True)
 class Samples:
     nodes: Readings = field(default_factory=Readings)
     pods: Readings = field(default_factory=Readings)
+
+    def newest(self) -> float | None:
+        times: list[float] = [*self.nodes.at.tolist(), *self.pods.at.tolist()]
+        return max(times, default=None)
 
 
 def read_node_metrics(source: api.Metrics) -> Reading:
@@ -47,6 +67,12 @@ def read_pod_metrics(source: api.Metrics) -> Reading:
     metadata = source.metadata or api.Metadata()
     key = f"{metadata.namespace or 'default'}/{metadata.name}"
     return _reading(key, [container.usage for container in source.containers or ()], source.timestamp)
+
+
+def read_pod_history(source: api.Metrics) -> tuple[Reading, Reading]:
+    key, *_ = read_pod_metrics(source)
+    recent, longer = source.plimsoll_recent_usage, source.plimsoll_longer_usage
+    return _reading(key, [recent], source.timestamp), _reading(key, [longer], source.timestamp)
 
 
 def _reading(key: str, usages: list[api.ResourceList], timestamp: api.Time) -> Reading:

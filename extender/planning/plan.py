@@ -20,8 +20,8 @@ from extender.model.quantity import CPU, PODS
 from extender.model.wishes import Wishes, read_wishes
 from extender.placement import cores
 from extender.placement.candidates import Ints
-from extender.placement.in_turn import place_in_turn
 from extender.placement.policy import Policy, Strategy
+from extender.planning.whatif import place_replicas
 from extender.scheduling.explanation import Result, points
 
 MAX_REPLICAS = 150_000
@@ -134,15 +134,11 @@ class _Planner:
         return room
 
     def _place(self, capacity: Ints, wishes: Wishes) -> dict[str, int]:
-        strategy = self._policy.strategy_for(wishes)
         names = [name for name, fits in zip(self._allowed, capacity, strict=True) if fits]
-        weighed = self._policy.weighed_resources(strategy, list(self._pod.requests))
-        candidates = self._ledger.candidates(
-            self._pod, names, weighed, {wish.topology_key for wish in wishes.apart}
+        count = self._workload.replicas
+        return place_replicas(
+            self._ledger, self._policy, self._pod, wishes, names, capacity[capacity > 0], count
         )
-        replicas, ceiling = self._workload.replicas, self._policy.ceiling
-        placed = place_in_turn(candidates, wishes, strategy, ceiling, capacity[capacity > 0], replicas)
-        return {name: count for name, count in zip(names, placed.tolist(), strict=True) if count}
 
     def _book(self, uid: str, node: str) -> None:
         pod = replace(self._pod, uid=uid, key=uid, node=node, cores=None)

@@ -53,6 +53,10 @@ class ControlPlane:
         path.write_text(json.dumps(content))
         return path
 
+    def kubeconfig_of(self, namespace: str, service_account: str) -> Path:
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
+        return self.write_kubeconfig(service_account, self.cluster.post(path, {})["status"]["token"])
+
     def start_api_server(self) -> Process:
         server = self._start(
             "kube-apiserver",
@@ -75,11 +79,11 @@ class ControlPlane:
         return server
 
     def start_controllers(self) -> Process:
-        """Those that turn a Deployment into pods."""
+        """Those that turn a Deployment into pods, and keep disruption budgets."""
         return self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            "--controllers=deployment,replicaset",
+            "--controllers=deployment,replicaset,disruption",
             "--leader-elect=false",
             "--secure-port=0",
             f"--kube-api-qps={UNLIMITED_RATE}",

@@ -9,15 +9,17 @@ from contextlib import ExitStack
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from extender.cli import main
 from extender.model.cores import CPUSET, PIN_CPU
 from extender.sandbox import objects
 from extender.sandbox.cluster import collection_of
 from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
+from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api, starting_pods
 from extender.sandbox.process import free_port, wait_until
 from extender.sandbox.programs import KUBERNETES_VERSION, fetch
-from tests.e2e.checks import assert_answered, deploy
+from tests.e2e.checks import assert_answered, deploy, make_lopsided
 from tests.e2e.helm import EVERYTHING, Helm, containers
 from tests.e2e.opt_in_cases import CASES, NAMESPACES
 from tests.world import ROOT
@@ -83,13 +85,13 @@ def test_install_upgrade_and_uninstall(helm, cluster, kubectl):
     wait_until("two pods", lambda: len(cluster.items(f"/api/v1/{OURS}/pods")) == 2)
     before = checksum()
     cluster.patch(LEASE, {"spec": {"holderIdentity": "the-leader"}})
-    helm.with_values("upgrade", schedulerName="other", **EVERYTHING)
+    helm.with_values("upgrade", schedulerName="other", rebalance={"enabled": True}, **EVERYTHING)
     assert checksum() != before
     assert cluster.get(LEASE)["spec"]["holderIdentity"] == "the-leader"
 
     kinds = {found["kind"] for found in yaml.safe_load_all(helm.run("get", "manifest", "plimsoll")) if found}
     remaining = f"kubectl get {','.join(kinds)} -A -l app.kubernetes.io/instance=plimsoll -o name"
-    assert len(kubectl(remaining).split()) >= len(kinds) == 16
+    assert len(kubectl(remaining).split()) >= len(kinds) == 17
     helm.run("uninstall", "plimsoll")
     assert kubectl(remaining) == ""
 
@@ -97,8 +99,7 @@ def test_install_upgrade_and_uninstall(helm, cluster, kubectl):
 def start_replica(plane, stack):
     """Both containers as rendered, under the chart's account. Only addresses and paths are changed."""
     cluster = plane.cluster
-    token = cluster.post(f"/api/v1/{OURS}/serviceaccounts/plimsoll/token", {})["status"]["token"]
-    kubeconfig = plane.write_kubeconfig("chart", token)
+    kubeconfig = plane.kubeconfig_of("plimsoll", "plimsoll")
     _, *flags = containers(cluster.get(DEPLOYMENT))["plimsoll"]["args"]
     metrics_address = f"127.0.0.1:{free_port()}"
     flags = [
@@ -165,6 +166,27 @@ def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_tak
         assert_answered(second, 7)
         for process in (first, leader, second, standby):
             assert "forbidden" not in process.log().lower()
+
+
+def test_the_cron_job_rebalances_under_its_own_account(plane, helm, cluster):
+    helm.with_values("install", rebalance={"enabled": True, "maxMoves": 1})
+    template = cluster.get(f"/apis/batch/v1/{OURS}/cronjobs/plimsoll-rebalance")["spec"]["jobTemplate"][
+        "spec"
+    ]["template"]
+    # The namespace enforces the restricted level.
+    cluster.post(
+        f"/api/v1/{OURS}/pods", {"metadata": {"name": "job"}, "spec": template["spec"]}, {"dryRun": "All"}
+    )
+    kubeconfig = plane.kubeconfig_of("plimsoll", template["spec"]["serviceAccountName"])
+    arguments = template["spec"]["containers"][0]["args"]
+    assert "--window=5m" in arguments
+    with ExitStack() as stack:
+        start_replica(plane, stack)
+        make_lopsided(cluster, objects.deployment("web", 4, "100m", schedulerName="plimsoll"))
+        with starting_pods(cluster):
+            result = CliRunner().invoke(main, [*arguments, "--window=1s", f"--kubeconfig={kubeconfig}"])
+    assert result.exit_code == 0, result.output
+    assert cluster.wait_for_placement(4) == {"hot": 3, "cool": 1}
 
 
 class TestNamespaceOptIn:

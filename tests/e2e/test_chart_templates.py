@@ -129,6 +129,8 @@ def test_one_replica_has_no_disruption_budget(helm):
         ({"schedulerName": "default-scheduler"}, "would compete"),
         ({"schedulerName": "a'b"}, "schedulerName"),
         ({"usage": {"source": "prometheus"}}, "needs usage.prometheus.url"),
+        ({"rebalance": {"enabled": True}, "mode": "observe"}, "needs mode decide"),
+        ({"rebalance": {"windowMinutes": 1}}, "windowMinutes"),
         ({"namespaceOptIn": {"enabled": True}}, "deploy/kyverno.yaml"),
     ],
 )

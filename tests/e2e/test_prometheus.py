@@ -12,6 +12,7 @@ from extender.ledger import Ledger
 from extender.ledger.load import UsageRules
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import wait_until
+from tests.commands import answer, run
 from tests.e2e.prometheus import find_programs, job, prometheus, query
 from tests.servers import serving
 from tests.world import World, filler, replica, sized
@@ -129,6 +130,19 @@ def test_a_wrong_query_is_named(url, caplog):
     assert poller.errors == 1
     assert "the pod-memory query failed" in caplog.records[0].fields["reason"]
     assert "parse error" in caplog.records[0].fields["reason"]
+
+
+def test_a_snapshot_carries_the_history_and_a_window_answers_at_once(url, tmp_path):
+    flag = f"--prometheus-url={url}"
+    snapshot = run(tmp_path, CLUSTER, "snapshot", flag).stdout
+    from_prometheus, from_file = (
+        answer(tmp_path, CLUSTER, "report", flag),
+        answer(tmp_path, snapshot, "report"),
+    )
+    assert from_file["after"]["cpu"] == pytest.approx(from_prometheus["after"]["cpu"], abs=0.5)
+    assert from_file["after"]["cpu"] != pytest.approx(from_file["before"]["cpu"], abs=2)
+    (web,) = answer(tmp_path, CLUSTER, "report", flag, "--window=4h")["workloads"]
+    assert web["cpu"]["used"] == pytest.approx(3250, rel=0.1)
 
 
 def test_serve_reads_it(url, tmp_path):

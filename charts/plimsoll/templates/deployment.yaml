@@ -79,10 +79,7 @@ spec:
             - --listen=127.0.0.1:8888
             - --metrics-listen=:8889
             - --mode={{ .Values.mode }}
-            - --strategy={{ .Values.strategy }}
-            - --ceiling={{ .Values.ceiling }}%
-            - --resources={{ join "," .Values.levelledResources }}
-            - --usage={{ .Values.usage.source }}
+            {{- include "plimsoll.commonArgs" . | nindent 12 }}
             - --log-format={{ .Values.logFormat }}
             - --scheduler-name={{ .Values.schedulerName }}
             - --scheduler-lease={{ .Release.Namespace }}/{{ include "plimsoll.fullname" . }}
@@ -91,18 +88,6 @@ spec:
             {{- end }}
             {{- if not (kindIs "invalid" .Values.pinCpu.maxSharedCores) }}
             - --max-shared-cores={{ .Values.pinCpu.maxSharedCores }}
-            {{- end }}
-            {{- with $prometheus.url }}
-            - {{ include "plimsoll.arg" (print "--prometheus-url=" .) }}
-            {{- end }}
-            {{- if $prometheus.tokenSecret }}
-            - --prometheus-token-file=/etc/prometheus-token/token
-            {{- end }}
-            {{- if $prometheus.caSecret }}
-            - --prometheus-ca-file=/etc/prometheus-ca/ca.crt
-            {{- end }}
-            {{- range $name, $query := $prometheus.queries }}
-            - {{ include "plimsoll.arg" (printf "--prometheus-%s-query=%s" $name $query) }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
@@ -132,24 +117,8 @@ spec:
           securityContext:
             {{- include "plimsoll.containerSecurityContext" . | nindent 12 }}
           volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-            {{- if $prometheus.tokenSecret }}
-            - {name: prometheus-token, mountPath: /etc/prometheus-token, readOnly: true}
-            {{- end }}
-            {{- if $prometheus.caSecret }}
-            - {name: prometheus-ca, mountPath: /etc/prometheus-ca, readOnly: true}
-            {{- end }}
+            {{- include "plimsoll.mounts" . | nindent 12 }}
       volumes:
         - name: config
           configMap: {name: {{ include "plimsoll.fullname" . }}}
-        - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 8Mi}
-        {{- /* Optional, because a missing Secret would keep kube-scheduler from starting too. */}}
-        {{- with $prometheus.tokenSecret }}
-        - name: prometheus-token
-          secret: {secretName: {{ quote . }}, optional: true}
-        {{- end }}
-        {{- with $prometheus.caSecret }}
-        - name: prometheus-ca
-          secret: {secretName: {{ quote . }}, optional: true}
-        {{- end }}
+        {{- include "plimsoll.volumes" . | nindent 8 }}

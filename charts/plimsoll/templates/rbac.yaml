@@ -1,7 +1,7 @@
 {{- $name := include "plimsoll.fullname" . }}
 {{- /* The scheduler's own roles are bound and not copied, because they grow with each release. */}}
 {{- $roles := dict "kube-scheduler" "system:kube-scheduler" "volume-scheduler" "system:volume-scheduler" }}
-{{- if and (has .Values.usage.source (list "auto" "metrics-server")) (not (and (eq .Values.usage.source "auto") .Values.usage.prometheus.url)) }}
+{{- if include "plimsoll.readsMetricsApi" . }}
 {{- $_ := set $roles "metrics" (print $name "-metrics") }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,0 +1,51 @@
+{{/* What `serve` and `rebalance` must agree on, so that a replacement lands where its move said. */}}
+{{- define "plimsoll.commonArgs" -}}
+{{- $prometheus := .Values.usage.prometheus -}}
+- --strategy={{ .Values.strategy }}
+- --ceiling={{ .Values.ceiling }}%
+- --resources={{ join "," .Values.levelledResources }}
+- --usage={{ .Values.usage.source }}
+{{- with $prometheus.url }}
+- {{ include "plimsoll.arg" (print "--prometheus-url=" .) }}
+{{- end }}
+{{- if $prometheus.tokenSecret }}
+- --prometheus-token-file=/etc/prometheus-token/token
+{{- end }}
+{{- if $prometheus.caSecret }}
+- --prometheus-ca-file=/etc/prometheus-ca/ca.crt
+{{- end }}
+{{- range $name, $query := $prometheus.queries }}
+- {{ include "plimsoll.arg" (printf "--prometheus-%s-query=%s" $name $query) }}
+{{- end }}
+{{- end -}}
+
+{{- define "plimsoll.mounts" -}}
+{{- $prometheus := .Values.usage.prometheus -}}
+- {name: tmp, mountPath: /tmp}
+{{- if $prometheus.tokenSecret }}
+- {name: prometheus-token, mountPath: /etc/prometheus-token, readOnly: true}
+{{- end }}
+{{- if $prometheus.caSecret }}
+- {name: prometheus-ca, mountPath: /etc/prometheus-ca, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "plimsoll.volumes" -}}
+{{- $prometheus := .Values.usage.prometheus -}}
+- name: tmp
+  emptyDir: {medium: Memory, sizeLimit: 8Mi}
+{{- /* Optional, because a missing Secret would keep kube-scheduler from starting too. */}}
+{{- with $prometheus.tokenSecret }}
+- name: prometheus-token
+  secret: {secretName: {{ quote . }}, optional: true}
+{{- end }}
+{{- with $prometheus.caSecret }}
+- name: prometheus-ca
+  secret: {secretName: {{ quote . }}, optional: true}
+{{- end }}
+{{- end -}}
+
+{{- define "plimsoll.readsMetricsApi" -}}
+{{- $usage := .Values.usage -}}
+{{- if or (eq $usage.source "metrics-server") (and (eq $usage.source "auto") (not $usage.prometheus.url)) }}true{{ end -}}
+{{- end -}}

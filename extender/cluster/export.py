@@ -1,0 +1,94 @@
+"""A cluster as one List that is safe to pass on: only what Plimsoll reads."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from extender.model import api
+from extender.model.cores import CPUSET, OWN_CPUS, SHARED_CPU
+from extender.model.eviction import KEEP_ANNOTATIONS
+from extender.model.inventory import Inventory
+from extender.model.owner import TEMPLATE_HASH_LABELS
+from extender.model.quantity import CPU, MEMORY
+from extender.model.samples import Readings
+from extender.model.wishes import STRATEGY_ANNOTATION
+
+_ANNOTATIONS = {STRATEGY_ANNOTATION, CPUSET, OWN_CPUS, SHARED_CPU, *(key for key, _ in KEEP_ANNOTATIONS)}
+_METRICS = "metrics.k8s.io/v1beta1"
+
+
+def as_list(inventory: Inventory) -> dict[str, Any]:
+    """Decoding has dropped every field that is not in `api`. That leaves labels and annotations to sift."""
+    items = [
+        *(_item("v1", "Node", _sifted_node(node)) for node in inventory.node_objects),
+        *(_item("v1", "Pod", _sifted_pod(pod)) for pod in inventory.pod_objects),
+        *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(inventory)),
+        *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(inventory)),
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def _item(api_version: str, kind: str, body: api.Object) -> dict[str, Any]:
+    return {"apiVersion": api_version, "kind": kind, **msgspec.to_builtins(body)}
+
+
+def _sifted_node(node: api.Node) -> api.Node:
+    """Any label of a node may be what a manifest selects."""
+    metadata = node.metadata or api.Metadata()
+    return replace(node, metadata=api.Metadata(name=metadata.name, labels=metadata.labels))
+
+
+def _sifted_pod(pod: api.Pod) -> api.Pod:
+    metadata, spec, _ = api.parts(pod)
+    read = {*TEMPLATE_HASH_LABELS, *_keys_in_selectors(spec)}
+    labels = {key: value for key, value in (metadata.labels or {}).items() if key in read}
+    annotations = {key: value for key, value in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
+    return replace(pod, metadata=replace(metadata, labels=labels or None, annotations=annotations or None))
+
+
+def _keys_in_selectors(spec: api.PodSpec) -> Iterator[str]:
+    """These tell whether a wish to be apart is about the pod's own kind."""
+    anti_affinity = (spec.affinity and spec.affinity.pod_anti_affinity) or api.PodAffinity()
+    terms = [preferred.pod_affinity_term for preferred in anti_affinity.preferred or ()]
+    for holder in filter(None, [*terms, *(spec.topology_spread_constraints or ())]):
+        if selector := holder.label_selector:
+            yield from selector.match_labels or ()
+            yield from (requirement.key for requirement in selector.match_expressions or ())
+
+
+def _usages(readings: Readings) -> dict[str, api.ResourceList]:
+    cpu, memory = readings.amounts.tolist()
+    rows = zip(readings.keys, cpu, memory, strict=True)
+    return {
+        key: {CPU: f"{round(millicores * 1e6)}n", MEMORY: str(round(size))} for key, millicores, size in rows
+    }
+
+
+def _times(readings: Readings) -> dict[str, datetime]:
+    return {
+        key: datetime.fromtimestamp(at, UTC)
+        for key, at in zip(readings.keys, readings.at.tolist(), strict=True)
+    }
+
+
+def _node_metrics(inventory: Inventory) -> Iterator[api.Metrics]:
+    times = _times(inventory.samples.nodes)
+    for name, usage in _usages(inventory.samples.nodes).items():
+        yield api.Metrics(api.Metadata(name=name), times[name], usage)
+
+
+def _pod_metrics(inventory: Inventory) -> Iterator[api.Metrics]:
+    times = _times(inventory.samples.pods)
+    recent, longer = map(_usages, inventory.history or (Readings(), Readings()))
+    for key, usage in _usages(inventory.samples.pods).items():
+        namespace, _, name = key.partition("/")
+        yield api.Metrics(
+            api.Metadata(name=name, namespace=namespace),
+            times[key],
+            containers=[api.ContainerMetrics(usage)],
+            plimsoll_recent_usage=recent.get(key),
+            plimsoll_longer_usage=longer.get(key),
+        )

@@ -1,0 +1,183 @@
+"""How level a cluster is, and how level it would be once everything had rolled under Plimsoll."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.ledger.columns import sum_by
+from extender.ledger.load import UsageRules
+from extender.model.errors import BadInputError
+from extender.model.inventory import Inventory
+from extender.placement.candidates import Floats
+from extender.placement.policy import Policy
+from extender.planning.plan import Change
+from extender.planning.whatif import Level, Running, WhatIf
+from extender.scheduling.explanation import Result, points
+
+WORTHWHILE_POINTS = 3
+WORTHWHILE_SHARE = 1 / 3
+WORKLOADS_LISTED = 10
+_NOWHERE = "(rolling)"
+
+Batch = list[Running]
+
+
+class NodeReport(Result):
+    name: str
+    cpu: Change
+    memory: Change
+
+
+class Gap(Result):
+    """For all of a workload's measured pods together, in millicores or bytes."""
+
+    requested: int
+    used: int
+
+
+class WorkloadReport(Result):
+    name: str
+    pods: int
+    cpu: Gap
+    memory: Gap
+
+
+class Staying(Result):
+    """`cpu` and `memory` are these pods' share of all pods' load, in points."""
+
+    pods: int
+    cpu: float
+    memory: float
+
+
+class Report(Result):
+    """The JSON of `plimsoll report`. `after` is a best case: it plans and judges on the same samples."""
+
+    before: Level
+    after: Level
+    worthwhile: bool
+    gains_on: list[str]
+    sampled_nodes: int
+    measured: bool
+    pools: int
+    pods: int
+    staying: dict[str, Staying]
+    nodes: list[NodeReport]
+    """The hottest first."""
+    workloads: list[WorkloadReport]
+    """The furthest from their requests first."""
+
+
+def report(
+    inventory: Inventory,
+    policy: Policy,
+    rules: UsageRules,
+    progress: Callable[[Sequence[Batch]], Iterable[Batch]] = iter,
+) -> Report:
+    if not inventory.nodes:
+        raise BadInputError("the cluster has no nodes")
+    what_if = WhatIf(inventory, policy, rules)
+    use, sampled = what_if.ledger.pod_use([each.pod.uid for each in what_if.running])
+    before = what_if.level()
+    _, stay = roll_everything(what_if, progress)
+    after = what_if.level()
+    gains_on = [
+        name for name in ("cpu", "memory") if _worthwhile(getattr(before, name).sd, getattr(after, name).sd)
+    ]
+    measured = [each for each, fresh in zip(what_if.running, sampled, strict=True) if fresh]
+    return Report(
+        before=before,
+        after=after,
+        worthwhile=bool(gains_on),
+        gains_on=gains_on,
+        sampled_nodes=int(what_if.start.sampled.sum()),
+        measured=what_if.start.measuring,
+        pools=len(set(what_if.pool.tolist())),
+        pods=len(what_if.running),
+        staying=_staying([stay.get(each.pod.uid) for each in what_if.running], use),
+        nodes=_nodes(what_if),
+        workloads=_furthest_from_requests(measured, use[:, sampled], what_if.start.allocatable.sum(axis=1)),
+    )
+
+
+def roll_everything(
+    what_if: WhatIf, progress: Callable[[Sequence[Batch]], Iterable[Batch]] = iter
+) -> tuple[dict[str, str], dict[str, str]]:
+    """By pod UID: the node of each pod that rolled, and the reason of each that stayed.
+
+    A Deployment's pods go together, since its rollout makes its own room. A StatefulSet's go one by one.
+    """
+    ledger, went, stay = what_if.ledger, {}, {}
+    batches: defaultdict[object, Batch] = defaultdict(list)
+    for each in what_if.running:
+        pod, owner = each.pod, each.pod.owner
+        if not owner or not (owner.rolls or "/StatefulSet/" in owner.controller) or pod.terminating:
+            stay[pod.uid] = "not of a Deployment or StatefulSet"
+        elif reason := each.why_unpredictable(what_if.policy):
+            stay[pod.uid] = reason
+        else:
+            batches[owner.controller, pod.assumed, "" if owner.rolls else pod.key].append(each)
+
+    for batch in progress([batches[key] for key in sorted(batches, key=str)]):
+        # They are only parked on no node, so that they keep their samples if they have to go back.
+        for each in batch:
+            ledger.put_pod(replace(each.pod, node=_NOWHERE, terminating=True))
+        destinations = what_if.destinations(batch[0], len(batch))
+        if destinations is None:
+            for each in batch:
+                ledger.put_pod(each.pod)
+                stay[each.pod.uid] = "no room for a replacement"
+            continue
+        for each, node in zip(batch, destinations, strict=True):
+            # A new pod has no samples yet, and counts its workload's demand.
+            ledger.put_pod(replace(each.pod, uid=f"rolled-{each.pod.uid}", node=node))
+            ledger.remove_pod(each.pod.uid)
+            went[each.pod.uid] = node
+    return went, stay
+
+
+def _worthwhile(before: float, after: float) -> bool:
+    return round(before - after, 2) >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * before)
+
+
+def _staying(reasons: list[str | None], use: Floats) -> dict[str, Staying]:
+    staying = {}
+    for reason in sorted(set(filter(None, reasons))):
+        these = np.array([each == reason for each in reasons])
+        shares = use[:, these].sum(axis=1) / np.maximum(use.sum(axis=1), 1)
+        staying[reason] = Staying(int(these.sum()), *map(points, shares))
+    return staying
+
+
+def _nodes(what_if: WhatIf) -> list[NodeReport]:
+    before, after = (
+        what_if.in_points(used).round(2).T.tolist() for used in (what_if.start.used, what_if.used())
+    )
+    rows = zip(what_if.start.names, before, after, strict=True)
+    nodes = [NodeReport(name, *map(Change, old, new)) for name, old, new in rows]
+    return sorted(nodes, key=lambda node: -max(node.cpu.before, node.memory.before))
+
+
+def _furthest_from_requests(
+    measured: list[Running], use: Floats, cluster_total: Floats
+) -> list[WorkloadReport]:
+    """By the gap as a share of the cluster, on whichever resource it is larger."""
+    if not measured:
+        return []
+    workloads = [each.pod.owner.workload if each.pod.owner else each.pod.key for each in measured]
+    names, groups = np.unique(workloads, return_inverse=True)
+    requests = np.array(
+        [[each.pod.requests.get(r, 0) for each in measured] for r in ("cpu", "memory")], float
+    )
+    requested, used = sum_by(groups, requests, len(names)), sum_by(groups, use, len(names))
+    gap = (abs(used - requested) / np.maximum(cluster_total, 1)[:, None]).max(axis=0)
+    pods = np.bincount(groups)
+    return [
+        WorkloadReport(
+            str(names[n]), int(pods[n]), *(Gap(round(requested[r, n]), round(used[r, n])) for r in (0, 1))
+        )
+        for n in np.argsort(-gap, kind="stable")[:WORKLOADS_LISTED]
+        if gap[n] > 0
+    ]

@@ -1,0 +1,136 @@
+"""`report` and `snapshot`. An M node has 8 cores and 32Gi, so a measured pod of 1 core and 4Gi is 12.5%."""
+
+import json
+
+import pytest
+
+from extender.model.node import ZONE
+from extender.model.samples import Readings
+from extender.sandbox.objects import preferring
+from tests.commands import answer, measured, run, service
+from tests.world import EXAMPLES, ROOT, pod, sized
+
+NODES = [sized("M1"), sized("M2")]
+TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
+
+
+def lopsided(**settings):
+    return [*NODES, *service("web", "M1", "M1", "M1", "M1", **settings)]
+
+
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+def test_a_lopsided_cluster_is_worth_it(tmp_path, kind):
+    report = answer(tmp_path, measured(lopsided(kind=kind)), "report")
+    assert report["before"] == {"cpu": {"sd": 25, "max": 50}, "memory": {"sd": 25, "max": 50}}
+    assert report["after"] == {"cpu": {"sd": 0, "max": 25}, "memory": {"sd": 0, "max": 25}}
+    assert (report["worthwhile"], report["gainsOn"]) == (True, ["cpu", "memory"])
+
+
+def test_the_text_names_the_resource_and_owns_up_to_a_best_case(tmp_path):
+    text = run(tmp_path, measured(lopsided(), lambda _: ("1", "10Mi")), "report").stdout
+    assert max(map(len, text.splitlines())) <= 80
+    text = " ".join(text.split())
+    assert text.startswith("Worthwhile: Plimsoll would make CPU markedly more level.")
+    assert all(
+        words in text for words in ["is a best case", "autoscaler", "default/Deployment/web 4000m of 2000m"]
+    )
+    assert "M1 █████████░░░░░░░░░ 50% ████░░░░░░░░░░░░░░ 25%" in text
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        measured([*NODES, *service("web", "M1", "M2")]),
+        measured(lopsided(), lambda _: ("100m", "400Mi")),
+        measured(
+            [*lopsided(), pod(on="M1"), pod(on="M1"), pod(on="M1")],
+            lambda p: ("2", "0") if not p["status"] else ("200m", "0"),
+        ),
+        NODES,
+    ],
+    ids=["level", "by under 3 points", "by under a third", "empty"],
+)
+def test_little_to_gain(tmp_path, cluster):
+    assert answer(tmp_path, cluster, "report")["worthwhile"] is False
+    assert "little to gain" in run(tmp_path, cluster, "report").stdout
+
+
+def test_without_metrics_it_goes_by_requests_and_says_so(tmp_path):
+    assert answer(tmp_path, lopsided(), "report")["before"]["cpu"] == {"sd": 12.5, "max": 25}
+    assert "goes by requests" in run(tmp_path, lopsided(), "report").stdout
+
+
+def test_an_idle_tainted_pool_does_not_hide_the_gain(tmp_path):
+    report = answer(
+        tmp_path, measured([*lopsided(), sized("M3", **TAINTED), sized("M4", **TAINTED)]), "report"
+    )
+    assert (report["pools"], report["before"]["cpu"]["sd"], report["after"]["cpu"]["sd"]) == (2, 17.68, 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"affinity": preferring("podAffinity", "db")}, "kube-scheduler would choose"),
+        ({"annotations": {"plimsoll/strategy": "none"}}, "kube-scheduler would choose"),
+        (
+            {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]},
+            "a hard constraint that is not checked",
+        ),
+        ({"kind": "DaemonSet"}, "not of a Deployment or StatefulSet"),
+        ({"nodeSelector": {"gone": "yes"}}, "no room for a replacement"),
+    ],
+)
+def test_pods_that_stay_put_and_their_share_of_the_load(tmp_path, settings, reason):
+    cluster = measured([*NODES, *service("web", "M1", "M1", "M1", **settings), *service("api", "M2")])
+    report = answer(tmp_path, cluster, "report")
+    assert report["staying"] == {reason: {"pods": 3, "cpu": 75, "memory": 75}}
+    assert report["after"] == report["before"]
+
+
+def test_what_cannot_be_done(tmp_path):
+    assert "no nodes" in run(tmp_path, {"kind": "List", "items": []}, "report").stderr
+    assert "a snapshot has one sample" in run(tmp_path, NODES, "report", "--window=5m").stderr
+
+
+def test_the_worked_examples_in_the_docs(tmp_path):
+    cluster = (EXAMPLES / "lopsided.json").read_text()
+    for command in ("report", "rebalance"):
+        lines = [line.rstrip() for line in run(tmp_path, cluster, command).stdout.splitlines()]
+        assert "\n".join(lines[:14]) in (ROOT / f"docs/{command}.md").read_text()
+
+
+def test_a_window_is_the_mean_of_distinct_samples():
+    polls = [Readings.of([("a", cpu, 2 * cpu, at)]) for cpu, at in [(100, 1), (100, 1), (400, 2)]]
+    mean = Readings.mean(polls)
+    assert (mean.keys, mean.amounts.tolist(), mean.at.tolist()) == (["a"], [[250], [500]], [2])
+
+
+def test_a_snapshot_keeps_what_is_read_and_no_secret(tmp_path):
+    secret = "hunter2"
+    wish = {"affinity": preferring("podAntiAffinity", "web", ZONE)}
+    pods = service("web", "M1", "M1", "M1", annotations={"token": secret, "plimsoll/evict": "false"}, **wish)
+    for each in pods:
+        each["metadata"] |= {"managedFields": [{"manager": secret}]}
+        each["metadata"]["labels"]["owner"] = secret
+        each["spec"]["containers"][0] |= {
+            "image": secret,
+            "command": [secret],
+            "args": [secret],
+            "env": [{"name": "PASSWORD", "value": secret}],
+            "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "Authorization", "value": secret}]}},
+        }
+        each["spec"]["volumes"] = [
+            {"name": secret, "hostPath": {"path": secret}},
+            {"secret": {"secretName": secret}},
+        ]
+        each["status"] |= {"message": secret}
+    node = sized("M1", zone="a", providerID=secret)
+    node["metadata"]["annotations"] = {"bootstrap": secret}
+    cluster = measured([node, sized("M2", zone="b"), *pods])
+
+    snapshot = run(tmp_path, cluster, "snapshot").stdout
+    assert secret not in snapshot
+    assert json.loads(snapshot)["kind"] == "List"
+    for command in ("report", "rebalance"):
+        assert answer(tmp_path, snapshot, command) == answer(tmp_path, cluster, command)
+    assert run(tmp_path, snapshot, "snapshot").stdout == snapshot
