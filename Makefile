@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Compiling every module ahead of time would double the wait.
+# Compiling every module ahead of time would double the wait, so let Python keep those that it uses.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
 .PHONY: demo test lint format lock generate pictures image bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout

@@ -38,7 +38,7 @@ def _in_turn(stock: float, placed: float, rebalanced: float) -> str:
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--seeds", type=click.IntRange(1), default=8, show_default=True)
 def main(data: Path, seeds: int) -> None:
     """DATA is as for benchmarks.traces."""
     jobs = list(product([data], range(len(CASES)), range(seeds)))

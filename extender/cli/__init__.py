@@ -1,5 +1,6 @@
 """The `plimsoll` command: one module a subcommand, and wiring only."""
 
+import gc
 from typing import Any
 
 import click
@@ -36,3 +37,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="plimsoll")
 def main() -> None:
     """A kube-scheduler extender that loads every node to the same line."""
+    # Reading a cluster makes millions of objects and no cycles, and the collector would keep looking at them.
+    gc.set_threshold(100_000)

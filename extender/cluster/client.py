@@ -134,7 +134,7 @@ class Client:
     def _headers(self) -> dict[str, str]:
         """Asked for on every call, because that is how the client rotates tokens."""
         credentials = self._configuration.auth_settings().values()
-        headers = {setting["key"]: setting["value"] for setting in credentials if setting["value"]}
+        headers = {setting["key"]: setting["value"].strip() for setting in credentials if setting["value"]}
         return headers | {"Accept": "application/json", "User-Agent": f"plimsoll/{__version__}"}
 
 

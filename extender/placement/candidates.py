@@ -39,7 +39,7 @@ class Replicas:
     """By topology key: a number for the candidate's domain, 0 if it lacks the label, and the count there."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Candidates:
     """Tables have a row for each resource and a column for each candidate. The pod's have one column."""
 

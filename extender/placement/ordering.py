@@ -24,19 +24,20 @@ MEMORY_DANGER = 0.95
 # DaemonSets arrive after the other pods, and cannot go elsewhere.
 REQUESTS_BRIM = 0.98
 
+Keys = dict[str, list[Key]]
+"""By rule, in order."""
+
 
 @dataclass(frozen=True)
 class Ranking:
     order: Ints
     """Candidates' positions, best first."""
-    keys: dict[str, list[Key]]
+    keys: Keys
     """What each rule said."""
 
     def only(self, positions: Ints) -> "Ranking":
         """To go with `Candidates.only`."""
-        keys: dict[str, list[Key]] = {
-            rule: [key[positions] for key in keys] for rule, keys in self.keys.items()
-        }
+        keys: Keys = {rule: [key[positions] for key in keys] for rule, keys in self.keys.items()}
         return Ranking(np.arange(len(positions)), keys)
 
     def separating_rule(self, first: int, second: int) -> str:
@@ -46,36 +47,36 @@ class Ranking:
 
 
 def rank(candidates: Candidates, wishes: Wishes, strategy: Strategy, ceiling: float) -> Ranking:
-    keys = rule_keys(candidates, wishes, strategy, ceiling, node_preferences(candidates, wishes))
+    first = first_rules(candidates, wishes)
+    spread = spreading_rule(candidates, wishes, strategy, finalists=tied_for_first(in_order(first)))
+    keys = first | {"spreading": spread} | load_rules(candidates, strategy, ceiling)
     # lexsort takes its last key first. It is stable and the names are sorted, so they break the last ties.
-    return Ranking(np.lexsort(_in_order(keys)[::-1]), keys)
+    return Ranking(np.lexsort(in_order(keys)[::-1]), keys)
 
 
-def rule_keys(
-    candidates: Candidates,
-    wishes: Wishes,
-    strategy: Strategy,
-    ceiling: float,
-    preferences: list[Key],
-    full: Flags | None = None,
-) -> dict[str, list[Key]]:
-    """What each rule says. A plan passes the same `preferences` for every replica, and who is `full`."""
-    keys: dict[str, list[Key]] = {
-        "room": [] if full is None else [full],
+def first_rules(candidates: Candidates, wishes: Wishes) -> Keys:
+    return {
         "nomination": nominated(candidates, wishes),
         "unknown node": [~candidates.known],
         "trouble": not_in_trouble(candidates),
-        "node preferences": preferences,
+        "node preferences": node_preferences(candidates, wishes),
     }
+
+
+def spreading_rule(candidates: Candidates, wishes: Wishes, strategy: Strategy, finalists: Flags) -> list[Key]:
+    """The only rule in which one node's key depends on the other nodes."""
     if strategy is Strategy.PACK:
-        keys["spreading"] = spread_for_safety(candidates, wishes)
-        keys["headroom"] = measured_headroom(candidates, ceiling)
-        keys["requested share"] = [-requested_share(candidates)]
-    else:
-        keys["spreading"] = spread_by_size(candidates, wishes, tied_for_first(keys))
-        keys["headroom"] = headroom(candidates, ceiling)
-        keys["projection"] = [projection(candidates)]
-    return keys
+        return spread_for_safety(candidates, wishes)
+    return spread_by_size(candidates, wishes, finalists)
+
+
+def load_rules(candidates: Candidates, strategy: Strategy, ceiling: float) -> Keys:
+    if strategy is Strategy.PACK:
+        return {
+            "headroom": measured_headroom(candidates, ceiling),
+            "requested share": [-requested_share(candidates)],
+        }
+    return {"headroom": headroom(candidates, ceiling), "projection": [projection(candidates)]}
 
 
 def nominated(candidates: Candidates, wishes: Wishes) -> list[Key]:
@@ -137,18 +138,17 @@ def _over_ceiling(candidates: Candidates, amounts: Floats, ceiling: float) -> Fl
     return np.where(fullest > ceiling, fullest, 0.0)
 
 
-def _in_order(keys: dict[str, list[Key]]) -> list[Key]:
+def in_order(keys: Keys) -> list[Key]:
     return [key for of_rule in keys.values() for key in of_rule]
 
 
-def tied_for_first(keys: dict[str, list[Key]]) -> Flags:
-    first, *others = _in_order(keys)
-    tied: Flags = first == first.min()
-    for key in others:
-        if key.any():
-            # fmin passes over NaN, which is last, and leaves the tie as it was if there is nothing else.
-            best = tied & (key == np.fmin.reduce(key[tied]))
-            tied = best if best.any() else tied
+def tied_for_first(keys: list[Key]) -> Flags:
+    tied = np.ones(len(keys[0]), bool)
+    for key in filter(np.count_nonzero, keys):
+        # fmin passes over NaN, which is last, and leaves the tie as it was if there is nothing else.
+        best = tied & (np.logical_not(key) if key.dtype == bool else key == np.fmin.reduce(key[tied]))
+        if np.count_nonzero(best):
+            tied = best
     return tied
 
 
