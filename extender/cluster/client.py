@@ -156,7 +156,8 @@ def _load_configuration(configuration: Any, kubeconfig: Path | None, context: st
     from kubernetes import config
 
     location = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
-    exists = any(Path(part).expanduser().exists() for part in location.split(os.pathsep) if part)
+    # pathlib would raise for a container's user, who may have no home, or one that it cannot enter.
+    exists = any(os.path.exists(os.path.expanduser(part)) for part in location.split(os.pathsep))  # noqa: PTH110, PTH111
     in_cluster = not exists and not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
     if not exists and not in_cluster:
         hint = "" if kubeconfig else "; name one with --kubeconfig, or a file with --snapshot"

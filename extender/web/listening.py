@@ -63,10 +63,10 @@ class Tls:
         return self._context(ssl.Purpose.SERVER_AUTH)
 
     def _context(self, purpose: ssl.Purpose) -> ssl.SSLContext:
-        for path in (self.cert, self.key, self.peer_ca):
-            if not path.is_file():
-                raise PlimsollError(f"TLS file {path}: No such file")
         try:
+            for path in (self.cert, self.key, self.peer_ca):
+                if not path.is_file():
+                    raise PlimsollError(f"TLS file {path}: No such file")
             context = ssl.create_default_context(purpose, cafile=self.peer_ca)
             context.load_cert_chain(self.cert, self.key)
         except OSError as error:

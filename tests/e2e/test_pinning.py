@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from extender.cluster.client import ClusterError
 from extender.model.cores import CPUSET, OWN_CPUS, PIN_CPU, SHARED_CPU, parse_cpu_list
 from extender.sandbox.cluster import DEPLOYMENTS, PODS
 from extender.sandbox.objects import deployment, node, pod
@@ -100,6 +101,14 @@ def test_a_pod_that_cannot_be_pinned_waits_with_a_reason_until_cores_come_back(c
     assert sorted(cores) == ["0", "1"]
 
 
+def why_not_bound(cluster, absent_pod):
+    with pytest.raises(ClusterError) as refusal:
+        cluster.post(
+            f"{PODS}/{absent_pod}/binding", {"metadata": {"name": absent_pod}, "target": {"name": "a"}}
+        )
+    return str(refusal.value)
+
+
 def test_after_a_failed_bind_the_cores_are_given_once(cluster, start_plimsoll):
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/binding"], "operations": ["CREATE"]}
     refusing = {
@@ -112,6 +121,7 @@ def test_after_a_failed_bind_the_cores_are_given_once(cluster, start_plimsoll):
     cluster.create(node("a", 4, "8Gi"))
     start_plimsoll()
     try:
+        wait_until("the policy", lambda: "not today" in why_not_bound(cluster, "refused"))
         cluster.create(pod("refused", 2, **PINNED))
         reason(cluster, "not today")
         deploy(cluster, deployment("other", 1, 2, **PINNED))

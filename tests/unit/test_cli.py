@@ -1,12 +1,14 @@
 import json
 import logging
 import platform
+import pwd
 import socket
 import sys
 
 import pytest
 import yaml
 from click.testing import CliRunner
+from kubernetes.config import incluster_config
 
 from extender import logs
 from extender.cli import main
@@ -139,6 +141,17 @@ def test_the_kubeconfig_and_context_are_found_as_kubectl_finds_them(tmp_path, mo
     assert Client().host == "http://127.0.0.1:1"
     assert Client(context="other").host == "http://127.0.0.1:2"
     assert "with name third" in run("serve", "--context=third").stderr
+
+
+def test_in_a_pod_whose_user_has_no_home_it_looks_for_the_service_account(monkeypatch, tmp_path):
+    def no_such_user(_uid):
+        raise KeyError
+
+    monkeypatch.setattr(pwd, "getpwuid", no_such_user)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    in_a_pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "1"}
+    result = run("serve", HOME=None, KUBECONFIG=None, **in_a_pod)
+    assert result.stderr == "Error: service account: Service token file does not exist.\n"
 
 
 def test_the_demo_says_what_to_run_on_a_platform_without_the_programs(monkeypatch):
