@@ -34,6 +34,9 @@ TENTHS_USED = {
     )
 }
 SERVICES = [objects.deployment(name, 6, SERVICE_CORES, f"{SERVICE_GIB}Gi") for name in TENTHS_USED]
+for _service in SERVICES:
+    # A rollout in one step keeps the demo short.
+    _service["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": "100%"}}
 
 
 def run(plane: ControlPlane, say: Callable[[str], None]) -> list[Comparison]:
