@@ -29,14 +29,9 @@ DEPLOYMENTS = [
 SERVICE_CORES, SERVICE_GIB = 1, 4
 TENTHS_USED = {
     f"service-{number}": tenths
-    for number, tenths in enumerate(
-        [(18, 3), (2, 9), (1, 2), (9, 8), (3, 3), (2, 7), (16, 9), (1, 4), (12, 2), (4, 9), (2, 2), (7, 6)]
-    )
+    for number, tenths in enumerate([(18, 3), (2, 9), (1, 2), (9, 8), (2, 7), (16, 9), (3, 4), (12, 2)])
 }
 SERVICES = [objects.deployment(name, 6, SERVICE_CORES, f"{SERVICE_GIB}Gi") for name in TENTHS_USED]
-for _service in SERVICES:
-    # A rollout in one step keeps the demo short.
-    _service["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": "100%"}}
 
 
 def run(plane: ControlPlane, say: Callable[[str], None]) -> list[Comparison]:
