@@ -17,6 +17,7 @@ from extender.cli.options import (
 from extender.cli.sources import Sources, cluster_options, parse_duration, usage_options, window_options
 from extender.cluster import evicting
 from extender.model.errors import PlimsollError
+from extender.model.pod import Pod
 from extender.planning import rebalance as rebalancing
 from extender.planning.movable import Limits
 from extender.views.rebalance import describe_result, show_rebalancing
@@ -61,9 +62,12 @@ def rebalance(
     if apply and not client:
         raise PlimsollError("--apply needs a cluster, not a snapshot")
     limits = Limits(flags["max_moves"], flags["scheduler_name"], flags["delete_emptydir_data"])
-    result = rebalancing.rebalance(
-        sources.inventory(window, poll_interval), policy_from(flags), sources.rules, limits
-    )
+    inventory = sources.inventory(window, poll_interval)
+
+    def is_refused(pod: Pod) -> bool:
+        return bool(apply and client and evicting.is_refused(client, pod))
+
+    result = rebalancing.rebalance(inventory, policy_from(flags), sources.rules, limits, is_refused)
     if apply:
         evicting.require_fresh_usage(result)
     if output == "text":

@@ -28,6 +28,11 @@ def require_fresh_usage(rebalancing: Rebalancing) -> None:
         )
 
 
+def is_refused(client: Client, pod: Pod) -> bool:
+    """A dry run spends no budget."""
+    return _evict(client, pod, dry_run=True) in _REFUSALS.values()
+
+
 def apply(client: Client, moves: list[Move], wait_seconds: float, say: Callable[[Move], None]) -> None:
     """Fills in each move's result. Raises if a replacement does not come, leaving the rest untried."""
     for move in moves:
@@ -47,24 +52,31 @@ def _evict_and_wait(client: Client, move: Move, wait_seconds: float) -> str:
         return _GONE
     if not any(pod.serving for pod in pods if pod.owner == evicted.owner and pod is not evicted):
         return "skipped: it is now the last Ready replica"
-    eviction = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": move.pod, "namespace": move.namespace},
-        "deleteOptions": {"preconditions": {"uid": move.uid}},
-    }
-    path = f"/api/v1/namespaces/{quote(move.namespace)}/pods/{quote(move.pod)}/eviction"
-    try:
-        client.request("POST", path, body=eviction)
-    except ClusterError as error:
-        if error.status not in (404, 409, *_REFUSALS):
-            raise
-        return _REFUSALS.get(error.status, _GONE)
-
+    if refusal := _evict(client, evicted, dry_run=False):
+        return refusal
     move.landed_on = _replacement(client, move, evicted, {pod.uid for pod in pods}, wait_seconds).node
     if move.landed_on == move.source:
         raise PlimsollError(f"stopping: the replacement of {evicted.key} came back to {move.source}")
     return MOVED
+
+
+def _evict(client: Client, pod: Pod, dry_run: bool) -> str | None:
+    """Why it was not evicted, if it was not."""
+    namespace, _, name = pod.key.partition("/")
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name, "namespace": namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    path = f"/api/v1/namespaces/{quote(namespace)}/pods/{quote(name)}/eviction"
+    try:
+        client.request("POST", path, {"dryRun": "All"} if dry_run else None, eviction)
+    except ClusterError as error:
+        if error.status not in (404, 409, *_REFUSALS):
+            raise
+        return _REFUSALS.get(error.status, _GONE)
+    return None
 
 
 def _replacement(client: Client, move: Move, evicted: Pod, earlier: set[str], wait_seconds: float) -> Pod:

@@ -1,6 +1,7 @@
 """The few evictions that would level a cluster most."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from extender.ledger.load import UsageRules
 from extender.model.errors import BadInputError
 from extender.model.inventory import Inventory
+from extender.model.pod import Pod
 from extender.placement.candidates import Floats
 from extender.placement.policy import Policy
 from extender.planning.movable import Eligibility, Limits
@@ -45,8 +47,17 @@ class Rebalancing(Result):
     nodes: int
 
 
-def rebalance(inventory: Inventory, policy: Policy, rules: UsageRules, limits: Limits) -> Rebalancing:
-    """Greedily, by the fall in the summed squared distance of nodes from their pool's line."""
+def rebalance(
+    inventory: Inventory,
+    policy: Policy,
+    rules: UsageRules,
+    limits: Limits,
+    is_refused: Callable[[Pod], bool] = lambda _pod: False,
+) -> Rebalancing:
+    """Greedily, by the fall in the summed squared distance of nodes from their pool's line.
+
+    Without `is_refused`, pods that a budget always protects would use up every run's moves.
+    """
     if not inventory.nodes:
         raise BadInputError("the cluster has no nodes")
     what_if = WhatIf(inventory, policy, rules)
@@ -70,7 +81,13 @@ def rebalance(inventory: Inventory, policy: Policy, rules: UsageRules, limits: L
         if best is None:
             break
         gain, position, destination = best
-        pod = what_if.running[movable.pop(position)].pod
+        pod = what_if.running[movable[position]].pod
+        if is_refused(pod):
+            others = [number for number in movable if what_if.running[number].pod.owner != pod.owner]
+            left["its disruption budget refuses"] += len(movable) - len(others)
+            movable = others
+            continue
+        del movable[position]
         # Under the same UID, the replacement carries the same use.
         what_if.ledger.put_pod(replace(pod, node=destination))
         namespace, _, name = pod.key.partition("/")

@@ -75,19 +75,32 @@ def test_a_lopsided_cluster_gets_level_and_a_dry_run_changes_nothing(cluster):
     assert cluster.wait_for_placement(6) == {"hot": 3, "cool": 3}
 
 
-def test_a_disruption_budget_is_never_broken(cluster):
-    make_lopsided(cluster, small("guarded", 4), small("open", 2))
-    spec = {"minAvailable": 4, "selector": {"matchLabels": {"app": "guarded"}}}
-    cluster.post(BUDGETS, {"metadata": {"name": "guarded"}, "spec": spec})
+def guard(cluster, app, replicas):
+    spec = {"minAvailable": replicas, "selector": {"matchLabels": {"app": app}}}
+    cluster.post(BUDGETS, {"metadata": {"name": app}, "spec": spec})
     wait_until(
-        "the budget's status", lambda: cluster.get(f"{BUDGETS}/guarded")["status"]["currentHealthy"] == 4
+        "the budget's status", lambda: cluster.get(f"{BUDGETS}/{app}")["status"]["currentHealthy"] == replicas
     )
-    guarded = uids(cluster, "guarded")
+
+
+def test_a_disruption_budget_is_never_broken_and_does_not_use_up_the_moves(cluster):
+    make_lopsided(cluster, small("guarded", 4), small("open", 2))
+    guard(cluster, "guarded", 4)
+    guarded, others = uids(cluster, "guarded"), uids(cluster, "open")
     with starting_pods(cluster):
-        result = run(cluster, *APPLY)
-    assert result.exit_code == 0
-    assert "skipped: its disruption budget refuses" in result.stderr
+        result = json.loads(run(cluster, *APPLY, "--max-moves=1", "-o", "json").stdout)
+    assert result["left"] == {"its disruption budget refuses": 4}
     assert uids(cluster, "guarded") == guarded
+    assert len(others - uids(cluster, "open")) == 1
+
+
+def test_a_budget_that_appears_after_the_plan_is_kept_too(cluster, monkeypatch):
+    make_lopsided(cluster, small("web", 4))
+    before = uids(cluster)
+    monkeypatch.setattr(evicting, "require_fresh_usage", lambda _: guard(cluster, "web", 4))
+    result = run(cluster, *APPLY)
+    assert (result.exit_code, uids(cluster)) == (0, before)
+    assert "skipped: its disruption budget refuses" in result.stderr
 
 
 def test_each_protected_kind_of_pod_and_a_lone_replica_stay(cluster):
