@@ -6,6 +6,7 @@ import math
 import re
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import urllib3
@@ -55,7 +56,12 @@ def scraped(require, programs, tmp_path_factory):
             assert deploy(cluster, deployment("observed", 10, 1, "2Gi")) == {"big": 5, "small": 5}
         with plane.start_scheduler(extender_entry(active.url)):
             deploy(cluster, deployment("decided", 4, 1, "2Gi"))
-        wait_until("the last scrape", lambda: query(url, 'plimsoll_holds_ended_total{outcome="landed"} == 4'))
+        # Each target is scraped at its own moment in the interval.
+        for scraped_when in [
+            'plimsoll_holds_ended_total{outcome="landed"} == 4',
+            "sum(plimsoll_observed_pods_total) == 10",
+        ]:
+            wait_until(scraped_when, partial(query, url, scraped_when))
         yield url, active, observer
 
 
