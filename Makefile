@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lint format lock generate pictures image bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout
+.PHONY: demo test lint format lock generate pictures image bench bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -22,6 +22,9 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout: bench-%: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(DATA)

@@ -90,12 +90,14 @@ class ControlPlane:
             f"--kube-api-burst={UNLIMITED_RATE}",
         )
 
-    def start_scheduler(self, *extenders: Json) -> Process:
-        """Stock kube-scheduler with its API rate limit lifted, calling these extenders."""
-        connection = {"kubeconfig": str(self.kubeconfig), "qps": UNLIMITED_RATE, "burst": UNLIMITED_RATE}
+    def start_scheduler(self, *extenders: Json, rate_limited: bool = False, wait: bool = True) -> Process:
+        """Stock kube-scheduler, calling these extenders."""
+        rate = {} if rate_limited else {"qps": UNLIMITED_RATE, "burst": UNLIMITED_RATE}
+        connection = {"kubeconfig": str(self.kubeconfig), **rate}
         settings = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
         scheduler = self.start_scheduler_with(scheduler_configuration(list(extenders)) | settings)
-        scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
+        if wait:
+            scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
         return scheduler
 
     def start_scheduler_with(self, configuration: Json, *flags: str) -> Process:

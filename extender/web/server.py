@@ -52,6 +52,10 @@ def serve(
         feed.start()
         return create_app(scheduler, feed, metrics)
 
+    run_app(load, listener, tls)
+
+
+def run_app(load: Callable[[], Flask], listener: socket.socket, tls: Tls | None = None) -> None:
     settings: dict[str, Any] = {
         "bind": f"fd://{listener.detach()}",
         "workers": 1,

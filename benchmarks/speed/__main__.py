@@ -1,0 +1,19 @@
+"""`python -m benchmarks.speed [PART ...]`"""
+
+import click
+
+from benchmarks.speed import churn, latency, load, throughput
+
+PARTS = {"throughput": throughput, "latency": latency, "load": load, "churn": churn}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    """Measure these parts, or all. Leave the machine idle meanwhile."""
+    for part in parts or PARTS:
+        PARTS[part].run()
+
+
+if __name__ == "__main__":
+    main()

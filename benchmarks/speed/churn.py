@@ -1,0 +1,27 @@
+"""Memory while pods come and go, in workloads that do not return."""
+
+from benchmarks.reporting import print_table, progress
+from benchmarks.speed.subject import subject
+
+NODES, PODS = 500, 15_000
+STEP = 10_000
+ASKED_ABOUT = 500
+
+
+def run(first: int = 100_000, last: int = 1_000_000) -> None:
+    """A small cluster, in which a leak is a larger share. Polls are quick, so that workloads are learned."""
+    mebibytes = {}
+    with subject(NODES, PODS, "--poll-interval=1s") as running:
+        for gone in progress(range(STEP, last + 1, STEP), "Churn"):
+            for _ in range(ASKED_ABOUT):
+                running.place()
+            running.replay.turns.value = gone - 1
+            running.catch_up()
+            mebibytes[gone] = running.mebibytes("VmRSS")
+    print_table(
+        ["Pods come and gone", "Resident memory", "Ratio"],
+        [
+            [f"{n:,}", f"{mebibytes[n]:.0f} MiB", f"{mebibytes[n] / mebibytes[first]:.2f}×"]
+            for n in (first, last)
+        ],
+    )

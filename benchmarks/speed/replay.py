@@ -1,0 +1,183 @@
+"""A stand-in for the API server, metrics-server and Prometheus, for a cluster too large for a small etcd.
+
+Pods are numbered. Each turn binds the next one and deletes the oldest, so the cluster keeps its size.
+"""
+
+import json
+import multiprocessing
+import random
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from benchmarks.speed import objects
+from extender.cluster.metrics_api import ROOT
+from extender.cluster.prometheus import DEFAULT_QUERIES
+from extender.sandbox.kubelet import stamp
+
+ROLLOUT_REPLICAS = 3000
+_RUNNING = objects.pod_template()
+_FAR = 10**9
+
+
+def in_rollout(fields: dict[bytes, bytes], revision: bytes) -> dict[bytes, bytes]:
+    """The same pod, as one of the large Deployment's."""
+    return fields | {
+        b"namespace": b"shop",
+        b"app": b"big",
+        b"hash": revision,
+        b"cpu": b"1",
+        b"memory": b"1Gi",
+    }
+
+
+class Replay:
+    """`pods` counts the large Deployment's, half of which are of each revision."""
+
+    def __init__(self, nodes: int, pods: int) -> None:
+        self.nodes = nodes
+        self.turning = pods - ROLLOUT_REPLICAS
+        self.turns = multiprocessing.RawValue("q", 0)
+        self.expired = multiprocessing.RawValue("b", False)
+        """Set it, and the watch of pods ends with a 410."""
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def next_pod(self) -> dict[bytes, bytes]:
+        return objects.pod_fields(self.turning + self.turns.value, self.nodes)
+
+    def pods(self, turns: int, skipping: int = 0) -> Iterator[dict[bytes, bytes]]:
+        for number in range(skipping, ROLLOUT_REPLICAS):
+            yield in_rollout(objects.pod_fields(_FAR + number, self.nodes), b"new" if number % 2 else b"old")
+        for number in range(turns + max(0, skipping - ROLLOUT_REPLICAS), turns + self.turning):
+            yield objects.pod_fields(number, self.nodes)
+
+    @contextmanager
+    def serving(self, folder: Path) -> Iterator[Path]:
+        """From a process of its own. Gives a kubeconfig."""
+        server = ThreadingHTTPServer(("", 0), type("Handler", (_Handler,), {"replay": self}), False)
+        server.socket = self._listener
+        process = multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True)
+        process.start()
+        content = {
+            "clusters": [{"name": "replay", "cluster": {"server": self.url}}],
+            "contexts": [{"name": "replay", "context": {"cluster": "replay"}}],
+            "current-context": "replay",
+        }
+        kubeconfig = folder / f"replay-{process.pid}.kubeconfig"
+        kubeconfig.write_text(json.dumps(content))
+        try:
+            yield kubeconfig
+        finally:
+            process.kill()
+            process.join()
+            server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    replay: Replay
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        if "watch" in query:
+            self._send(self._events(url.path.endswith("pods"), query))
+        elif url.path.startswith(ROOT):
+            # metrics-server ignores `limit`.
+            samples = self._pod_samples() if url.path.endswith("pods") else self._node_samples()
+            self._send(_listed(b'{"metadata":{},"items":[', samples, b"]}"))
+        else:
+            self._send(self._page(url.path.endswith("pods"), query))
+
+    def do_POST(self) -> None:
+        query = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))["query"]
+        name = next(name for name, default in DEFAULT_QUERIES.items() if default in query)
+        kind, _, measure = name.partition("-")
+        if kind == "pod":
+            pods = self.replay.pods(self.replay.turns.value)
+            labels = (b'"namespace":"%(namespace)b","pod":"%(name)b"' % fields for fields in pods)
+        else:
+            labels = (b'"node":"%b"' % objects.node_name(n).encode() for n in range(self.replay.nodes))
+        now = time.time()
+        base, spread = {"cpu": (0, 0.2), "memory": (1e8, 4e8), "time": (now - 15, 15)}[measure]
+        series = (
+            b'{"metric":{%b},"value":[%f,"%f"]}' % (each, now, base + spread * random.random())
+            for each in labels
+        )
+        self._send(_listed(b'{"status":"success","data":{"resultType":"vector","result":[', series, b"]}}"))
+
+    def _page(self, of_pods: bool, query: dict[str, str]) -> Iterator[bytes]:
+        replay, limit = self.replay, int(query["limit"])
+        turns, start = map(int, query.get("continue", f"{replay.turns.value}/0").split("/"))
+        if of_pods:
+            items = [_RUNNING % fields for fields in islice(replay.pods(turns, start), limit)]
+        else:
+            numbers = range(replay.nodes)[start : start + limit]
+            items = [msgspec.json.encode(objects.node_with_images(number)) for number in numbers]
+        more = b"%d/%d" % (turns, start + limit) if len(items) == limit else b""
+        head = b'{"metadata":{"resourceVersion":"%d","continue":"%b"},"items":[' % (2 * turns, more)
+        return _listed(head, items, b"]}")
+
+    def _events(self, of_pods: bool, query: dict[str, str]) -> Iterator[bytes]:
+        """Event 2n + 1 binds a pod, and 2n + 2 deletes one."""
+        replay, version = self.replay, int(query["resourceVersion"])
+        end = time.monotonic() + int(query["timeoutSeconds"])
+        while time.monotonic() < end:
+            if of_pods and replay.expired.value:
+                replay.expired.value = False
+                yield b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
+                return
+            if not of_pods or version == 2 * replay.turns.value:
+                time.sleep(0.005 if of_pods else 0.5)
+                continue
+            turn, deletes = divmod(version, 2)
+            version += 1
+            fields = objects.pod_fields(turn if deletes else turn + replay.turning, replay.nodes)
+            pod = _RUNNING % (fields | {b"version": b"%d" % version})
+            yield b'{"type":"%b","object":%b}\n' % (b"DELETED" if deletes else b"ADDED", pod)
+
+    def _pod_samples(self) -> Iterator[bytes]:
+        now = stamp(time.time()).encode()
+        for fields in self.replay.pods(self.replay.turns.value):
+            use: dict[bytes, Any] = {b"now": now, b"proxy": random.getrandbits(15)}
+            use |= {b"nanocores": random.getrandbits(27), b"kibibytes": random.getrandbits(19)}
+            yield objects.POD_SAMPLE % (fields | use)
+
+    def _node_samples(self) -> Iterator[bytes]:
+        now = stamp(time.time()).encode()
+        for number in range(self.replay.nodes):
+            name = objects.node_name(number).encode()
+            yield objects.NODE_SAMPLE % (name, now, random.getrandbits(32), random.getrandbits(23))
+
+    def _send(self, chunks: Iterable[bytes]) -> None:
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for chunk in chain(chunks, [b""]):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def _listed(head: bytes, items: Iterable[bytes], tail: bytes) -> Iterator[bytes]:
+    yield head
+    remaining, separator = iter(items), b""
+    while batch := list(islice(remaining, 500)):
+        yield separator + b",".join(batch)
+        separator = b","
+    yield tail

@@ -1,0 +1,124 @@
+"""`plimsoll serve` on a replayed cluster, and a caller that plays kube-scheduler."""
+
+import re
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.speed import objects
+from benchmarks.speed.replay import Replay
+from extender.sandbox.plimsoll import Plimsoll
+from extender.sandbox.process import wait_until
+
+CANDIDATES = 500
+WAITING = objects.pod_template(waiting=True)
+
+
+class Caller:
+    """A bare socket, since the time of a Python HTTP client would pad both sides of a ratio."""
+
+    def __init__(self, url: str) -> None:
+        host, _, port = url.removeprefix("http://").partition(":")
+        self._socket = socket.create_connection((host, int(port)))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._replies = self._socket.makefile("rb")
+
+    def seconds_for(self, verbs: tuple[str, ...], body: bytes) -> float:
+        began = time.perf_counter()
+        for verb in verbs:
+            head = f"POST /{verb} HTTP/1.1\r\nHost: plimsoll\r\nContent-Length: {len(body)}\r\n\r\n"
+            self._socket.sendall(head.encode() + body)
+            status, *headers = iter(self._replies.readline, b"\r\n")
+            reply = self._replies.read(next(int(h[15:]) for h in headers if h.startswith(b"Content-Length:")))
+            if b" 200 " not in status:
+                raise RuntimeError(f"/{verb} answered {status!r}: {reply!r}")
+        return time.perf_counter() - began
+
+    def close(self) -> None:
+        self._replies.close()
+        self._socket.close()
+
+
+@dataclass
+class Subject:
+    replay: Replay
+    plimsoll: Plimsoll
+    caller: Caller
+    seconds_to_ready: float
+
+    def __post_init__(self) -> None:
+        names = [objects.node_name(number) for number in range(self.replay.nodes)]
+        self._samples = [
+            msgspec.json.encode(names[start : start + CANDIDATES])
+            for start in range(0, len(names), CANDIDATES)
+        ]
+
+    def question(self, pod: bytes) -> bytes:
+        """With the next sample of the nodes, as kube-scheduler rotates through them."""
+        names = self._samples[self.replay.turns.value % len(self._samples)]
+        return b'{"Pod":%b,"Nodes":null,"NodeNames":%b}' % (pod, names)
+
+    def place(self, body: bytes | None = None, verbs: tuple[str, ...] = ("select",)) -> float:
+        """Ask about the next pod, and have the watch show it bound. Returns how long the answer took."""
+        seconds = self.caller.seconds_for(verbs, body or self.question(WAITING % self.replay.next_pod()))
+        self.replay.turns.value += 1
+        return seconds
+
+    def catch_up(self) -> None:
+        self.place()
+        wait_until(
+            "the watch to catch up", lambda: self.plimsoll.metric("plimsoll_holds") == 0, 600, every=0.5
+        )
+
+    def mebibytes(self, field: str) -> float:
+        """VmRSS or VmHWM, of gunicorn's two processes together. Pages that they share count twice."""
+        master = self.plimsoll.pid
+        pids = [master, *Path(f"/proc/{master}/task/{master}/children").read_text().split()]
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", statuses))) / 1024
+
+    def cpu_seconds(self) -> float:
+        return self.plimsoll.metric("process_cpu_seconds_total")
+
+
+@contextmanager
+def subject(nodes: int, pods: int, *flags: str, prometheus: bool = False) -> Iterator[Subject]:
+    replay = Replay(nodes, pods)
+    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, replay.serving(Path(name)) as kubeconfig:
+        command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig}", *flags]
+        usage = f"--prometheus-url={replay.url}" if prometheus else "--usage=metrics-server"
+        began = time.monotonic()
+        with Plimsoll([*command, usage], Path(name)) as plimsoll:
+            plimsoll.wait_until_ready(600)
+            seconds = time.monotonic() - began
+            with closing(Caller(plimsoll.url)) as caller:
+                yield Subject(replay, plimsoll, caller, seconds)
+            _check(plimsoll)
+
+
+@contextmanager
+def empty_route() -> Iterator[Caller]:
+    command = [sys.executable, "-m", "benchmarks.speed.empty"]
+    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, Plimsoll(command, Path(name)) as server:
+        server.wait_until_ready()
+        with closing(Caller(server.url)) as caller:
+            yield caller
+
+
+def _check(plimsoll: Plimsoll) -> None:
+    """A Plimsoll that steps aside, or reads no usage, would be quick for the wrong reason."""
+    for name, labels in [
+        ("decisions_total", {"outcome": "stepped_aside"}),
+        ("watch_skipped_objects_total", {}),
+        ("usage_poll_errors_total", {}),
+        ("usage_source", {"source": "requests"}),
+    ]:
+        if plimsoll.metric(f"plimsoll_{name}", **labels):
+            raise RuntimeError(f"plimsoll_{name} {labels} is not 0, so the figures would mislead")

@@ -1,0 +1,81 @@
+"""Pods a second under the real kube-scheduler, with Plimsoll and without."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import median
+
+from benchmarks.reporting import print_table, progress
+from benchmarks.speed import objects
+from extender.sandbox.cluster import PODS
+from extender.sandbox.control_plane import ControlPlane, control_plane
+from extender.sandbox.objects import deployment
+from extender.sandbox.process import wait_until
+from extender.sandbox.programs import control_plane_programs
+from extender.web.scheduler_config import extender_entry
+
+REPLICAS = 50
+# kube-scheduler's rate limit allows a burst of 100, and caches are cold.
+UNTIMED_PODS = 200
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    mode: str | None = None
+    plain: bool = False
+
+
+STOCK, DECIDING = Setup("Stock"), Setup("Plimsoll", "decide")
+SETUPS = [STOCK, DECIDING, Setup("Advise mode", "advise"), Setup("Plain", "decide", plain=True)]
+
+
+def run(sizes: tuple[int, ...] = (5000, 500), pods: int = 2000, rounds: int = 3) -> None:
+    rows = []
+    for nodes in sizes:
+        with control_plane(control_plane_programs()) as plane:
+            plane.cluster.create_in_any_order(map(objects.node, range(nodes)))
+            plane.start_controllers()
+            rows.append([f"{nodes:,}", "lifted", *_compare(plane, pods, rounds, limited=False)])
+            rows.append(
+                [f"{nodes:,}", "default", *_compare(plane, UNTIMED_PODS + pods // 4, 1, limited=True)]
+            )
+    print_table(["Nodes", "Rate limit", *(setup.name for setup in SETUPS)], rows)
+
+
+def _compare(plane: ControlPlane, pods: int, rounds: int, limited: bool) -> list[str]:
+    """The setups take turns, and each ratio is to stock's rate in the same round."""
+    rates: dict[Setup, list[float]] = {setup: [] for setup in SETUPS}
+    for setup in progress(SETUPS * rounds, "Pods a second"):
+        rates[setup].append(_pods_a_second(plane, setup, pods, limited))
+    cells = [f"{median(rates[STOCK]):.0f} pods/s"]
+    for setup in SETUPS[1:]:
+        ratios = [ours / stock for ours, stock in zip(rates[setup], rates[STOCK], strict=True)]
+        cells.append(
+            f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if rounds > 1 else "")
+        )
+    return cells
+
+
+def _pods_a_second(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> float:
+    """The pods are all waiting before the scheduler starts, so that making them takes none of its CPU."""
+    cluster = plane.cluster
+    for number in range(pods // REPLICAS):
+        cluster.create(deployment(f"app-{number}", REPLICAS, f"{100 + number % 5 * 100}m", "512Mi"))
+    wait_until("the pods to be made", lambda: len(cluster.items(PODS)) == pods, 300, every=1)
+    version = cluster.get(PODS, {"limit": 1})["metadata"]["resourceVersion"]
+    with ExitStack() as stack:
+        extenders = []
+        if setup.mode:
+            plimsoll = stack.enter_context(plane.start_plimsoll([f"--mode={setup.mode}"]))
+            extenders.append(extender_entry(plimsoll.url, plain=setup.plain))
+        query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+        stack.enter_context(plane.start_scheduler(*extenders, rate_limited=limited, wait=False))
+        bindings = cluster.client.lines(PODS, query, read_seconds=120)
+        bound_at = [time.monotonic() for _ in zip(range(pods), bindings, strict=False)]
+        if setup.mode:
+            outcome = "decided" if setup == DECIDING else "advised"
+            if plimsoll.metric("plimsoll_decisions_total", outcome=outcome) != pods:
+                raise RuntimeError(f"Plimsoll has not {outcome} each pod once, so the rate would mislead")
+    cluster.remove_workloads()
+    return (pods - 1 - UNTIMED_PODS) / (bound_at[-1] - bound_at[UNTIMED_PODS])
