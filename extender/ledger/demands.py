@@ -62,14 +62,14 @@ class DemandTable(Columns):
 
     def demand(self, columns: Ints, assumed: Floats) -> Floats:
         """What has been learned, else the requests."""
-        return np.where(self.seen[columns] > 0, self.mean[:, columns], assumed)
+        return np.where(self.seen[columns] > 0, self.mean.take(columns, 1), assumed)
 
     def learn(self, workloads: Ints, use: Floats, now: float) -> None:
         """From the use of warm, Ready pods, given with the column of each one's workload."""
         columns, mean = self._means(workloads, use)
         seconds = np.minimum(now - self.learned_at[columns], _LONGEST_STEP_SECONDS)
         self.mean[:, columns], self.seen[columns] = smooth(
-            self.mean[:, columns], self.seen[columns], mean, seconds, SMOOTHING_SECONDS
+            self.mean.take(columns, 1), self.seen[columns], mean, seconds, SMOOTHING_SECONDS
         )
         self.learned_at[columns] = now
 

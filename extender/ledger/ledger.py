@@ -24,7 +24,8 @@ from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.quantity import Amounts
 from extender.model.samples import Readings, Samples
-from extender.placement.candidates import Candidates, Flags, Floats
+from extender.model.wishes import NO_WISHES, Wishes
+from extender.placement.candidates import Candidates, Flags, Floats, Ints
 
 # Samples go stale and pods warm up with no event to say so. Each poll recounts; this is for when none comes.
 RECOUNT_SECONDS = 30
@@ -46,7 +47,6 @@ class Ledger:
         self._rejections = Rejections()
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
         self._gone = RecentSet(4096)
-        self._to_recount: set[int] = set()
         self._waiting = Waiting()
         self.cores = CoreBook()
         """To be used with the lock held."""
@@ -149,17 +149,20 @@ class Ledger:
                     self._forget_node(node.name)
 
     def candidates(
-        self, pod: Pod, names: Iterable[str], weighed: Sequence[str], topology_keys: Collection[str] = ()
+        self, pod: Pod, names: Sequence[str], weighed: Sequence[str], wishes: Wishes = NO_WISHES
     ) -> Candidates:
         with self.lock:
-            self._settle()
+            self._expire_holds()
+            names, columns = self._nodes.by_name().in_order(names)
+            self._recount_for(columns)
             return survey.candidates(
                 self._load,
                 pod,
                 self.clock(),
-                names=sorted(names),
+                names=names,
+                columns=columns,
                 weighed=weighed,
-                topology_keys=topology_keys,
+                wishes=wishes,
                 failing={*self._rejections.failing_nodes(self.clock()), *self._holds.failed_nodes(pod.uid)},
             )
 
@@ -169,7 +172,7 @@ class Ledger:
 
     def room(self, requests: Amounts, names: Sequence[str]) -> dict[str, Floats]:
         with self.lock:
-            return survey.room(self._nodes, requests, names)
+            return survey.room(self._nodes, requests, self._nodes.columns(names))
 
     def free_cores(self, name: str, for_uid: str = "") -> list[int] | None:
         """Each core's free millicores, or None for a node that has not been seen."""
@@ -196,7 +199,8 @@ class Ledger:
 
     def node_loads(self, resources: Sequence[str] = ()) -> survey.NodeLoads:
         with self.lock:
-            self._settle()
+            self._expire_holds()
+            self._recount_for(np.arange(self._nodes.capacity))
             return survey.node_loads(self._load, resources, self.clock())
 
     def pod_use(self, uids: Sequence[str]) -> tuple[Floats, Flags]:
@@ -208,7 +212,7 @@ class Ledger:
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """How many holds there are, and how many have ended in each way."""
         with self.lock:
-            self._settle()
+            self._expire_holds()
             return len(self._holds.began), dict(self._holds.endings)
 
     def unattempted(self, scheduler_name: str) -> list[float]:
@@ -279,23 +283,21 @@ class Ledger:
             self._nodes.release(name)
 
     def _changed(self, column: int) -> None:
-        self._to_recount.add(column)
+        self._nodes.recount_due[column] = True
         self.lock.notify_all()
 
     def _expire_holds(self) -> None:
         for uid in self._holds.expire(self.clock()):
             self._end_hold(uid, Ending.EXPIRED)
 
-    def _settle(self) -> None:
-        self._expire_holds()
+    def _recount_for(self, nodes: Ints) -> None:
+        """Thirty nodes cost little more to recount than one, so changes wait until one of them is read."""
         if abs(self.clock() - self._recounted_at) >= RECOUNT_SECONDS:
             self._recount_all()
-        elif self._to_recount:
-            nodes = np.array(sorted(self._to_recount))
-            self._load.recount(nodes, self._pods.on_nodes(self._to_recount), self.clock())
-            self._to_recount.clear()
+        elif self._nodes.recount_due[nodes].any():
+            due = np.flatnonzero(self._nodes.recount_due)
+            self._load.recount(due, self._pods.on_nodes(due.tolist()), self.clock())
 
     def _recount_all(self) -> None:
         self._recounted_at = self.clock()
         self._load.recount(np.arange(self._nodes.capacity), self._pods.all_columns(), self._recounted_at)
-        self._to_recount.clear()

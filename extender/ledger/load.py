@@ -42,7 +42,7 @@ class Load:
         return warming
 
     def demand(self, columns: Ints) -> Floats:
-        return self.demands.demand(self.pods.workload[columns], self.pods.assumed[:, columns])
+        return self.demands.demand(self.pods.workload[columns], self.pods.assumed.take(columns, 1))
 
     def use(self, columns: Ints, now: float) -> tuple[Floats, Floats]:
         """Each pod's typical use and its peak.
@@ -51,8 +51,8 @@ class Load:
         """
         pods, demand = self.pods, self.demand(columns)
         sampled, warming = fresh(pods.sampled_at[columns], now), self.warming(columns, now)
-        typical = np.maximum(np.where(sampled, pods.smoothed[:, columns], demand), demand * warming)
-        peak = np.maximum(typical, pods.latest[:, columns] * sampled)
+        typical = np.maximum(np.where(sampled, pods.smoothed.take(columns, 1), demand), demand * warming)
+        peak = np.maximum(typical, pods.latest.take(columns, 1) * sampled)
         peak[0] = np.maximum(peak[0], self.demands.start_up_cpu[pods.workload[columns]] * warming)
         return typical, peak
 
@@ -62,7 +62,7 @@ class Load:
 
     def counted(self, columns: Ints, now: float) -> Floats:
         """What these pods add to the projection."""
-        return self.blend(self.use(columns, now)[0], self.pods.assumed[:, columns])
+        return self.blend(self.use(columns, now)[0], self.pods.assumed.take(columns, 1))
 
     def of_new_pod(self, pod: Pod) -> tuple[Floats, Floats]:
         """What a pod will add to the projection once it is held, and to the peak."""
@@ -74,15 +74,17 @@ class Load:
         return self.blend(demand, assumed), peak
 
     def recount(self, node_columns: Ints, columns: Ints, now: float) -> None:
-        """Sum these nodes afresh from all their pods, so that no error can build up. They come sorted."""
+        """Sum these nodes afresh from all their pods, so that no error can build up."""
         nodes, pods = self.nodes, self.pods
-        place = np.searchsorted(node_columns, pods.node[columns])
+        places = np.zeros(nodes.capacity, np.intp)
+        places[node_columns] = np.arange(len(node_columns))
+        place = places[pods.node[columns]]
 
         def summed(amounts: Floats) -> Floats:
             return sum_by(place, amounts, len(node_columns))
 
         typical, peak = self.use(columns, now)
-        counted, held = self.blend(typical, pods.assumed[:, columns]), pods.held[columns]
+        counted, held = self.blend(typical, pods.assumed.take(columns, 1)), pods.held[columns]
         sampled_at = nodes.sampled_at[node_columns]
         stale_for = np.clip(now - FRESH_SECONDS - sampled_at, 0, 50 * FADE_HALF_LIFE_SECONDS)
         remainder = nodes.remainder[:, node_columns] * 0.5 ** (stale_for / FADE_HALF_LIFE_SECONDS)
@@ -91,3 +93,4 @@ class Load:
         nodes.usage[:, node_columns] = summed(counted * ~held) + (1 - self.rules.request_weight) * remainder
         nodes.held[:, node_columns] = summed(counted * held)
         nodes.peak[:, node_columns] = summed(peak) + remainder
+        nodes.recount_due[node_columns] = False

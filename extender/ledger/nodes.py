@@ -1,16 +1,18 @@
 """The ledger's table of nodes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
 
 from extender.ledger.columns import Columns
+from extender.ledger.names import NameIndex
 from extender.ledger.tally import Tally
 from extender.model.node import Node
 from extender.placement.candidates import Floats, Ints
 
-_MAX_TOPOLOGY_KEYS = 32
+_GROUPINGS_KEPT = 32
 
 
 class NodeTable(Columns):
@@ -21,7 +23,6 @@ class NodeTable(Columns):
         self.column_of: dict[str, int] = {}
         self.records = self._array("records", object, None)
         self.known = self._array("known", bool)
-        self.soft_tainted = self._array("soft_tainted", bool)
         self.allocatable = Tally()
         self.requested = Tally()
         self.held_requests = Tally()
@@ -35,15 +36,22 @@ class NodeTable(Columns):
         self.usage = self._array("usage", float, rows=2)
         self.held = self._array("held", float, rows=2)
         self.peak = self._array("peak", float, rows=2)
-        self._domains: dict[str, Ints] = {}
+        self.recount_due = self._array("recount_due", bool)
+        # Worked out when first needed, and again after nodes have changed.
+        self.by_name = lru_cache(1)(lambda: NameIndex(self.column_of))
+        self.domains = lru_cache(_GROUPINGS_KEPT)(self._domains)
+        self.kinds = lru_cache(_GROUPINGS_KEPT)(self._kinds)
 
     def claim(self, name: str) -> int:
         if name not in self.column_of:
             self.column_of[name] = self._take_column()
+            self.by_name.cache_clear()
+            self._regroup()
         return self.column_of[name]
 
     def release(self, name: str) -> None:
         self._free_column(self.column_of.pop(name))
+        self.by_name.cache_clear()
 
     def get(self, name: str) -> Node | None:
         node: Node | None = self.records[self.column_of.get(name, 0)]
@@ -64,9 +72,8 @@ class NodeTable(Columns):
             self.sampled_at[column], self.remainder[:, column] = -np.inf, 0
         self.records[column] = node
         self.known[column] = node is not None
-        self.soft_tainted[column] = bool(node and node.soft_taints)
-        if not (old and node and old.labels == node.labels):
-            self._domains.clear()
+        if not (old and node and (old.labels, old.soft_taints) == (node.labels, node.soft_taints)):
+            self._regroup()
 
     def columns(self, names: Sequence[str]) -> Ints:
         return np.fromiter(map(self.column_of.get, names, repeat(0)), np.intp, len(names))
@@ -74,14 +81,26 @@ class NodeTable(Columns):
     def table(self, tally: Tally, resources: Iterable[str], columns: Ints) -> Floats:
         return np.array([tally.array(resource, self.capacity)[columns] for resource in resources])
 
-    def domains(self, topology_key: str) -> Ints:
+    def _domains(self, topology_key: str) -> Ints:
         """For each node, a number for its value of this label: 0 where it has none."""
-        domains = self._domains.get(topology_key)
-        if domains is None or len(domains) != self.capacity:
-            if len(self._domains) >= _MAX_TOPOLOGY_KEYS:
-                self._domains.clear()
-            numbers: dict[str | None, int] = {None: 0}
-            values = (node.labels.get(topology_key) if node else None for node in self.records)
-            domains = np.array([numbers.setdefault(value, len(numbers)) for value in values])
-            self._domains[topology_key] = domains
-        return domains
+        return _numbered(node and node.labels.get(topology_key) for node in self.records)
+
+    def _kinds(self, labels: frozenset[str], by_name: bool) -> tuple[list[Node | None], Ints]:
+        """A node of each kind, and each node's kind. See `Kinds`."""
+
+        def traits(node: Node) -> Hashable:
+            taints = ((taint.key, taint.value) for taint in node.soft_taints)
+            return by_name and node.name, *map(node.labels.get, labels), *taints
+
+        kinds = _numbered(node and traits(node) for node in self.records)
+        return self.records[np.unique(kinds, return_index=True)[1]].tolist(), kinds
+
+    def _regroup(self) -> None:
+        self.domains.cache_clear()
+        self.kinds.cache_clear()
+
+
+def _numbered(values: Iterable[Hashable]) -> Ints:
+    """Equal values get one number, and None gets 0."""
+    numbers: dict[Hashable, int] = {None: 0}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

@@ -55,7 +55,7 @@ class Sampler:
 
         pods.latest[:, columns] = use
         pods.smoothed[:, columns], seen = smooth(
-            pods.smoothed[:, columns],
+            pods.smoothed.take(columns, 1),
             pods.seen[columns] * ~warming,
             use,
             at - pods.smoothed_at[columns],
@@ -75,7 +75,7 @@ class Sampler:
         has_news[pods.workload[newly_sampled]] = True
         settled = fresh(pods.sampled_at, now) & (pods.seen > 0) & pods.ready & ~pods.terminating
         columns = columns[settled[columns] & has_news[pods.workload[columns]]]
-        self._demands.learn(pods.workload[columns], pods.latest[:, columns], now)
+        self._demands.learn(pods.workload[columns], pods.latest.take(columns, 1), now)
 
     def _learn_start_up(self, starting: Ints, cpu: Floats, warm: Ints) -> None:
         pods = self._pods
@@ -104,7 +104,7 @@ class Sampler:
         homes = pods.node[columns]
         was_running = pods.started_at[columns] <= nodes.sampled_at[homes]
         sampled = fresh(pods.sampled_at[columns], now) & (pods.created_at[columns] <= nodes.sampled_at[homes])
-        use = np.where(sampled, pods.latest[:, columns], self._load.demand(columns) * was_running)
+        use = np.where(sampled, pods.latest.take(columns, 1), self._load.demand(columns) * was_running)
         explained = sum_by(homes, use, nodes.capacity)
         for left_at, home, last_use in self._departures:
             if left_at > nodes.sampled_at[home]:

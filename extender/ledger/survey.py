@@ -11,7 +11,8 @@ from extender.ledger.nodes import NodeTable
 from extender.model.node import ZONE
 from extender.model.pod import Pod
 from extender.model.quantity import Amounts
-from extender.placement.candidates import BASE_RESOURCES, Candidates, Flags, Floats, Ints, Replicas
+from extender.model.wishes import Wishes
+from extender.placement.candidates import BASE_RESOURCES, Candidates, Flags, Floats, Ints, Kinds, Replicas
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,19 @@ def node_loads(load: Load, resources: Sequence[str], now: float) -> NodeLoads:
     )
 
 
-def room(nodes: NodeTable, requests: Amounts, names: Sequence[str]) -> dict[str, Floats]:
+def room(nodes: NodeTable, requests: Amounts, columns: Ints) -> dict[str, Floats]:
     """For each resource, how many times over the request fits on each node, beside its bound pods."""
-    columns = nodes.columns(names)
     free = nodes.table(nodes.allocatable, requests, columns) - nodes.table(nodes.requested, requests, columns)
     return {r: np.maximum(left // float(requests[r]), 0) for r, left in zip(requests, free, strict=True)}
 
 
 def shortages(nodes: NodeTable, pod: Pod, names: Sequence[str]) -> dict[str, list[str]]:
     """For each known node without room for the pod, the resources that it lacks and some node has."""
-    known = nodes.known[nodes.columns(names)]
+    names, columns = nodes.by_name().in_order(names)
     short: dict[str, list[str]] = {}
-    for resource, fits in room(nodes, pod.requests, names).items():
+    for resource, fits in room(nodes, pod.requests, columns).items():
         if resource in nodes.allocatable.total:
-            for position in np.flatnonzero(known & (fits == 0)).tolist():
+            for position in np.flatnonzero(nodes.known[columns] & (fits == 0)).tolist():
                 short.setdefault(names[position], []).append(resource)
     return short
 
@@ -89,28 +89,36 @@ def candidates(
     now: float,
     *,
     names: list[str],
+    columns: Ints,
     weighed: Sequence[str],
-    topology_keys: Collection[str],
+    wishes: Wishes,
     failing: Collection[str],
 ) -> Candidates:
     nodes, pods = load.nodes, load.pods
-    columns = nodes.columns(names)
+
+    def of_candidates(cpu_and_memory: Floats) -> Floats:
+        return cpu_and_memory.take(columns, axis=1)  # Several times quicker than indexing.
+
     resources = tuple(dict.fromkeys([*BASE_RESOURCES, *weighed]))
     bound_requests = nodes.table(nodes.requested, resources, columns)
     held_requests = nodes.table(nodes.held_requests, resources, columns)
     requests = np.array([[float(pod.requests.get(resource, 0))] for resource in resources])
-    usage = _over_requests(nodes.usage[:, columns], bound_requests)
-    held = _over_requests(nodes.held[:, columns], held_requests)
+    usage = _over_requests(of_candidates(nodes.usage), bound_requests)
+    held = _over_requests(of_candidates(nodes.held), held_requests)
     requested = bound_requests + held_requests
     demand, peak_demand = load.of_new_pod(pod)
-    sampled = fresh(nodes.sampled_at[columns], now)
+    sampled_at = nodes.sampled_at[columns]
+    sampled = fresh(sampled_at, now)
+    examples, kinds = nodes.kinds(wishes.labels_preferred_by(), wishes.prefers_by_name())
 
     replicas = None
     if pod.owner and pod.owner.replicated:
         relatives = pods.of_workload(pod.owner.workload)
         is_sibling = pods.controller[relatives] == hash(pod.owner.controller)
         siblings = relatives[is_sibling & ~pods.terminating[relatives]]
-        replicas = _replicas(nodes, pods.node[siblings], columns, topology_keys)
+        replicas = _replicas(
+            nodes, pods.node[siblings], columns, {wish.topology_key for wish in wishes.apart}
+        )
         if pod.owner.rolls and not is_sibling.all():
             # A rollout makes its own room: the pods of the Deployment's other ReplicaSets are about to go.
             leaving = relatives[~is_sibling & ~pods.held[relatives]]
@@ -118,12 +126,11 @@ def candidates(
 
     return Candidates(
         names=names,
-        nodes=nodes.records[columns],
         known=nodes.known[columns],
-        soft_tainted=nodes.soft_tainted[columns],
+        kinds=Kinds(examples, kinds[columns]),
         failing=np.array([name in failing for name in names]) if failing else np.zeros(len(names), bool),
         sampled=sampled,
-        sample_age=now - nodes.sampled_at[columns],
+        sample_age=now - sampled_at,
         replicas=replicas,
         resources=resources,
         weighed=np.array([resources.index(resource) for resource in weighed]),
@@ -132,8 +139,8 @@ def candidates(
         requested=requested,
         usage=usage,
         held=held,
-        peak=_over_requests(nodes.peak[:, columns], requested),
-        measured=_over_requests(nodes.measured[:, columns] * sampled, np.zeros_like(requested)),
+        peak=_over_requests(of_candidates(nodes.peak), requested),
+        measured=_over_requests(of_candidates(nodes.measured) * sampled, np.zeros_like(requested)),
         requests=requests,
         demand=_over_requests(demand, requests),
         peak_demand=_over_requests(peak_demand, requests),

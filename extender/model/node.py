@@ -23,6 +23,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     """The CPU and memory kept for the system: capacity − allocatable."""
     addresses: tuple[str, ...] = ()
     hard_taints: tuple[api.Taint, ...] = ()
+    uid: str = ""
 
 
 def read_node(source: api.Node) -> Node:
@@ -44,6 +45,7 @@ def read_node(source: api.Node) -> Node:
         reserved=(cpu, memory),
         addresses=tuple(entry.address for entry in status.addresses or ()),
         hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
+        uid=source.metadata.uid,
     )
 
 

@@ -1,5 +1,6 @@
 """Measured usage, whichever source it came from."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -29,9 +30,13 @@ class Readings:
     @classmethod
     def of(cls, readings: Iterable[Reading]) -> "Readings":
         """A reading that is NaN, infinite or negative is no reading."""
-        sound = [r for r in readings if 0 <= r[1] < _ABSURD and 0 <= r[2] < _ABSURD and 0 <= r[3] < _ABSURD]
-        cpu, memory, at = (np.array([reading[place] for reading in sound], float) for place in (1, 2, 3))
-        return cls([reading[0] for reading in sound], np.array([cpu, memory]), at)
+        keys, numbers = [], array("d")
+        for key, cpu, memory, at in readings:
+            if 0 <= cpu < _ABSURD and 0 <= memory < _ABSURD and 0 <= at < _ABSURD:
+                keys.append(key)
+                numbers.extend((cpu, memory, at))
+        table = np.array(numbers).reshape(-1, 3).T.copy()
+        return cls(keys, table[:2], table[2])
 
     @classmethod
     def mean(cls, polls: Iterable["Readings"]) -> "Readings":

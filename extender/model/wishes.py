@@ -32,6 +32,16 @@ class Wishes(msgspec.Struct, frozen=True):
     unweighed: Sequence[str]
     """The kinds of wish that only kube-scheduler can weigh."""
 
+    def labels_preferred_by(self) -> frozenset[str]:
+        terms = filter(None, (term.preference for term in self.node_preferences))
+        return frozenset(requirement.key for term in terms for requirement in term.match_expressions or ())
+
+    def prefers_by_name(self) -> bool:
+        return any(term.preference and term.preference.match_fields for term in self.node_preferences)
+
+
+NO_WISHES = Wishes(None, None, (), (), (), ())
+
 
 def read_wishes(source: api.Pod, replicated: bool) -> Wishes:
     """Only a `replicated` pod has replicas that Plimsoll can count and keep it apart from."""

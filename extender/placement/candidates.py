@@ -1,12 +1,13 @@
 """Everything that the ordering may know about one pod and its candidate nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from extender.model.node import Node
 from extender.model.quantity import CPU, MEMORY, PODS
 
 Floats = NDArray[np.float64]
@@ -20,9 +21,26 @@ BASE_RESOURCES = (CPU, MEMORY, PODS)
 CPU_ROW, MEMORY_ROW = 0, 1
 
 _BY_CANDIDATE = (
-    *("nodes", "known", "soft_tainted", "failing", "sampled", "sample_age"),
+    *("known", "failing", "sampled", "sample_age"),
     *("allocatable", "requested", "usage", "held", "peak", "measured"),
 )
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """Nodes are of one kind if they have the same soft taints, and the pod's preferences see no difference."""
+
+    examples: Sequence[Node | None]
+    """A node of each kind. Kind 0 is for nodes that are not known."""
+    of_candidates: Ints
+
+    def each(self, measure: Callable[[Node], float]) -> Floats:
+        """Every candidate's measure, taken once a kind."""
+        measures = np.zeros(len(self.examples))
+        for kind in np.bincount(self.of_candidates).nonzero()[0].tolist():
+            if example := self.examples[kind]:
+                measures[kind] = measure(example)
+        return measures[self.of_candidates]
 
 
 @dataclass(frozen=True)
@@ -45,10 +63,8 @@ class Candidates:
 
     names: list[str]
     """Sorted."""
-    nodes: NDArray[np.object_]
-    """Each one's Node, or None."""
     known: Flags
-    soft_tainted: Flags
+    kinds: Kinds
     failing: Flags
     """The pod's binding failed there, or the kubelet keeps rejecting pods."""
     sampled: Flags
@@ -75,9 +91,10 @@ class Candidates:
     peak_demand: Floats
 
     def only(self, positions: Ints) -> "Candidates":
-        """A copy small enough to keep: just these candidates, in this order, and nothing of the replicas."""
+        """A copy small enough to keep: these candidates, in this order, without their kinds and replicas."""
         columns = {name: getattr(self, name).take(positions, axis=-1) for name in _BY_CANDIDATE}
-        return replace(self, names=[self.names[p] for p in positions.tolist()], replicas=None, **columns)
+        names, unknown = [self.names[p] for p in positions.tolist()], np.zeros(len(positions), np.intp)
+        return replace(self, names=names, kinds=Kinds([None], unknown), replicas=None, **columns)
 
     @cached_property
     def _divisor(self) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from extender.model.node import Node
 from extender.model.selectors import term_matches, tolerated
 from extender.model.wishes import Wishes
 from extender.placement import spreading
@@ -50,8 +51,10 @@ def rank(candidates: Candidates, wishes: Wishes, strategy: Strategy, ceiling: fl
     first = first_rules(candidates, wishes)
     spread = spreading_rule(candidates, wishes, strategy, finalists=tied_for_first(in_order(first)))
     keys = first | {"spreading": spread} | load_rules(candidates, strategy, ceiling)
+    # Most keys are all 0, and order nothing.
+    telling = [key for key in in_order(keys) if np.count_nonzero(key)] or [candidates.known]
     # lexsort takes its last key first. It is stable and the names are sorted, so they break the last ties.
-    return Ranking(np.lexsort(in_order(keys)[::-1]), keys)
+    return Ranking(np.lexsort(telling[::-1]), keys)
 
 
 def first_rules(candidates: Candidates, wishes: Wishes) -> Keys:
@@ -94,14 +97,14 @@ def not_in_trouble(candidates: Candidates) -> list[Key]:
 
 def node_preferences(candidates: Candidates, wishes: Wishes) -> list[Key]:
     """Rule 2: the fewest untolerated soft taints, then the most weight of preferred node affinity."""
-    untolerated = np.zeros(len(candidates.names))
-    for position in np.flatnonzero(candidates.soft_tainted):
-        taints = candidates.nodes[position].soft_taints
-        untolerated[position] = sum(not tolerated(taint, wishes.tolerations) for taint in taints)
-    weight = np.zeros(len(candidates.names))
-    for term in wishes.node_preferences:
-        weight += [term.weight if n and term_matches(term.preference, n) else 0 for n in candidates.nodes]
-    return [untolerated, -weight]
+
+    def untolerated(node: Node) -> int:
+        return sum(not tolerated(taint, wishes.tolerations) for taint in node.soft_taints)
+
+    def weight(node: Node) -> int:
+        return sum(term.weight for term in wishes.node_preferences if term_matches(term.preference, node))
+
+    return [candidates.kinds.each(untolerated), -candidates.kinds.each(weight)]
 
 
 def spread_for_safety(candidates: Candidates, wishes: Wishes) -> list[Key]:

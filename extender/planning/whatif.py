@@ -132,6 +132,6 @@ def place_replicas(
     """How many of `count` replicas each node would get. `names` are sorted. The ledger is not changed."""
     strategy = policy.strategy_for(wishes)
     weighed = policy.weighed_resources(strategy, list(pod.requests))
-    candidates = ledger.candidates(pod, names, weighed, {wish.topology_key for wish in wishes.apart})
+    candidates = ledger.candidates(pod, names, weighed, wishes)
     placed = place_in_turn(candidates, wishes, strategy, policy.ceiling, capacity.astype(np.intp), count)
     return {names[position]: int(placed[position]) for position in np.flatnonzero(placed).tolist()}

@@ -120,9 +120,7 @@ class Scheduler:
             return []
         pod, wishes = question.pod, question.wishes
         weighed = self.policy.weighed_resources(record.strategy, list(pod.requests))
-        candidates = self.ledger.candidates(
-            pod, question.names, weighed, {wish.topology_key for wish in wishes.apart}
-        )
+        candidates = self.ledger.candidates(pod, question.names, weighed, wishes)
         ranking = rank(candidates, wishes, record.strategy, self.policy.ceiling)
         ordered = [candidates.names[position] for position in ranking.order[:count].tolist()]
         if not candidates.known.any() and wishes.nominated_node not in question.names:
@@ -154,7 +152,7 @@ class Scheduler:
         record.landed_on = pod.node
         if record.outcome is Outcome.OBSERVED and record.shortlist:
             choice = record.shortlist.names[0]
-            both = self.ledger.candidates(pod, {choice, pod.node}, self.policy.resources)
+            both = self.ledger.candidates(pod, list({choice, pod.node}), self.policy.resources)
             projected = dict(zip(both.names, projection(both).tolist(), strict=True))
             points = 100 * (projected[pod.node] - projected[choice])
             if not math.isnan(points):

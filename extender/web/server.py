@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from collections.abc import Callable
 from socketserver import ThreadingMixIn
 from typing import Any
@@ -21,6 +22,9 @@ from extender.web.metrics import Metrics
 
 # Go keeps an idle connection for 90 s, and does not resend a POST on one that we have closed.
 KEEP_ALIVE_SECONDS = 120
+# An answer gives up Python's interpreter lock a dozen times or more, and each time it must wait this long for
+# a poll, a list or a scrape to give it back. The default is 5 ms.
+SWITCH_SECONDS = 0.0002
 _WORKER_BOOT_ERROR = 3
 
 
@@ -56,6 +60,7 @@ def serve(
 
 
 def run_app(load: Callable[[], Flask], listener: socket.socket, tls: Tls | None = None) -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
     settings: dict[str, Any] = {
         "bind": f"fd://{listener.detach()}",
         "workers": 1,
