@@ -66,4 +66,8 @@ def configure(log_format: str, level: str) -> None:
     handler.setFormatter(FORMATTERS[log_format]())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # Every decision writes a line, and none shows its thread, process or source line. See "Optimization"
+    # in Python's logging HOWTO.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     _logger.setLevel(level.upper())

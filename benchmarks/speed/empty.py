@@ -1,11 +1,17 @@
-"""The baseline: a Flask route that reads the body and does nothing, under the same server."""
+"""The baselines: Flask routes that read the body and do as little as they can, under the same server."""
 
 import os
+import random
 
+import msgspec
 from flask import Flask, Response, request
 
 from extender.web.listening import Address
 from extender.web.server import run_app
+
+
+class _Call(msgspec.Struct, rename="pascal"):
+    node_names: list[str]
 
 
 def create_app() -> Flask:
@@ -15,6 +21,11 @@ def create_app() -> Flask:
     def nothing(verb: str) -> Response:
         request.get_data(cache=False)
         return Response(b"{}", content_type="application/json")
+
+    @app.post("/any/select")
+    def any_node() -> Response:
+        names = msgspec.json.decode(request.get_data(cache=False), type=_Call).node_names
+        return Response(msgspec.json.encode(_Call([random.choice(names)])), content_type="application/json")
 
     return app
 

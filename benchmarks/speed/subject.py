@@ -104,12 +104,17 @@ def subject(nodes: int, pods: int, *flags: str, prometheus: bool = False) -> Ite
 
 
 @contextmanager
-def empty_route() -> Iterator[Caller]:
+def empty_server() -> Iterator[str]:
     command = [sys.executable, "-m", "benchmarks.speed.empty"]
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, Plimsoll(command, Path(name)) as server:
         server.wait_until_ready()
-        with closing(Caller(server.url)) as caller:
-            yield caller
+        yield server.url
+
+
+@contextmanager
+def empty_route() -> Iterator[Caller]:
+    with empty_server() as url, closing(Caller(url)) as caller:
+        yield caller
 
 
 def _check(plimsoll: Plimsoll) -> None:

@@ -1,13 +1,19 @@
 """Pods a second under the real kube-scheduler, with Plimsoll and without."""
 
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from statistics import median
+
+import msgspec
 
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
-from extender.sandbox.cluster import PODS
+from benchmarks.speed.subject import empty_server
+from extender.cluster.client import Identified
+from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.control_plane import ControlPlane, control_plane
 from extender.sandbox.objects import deployment
 from extender.sandbox.process import wait_until
@@ -15,8 +21,12 @@ from extender.sandbox.programs import control_plane_programs
 from extender.web.scheduler_config import extender_entry
 
 REPLICAS = 50
-# kube-scheduler's rate limit allows a burst of 100, and caches are cold.
-UNTIMED_PODS = 200
+# The default rate limit lets this many through before it holds.
+BURST = 100
+
+
+class _Event(msgspec.Struct):
+    object: Identified
 
 
 @dataclass(frozen=True)
@@ -27,7 +37,9 @@ class Setup:
 
 
 STOCK, DECIDING = Setup("Stock"), Setup("Plimsoll", "decide")
-SETUPS = [STOCK, DECIDING, Setup("Advise mode", "advise"), Setup("Plain", "decide", plain=True)]
+# It picks a node at random and watches nothing, so no extender behind this server can be quicker.
+IDLE = Setup("An extender that does nothing")
+SETUPS = [STOCK, DECIDING, IDLE, Setup("Advise mode", "advise"), Setup("Plain", "decide", plain=True)]
 
 
 def run(sizes: tuple[int, ...] = (5000, 500), pods: int = 2000, rounds: int = 3) -> None:
@@ -37,9 +49,7 @@ def run(sizes: tuple[int, ...] = (5000, 500), pods: int = 2000, rounds: int = 3)
             plane.cluster.create_in_any_order(map(objects.node, range(nodes)))
             plane.start_controllers()
             rows.append([f"{nodes:,}", "lifted", *_compare(plane, pods, rounds, limited=False)])
-            rows.append(
-                [f"{nodes:,}", "default", *_compare(plane, UNTIMED_PODS + pods // 4, 1, limited=True)]
-            )
+            rows.append([f"{nodes:,}", "default", *_compare(plane, BURST + pods // 5, 1, limited=True)])
     print_table(["Nodes", "Rate limit", *(setup.name for setup in SETUPS)], rows)
 
 
@@ -69,13 +79,25 @@ def _pods_a_second(plane: ControlPlane, setup: Setup, pods: int, limited: bool) 
         if setup.mode:
             plimsoll = stack.enter_context(plane.start_plimsoll([f"--mode={setup.mode}"]))
             extenders.append(extender_entry(plimsoll.url, plain=setup.plain))
-        query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+        elif setup == IDLE:
+            extenders.append(extender_entry(f"{stack.enter_context(empty_server())}/any"))
         stack.enter_context(plane.start_scheduler(*extenders, rate_limited=limited, wait=False))
-        bindings = cluster.client.lines(PODS, query, read_seconds=120)
-        bound_at = [time.monotonic() for _ in zip(range(pods), bindings, strict=False)]
+        bound_at = list(islice(_binding_times(cluster, version), pods))
         if setup.mode:
             outcome = "decided" if setup == DECIDING else "advised"
             if plimsoll.metric("plimsoll_decisions_total", outcome=outcome) != pods:
                 raise RuntimeError(f"Plimsoll has not {outcome} each pod once, so the rate would mislead")
     cluster.remove_workloads()
-    return (pods - 1 - UNTIMED_PODS) / (bound_at[-1] - bound_at[UNTIMED_PODS])
+    timed = bound_at[BURST:] if limited else bound_at
+    return (len(timed) - 1) / (timed[-1] - timed[0])
+
+
+def _binding_times(cluster: Cluster, version: str) -> Iterator[float]:
+    """The API server ends a watch that falls behind, so this takes it up again."""
+    while True:
+        query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+        for line in cluster.client.lines(PODS, query, read_seconds=120):
+            version = msgspec.json.decode(line, type=_Event).object.metadata.resource_version
+            if not version:
+                raise RuntimeError(f"the watch of bindings failed: {line!r}")
+            yield time.monotonic()

@@ -51,7 +51,7 @@ class Ledger:
         self.cores = CoreBook()
         """To be used with the lock held."""
         self.on_binding: Callable[[Pod], None] = lambda _pod: None
-        """Called, with the lock held, just before a newly bound pod is booked."""
+        """Called, with the lock held, just before a newly bound pod is booked as such."""
 
     @classmethod
     def of(
@@ -232,11 +232,12 @@ class Ledger:
         before = self._pods.get(pod.uid)
         self._holds.forget(pod.uid)
         self.cores.settle(pod.uid)
-        if before and pod.uid in self._holds.began:
-            self._end_hold(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
+        was_held = pod.uid in self._holds.began
+        if before and was_held:
+            self._holds.end(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
         elif before == pod:
             return
-        if pod.uid not in self._pods.column_of:
+        if was_held or not before:
             self.on_binding(pod)
         self._rejections.observe(pod, before, self.clock())
         if pod.finished:

@@ -28,7 +28,7 @@ _BY_CANDIDATE = (
 
 @dataclass(frozen=True)
 class Kinds:
-    """Nodes are of one kind if they have the same soft taints, and the pod's preferences see no difference."""
+    """Nodes of one kind have the same soft taints, and the pod's preferences cannot tell them apart."""
 
     examples: Sequence[Node | None]
     """A node of each kind. Kind 0 is for nodes that are not known."""
@@ -99,6 +99,11 @@ class Candidates:
     @cached_property
     def _divisor(self) -> Floats:
         return np.where(self.allocatable > 0, self.allocatable, np.inf)
+
+    @cached_property
+    def peak_share(self) -> Floats:
+        """With the pod."""
+        return self.share(self.peak + self.peak_demand)
 
     def share(self, amounts: Floats) -> Floats:
         """`amounts` as a share of each node: 0 for a resource that the node lacks."""

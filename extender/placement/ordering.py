@@ -91,7 +91,7 @@ def nominated(candidates: Candidates, wishes: Wishes) -> list[Key]:
 
 def not_in_trouble(candidates: Candidates) -> list[Key]:
     """Rule 1."""
-    memory = candidates.share(candidates.peak + candidates.peak_demand)[MEMORY_ROW]
+    memory = candidates.peak_share[MEMORY_ROW]
     return [candidates.failing | (candidates.sampled & (memory > MEMORY_DANGER))]
 
 
@@ -104,7 +104,8 @@ def node_preferences(candidates: Candidates, wishes: Wishes) -> list[Key]:
     def weight(node: Node) -> int:
         return sum(term.weight for term in wishes.node_preferences if term_matches(term.preference, node))
 
-    return [candidates.kinds.each(untolerated), -candidates.kinds.each(weight)]
+    preferred = [-candidates.kinds.each(weight)] if wishes.node_preferences else []
+    return [candidates.kinds.each(untolerated), *preferred]
 
 
 def spread_for_safety(candidates: Candidates, wishes: Wishes) -> list[Key]:
@@ -125,19 +126,19 @@ def spread_by_size(candidates: Candidates, wishes: Wishes, finalists: Flags) -> 
 
 def headroom(candidates: Candidates, ceiling: float) -> list[Key]:
     """Rule 4: under the ceiling; then under it but brimful of requests; then over it, least full first."""
-    excess = _over_ceiling(candidates, candidates.peak + candidates.peak_demand, ceiling)
+    excess = _over_ceiling(candidates, candidates.peak_share, ceiling)
     requested = candidates.share(candidates.requested + candidates.requests)[: len(BASE_RESOURCES)]
     return [excess, (excess == 0) & (requested.max(axis=0) > REQUESTS_BRIM)]
 
 
 def measured_headroom(candidates: Candidates, ceiling: float) -> list[Key]:
     """Rule 4 for packing, which fills a node with requests unless it is seen to run hot."""
-    return [_over_ceiling(candidates, candidates.measured, ceiling)]
+    return [_over_ceiling(candidates, candidates.share(candidates.measured), ceiling)]
 
 
-def _over_ceiling(candidates: Candidates, amounts: Floats, ceiling: float) -> Floats:
+def _over_ceiling(candidates: Candidates, shares: Floats, ceiling: float) -> Floats:
     """The share of each node's fullest resource if that is over the ceiling, else 0."""
-    fullest = candidates.share(amounts)[candidates.weighed].max(axis=0)
+    fullest = shares.take(candidates.weighed, axis=0).max(axis=0)
     return np.where(fullest > ceiling, fullest, 0.0)
 
 

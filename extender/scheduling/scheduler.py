@@ -145,7 +145,7 @@ class Scheduler:
         )
 
     def _landed(self, pod: Pod) -> None:
-        """The ledger is about to book the pod, so both nodes can still be seen without it."""
+        """An observed pod has no hold and is not booked yet, so both nodes can still be seen without it."""
         record = self.history.of(pod)
         if record is None or record.landed_on:
             return

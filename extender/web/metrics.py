@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,17 @@ class Metrics:
             buckets=_LATENCY_BUCKETS,
             registry=self.registry,
         )
+        self._series = cache(lambda *values: (self._requests.labels(*values), self._latency.labels(*values)))
         # Without a first sample of 0, Prometheus would not see the first calls as an increase.
         for route, outcome in _USUAL_CALLS:
-            self._requests.labels(route, outcome)
-            self._latency.labels(route, outcome)
+            self._series(route, outcome)
         self.registry.register(_State(scheduler, feed, scheduler_name))
         ProcessCollector(registry=self.registry)
 
     def count_request(self, route: str, outcome: str, seconds: float) -> None:
-        self._requests.labels(route, outcome).inc()
-        self._latency.labels(route, outcome).observe(seconds)
+        requests, latency = self._series(route, outcome)
+        requests.inc()
+        latency.observe(seconds)
 
 
 class _State(Collector):
