@@ -78,11 +78,14 @@ class Subject:
         )
 
     def mebibytes(self, field: str) -> float:
-        """VmRSS or VmHWM, of gunicorn's two processes together. Pages that they share count twice."""
+        """The worker's VmRSS or VmHWM, and the pages that gunicorn's master does not share with it."""
         master = self.plimsoll.pid
-        pids = [master, *Path(f"/proc/{master}/task/{master}/children").read_text().split()]
-        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-        return sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", statuses))) / 1024
+        (worker,) = Path(f"/proc/{master}/task/{master}/children").read_text().split()
+        kibibytes = [
+            *re.findall(rf"{field}:\s+(\d+) kB", Path(f"/proc/{worker}/status").read_text()),
+            *re.findall(r"Private_\w+:\s+(\d+) kB", Path(f"/proc/{master}/smaps_rollup").read_text()),
+        ]
+        return sum(map(int, kibibytes)) / 1024
 
     def cpu_seconds(self) -> float:
         return self.plimsoll.metric("process_cpu_seconds_total")

@@ -18,6 +18,8 @@ ceiling: 85
 levelledResources: [cpu, memory]
 # text or json.
 logFormat: text
+# Four series a node, for the dashboard's panels by node.
+nodeMetrics: true
 
 usage:
   # auto, requests, metrics-server or prometheus.

@@ -75,6 +75,7 @@ def _parse_minor_version(text: str) -> int:
     callback=parsed_by(Address.parse),
     help="Also serve /metrics, /healthz and /readyz, and nothing else, here.",
 )
+@option("--node-metrics/--no-node-metrics", default=True, help="Report each node's load: four series a node.")
 @option("--tls-cert", type=FILE, metavar="FILE", help="The certificate for --listen.")
 @option("--tls-key", type=FILE, metavar="FILE", help="Its private key.")
 @option("--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA.")
@@ -91,6 +92,7 @@ def serve(
     scheduler_version: int | None,
     listen: Address,
     metrics_listen: Address | None,
+    node_metrics: bool,
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,
@@ -119,7 +121,7 @@ def serve(
         feed = sources.feed(
             ledger, poll_interval, companion if scheduler_lease or scheduler_version else None
         )
-        return scheduler, feed, Metrics(scheduler, feed, scheduler_name)
+        return scheduler, feed, Metrics(scheduler, feed, scheduler_name, node_metrics)
 
     build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.
     server.serve(build, listen, tls, metrics_listen)

@@ -5,7 +5,8 @@ The client's typed calls are too slow for a watch, and differ between its versio
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -58,12 +59,9 @@ class Page(Identified):
 
 class Client:
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        from kubernetes import client  # It takes a second to import, which other commands need not wait for.
-
-        self._configuration = client.Configuration()
-        _load_configuration(self._configuration, kubeconfig, context)
+        self._load = partial(_connection, kubeconfig, context)
+        self._configuration, self._pool = self._load()
         self.host: str = self._configuration.host.rstrip("/")
-        self._pool: urllib3.PoolManager = client.ApiClient(self._configuration).rest_client.pool_manager
 
     def request(
         self,
@@ -72,9 +70,9 @@ class Client:
         query: Query | None = None,
         body: object = None,
         content_type: str = "application/json",
-    ) -> bytes:
+    ) -> bytearray:
         with self._open(method, path, query, body, content_type, READ_SECONDS) as response:
-            return response.read()
+            return whole_body(response)
 
     def pages(self, path: str) -> Iterator[Page]:
         """Only an empty `continue` ends a list."""
@@ -90,11 +88,11 @@ class Client:
     def lines(self, path: str, query: Query, read_seconds: float) -> Iterator[bytes]:
         """Each line of a streamed answer, as it arrives."""
         with self._open("GET", path, query, None, "application/json", read_seconds) as response:
-            partial = b""
+            rest = b""
             while chunk := response.read1(2**16):
-                *complete, partial = (partial + chunk).split(b"\n")
+                *complete, rest = (rest + chunk).split(b"\n")
                 yield from complete
-            if partial.strip():
+            if rest.strip():
                 raise ClusterError(f"{self.host} ended its answer in the middle of an object")
 
     @contextmanager
@@ -119,6 +117,8 @@ class Client:
                 preload_content=False,
             )
             try:
+                if response.status == 401:
+                    self._renew_credentials()
                 if response.status >= 300:
                     raise ClusterError(
                         f"{self.host} answered {response.status}: {_explanation(response)}", response.status
@@ -133,9 +133,27 @@ class Client:
 
     def _headers(self) -> dict[str, str]:
         """Asked for on every call, because that is how the client rotates tokens."""
-        credentials = self._configuration.auth_settings().values()
+        try:
+            credentials = self._configuration.auth_settings().values()
+        except Exception as error:  # Whatever the token's file or plugin trips. It may be in mid-rotation.
+            raise ClusterError(f"cannot renew the credentials for {self.host}: {error}") from None
         headers = {setting["key"]: setting["value"].strip() for setting in credentials if setting["value"]}
         return headers | {"Accept": "application/json", "User-Agent": f"plimsoll/{__version__}"}
+
+    def _renew_credentials(self) -> None:
+        """The client reads a kubeconfig and its `tokenFile` only once. It may name another cluster by now."""
+        with suppress(PlimsollError):
+            configuration, pool = self._load()
+            if configuration.host.rstrip("/") == self.host:
+                self._configuration, self._pool = configuration, pool
+
+
+def whole_body(response: urllib3.BaseHTTPResponse) -> bytearray:
+    """Every pod's usage comes in one answer, and `read` would for a moment hold it twice."""
+    body = bytearray()
+    for chunk in response.stream(2**18):
+        body += chunk
+    return body
 
 
 def root_cause(error: BaseException) -> str:
@@ -149,6 +167,14 @@ def _explanation(response: urllib3.BaseHTTPResponse) -> str:
         return msgspec.json.decode(response.read(2**16), type=Status).message
     except (msgspec.DecodeError, UnicodeError):
         return response.reason or ""
+
+
+def _connection(kubeconfig: Path | None, context: str | None) -> tuple[Any, urllib3.PoolManager]:
+    from kubernetes import client  # It takes a second to import, which other commands need not wait for.
+
+    configuration = client.Configuration()
+    _load_configuration(configuration, kubeconfig, context)
+    return configuration, client.ApiClient(configuration).rest_client.pool_manager
 
 
 def _load_configuration(configuration: Any, kubeconfig: Path | None, context: str | None) -> None:

@@ -35,6 +35,7 @@ class MetricsApi(UsageSource):
         decoder = msgspec.json.Decoder(api.Metrics)
         for page in self._client.pages(f"{ROOT}/{plural}"):
             for raw in page.items or ():
+                self.give_way()
                 try:
                     with reading(plural):
                         yield read(decoder.decode(raw))

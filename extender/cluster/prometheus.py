@@ -114,6 +114,7 @@ class Prometheus(UsageSource):
     def _values(self, name: str, query: str, key_of: _KeyOf) -> dict[str, float]:
         values: dict[str, float] = {}
         for series in self._ask(name, query):
+            self.give_way()
             if key := key_of(series.metric):
                 value = _number(series.value[1])
                 values[key] = max(value, values.get(key, value))

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -23,6 +24,8 @@ class UsageSource(ABC):
     """Its methods raise PlimsollError when the source fails."""
 
     name: str
+    give_way: Callable[[], None] = staticmethod(lambda: None)
+    """To be called between the items of a long answer."""
 
     @abstractmethod
     def poll(self) -> Samples: ...
@@ -47,6 +50,7 @@ class UsageSource(ABC):
 class Poller:
     def __init__(self, source: UsageSource, ledger: Ledger, seconds: float = POLL_SECONDS) -> None:
         self.source = source
+        source.give_way = ledger.give_way
         self.polls = self.errors = 0
         self.expects_samples = False
         """False only while a source that nobody asked for by name has never been there."""

@@ -73,7 +73,11 @@ class Ledger:
 
     def put_node(self, node: Node) -> None:
         with self.lock:
-            if self._nodes.get(node.name) != node:
+            before = self._nodes.get(node.name)
+            if before and before.uid != node.uid:
+                # It was replaced while the watch was away.
+                self.remove_node(node.name)
+            if before != node:
                 column = self._nodes.claim(node.name)
                 self._nodes.describe(column, node)
                 self._changed(column)
@@ -219,6 +223,11 @@ class Ledger:
         """How long each pod that names this scheduler has waited for it. A held pod has been attempted."""
         with self.lock:
             return self._waiting.ages(scheduler_name, self._holds.began, self.clock())
+
+    def give_way(self) -> None:
+        """Wait out any decision. Long loops in other threads call this, so as not to fight it for the CPU."""
+        with self.lock:
+            pass
 
     def responsive(self, timeout: float) -> bool:
         acquired = self.lock.acquire(timeout=timeout)

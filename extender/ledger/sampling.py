@@ -106,7 +106,8 @@ class Sampler:
         sampled = fresh(pods.sampled_at[columns], now) & (pods.created_at[columns] <= nodes.sampled_at[homes])
         use = np.where(sampled, pods.latest.take(columns, 1), self._load.demand(columns) * was_running)
         explained = sum_by(homes, use, nodes.capacity)
-        for left_at, home, last_use in self._departures:
-            if left_at > nodes.sampled_at[home]:
-                explained[:, home] += last_use
+        # Once its node has been sampled without it, a pod that left explains nothing more.
+        self._departures = deque(gone for gone in self._departures if gone[0] > nodes.sampled_at[gone[1]])
+        for _, home, last_use in self._departures:
+            explained[:, home] += last_use
         return explained

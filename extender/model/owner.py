@@ -35,7 +35,8 @@ def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
     return None
 
 
-@lru_cache(maxsize=16384)
+# Replicas share one record. They arrive close together, in a list as in a rollout.
+@lru_cache(maxsize=2048)
 def _owner(namespace: str, kind: str, name: str, template_hash: str | None, of_deployment: bool) -> Owner:
     parent_kind, parent = kind, name
     if kind == "ReplicaSet" and template_hash and name.endswith(f"-{template_hash}"):

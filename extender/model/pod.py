@@ -68,7 +68,7 @@ def read_pod(source: api.Pod) -> Pod:
     return Pod(
         uid=metadata.uid,
         key=f"{namespace}/{metadata.name}",
-        node=spec.node_name or "",
+        node=_one_copy(spec.node_name or ""),
         requests=requests,
         assumed=assumed,
         owner=owner_of(namespace, metadata),
@@ -107,3 +107,9 @@ def _shared(
     requests: tuple[tuple[str, int], ...], assumed: tuple[int, int]
 ) -> tuple[dict[str, int], tuple[int, int]]:
     return {resource: amount for resource, amount in requests if amount > 0} | {PODS: 1}, assumed
+
+
+@lru_cache(maxsize=8192)
+def _one_copy(node_name: str) -> str:
+    """Not `sys.intern`, which in Python 3.12 would keep the name of every node that ever was."""
+    return node_name

@@ -1,14 +1,16 @@
 """What Prometheus scrapes. Apart from requests, everything is read at scrape time."""
 
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
+from math import isnan
+from typing import Any, cast
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 
 from extender import __version__
 from extender.cluster.feed import Feed
@@ -26,7 +28,9 @@ _Series = Mapping[Any, float]
 
 
 class Metrics:
-    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER) -> None:
+    def __init__(
+        self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER, per_node: bool = True
+    ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         labels = ["route", "outcome"]
@@ -44,7 +48,7 @@ class Metrics:
         # Without a first sample of 0, Prometheus would not see the first calls as an increase.
         for route, outcome in _USUAL_CALLS:
             self._series(route, outcome)
-        self.registry.register(_State(scheduler, feed, scheduler_name))
+        self.registry.register(_State(scheduler, feed, scheduler_name, per_node))
         ProcessCollector(registry=self.registry)
 
     def count_request(self, route: str, outcome: str, seconds: float) -> None:
@@ -54,7 +58,8 @@ class Metrics:
 
 
 class _State(Collector):
-    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str) -> None:
+    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str, per_node: bool) -> None:
+        self._per_node = per_node
         self._scheduler_name = scheduler_name
         self._scheduler = scheduler
         self._ledger = scheduler.ledger
@@ -70,6 +75,8 @@ class _State(Collector):
         loads = self._ledger.node_loads(self._scheduler.policy.resources)
         yield from self._usage(loads)
         yield from self._load(loads)
+        if self._per_node:
+            yield from self._load_by_node(loads)
 
     def _decisions(self) -> Iterator[Metric]:
         outcomes = self._scheduler.outcomes
@@ -136,12 +143,14 @@ class _State(Collector):
         yield _counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
 
     def _load(self, loads: NodeLoads) -> Iterator[Metric]:
-        used = loads.shares(loads.used)
         spread = loads.spread()
         yield _gauge("nodes", "Nodes in the ledger.", {(): len(loads.names)})
         yield _gauge(
             "cluster_spread_ratio", "Standard deviation of the nodes' utilization.", spread, "resource"
         )
+
+    def _load_by_node(self, loads: NodeLoads) -> Iterator[Metric]:
+        used = loads.shares(loads.used)
         for name, meaning, shares in [
             ("node_utilization_ratio", "Measured or estimated use, as a share of allocatable.", used),
             (
@@ -150,16 +159,17 @@ class _State(Collector):
                 loads.shares(loads.requested),
             ),
         ]:
-            yield _gauge(name, meaning, _by_node(loads.names, shares), "node", "resource")
+            family = GaugeMetricFamily(f"plimsoll_{name}", meaning)
+            # Made as they are written out, which is the slow part, so that it too gives way.
+            family.samples = cast(list[Sample], self._by_node(family.name, loads.names, shares))
+            yield family
 
-
-def _by_node(names: Iterable[str], shares: Mapping[str, Floats]) -> dict[tuple[str, ...], float]:
-    return {
-        (name, resource): share
-        for resource, row in shares.items()
-        for name, share, lacking in zip(names, row.tolist(), np.isnan(row).tolist(), strict=True)
-        if not lacking
-    }
+    def _by_node(self, metric: str, names: list[str], shares: Mapping[str, Floats]) -> Iterator[Sample]:
+        for resource, row in shares.items():
+            for name, share in zip(names, row.tolist(), strict=True):
+                self._ledger.give_way()
+                if not isnan(share):
+                    yield Sample(metric, {"node": name, "resource": resource}, share)
 
 
 def _gauge(name: str, meaning: str, series: _Series, *labels: str) -> Metric:

@@ -81,6 +81,9 @@ spec:
             - --mode={{ .Values.mode }}
             {{- include "plimsoll.commonArgs" . | nindent 12 }}
             - --log-format={{ .Values.logFormat }}
+            {{- if eq (toString .Values.nodeMetrics) "false" }}
+            - --no-node-metrics
+            {{- end }}
             - --scheduler-name={{ .Values.schedulerName }}
             - --scheduler-lease={{ .Release.Namespace }}/{{ include "plimsoll.fullname" . }}
             {{- with regexFind "^v?1\\.[0-9]+(\\.[0-9]+)?" $schedulerTag }}
