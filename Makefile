@@ -5,13 +5,31 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lint format lock generate pictures image bench bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout
+.PHONY: demo test test-versions fuzz lint format lock generate pictures image bench bench-rebalance bench-promise bench-planning bench-openb bench-traces bench-rules bench-rollout
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
 
 test: lint
 	$(BIN)/pytest
+
+# The oldest control plane with the oldest client, and the newest with the newest, in an environment of their own.
+OTHER := $(VENV)/versions
+test-versions: $(VENV)/.made
+	$(MAKE) VENV=$(OTHER) $(OTHER)/.dev
+	$(OTHER)/bin/python -m pip install --quiet 'kubernetes==33.1.0'
+	$(OTHER)/bin/pytest tests/e2e tests/unit/test_client.py tests/unit/test_watch.py --kubernetes=1.29.4
+	$(OTHER)/bin/python -m pip install --quiet --upgrade 'kubernetes<38'
+	$(OTHER)/bin/pytest tests/e2e tests/unit/test_client.py tests/unit/test_watch.py
+
+FUZZ_SECONDS ?= 120
+fuzz: $(VENV)/.dev
+	@$(INSTALL) atheris
+	for target in quantity body fields; do \
+		mkdir -p $(VENV)/fuzz/$$target && cp examples/request.json $(VENV)/fuzz/$$target/ && \
+		$(BIN)/python -m tools.fuzz $$target $(VENV)/fuzz/$$target \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=5 -artifact_prefix=$(VENV)/fuzz/ || exit; \
+	done
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -4,10 +4,14 @@ import pytest
 from hypothesis import settings
 
 from extender import logs
-from extender.sandbox.programs import UnavailableError
+from extender.sandbox.programs import KUBERNETES_VERSION, UnavailableError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kubernetes", default=KUBERNETES_VERSION, help="The control plane's version.")
 
 
 @pytest.fixture(autouse=True)

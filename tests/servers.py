@@ -31,16 +31,22 @@ class Exchange(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def stream(self, *events, stall=False):
-        self.send_response(200)
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+        self.begin_stream()
         for event in events:
-            chunk = event if isinstance(event, bytes) else json.dumps(event).encode() + b"\n"
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.send_chunk(event if isinstance(event, bytes) else json.dumps(event).encode() + b"\n")
         if stall:
             self.stall()
         else:
-            self.wfile.write(b"0\r\n\r\n")
+            self.send_chunk(b"")
+
+    def begin_stream(self):
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+
+    def send_chunk(self, chunk):
+        """An empty one ends the stream."""
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
     def stall(self):
         self.server.closing.wait()
@@ -66,11 +72,11 @@ def serving(answer, tls=None):
             server.shutdown()
 
 
-def write_kubeconfig(folder, url, **other_contexts):
+def write_kubeconfig(folder, url, user=None, **other_contexts):
     servers = {"test": url} | other_contexts
     content = {
         "clusters": [{"name": name, "cluster": {"server": server}} for name, server in servers.items()],
-        "users": [{"name": "tester", "user": {"token": "open-sesame"}}],
+        "users": [{"name": "tester", "user": user or {"token": "open-sesame"}}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": "tester"}} for name in servers],
         "current-context": "test",
     }

@@ -128,6 +128,8 @@ class Client:
                 if not response.closed:
                     response.close()
                 response.release_conn()
+        except urllib3.exceptions.ProtocolError:
+            raise ClusterError(f"lost the connection to {self.host}") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ClusterError(f"cannot reach {self.host}: {root_cause(error)}") from None
 

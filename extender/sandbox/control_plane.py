@@ -28,7 +28,7 @@ class ControlPlane:
         self._stack = stack
         self._api_flags = api_flags
         # kube-apiserver makes this pair as it starts, and its key will do for signing tokens too.
-        self._certificate, self._key = folder / "apiserver.crt", folder / "apiserver.key"
+        self.certificate, self._key = folder / "apiserver.crt", folder / "apiserver.key"
         token = secrets.token_hex(16)
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig("admin", token)
@@ -39,7 +39,7 @@ class ControlPlane:
     def write_kubeconfig(self, user: str, token: str) -> Path:
         cluster = {
             "server": f"https://127.0.0.1:{self.port}",
-            "certificate-authority": str(self._certificate),
+            "certificate-authority": str(self.certificate),
         }
         content = {
             "apiVersion": "v1",

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from extender.cluster.companion import minor_version
 from extender.sandbox.cluster import NODES
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.programs import control_plane_programs
@@ -9,8 +10,22 @@ from extender.web.scheduler_config import extender_entry
 
 
 @pytest.fixture(scope="session")
-def programs(require):
-    return require(control_plane_programs)
+def kubernetes_version(request):
+    return request.config.getoption("--kubernetes")
+
+
+@pytest.fixture(scope="session")
+def needs_kubernetes(kubernetes_version):
+    def skip_before(minor, feature):
+        if minor_version(kubernetes_version) < minor:
+            pytest.skip(f"{feature} came in Kubernetes 1.{minor}")
+
+    return skip_before
+
+
+@pytest.fixture(scope="session")
+def programs(require, kubernetes_version):
+    return require(lambda: control_plane_programs(kubernetes_version))
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import yaml
 from click.testing import CliRunner
 
 from extender.cli import main
+from extender.cluster.companion import minor_version
 from extender.model.cores import CPUSET, PIN_CPU
 from extender.sandbox import objects
 from extender.sandbox.cluster import collection_of
@@ -39,8 +40,13 @@ def namespace(name, labels):
 
 
 @pytest.fixture(scope="module")
-def plane(programs):
-    with control_plane(programs, WITH_POLICIES) as running:
+def has_policies(kubernetes_version):
+    return minor_version(kubernetes_version) >= 34
+
+
+@pytest.fixture(scope="module")
+def plane(programs, has_policies):
+    with control_plane(programs, WITH_POLICIES if has_policies else []) as running:
         running.start_controllers()
         running.cluster.create(namespace("plimsoll", {"pod-security.kubernetes.io/enforce": "restricted"}))
         serve_metrics_api(running.cluster)

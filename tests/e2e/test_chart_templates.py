@@ -84,6 +84,14 @@ def test_values_reach_serve_as_flags_that_it_takes(helm):
     assert not [found for found in rendered if found["kind"] == "ClusterRole"]
 
 
+@pytest.mark.parametrize(("value", "reported"), [(True, True), (False, False), (None, True)])
+def test_metrics_by_node_are_on_unless_switched_off_even_with_reused_values_that_lack_the_key(
+    helm, value, reported
+):
+    _, *arguments = containers(only(helm.template(nodeMetrics=value), "Deployment"))["plimsoll"]["args"]
+    assert serve.make_context("serve", arguments).params["node_metrics"] == reported
+
+
 def test_it_grants_only_the_schedulers_roles_its_lease_and_reading_metrics(helm):
     rendered = helm.template(HAS_POLICY, **EVERYTHING)
     assert {found["roleRef"]["name"] for found in rendered if "roleRef" in found} == {

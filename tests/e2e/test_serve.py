@@ -92,3 +92,12 @@ def test_over_tls_kube_scheduler_is_answered_and_a_caller_without_a_certificate_
         assert plimsoll.log().count(" decided ") == 10
         files = [f"--ca-file={ca}", f"--client-cert-file={client}", f"--client-key-file={client}"]
         assert CliRunner().invoke(main, ["top", f"--url={url}", *files]).stdout.startswith("2 nodes")
+
+
+@pytest.mark.parametrize(("flags", "series"), [([], 8), (["--no-node-metrics"], 0)])
+def test_the_metrics_by_node_can_be_switched_off(tmp_path, flags, series):
+    with Plimsoll([*SERVE, SNAPSHOT, *flags], tmp_path) as plimsoll:
+        plimsoll.wait_until_ready()
+        scraped = urllib3.request("GET", f"{plimsoll.url}/metrics").data
+    assert scraped.count(b'node="') == series
+    assert b"plimsoll_cluster_spread_ratio{" in scraped

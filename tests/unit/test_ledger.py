@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.ledger.names import NameIndex
 from extender.sandbox.objects import node
-from tests.world import World, filler, pod, replica, sized
+from tests.world import World, filler, pod, replica, running, sized
 
 
 def test_pods_seen_before_their_node_count_once_it_appears():
@@ -59,3 +60,46 @@ def test_the_books_match_the_pods_that_remain(steps):
             sum(m for _, action, on, m in live if (action, on) == (kind, name)) for name in loads.names
         ]
         assert table[0].tolist() == pytest.approx(expected)
+
+
+@given(st.sets(st.text("ab-9", min_size=1, max_size=4)), st.data())
+def test_candidates_come_in_the_order_of_their_names_whether_or_not_they_are_known(names, data):
+    column_of = {name: column for column, name in enumerate(data.draw(st.permutations(sorted(names))), 1)}
+    asked = data.draw(st.lists(st.sampled_from([*sorted(names), "stranger"]), unique=True))
+    ordered, columns = NameIndex(column_of).in_order(asked)
+    assert (ordered, columns.tolist()) == (sorted(asked), [column_of.get(name, 0) for name in sorted(asked)])
+
+
+def test_a_node_replaced_while_the_watch_was_away_does_not_inherit_the_old_ones_usage():
+    old, new = sized("M"), sized("M")
+    old["metadata"]["uid"], new["metadata"]["uid"] = "old", "new"
+    world = World(old)
+    world.sample(M=60)
+    world.add(old | {"spec": {"unschedulable": True}})
+    assert world.percent("M") == 60
+    world.add(new)
+    assert world.percent("M") == 0
+
+
+def test_a_pod_that_left_is_remembered_only_until_its_node_is_sampled_without_it():
+    leaver = running(pod(1), "M")
+    world = World(sized("M"), leaver)
+    world.sample((leaver, "1", "1Gi"), M=20)
+    world.now += 10
+    world.delete(leaver)
+    world.sample(M=20, age=10)
+    assert len(world.ledger._sampler._departures) == 1
+    world.sample(M=20, seconds=30)
+    assert not world.ledger._sampler._departures
+
+
+def test_a_preference_follows_a_nodes_new_label_and_can_name_a_node():
+    def preferring(match, key, value):
+        term = {"weight": 1, "preference": {match: [{"key": key, "operator": "In", "values": [value]}]}}
+        return pod(1, affinity={"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}})
+
+    world = World(sized("L"), sized("S1"), sized("S2"))
+    assert world.order(preferring("matchExpressions", "disk", "ssd"))[0] == "L"
+    world.add(sized("S2", labels={"disk": "ssd"}))
+    assert world.order(preferring("matchExpressions", "disk", "ssd"))[0] == "S2"
+    assert world.order(preferring("matchFields", "metadata.name", "S1")) == ["S1", "L", "S2"]
