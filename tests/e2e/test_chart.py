@@ -80,24 +80,24 @@ def helm(request, require, plane, tmp_path):
 
 
 @pytest.mark.parametrize("helm", HELM_VERSIONS, indirect=True)
-def test_install_upgrade_and_uninstall(helm, cluster, kubectl):
+def test_install_upgrade_and_uninstall(helm, cluster, kubectl, kubernetes_version, has_policies):
     def checksum():
         return cluster.get(DEPLOYMENT)["spec"]["template"]["metadata"]["annotations"]["checksum/config"]
 
-    assert "in mode observe, beside kube-scheduler v1.34.3" in helm.with_values(
-        "install", mode="observe", **EVERYTHING
-    )
+    everything = EVERYTHING | {"namespaceOptIn": {"enabled": has_policies}}
+    notes = helm.with_values("install", mode="observe", **everything)
+    assert f"in mode observe, beside kube-scheduler v{kubernetes_version}" in notes
     # The namespace enforces the restricted level, so these are only made if they pass it.
     wait_until("two pods", lambda: len(cluster.items(f"/api/v1/{OURS}/pods")) == 2)
     before = checksum()
     cluster.patch(LEASE, {"spec": {"holderIdentity": "the-leader"}})
-    helm.with_values("upgrade", schedulerName="other", rebalance={"enabled": True}, **EVERYTHING)
+    helm.with_values("upgrade", schedulerName="other", rebalance={"enabled": True}, **everything)
     assert checksum() != before
     assert cluster.get(LEASE)["spec"]["holderIdentity"] == "the-leader"
 
     kinds = {found["kind"] for found in yaml.safe_load_all(helm.run("get", "manifest", "plimsoll")) if found}
     remaining = f"kubectl get {','.join(kinds)} -A -l app.kubernetes.io/instance=plimsoll -o name"
-    assert len(kubectl(remaining).split()) >= len(kinds) == 17
+    assert len(kubectl(remaining).split()) >= len(kinds) == (17 if has_policies else 15)
     helm.run("uninstall", "plimsoll")
     assert kubectl(remaining) == ""
 
@@ -197,7 +197,9 @@ def test_the_cron_job_rebalances_under_its_own_account(plane, helm, cluster):
 
 class TestNamespaceOptIn:
     @pytest.fixture
-    def admit(self, helm, cluster):
+    def admit(self, helm, cluster, needs_kubernetes):
+        needs_kubernetes(34, "MutatingAdmissionPolicy's beta")
+
         def admit(pod):
             created = cluster.post(collection_of(pod), pod, {"dryRun": "All"})
             return created["spec"]["schedulerName"]

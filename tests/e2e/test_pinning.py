@@ -109,7 +109,8 @@ def why_not_bound(cluster, absent_pod):
     return str(refusal.value)
 
 
-def test_after_a_failed_bind_the_cores_are_given_once(cluster, start_plimsoll):
+def test_after_a_failed_bind_the_cores_are_given_once(cluster, start_plimsoll, needs_kubernetes):
+    needs_kubernetes(30, "ValidatingAdmissionPolicy")
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/binding"], "operations": ["CREATE"]}
     refusing = {
         "matchConstraints": {"resourceRules": [rule]},
