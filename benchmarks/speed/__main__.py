@@ -4,7 +4,7 @@ import click
 
 from benchmarks.speed import churn, latency, load, throughput
 
-PARTS = {"throughput": throughput, "latency": latency, "load": load, "churn": churn}
+PARTS = {"latency": latency, "load": load, "churn": churn, "throughput": throughput}
 
 
 @click.command()

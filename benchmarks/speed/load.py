@@ -11,7 +11,7 @@ import urllib3
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed.subject import WAITING, Caller, Subject, empty_route, subject
 
-CLUSTERS = [(100, 4000, False), (500, 15_000, False), (2000, 60_000, False)]
+CLUSTERS = [(500, 15_000, False), (2000, 60_000, False)]
 LARGEST = [(5000, 150_000, False), (5000, 150_000, True)]
 PODS_A_SECOND = 100
 SCRAPE_SECONDS = 5
@@ -29,7 +29,7 @@ def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: flo
     print_table(
         ["Cluster", "Ready in", "Only reading the lists", "Peak memory", "Cores at rest", "Cores busy"], sizes
     )
-    print_table(["Cluster", "During", "Calls", "p99", "Slowest", "Empty route's p99"], tails)
+    print_table(["Cluster", "During", "For", "p99", "Slowest", "Empty route's p99"], tails)
 
 
 def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str], list[list[str]]]:
@@ -60,7 +60,7 @@ def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str]
 
 def _calls(running: Subject, empty: Caller, done: Callable[[], bool]) -> list[str]:
     """Paced, so that calls fall evenly on the busy moments and the quiet ones."""
-    ours, baseline = [], []
+    ours, baseline, began = [], [], time.monotonic()
     while not done():
         for _ in range(PODS_A_SECOND // 2):
             due = time.monotonic() + 1 / PODS_A_SECOND
@@ -69,7 +69,10 @@ def _calls(running: Subject, empty: Caller, done: Callable[[], bool]) -> list[st
             baseline.append(empty.seconds_for(("select",), body))
             time.sleep(max(0, due - time.monotonic()))
     seconds = [np.percentile(ours, 99), max(ours), np.percentile(baseline, 99)]
-    return [f"{len(ours):,}", *(f"{1000 * each:.1f} ms" for each in seconds)]
+    return [
+        f"{time.monotonic() - began:.0f} s, {len(ours):,} calls",
+        *(f"{1000 * each:.1f} ms" for each in seconds),
+    ]
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Pods a second under the real kube-scheduler, with Plimsoll and without."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from statistics import median
 
 import msgspec
@@ -42,32 +44,47 @@ IDLE = Setup("An extender that does nothing")
 SETUPS = [STOCK, DECIDING, IDLE, Setup("Advise mode", "advise"), Setup("Plain", "decide", plain=True)]
 
 
+@dataclass(frozen=True)
+class Run:
+    pods_a_second: float
+    busy_cores: float
+    """Of the whole machine."""
+
+
 def run(sizes: tuple[int, ...] = (5000, 500), pods: int = 2000, rounds: int = 3) -> None:
-    rows = []
+    results = {}
     for nodes in sizes:
         with control_plane(control_plane_programs()) as plane:
             plane.cluster.create_in_any_order(map(objects.node, range(nodes)))
             plane.start_controllers()
-            rows.append([f"{nodes:,}", "lifted", *_compare(plane, pods, rounds, limited=False)])
-            rows.append([f"{nodes:,}", "default", *_compare(plane, BURST + pods // 5, 1, limited=True)])
-    print_table(["Nodes", "Rate limit", *(setup.name for setup in SETUPS)], rows)
+            results[f"{nodes:,}", "lifted"] = _in_turns(plane, pods, rounds, limited=False)
+            results[f"{nodes:,}", "default"] = _in_turns(plane, BURST + pods // 5, 1, limited=True)
+    header = ["Nodes", "Rate limit", *(setup.name for setup in SETUPS)]
+    print_table(header, [[*case, *_against_stock(runs)] for case, runs in results.items()])
+    print_table(header, [[*case, *map(_cpu, runs.values())] for case, runs in results.items()])
 
 
-def _compare(plane: ControlPlane, pods: int, rounds: int, limited: bool) -> list[str]:
-    """The setups take turns, and each ratio is to stock's rate in the same round."""
-    rates: dict[Setup, list[float]] = {setup: [] for setup in SETUPS}
+def _in_turns(plane: ControlPlane, pods: int, rounds: int, limited: bool) -> dict[Setup, list[Run]]:
+    runs: dict[Setup, list[Run]] = {setup: [] for setup in SETUPS}
     for setup in progress(SETUPS * rounds, "Pods a second"):
-        rates[setup].append(_pods_a_second(plane, setup, pods, limited))
-    cells = [f"{median(rates[STOCK]):.0f} pods/s"]
+        runs[setup].append(_schedule(plane, setup, pods, limited))
+    return runs
+
+
+def _against_stock(runs: dict[Setup, list[Run]]) -> Iterator[str]:
+    """Each ratio is to stock's rate in the same round."""
+    yield f"{median(each.pods_a_second for each in runs[STOCK]):.0f} pods/s"
     for setup in SETUPS[1:]:
-        ratios = [ours / stock for ours, stock in zip(rates[setup], rates[STOCK], strict=True)]
-        cells.append(
-            f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if rounds > 1 else "")
-        )
-    return cells
+        ratios = [a.pods_a_second / b.pods_a_second for a, b in zip(runs[setup], runs[STOCK], strict=True)]
+        yield f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if ratios[1:] else "")
 
 
-def _pods_a_second(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> float:
+def _cpu(runs: list[Run]) -> str:
+    milliseconds = median(1000 * each.busy_cores / each.pods_a_second for each in runs)
+    return f"{milliseconds:.1f} ms a pod, {median(each.busy_cores for each in runs):.1f} cores"
+
+
+def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Run:
     """The pods are all waiting before the scheduler starts, so that making them takes none of its CPU."""
     cluster = plane.cluster
     for number in range(pods // REPLICAS):
@@ -82,17 +99,24 @@ def _pods_a_second(plane: ControlPlane, setup: Setup, pods: int, limited: bool) 
         elif setup == IDLE:
             extenders.append(extender_entry(f"{stack.enter_context(empty_server())}/any"))
         stack.enter_context(plane.start_scheduler(*extenders, rate_limited=limited, wait=False))
-        bound_at = list(islice(_binding_times(cluster, version), pods))
+        bindings, untimed = _bindings(cluster, version), BURST if limited else 1
+        list(islice(bindings, untimed))
+        began, idle = time.monotonic(), _idle_core_seconds()
+        list(islice(bindings, pods - untimed))
+        seconds, idle = time.monotonic() - began, _idle_core_seconds() - idle
         if setup.mode:
             outcome = "decided" if setup == DECIDING else "advised"
             if plimsoll.metric("plimsoll_decisions_total", outcome=outcome) != pods:
                 raise RuntimeError(f"Plimsoll has not {outcome} each pod once, so the rate would mislead")
     cluster.remove_workloads()
-    timed = bound_at[BURST:] if limited else bound_at
-    return (len(timed) - 1) / (timed[-1] - timed[0])
+    return Run((pods - untimed) / seconds, (os.cpu_count() or 1) - idle / seconds)
 
 
-def _binding_times(cluster: Cluster, version: str) -> Iterator[float]:
+def _idle_core_seconds() -> float:
+    return float(Path("/proc/uptime").read_text().split()[1])
+
+
+def _bindings(cluster: Cluster, version: str) -> Iterator[str]:
     """The API server ends a watch that falls behind, so this takes it up again."""
     while True:
         query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
@@ -100,4 +124,4 @@ def _binding_times(cluster: Cluster, version: str) -> Iterator[float]:
             version = msgspec.json.decode(line, type=_Event).object.metadata.resource_version
             if not version:
                 raise RuntimeError(f"the watch of bindings failed: {line!r}")
-            yield time.monotonic()
+            yield version

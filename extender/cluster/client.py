@@ -72,7 +72,7 @@ class Client:
         content_type: str = "application/json",
     ) -> bytearray:
         with self._open(method, path, query, body, content_type, READ_SECONDS) as response:
-            return whole_body(response)
+            return _whole_body(response)
 
     def pages(self, path: str) -> Iterator[Page]:
         """Only an empty `continue` ends a list."""
@@ -150,7 +150,7 @@ class Client:
                 self._configuration, self._pool = configuration, pool
 
 
-def whole_body(response: urllib3.BaseHTTPResponse) -> bytearray:
+def _whole_body(response: urllib3.BaseHTTPResponse) -> bytearray:
     """Every pod's usage comes in one answer, and `read` would for a moment hold it twice."""
     body = bytearray()
     for chunk in response.stream(2**18):

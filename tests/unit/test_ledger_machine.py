@@ -101,6 +101,7 @@ class LedgerMachine(RuleBasedStateMachine):
         for name in NAMES[:2]:
             self.node_comes_or_changes(name, 8, "a", tainted=False, replaced=False)
             self.pod_comes("web", "a1", name, 0, name)
+            self.pod_comes_and_is_asked_about("web", f"held-{name}", {name})
 
     @rule(
         name=node_names,
@@ -208,6 +209,11 @@ class LedgerMachine(RuleBasedStateMachine):
         if self.nodes.told.keys() & names:
             assert winner in self.nodes.told
             self.holds[uid_of(pod)] = pod, winner, self.world.now
+
+    @rule(app=apps, name=st.sampled_from("vwxyz"), names=st.sets(node_names, min_size=1))
+    def pod_comes_and_is_asked_about(self, app, name, names):
+        self.pod_comes(app, "b2", name, 500, on=None)
+        self.kube_scheduler_asks(0, "select", names)
 
     def end_holds(self):
         self.ever_told |= self.pods.told.keys()
