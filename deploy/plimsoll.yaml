@@ -331,8 +331,8 @@ spec:
             limits:
               memory: 768Mi
             requests:
-              cpu: 100m
-              memory: 192Mi
+              cpu: 250m
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

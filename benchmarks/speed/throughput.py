@@ -23,8 +23,8 @@ from extender.sandbox.programs import control_plane_programs
 from extender.web.scheduler_config import extender_entry
 
 REPLICAS = 50
-# The default rate limit lets this many through before it holds.
-BURST = 100
+# The default rate limit of 50 a second allows a burst of 100, which takes some hundreds of pods to use up.
+UNTIMED_WHEN_LIMITED = 500
 
 
 class _Event(msgspec.Struct):
@@ -57,16 +57,16 @@ def run(sizes: tuple[int, ...] = (5000, 500), pods: int = 2000, rounds: int = 3)
         with control_plane(control_plane_programs()) as plane:
             plane.cluster.create_in_any_order(map(objects.node, range(nodes)))
             plane.start_controllers()
-            results[f"{nodes:,}", "lifted"] = _in_turns(plane, pods, rounds, limited=False)
-            results[f"{nodes:,}", "default"] = _in_turns(plane, BURST + pods // 5, 1, limited=True)
+            results[f"{nodes:,}", "lifted"] = _in_turns(plane, SETUPS * rounds, pods, limited=False)
+            results[f"{nodes:,}", "default"] = _in_turns(plane, [STOCK, DECIDING], pods // 2, limited=True)
     header = ["Nodes", "Rate limit", *(setup.name for setup in SETUPS)]
     print_table(header, [[*case, *_against_stock(runs)] for case, runs in results.items()])
     print_table(header, [[*case, *map(_cpu, runs.values())] for case, runs in results.items()])
 
 
-def _in_turns(plane: ControlPlane, pods: int, rounds: int, limited: bool) -> dict[Setup, list[Run]]:
-    runs: dict[Setup, list[Run]] = {setup: [] for setup in SETUPS}
-    for setup in progress(SETUPS * rounds, "Pods a second"):
+def _in_turns(plane: ControlPlane, turns: list[Setup], pods: int, limited: bool) -> dict[Setup, list[Run]]:
+    runs: dict[Setup, list[Run]] = {setup: [] for setup in turns}
+    for setup in progress(turns, "Pods a second"):
         runs[setup].append(_schedule(plane, setup, pods, limited))
     return runs
 
@@ -74,7 +74,7 @@ def _in_turns(plane: ControlPlane, pods: int, rounds: int, limited: bool) -> dic
 def _against_stock(runs: dict[Setup, list[Run]]) -> Iterator[str]:
     """Each ratio is to stock's rate in the same round."""
     yield f"{median(each.pods_a_second for each in runs[STOCK]):.0f} pods/s"
-    for setup in SETUPS[1:]:
+    for setup in list(runs)[1:]:
         ratios = [a.pods_a_second / b.pods_a_second for a, b in zip(runs[setup], runs[STOCK], strict=True)]
         yield f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if ratios[1:] else "")
 
@@ -99,7 +99,7 @@ def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Ru
         elif setup == IDLE:
             extenders.append(extender_entry(f"{stack.enter_context(empty_server())}/any"))
         stack.enter_context(plane.start_scheduler(*extenders, rate_limited=limited, wait=False))
-        bindings, untimed = _bindings(cluster, version), BURST if limited else 1
+        bindings, untimed = _bindings(cluster, version), UNTIMED_WHEN_LIMITED if limited else 1
         list(islice(bindings, untimed))
         began, idle = time.monotonic(), _idle_core_seconds()
         list(islice(bindings, pods - untimed))

@@ -41,8 +41,9 @@ pinCpu:
 # More flags and variables for `plimsoll serve`.
 extraArgs: []
 extraEnv: []
+# The request suits up to 2,000 nodes, and the limit any cluster. docs/speed.md has a table of sizes.
 resources:
-  requests: {cpu: 100m, memory: 192Mi}
+  requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 768Mi}
 
 scheduler:

@@ -35,7 +35,7 @@ spec:
         periodSeconds: 5
         timeoutSeconds: 3
       resources:
-        requests: {cpu: 100m, memory: 192Mi}
+        requests: {cpu: 250m, memory: 256Mi}
         limits: {memory: 768Mi}
       securityContext:
         allowPrivilegeEscalation: false
