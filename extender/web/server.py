@@ -1,5 +1,7 @@
 """Running the app under gunicorn: one worker, because there is one ledger."""
 
+import ctypes
+import gc
 import logging
 import socket
 import sys
@@ -26,6 +28,7 @@ KEEP_ALIVE_SECONDS = 120
 # a poll, a list or a scrape to give it back. The default is 5 ms.
 SWITCH_SECONDS = 0.0002
 _WORKER_BOOT_ERROR = 3
+_M_ARENA_MAX = -8
 
 
 def serve(
@@ -56,7 +59,16 @@ def serve(
         feed.start()
         return create_app(scheduler, feed, metrics)
 
+    _keep_memory_from_creeping()
     run_app(load, listener, tls)
+
+
+def _keep_memory_from_creeping() -> None:
+    # The worker shares the master's pages until it writes to them, as a collection would to every object.
+    gc.freeze()
+    # glibc gives each thread a heap, and each keeps the most that it ever held. Ours run one at a time.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def run_app(load: Callable[[], Flask], listener: socket.socket, tls: Tls | None = None) -> None:
