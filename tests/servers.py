@@ -41,7 +41,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.answer(self)
 
-    do_POST = do_GET  # noqa: N815
+    do_POST = do_PATCH = do_GET  # noqa: N815
 
     def reply(self, value, status=200, headers=None):
         body = value if isinstance(value, bytes) else json.dumps(value).encode()

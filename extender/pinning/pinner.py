@@ -19,11 +19,14 @@ MAX_BINDINGS_AT_ONCE = 32
 
 
 class Binder(Protocol):
+    def claim(self, pod: Pod, node: str) -> str:
+        """See that no other replica's Binding to this node can still be written. Gives the pod's version."""
+
     def pods_on(self, node: str) -> Sequence[Pod]:
         """The node's pods as they are at this moment, whatever the watch has shown."""
 
-    def bind(self, pod: Pod, node: str, annotations: dict[str, str]) -> None:
-        """Write the pod's Binding."""
+    def bind(self, pod: Pod, node: str, annotations: dict[str, str], version: str = "") -> None:
+        """Write the pod's Binding, unless the pod has changed since that version."""
 
 
 class NotBoundError(PlimsollError):
@@ -84,11 +87,12 @@ class Pinner:
         if PIN_CPU not in pod.requests:
             self._binder.bind(pod, node, {})
             return
+        version = self._binder.claim(pod, node)
         # The replica that led before us may have given cores away that our watch has not shown yet.
         reservation = self._reserve(pod, node, self._binder.pods_on(node))
         annotations = reservation.cores.annotations()
         try:
-            self._binder.bind(pod, node, annotations)
+            self._binder.bind(pod, node, annotations, version)
         except NotBoundError:
             with self._ledger.deciding():
                 self.book.release(reservation)

@@ -21,6 +21,8 @@ class Proxy:
         self.compacted = set()
         """Paths whose next watch asks for a version that the API server no longer has."""
         self.refusing = False
+        self.before_binding = lambda: None
+        """A Binding is passed on only when this has returned."""
         self._upstream = upstream
         self._pool = urllib3.PoolManager(ca_certs=certificate, retries=False, maxsize=32)
         self._watches = {}
@@ -41,9 +43,11 @@ class Proxy:
         if watch and call.route in self.compacted:
             self.compacted.remove(call.route)
             call.query["resourceVersion"] = "1"
+        if call.route.endswith("/binding"):
+            self.before_binding()
         url = f"{self._upstream}{call.route}?{urlencode(call.query)}"
         try:
-            headers = {"Authorization": call.headers["Authorization"], "Content-Type": "application/json"}
+            headers = {name: call.headers[name] for name in ("Authorization", "Content-Type")}
             response = self._pool.request(
                 call.command, url, body=call.body, headers=headers, preload_content=not watch
             )
