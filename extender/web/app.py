@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import msgspec
 from flask import Flask, Response, request
+from gunicorn.http.errors import ParseException
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import ClientDisconnected, HTTPException, RequestEntityTooLarge
 
 from extender import logs
 from extender.cluster.feed import Feed
@@ -111,7 +112,10 @@ def _measured(
 
 
 def _body() -> bytes:
-    body = request.get_data(cache=False)
+    try:
+        body = request.get_data(cache=False)
+    except (ClientDisconnected, OSError, ParseException):
+        raise BadInputError("the request: its body is cut short, or its chunks are malformed") from None
     if len(body) > MAX_BODY_MIB * 2**20:
         raise RequestEntityTooLarge
     return body

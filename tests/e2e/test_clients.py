@@ -87,6 +87,30 @@ def test_silent_clients_hold_nobody_up_and_are_dropped_while_a_kept_connection_s
         assert "Traceback" not in plain.log() + secure.log()
 
 
+def test_a_malformed_chunked_body_is_a_bad_request(tmp_path, connect):
+    head = b"POST /select HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    whole = b"%x\r\n%s\r\n" % (len(REQUEST), REQUEST)
+    malformed = [
+        b"zz\r\n{}\r\n",
+        b"-1\r\n",
+        b"2\r\n{}xx0\r\n\r\n",
+        whole + b"0\r\nno header\r\n\r\n",
+        whole[:50],
+    ]
+    with Plimsoll([*SERVE, SNAPSHOT], tmp_path) as plimsoll:
+        plimsoll.wait_until_ready()
+        for body in malformed:
+            client = connect(plimsoll.url, head + body)
+            client.shutdown(socket.SHUT_WR)
+            with client.makefile("rb") as reply:
+                answer = reply.read()
+            assert answer.startswith(b"HTTP/1.1 400")
+            assert b"chunks are malformed" in answer
+        assert connect(plimsoll.url, head + whole + b"0\r\n\r\n").recv(4096).startswith(b"HTTP/1.1 200")
+        assert plimsoll.metric("plimsoll_requests_total", outcome="bad_request") == len(malformed)
+        assert "Traceback" not in plimsoll.log()
+
+
 def test_more_idle_clients_than_it_may_have_files_shut_nobody_out(tmp_path, connect):
     with Plimsoll([*WITH_FEW_FILES, *SERVE, SNAPSHOT, "--metrics-listen=127.0.0.1:0"], tmp_path) as plimsoll:
         plimsoll.wait_until_ready()
