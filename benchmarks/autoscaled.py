@@ -26,7 +26,7 @@ MODELS: dict[str, Callable[[int], Model]] = {
     "`level`": lambda _: Plimsoll(),
     "`shrink`": lambda _: Plimsoll(policy=Policy(Strategy.SHRINK)),
 }
-COLUMNS = ["Mean nodes", "Node-time over 80%", "Pod-time over 90%", "Miss a zone", "Evictions a day"]
+COLUMNS = ["Mean nodes", "Time over the ceiling", "Pod-time over 90%", "Miss a zone", "Evictions a day"]
 
 
 def play(job: tuple[Path, str, str, int]) -> tuple[float, ...]:
@@ -38,7 +38,7 @@ def play(job: tuple[Path, str, str, int]) -> tuple[float, ...]:
 def _cells(figures: Figures, stock: Figures) -> list[str]:
     return [
         f"{figures.nodes:.1f} ({figures.nodes / stock.nodes:.2f}×)",
-        f"{figures.hot_node_time:.1f}%",
+        f"{figures.hot_node_time:.1f}% ({figures.hot_node_time / stock.hot_node_time:.2f}×)",
         f"{figures.very_hot_pod_time:.1f}% ({figures.very_hot_pod_time / stock.very_hot_pod_time:.2f}×)",
         f"{figures.missing_a_zone:.1f}%",
         f"{figures.evictions_a_day:.0f}",

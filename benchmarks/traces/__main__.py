@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import click
 import numpy as np
 
-from benchmarks.reporting import print_table, progress
+from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces import chart
-from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import Koordinator, Stock, Trimaran
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
@@ -29,31 +28,43 @@ MODELS: dict[str, Callable[[int], Model]] = {
 PEERS = ["Koordinator", "Trimaran"]
 
 
-def play(job: tuple[Path, str, int]) -> list[tuple[float, ...]]:
+Runs = list[Figures]
+"""These are one scheduler's, with one for each seed."""
+
+
+def play(job: tuple[Path, str, int]) -> list[Figures]:
     data, scenario, seed = job
     script = write_script(SCENARIOS[scenario], data, seed)
-    return [astuple(Simulation(script, Stock(seed)).run(model(seed))) for model in MODELS.values()]
+    return [Simulation(script, Stock(seed)).run(model(seed)) for model in MODELS.values()]
 
 
-def better_settings(figures: dict[str, Figures]) -> dict[str, Figures]:
-    """Of a peer's two settings, keep the one with the lower CPU sd."""
-    settings = [[name for name in figures if name.startswith(peer)] for peer in PEERS]
-    worse = [max(names, key=lambda name: figures[name].cpu_sd) for names in settings]
-    return {name: result for name, result in figures.items() if name not in worse}
+def mean_of(runs: Runs) -> Figures:
+    return Figures(*np.mean([astuple(run) for run in runs], axis=0).tolist())
 
 
-def _row(name: str, figures: Figures, stock: Figures) -> list[str]:
-    hot_ratio = (
-        f" ({figures.hot_node_time / stock.hot_node_time:.2f}×)" if stock.hot_node_time >= 0.05 else ""
-    )
+def better_settings(runs: dict[str, Runs]) -> dict[str, Runs]:
+    """Of a peer's two settings, keep the one with less hot time, or if that is about the same, less CPU sd."""
+
+    def badness(name: str) -> tuple[float, float]:
+        mean = mean_of(runs[name])
+        return round(mean.hot_node_time, 1), mean.cpu_sd
+
+    worse = [max((name for name in runs if name.startswith(peer)), key=badness) for peer in PEERS]
+    return {name: each for name, each in runs.items() if name not in worse}
+
+
+def _row(name: str, runs: Runs, of_stock: Runs) -> list[str]:
+    mean, stock = mean_of(runs), mean_of(of_stock)
+
+    def cell(field: str) -> str:
+        has_ratio = runs is not of_stock and getattr(stock, field) >= 0.05
+        ratio = f" ({getattr(mean, field) / getattr(stock, field):.2f}×)" if has_ratio else ""
+        return with_error([getattr(run, field) for run in runs]) + ratio
+
     return [
         name,
-        f"{figures.cpu_sd:.2f} ({figures.cpu_sd / stock.cpu_sd:.2f}×)",
-        f"{figures.memory_sd:.2f} ({figures.memory_sd / stock.memory_sd:.2f}×)",
-        f"{figures.hottest_cpu:.0f}%",
-        f"{figures.hot_node_time:.2f}%{hot_ratio}",
-        f"{figures.missing_a_zone:.1f}%",
-        f"{figures.pending:.2f}%",
+        *map(cell, ["hot_node_time", "cpu_sd", "memory_sd"]),
+        *(f"{mean.hottest_cpu:.0f}%", f"{mean.missing_a_zone:.1f}%", f"{mean.pending:.2f}%"),
     ]
 
 
@@ -65,23 +76,29 @@ def _row(name: str, figures: Figures, stock: Figures) -> list[str]:
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
 @click.option("--chart", "chart_file", type=Path, default="build/traces.svg", show_default=True)
 def main(data: Path, scenarios: Sequence[str], seeds: int, chart_file: Path) -> None:
-    """DATA holds the folders google and bitbrains; docs/benchmarks.md says what is in them."""
+    """DATA holds the folders google, crane and bitbrains; docs/benchmarks.md says what is in them."""
     for scenario in scenarios:
-        read_traces(data / SCENARIOS[scenario].dataset)
+        write_script(SCENARIOS[scenario], data, 0)
     jobs = list(product([data], scenarios, range(seeds)))
     with ProcessPoolExecutor() as pool:
-        runs = np.array(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
+        played = iter(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
     charted = {}
-    for scenario, means in zip(
-        scenarios, runs.reshape(len(scenarios), seeds, len(MODELS), -1).mean(1), strict=True
-    ):
-        title = SCENARIOS[scenario].title
-        figures = better_settings({name: Figures(*row) for name, row in zip(MODELS, means, strict=True)})
+    for scenario in scenarios:
+        title, by_model = SCENARIOS[scenario].title, zip(*islice(played, seeds), strict=True)
+        runs = better_settings(dict(zip(MODELS, map(list, by_model), strict=True)))
         print_table(
-            [title, "CPU sd", "Memory sd", "Hottest CPU", "Node-time over 80%", "Miss a zone", "Pending"],
-            [_row(name, result, figures["stock"]) for name, result in figures.items()],
+            [
+                title,
+                "Time over the ceiling, %",
+                "CPU sd",
+                "Memory sd",
+                "Hottest CPU",
+                "Miss a zone",
+                "Pending",
+            ],
+            [_row(name, each, runs["stock"]) for name, each in runs.items()],
         )
-        charted[title] = {name.partition(",")[0]: result for name, result in figures.items()}
+        charted[title] = {name.partition(",")[0]: mean_of(each) for name, each in runs.items()}
     chart_file.parent.mkdir(parents=True, exist_ok=True)
     chart.draw(charted, chart_file)
     click.echo(f"The chart is in {chart_file}", err=True)

@@ -9,24 +9,29 @@ from matplotlib.figure import Figure
 from benchmarks.traces.simulation import Figures
 
 _COLOURS = {"stock": "#8c959f", "Koordinator": "#d4a72c", "Trimaran": "#bf8bd1", "Plimsoll": "#0969da"}
+_PANELS = [
+    ("hot_node_time", "Time over the ceiling", "percent of node-time over 85%", "%.2f"),
+    ("cpu_sd", "Spread of CPU", "sd between nodes, in points", "%.1f"),
+    ("memory_sd", "Spread of memory", "sd between nodes, in points", "%.1f"),
+]
 
 
 def draw(results: Mapping[str, Mapping[str, Figures]], path: Path) -> None:
     """`results` is by scenario, then by scheduler."""
-    figure = Figure(figsize=(9, 1.1 + 0.85 * len(results)), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True, sharex=True)
-    for panel, field, title in zip(panels, ["cpu_sd", "memory_sd"], ["CPU", "Memory"], strict=True):
+    figure = Figure(figsize=(9, 1.1 + 0.75 * len(results)), layout="constrained")
+    panels = figure.subplots(1, len(_PANELS), sharey=True)
+    for panel, (field, title, unit, form) in zip(panels, _PANELS, strict=True):
         for place, (name, colour) in enumerate(_COLOURS.items()):
             rows = [row + 0.2 * (place - 1.5) for row in range(len(results))]
             values = [getattr(by_scheduler[name], field) for by_scheduler in results.values()]
             label = name if name == "Plimsoll" else f"{name} (modelled)"
             panel.bar_label(
-                panel.barh(rows, values, 0.19, color=colour, label=label), fmt="%.1f", padding=2, size=8
+                panel.barh(rows, values, 0.19, color=colour, label=label), fmt=form, padding=2, size=8
             )
         panel.set_title(title)
-        panel.set_xlabel("sd of node utilization, in points (lower is more level)", size=9)
+        panel.set_xlabel(unit, size=9)
         panel.spines[["top", "right"]].set_visible(False)
-        panel.margins(x=0.08)
+        panel.margins(x=0.14, y=0.02)
     panels[0].set_yticks(range(len(results)), list(results))
     panels[0].invert_yaxis()
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)

@@ -19,7 +19,7 @@ STEPS_A_DAY = 24 * 3600 // STEP_SECONDS
 @dataclass(frozen=True)
 class Trace:
     use: Floats
-    """A row of CPU and a row of memory, a column a step. In millicores and bytes if there is a size."""
+    """A row of CPU, and one of memory if it has that. In millicores and bytes if there is a size."""
     size: tuple[float, float] | None
 
 
@@ -43,7 +43,8 @@ def read_traces(folder: Path) -> list[Trace]:
 def _trace(series: dict[str, dict[str, str]]) -> Trace:
     cpu = series["cpu_percent"]
     if "cores" not in cpu:
-        return Trace(np.array([_samples(cpu), _samples(series["memory_percent"])]), None)
+        rows = [_samples(series[name]) for name in ("cpu_percent", "memory_percent") if name in series]
+        return Trace(np.array(rows), None)
     size = 1000 * float(cpu["cores"]), 2**20 * float(cpu["memory_mib"])
     return Trace(np.array([_samples(cpu) * size[0] / 100, _samples(series["memory_used_mib"]) * 2**20]), size)
 

@@ -61,11 +61,16 @@ class Scenario:
     """The first workloads request this share of the CPU and of the memory."""
     fleet: Fleet = MIXED
     """The workloads are sized to the mixed one, whichever this is."""
+    cpu_dataset: str | None = None
+    """With this, each workload's CPU follows a trace from here, and only its memory one of `dataset`."""
 
 
 _USUAL_MEMORY = Ratio(1.4, 0.3, 1)
+_TIGHT = Ratio(1, 0.7, 0.4), _USUAL_MEMORY
 SCENARIOS = {
-    "tight": Scenario("Google, tight", "google", (Ratio(1, 0.7, 0.4), _USUAL_MEMORY)),
+    "tight": Scenario("Google, tight", "google", _TIGHT),
+    "day-and-night": Scenario("Day and night", "google", _TIGHT, cpu_dataset="crane"),
+    "typical": Scenario("Google, typical", "google", (Ratio(8, 1.1, 0.4), Ratio(2, 0.7, 0.5))),
     "loose": Scenario("Google, loose", "google", (Ratio(2, 0.7, 0.67), _USUAL_MEMORY)),
     "well-sized": Scenario("Google, well sized", "google", (Ratio(1.15), Ratio(1.15))),
     "bitbrains": Scenario("Bitbrains", "bitbrains", None),
@@ -116,7 +121,11 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
     memory_scale = 1.0
 
     def draw() -> Workload:
-        return _workload(scenario, traces[random.integers(len(traces))], len(workloads), random)
+        trace = traces[random.integers(len(traces))]
+        if scenario.cpu_dataset:
+            of_cpu = read_traces(data / scenario.cpu_dataset)
+            trace = Trace(np.array([of_cpu[random.integers(len(of_cpu))].use[0], trace.use[1]]), None)
+        return _workload(scenario, trace, len(workloads), random)
 
     def scaled(workload: Workload) -> Workload:
         scale = np.array([1, memory_scale])

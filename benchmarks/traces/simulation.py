@@ -12,7 +12,7 @@ from extender.arrays import Flags, Floats, Ints, sum_by
 
 MAX_PODS = 110
 SURGE = 0.25
-HOT, VERY_HOT = 80, 90
+CEILING, VERY_HOT = 85, 90
 BRIMFUL = 95
 # CPU moves from one scrape to the next more than the traces' 5-minute means show, and memory hardly at all.
 SCRAPE_NOISE = np.array([[0.08], [0.01]])
@@ -80,10 +80,11 @@ class Model:
 class Figures:
     """Means over the measured steps, in points or percent."""
 
+    hot_node_time: float
+    """A node is hot while its use of CPU or of memory is over the ceiling."""
     cpu_sd: float
     memory_sd: float
     hottest_cpu: float
-    hot_node_time: float
     missing_a_zone: float
     pending: float
     brimful_node_time: float
@@ -150,7 +151,8 @@ class Simulation:
         is_brimful = (100 * self._requested[:, self._exists] / allocatable > BRIMFUL).any(axis=0)
         on_very_hot = self._pod_count[self._exists][cpu > VERY_HOT].sum()
         return (
-            *(cpu.std(), memory.std(), cpu.max(), 100 * (cpu > HOT).mean(), self._missing_a_zone),
+            100 * (np.maximum(cpu, memory) > CEILING).mean(),
+            *(cpu.std(), memory.std(), cpu.max(), self._missing_a_zone),
             *(100 * len(self._pending) / len(self._bound), 100 * is_brimful.mean(), len(cpu)),
             100 * on_very_hot / len(self._bound),
         )
