@@ -1,51 +1,103 @@
-"""What each rule is worth: the trace benchmark with one rule taken out of Plimsoll at a time."""
+"""What each gate, term and smoothing is worth: the traces and the users' cases, with one taken out."""
 
+import io
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple
-from itertools import product
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from itertools import islice, product
 from pathlib import Path
+from unittest.mock import patch
 
 import click
 import numpy as np
+import pytest
 
-from benchmarks.reporting import print_table, progress
+from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
 from benchmarks.traces.simulation import Figures, Simulation
-from extender.placement.policy import Policy, Strategy
-from extender.placement.rules import LEVEL
+from extender.placement.candidates import Candidates
+from extender.placement.policy import ORDERS, Policy, Strategy
+from extender.placement.projection import projection
+from extender.placement.ranking import Order, Ranking, rank
+from extender.placement.score import over_ceiling, projected
 from extender.usage.settings import UsageSettings
 from extender.usage.smoothing import FIRST_SAMPLE_SECONDS
 
-# Each has the name of the rule to take out, if any, and the settings of the usage model.
-WITHOUT = {
-    "Nothing": (None, UsageSettings()),
-    "Learned demand": (None, UsageSettings(learns_demand=False)),
-    "Smoothing of demand": (None, UsageSettings(demand_smoothing=FIRST_SAMPLE_SECONDS)),
-    "Smoothing of a pod's use": (None, UsageSettings(pod_smoothing=FIRST_SAMPLE_SECONDS)),
-    "The blend with requests": (None, UsageSettings(request_weight=0)),
-    "Leaving out a rollout's old pods": (None, UsageSettings(leaves_out_rollouts=False)),
-    "The high guess": (None, UsageSettings(guesses_high=False)),
-    "Smoothing of load outside pods": (None, UsageSettings(outside_smoothing=FIRST_SAMPLE_SECONDS)),
-    "Headroom (rule 4)": ("headroom", UsageSettings()),
-    "Spreading (rule 3)": ("spreading", UsageSettings()),
+NOTHING = "nothing"
+RULES = list({rule.name: None for order in ORDERS.values() for rule in [*order.gates, *order.terms]})
+SETTINGS = {
+    "learned demand": UsageSettings(learns_demand=False),
+    "smoothing of demand": UsageSettings(demand_smoothing=FIRST_SAMPLE_SECONDS),
+    "smoothing of a pod's use": UsageSettings(pod_smoothing=FIRST_SAMPLE_SECONDS),
+    "smoothing of load outside pods": UsageSettings(outside_smoothing=FIRST_SAMPLE_SECONDS),
+    "the blend with requests": UsageSettings(request_weight=0),
+    "leaving out a rollout's old pods": UsageSettings(leaves_out_rollouts=False),
+    "the high guess": UsageSettings(guesses_high=False),
 }
+CASES = [Path(__file__).parent.parent / f"tests/unit/test_user_{each}.py" for each in ("reports", "cases")]
 COLUMNS = {
-    "CPU sd": "{0.cpu_sd:.2f}",
-    "Memory sd": "{0.memory_sd:.2f}",
-    "Node-time over 80%": "{0.hot_node_time:.2f}%",
-    "Over 95% requested": "{0.brimful_node_time:.1f}%",
-    "Miss a zone": "{0.missing_a_zone:.1f}%",
+    "hot_node_time": "Time over the ceiling, %",
+    "cpu_sd": "CPU sd",
+    "memory_sd": "Memory sd",
+    "brimful_node_time": "Time over 95% requested, %",
+    "missing_a_zone": "Miss a zone, %",
 }
 
 
-def play(job: tuple[Path, str, str, int]) -> tuple[float, ...]:
-    data, scenario, case, seed = job
-    name, settings = WITHOUT[case]
-    policy = Policy(rules={Strategy.LEVEL: [rule for rule in LEVEL if rule.name != name]})
-    simulation = Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed))
-    return astuple(simulation.run(Plimsoll(policy=policy, settings=settings)))
+def orders_without(name: str) -> dict[Strategy, Order]:
+    # The term for the ceiling takes the projection's place, so without it every node needs a projection.
+    everywhere = replace(projected, points=lambda candidates, _: projection(candidates))
+    stand_ins = {projected: everywhere} if name == over_ceiling.name else {}
+    return {
+        strategy: Order(
+            [gate for gate in order.gates if gate.name != name],
+            [stand_ins.get(term, term) for term in order.terms if term.name != name],
+        )
+        for strategy, order in ORDERS.items()
+    }
+
+
+def play(data: Path, scenario: str, job: tuple[str, int]) -> tuple[Figures, set[str]]:
+    """Give the week's figures, and the rules that ever told two nodes apart in it."""
+    taken_out, seed = job
+    applied: set[str] = set()
+
+    def noting(candidates: Candidates, order: Order) -> Ranking:
+        ranking = rank(candidates, order)
+        applied.update(rule.name for rule, key in [*ranking.keys, *ranking.points] if np.any(key != key[0]))
+        return ranking
+
+    plimsoll = Plimsoll(policy=Policy(orders=orders_without(taken_out)), settings=SETTINGS.get(taken_out))
+    with patch("extender.scheduling.choice.rank", noting if taken_out == NOTHING else rank):
+        return Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(plimsoll), applied
+
+
+def failing_cases(taken_out: str) -> list[str]:
+    failed: Counter[str] = Counter()
+
+    class Listener:
+        def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+            failed[report.nodeid.partition("::test_")[2].partition("[")[0]] += report.failed
+
+    defaults = {"settings": SETTINGS.get(taken_out), "orders": orders_without(taken_out)}
+    with patch.dict(import_module("tests.world").DEFAULTS, defaults), redirect_stdout(io.StringIO()):
+        pytest.main(["--tb=no", "-p", "no:cacheprovider", *map(str, CASES)], [Listener()])
+    if not failed:
+        raise click.ClickException("the users' cases did not run")
+    return list(+failed)
+
+
+def _changes(runs: list[Figures], whole: list[Figures]) -> list[str]:
+    """Each run is set against the same seed's with nothing taken out."""
+    pairs = list(zip(runs, whole, strict=True))
+    return [
+        with_error([getattr(a, field) - getattr(b, field) for a, b in pairs], "+.2f") for field in COLUMNS
+    ]
 
 
 @click.command()
@@ -53,16 +105,28 @@ def play(job: tuple[Path, str, str, int]) -> tuple[float, ...]:
 @click.option("--scenario", type=click.Choice(list(SCENARIOS)), default="tight", show_default=True)
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
 def main(data: Path, scenario: str, seeds: int) -> None:
-    """DATA is as for benchmarks.traces."""
-    jobs = list(product([data], [scenario], WITHOUT, range(seeds)))
+    """DATA is as for benchmarks.traces. A rule that never applies in the traces is not replayed."""
+    names, playing = [NOTHING, *RULES, *SETTINGS], partial(play, data, scenario)
     with ProcessPoolExecutor() as pool:
-        runs = np.array(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
-    means = [Figures(*row) for row in runs.reshape(len(WITHOUT), seeds, -1).mean(axis=1)]
-    rows = [
-        [rule, *(cell.format(row) for cell in COLUMNS.values())]
-        for rule, row in zip(WITHOUT, means, strict=True)
-    ]
-    print_table(["Taken out", *COLUMNS], rows)
+        cases = dict(zip(names, progress(pool.map(failing_cases, names), "Cases", len(names)), strict=True))
+        played = list(pool.map(playing, product([NOTHING], range(seeds))))
+        whole, applied = (
+            [figures for figures, _ in played],
+            set(SETTINGS).union(*(each for _, each in played)),
+        )
+        jobs = list(product([name for name in names if name in applied], range(seeds)))
+        runs = iter([figures for figures, _ in progress(pool.map(playing, jobs), "Replaying", len(jobs))])
+    rows = [[NOTHING, *(with_error([getattr(each, field) for each in whole]) for field in COLUMNS)]]
+    for name in names[1:]:
+        rows.append(
+            [name, *(_changes(list(islice(runs, seeds)), whole) if name in applied else [""] * len(COLUMNS))]
+        )
+    print_table(
+        ["Taken out", *COLUMNS.values(), "Users' cases that fail"],
+        [[*row, str(len(cases[row[0]]))] for row in rows],
+    )
+    for name, failed in cases.items():
+        click.echo(f"Without {name}: {', '.join(failed) or 'none'}", err=True)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from extender.model.core_annotations import cpu_runs
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.model.preferences import NO_PREFERENCES
-from extender.placement.policy import Policy
+from extender.placement.policy import ORDERS, Policy
 from extender.sandbox import objects
-from extender.sandbox.kubelet import node_metrics, pod_metrics, running_since
+from extender.sandbox.kubelet import node_metrics, pod_metrics, running_since, unready_since
 from extender.sandbox.objects import node
 from extender.sandbox.plimsoll import total
 from extender.scheduling import Mode, Scheduler
@@ -30,6 +30,8 @@ EXAMPLES = ROOT / "examples"
 GPU = "nvidia.com/gpu"
 SIZES = {"S": (4, "16Gi"), "M": (8, "32Gi"), "L": (16, "64Gi")}
 START = 1_800_000_000.0
+# `make bench-rules` changes these, to see which cases fail without a rule.
+DEFAULTS = {"settings": None, "orders": ORDERS}
 
 _serial = itertools.count()
 
@@ -69,6 +71,30 @@ def bound(source, node_name, **status):
     return built
 
 
+def limited(built, **limits):
+    built["spec"]["containers"][0]["resources"]["limits"] |= limits
+    return built
+
+
+def with_image(built, image):
+    built["spec"]["containers"][0]["image"] = image
+    return built
+
+
+def with_images(built_node, **gigabytes):
+    images = [{"names": [f"{name}:latest"], "sizeBytes": int(size * 1e9)} for name, size in gigabytes.items()]
+    built_node["status"]["images"] = images
+    return built_node
+
+
+def prefers(**weights):
+    terms = [
+        {"weight": weight, "preference": {"matchExpressions": [{"key": label, "operator": "Exists"}]}}
+        for label, weight in weights.items()
+    ]
+    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
 def share_of(node_name, percent):
     cores, _ = SIZES[node_name[0]]
     cpu, memory = percent if isinstance(percent, tuple) else (percent, percent)
@@ -85,9 +111,9 @@ class World:
         self, *things, ledger=None, synced=True, settings=None, client=None, mode=Mode.DECIDE, **policy
     ):
         self.now = START
-        self.ledger = ledger or Ledger(lambda: self.now, settings)
+        self.ledger = ledger or Ledger(lambda: self.now, settings or DEFAULTS["settings"])
         self.names = dict.fromkeys(self.ledger.node_loads().names)
-        self.scheduler = Scheduler(self.ledger, Policy(**policy), mode)
+        self.scheduler = Scheduler(self.ledger, Policy(**{"orders": DEFAULTS["orders"]} | policy), mode)
         self.feed = Feed(self.scheduler, client)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
@@ -134,7 +160,7 @@ class World:
 
     def candidates(self, waiting, names):
         return self.ledger.candidates(
-            record_of(waiting), NO_PREFERENCES, self.ledger.offer(names), ("cpu",), 1
+            record_of(waiting), NO_PREFERENCES, self.ledger.offer(names), ("cpu",), Policy(ceiling=1)
         )
 
     def free_cores(self, name):
@@ -157,9 +183,12 @@ class World:
     def scores(self, waiting, names=None):
         return {entry["Host"]: entry["Score"] for entry in self.ask("prioritize", waiting, names)}
 
-    def order(self, waiting):
+    def explain(self, asked):
+        return self.http.get(f"/explain?pod={asked['metadata']['name']}").json
+
+    def order(self, waiting, names=None):
         """Up to 11 candidates, best first. It leaves no hold."""
-        scores = self.scores(waiting)
+        scores = self.scores(waiting, names)
         self.delete(waiting)
         return sorted(scores, key=lambda name: -scores[name])
 
@@ -177,6 +206,10 @@ class World:
 
 def running(source, node_name, since=START - 3600):
     return bound(source, node_name, **running_since(since))
+
+
+def stuck(source, node_name, since=START - 1200, phase="Pending"):
+    return bound(source, node_name, **unready_since(since) | {"phase": phase})
 
 
 def inventory(things, samples=None):

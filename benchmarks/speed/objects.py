@@ -26,9 +26,17 @@ def node(number: int) -> Json:
     return objects.node(node_name(number), *SIZES[number % 4], zone=f"zone-{number % 3}", labels=labels)
 
 
+def plain_node(number: int) -> Json:
+    return objects.node(f"node-{number}", *SIZES[number % 4])
+
+
 def node_with_images(number: int) -> Json:
-    built = node(number)
-    built["status"]["images"] = [{"names": [f"example.com/app-{n}@sha256:{n:064}"]} for n in range(50)]
+    """Each has 50 of the cluster's 2,000 images. All are large, and so are kept, under both their names."""
+    built, apps = node(number), [(number * 37 + n * 41) % 2000 for n in range(50)]
+    built["status"]["images"] = [
+        {"names": [f"example.com/app-{n}@sha256:{n:064}", f"example.com/app-{n}:1"], "sizeBytes": 10**9 + n}
+        for n in apps
+    ]
     return built
 
 
@@ -98,7 +106,7 @@ NODE_SAMPLE = b'{"metadata":{"name":"%b"},"timestamp":"%b","usage":{"cpu":"%dn",
 def _container(name: str, cpu: str, memory: str) -> Json:
     return {
         "name": name,
-        "image": f"example.com/shop/{name}:1.42.0",
+        "image": "example.com/app-7:1" if name == "app" else f"example.com/shop/{name}:1.42.0",
         "ports": [{"name": "http", "containerPort": 8080, "protocol": "TCP"}],
         "env": [{"name": f"SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(14)],
         "resources": {"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}},

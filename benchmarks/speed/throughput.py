@@ -17,7 +17,7 @@ from benchmarks.speed.subject import empty_server
 from extender.cluster.client import Identified
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.control_plane import ControlPlane, control_plane
-from extender.sandbox.objects import deployment
+from extender.sandbox.objects import deployment, pod
 from extender.sandbox.process import wait_until
 from extender.sandbox.programs import control_plane_programs
 from extender.web.scheduler_config import extender_entry
@@ -58,40 +58,55 @@ class Run:
         return 1000 * self.busy_cores / self.pods_a_second
 
 
-def run(sizes: tuple[int, ...] = (500, 5000), pods: int = 2000) -> None:
+@dataclass(frozen=True)
+class Scene:
+    nodes: int
+    is_plain: bool = False
+    """Nodes have no zone and few labels, and pods no controller. That leaves stock least to score."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.nodes:,}{', plain' if self.is_plain else ''}"
+
+
+def run(scenes: tuple[Scene, ...] = (Scene(500), Scene(5000), Scene(5000, True)), pods: int = 2000) -> None:
     """Compare Plimsoll with stock, with the rate limit lifted and at its default."""
     rows = []
-    for nodes in sizes:
-        with _cluster_of(nodes) as plane:
-            lifted = _in_rounds(plane, [STOCK, DECIDING], ROUNDS, pods, limited=False)
-            default = _in_rounds(plane, [STOCK, DECIDING], 1, pods // 2, limited=True)
-        rows += [[f"{nodes:,}", "lifted", *_against_stock(lifted, DECIDING)]]
-        rows += [[f"{nodes:,}", "default", *_against_stock(default, DECIDING)]]
+    for scene in scenes:
+        with _cluster_of(scene) as plane:
+            lifted = _in_rounds(plane, scene, [STOCK, DECIDING], ROUNDS, pods, limited=False)
+            rows.append([scene.name, "lifted", *_against_stock(lifted, DECIDING)])
+            if not scene.is_plain:
+                default = _in_rounds(plane, scene, [STOCK, DECIDING], 1, pods // 2, limited=True)
+                rows.append([scene.name, "default", *_against_stock(default, DECIDING)])
     print_table(["Nodes", "Rate limit", *_COLUMNS], rows)
 
 
 def run_others(nodes: int = 500, pods: int = 1000) -> None:
     """Compare the other ways of calling an extender with stock."""
-    with _cluster_of(nodes) as plane:
-        runs = _in_rounds(plane, [STOCK, *OTHERS], ROUNDS, pods, limited=False)
+    with _cluster_of(scene := Scene(nodes)) as plane:
+        runs = _in_rounds(plane, scene, [STOCK, *OTHERS], ROUNDS, pods, limited=False)
     print_table(["Setup", *_COLUMNS], [[setup.name, *_against_stock(runs, setup)] for setup in OTHERS])
 
 
 @contextmanager
-def _cluster_of(nodes: int) -> Iterator[ControlPlane]:
+def _cluster_of(scene: Scene) -> Iterator[ControlPlane]:
     with control_plane(control_plane_programs()) as plane:
-        create_in_any_order(plane.cluster, map(objects.node, range(nodes)))
-        plane.start_controllers()
+        node = objects.plain_node if scene.is_plain else objects.node
+        create_in_any_order(plane.cluster, map(node, range(scene.nodes)))
+        if not scene.is_plain:
+            plane.start_controllers()
         yield plane
 
 
 def _in_rounds(
-    plane: ControlPlane, setups: list[Setup], rounds: int, pods: int, limited: bool
+    plane: ControlPlane, scene: Scene, setups: list[Setup], rounds: int, pods: int, limited: bool
 ) -> dict[Setup, list[Run]]:
     """Every other round goes backwards, so that no setup always follows the same one."""
     runs: dict[Setup, list[Run]] = {setup: [] for setup in setups}
     turns = [setup for number in range(rounds) for setup in setups[:: -1 if number % 2 else 1]]
     for setup in progress(turns, "Pods a second"):
+        _make_pods(plane.cluster, scene, pods)
         runs[setup].append(_schedule(plane, setup, pods, limited))
     return runs
 
@@ -114,12 +129,19 @@ def _with_range(ratios: list[float]) -> str:
     return f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if ratios[1:] else "")
 
 
-def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Run:
+def _make_pods(cluster: Cluster, scene: Scene, pods: int) -> None:
     """The pods are all waiting before the scheduler starts, so that making them takes none of its CPU."""
-    cluster = plane.cluster
     for number in range(pods // REPLICAS):
-        cluster.create(deployment(f"app-{number}", REPLICAS, f"{100 + number % 5 * 100}m", "512Mi"))
+        name, requests = f"app-{number}", (f"{100 + number % 5 * 100}m", "512Mi")
+        if scene.is_plain:
+            create_in_any_order(cluster, (pod(f"{name}-{each}", *requests) for each in range(REPLICAS)))
+        else:
+            cluster.create(deployment(name, REPLICAS, *requests))
     wait_until("the pods to be made", lambda: len(cluster.items(PODS)) == pods, 300, every=1)
+
+
+def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Run:
+    cluster = plane.cluster
     version = cluster.get(PODS, {"limit": 1})["metadata"]["resourceVersion"]
     with ExitStack() as stack:
         extenders = []

@@ -43,7 +43,7 @@ def mean_of(runs: Runs) -> Figures:
 
 
 def better_settings(runs: dict[str, Runs]) -> dict[str, Runs]:
-    """Of a peer's two settings, keep the one with less hot time, or if that is about the same, less CPU sd."""
+    """Of a peer's two settings, keep the one with less hot time, or if that is alike, less CPU sd."""
 
     def badness(name: str) -> tuple[float, float]:
         mean = mean_of(runs[name])

@@ -6,7 +6,7 @@ import sys
 import click
 
 from extender.cli.options import output_option, show
-from extender.views.comparison import show_comparisons
+from extender.views.comparison import show_demo
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll demo -o json")
@@ -29,5 +29,5 @@ def demo(output: str) -> None:
     programs = control_plane_programs()
     say(f"Starting etcd and Kubernetes {KUBERNETES_VERSION} on loopback")
     with control_plane(programs) as plane:
-        comparisons = scenario.run(plane, say)
-    show(output, {"cases": comparisons}, lambda console: show_comparisons(comparisons, console))
+        result = scenario.run(plane, say)
+    show(output, result, lambda console: show_demo(result, console))

@@ -12,8 +12,9 @@ from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.core_annotations import CPUSET, OWN_CPUS, SHARED_CPU
 from extender.model.eviction import EVICTION_ANNOTATIONS, disposable_volumes
-from extender.model.node import KEEP_NODE_ANNOTATIONS
-from extender.model.owner import TEMPLATE_HASH_LABELS, owner_of
+from extender.model.images import image_key
+from extender.model.node import KEEP_NODE_ANNOTATIONS, Node
+from extender.model.owner import REVISION_LABEL, TEMPLATE_HASH_LABELS, owner_of
 from extender.model.preferences import STRATEGY_ANNOTATION
 from extender.model.quantity import CPU
 from extender.model.references import References
@@ -28,9 +29,10 @@ _METRICS = "metrics.k8s.io/v1beta1"
 def as_list(inventory: Inventory) -> dict[str, Any]:
     """Decoding has dropped every field that is not in `api`. That leaves labels, annotations and messages."""
     selected_by = _keys_in_any_selector(inventory)
+    images = {image.key for node in inventory.nodes for image in node.large_images}
     items = [
-        *(_item("v1", "Node", _sifted_node(node)) for node in inventory.node_objects),
-        *(_item("v1", "Pod", _sifted_pod(pod, selected_by)) for pod in inventory.pod_objects),
+        *(_item("v1", "Node", node) for node in map(_sifted_node, inventory.node_objects, inventory.nodes)),
+        *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in inventory.pod_objects),
         *_references(inventory.references),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(inventory)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(inventory)),
@@ -81,16 +83,19 @@ def _item(api_version: str, kind: str, body: api.Object) -> dict[str, Any]:
     return {"apiVersion": api_version, "kind": kind, **msgspec.to_builtins(body)}
 
 
-def _sifted_node(node: api.Node) -> api.Node:
+def _sifted_node(node: api.Node, record: Node) -> api.Node:
     """Any label of a node may be what a manifest selects."""
     metadata = node.metadata or api.Metadata()
     kept = {key: value for key, value in (metadata.annotations or {}).items() if key in KEEP_NODE_ANNOTATIONS}
+    images = [api.Image([image.key], image.size) for image in record.large_images]
     return replace(
-        node, metadata=api.Metadata(metadata.name, labels=metadata.labels, annotations=kept or None)
+        node,
+        metadata=api.Metadata(metadata.name, labels=metadata.labels, annotations=kept or None),
+        status=node.status and replace(node.status, images=images or None),
     )
 
 
-def _sifted_pod(pod: api.Pod, selected_by: set[str]) -> api.Pod:
+def _sifted_pod(pod: api.Pod, selected_by: set[str], images: set[str]) -> api.Pod:
     metadata, read = api.parts(pod)[0], _labels_kept(pod, selected_by)
     labels = {key: value for key, value in (metadata.labels or {}).items() if key in read}
     annotations = {key: value for key, value in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
@@ -102,13 +107,26 @@ def _sifted_pod(pod: api.Pod, selected_by: set[str]) -> api.Pod:
         spec = replace(
             spec, volumes=[v if v.name in disposable else replace(v, name="") for v in spec.volumes]
         )
+    if spec:
+        containers, init_containers = (
+            each and [_sifted_container(container, images) for container in each]
+            for each in (spec.containers, spec.init_containers)
+        )
+        spec = replace(spec, containers=containers, init_containers=init_containers)
     return replace(pod, metadata=metadata, spec=spec, status=status)
+
+
+def _sifted_container(container: api.Container, large_images: set[str]) -> api.Container:
+    """An image's name may be private, so only its key is kept, and only if it could steer the pod."""
+    key = container.image and image_key(container.image)
+    return replace(container, image=key if key in large_images else None)
 
 
 def _labels_kept(pod: api.Pod, selected_by: set[str]) -> set[str]:
     """Labels can hold people's names, so only those that placement reads are kept."""
     metadata = api.parts(pod)[0]
-    return {*TEMPLATE_HASH_LABELS, *selected_by, *naming_labels(metadata, owner_of("", metadata))}
+    naming = naming_labels(metadata, owner_of("", metadata))
+    return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, *selected_by, *naming}
 
 
 def _keys_in_any_selector(inventory: Inventory) -> set[str]:

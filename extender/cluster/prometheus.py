@@ -2,10 +2,12 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from math import nan
+from itertools import chain, repeat
+from math import isnan, nan
+from operator import mul
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -108,9 +110,7 @@ class Prometheus(UsageSource):
         return Samples(nodes, self._dated("pod", seconds, _pod_key))
 
     def history(self) -> tuple[Readings, Readings]:
-        windows = UsageSettings.pod_smoothing, UsageSettings.demand_smoothing
-        recent, longer = (_joined(self._use("pod", seconds, _pod_key), {}) for seconds in windows)
-        return recent, longer
+        return self._undated(UsageSettings.pod_smoothing), self._undated(UsageSettings.demand_smoothing)
 
     def has_default(self, name: str) -> bool:
         return name not in self._settings.queries
@@ -130,31 +130,41 @@ class Prometheus(UsageSource):
 
     def _dated(self, kind: str, seconds: float, key_of: _KeyOf) -> Readings:
         """Prometheus repeats a sample for 5 minutes under the query's time, so its age is a third query."""
-        use = self._use(kind, seconds, key_of)
-        times = self._values(f"{kind}-time", 0, key_of)
-        if times and seconds:
-            # The window still holds what has stopped reporting, and that must not pass for new.
-            use = [{key: value for key, value in each.items() if key in times} for each in use]
-        return _joined(use, times)
+        places: dict[str, int] = {}
+        use = self._use(kind, seconds, key_of, places)
+        times = self._values(f"{kind}-time", 0, key_of, places)
+        # The window still holds what has stopped reporting, and that must not pass for new.
+        undated = nan if seconds and not all(map(isnan, times)) else time.time()
+        return _joined(places, use, times, undated)
 
-    def _use(self, kind: str, seconds: float, key_of: _KeyOf) -> list[dict[str, float]]:
+    def _undated(self, seconds: float) -> Readings:
+        places: dict[str, int] = {}
+        return _joined(places, self._use("pod", seconds, _pod_key, places), [], time.time())
+
+    def _use(
+        self, kind: str, seconds: float, key_of: _KeyOf, places: dict[str, int]
+    ) -> list[Sequence[float]]:
         """Ask for each measured resource: the latest use, or the mean over that many seconds."""
-        return [self._values(f"{kind}-{resource}", seconds, key_of) for resource in MEASURED]
+        return [self._values(f"{kind}-{resource}", seconds, key_of, places) for resource in MEASURED]
 
     def _query(self, name: str, seconds: float) -> str:
         if given := self._settings.queries.get(name):
             return averaged(given, seconds)
         return default_queries(self._settings.selector, seconds)[name]
 
-    def _values(self, name: str, seconds: float, key_of: _KeyOf) -> dict[str, float]:
-        values: dict[str, float] = {}
+    def _values(self, name: str, seconds: float, key_of: _KeyOf, places: dict[str, int]) -> Sequence[float]:
+        """Give each key's value at its place, and a new key the next place. So queries share their keys."""
+        values = array("d", [nan]) * len(places)
         for series in self._ask(
             name, {"query": self._query(name, seconds)}, msgspec.json.Decoder(_Series).decode
         ):
             self.give_way()
             if key := key_of(series.metric):
-                value = _number(series.value[1])
-                values[key] = max(value, values.get(key, value))
+                place, value = places.setdefault(key, len(places)), _number(series.value[1])
+                if place == len(values):
+                    values.append(value)
+                elif isnan(values[place]) or value > values[place]:
+                    values[place] = value
         return values
 
     def _ask(
@@ -206,14 +216,17 @@ class Prometheus(UsageSource):
         return {"Authorization": f"Bearer {token}"}
 
 
-def _joined(use: list[dict[str, float]], times: Mapping[str, float]) -> Readings:
-    """Queries that were replaced may have no times to go with them. Then the sample is taken as new."""
-    now = time.time()
+def _joined(
+    keys: Iterable[str], use: list[Sequence[float]], times: Sequence[float], undated: float
+) -> Readings:
+    """Queries that were replaced may have no times to go with them. Such a sample is dated `undated`."""
     # Prometheus gives cores where we count millicores.
-    scaled = [(values, NANO // nano_units_per_amount(r)) for r, values in zip(MEASURED, use, strict=True)]
+    scales = [NANO // nano_units_per_amount(resource) for resource in MEASURED]
     return Readings.of(
-        (key, [scale * values.get(key, nan) for values, scale in scaled], times.get(key, now))
-        for key in use[0]
+        (key, list(map(mul, scales, amounts)), undated if isnan(at) else at)
+        for key, at, *amounts in zip(
+            keys, *(chain(each, repeat(nan)) for each in (times, *use)), strict=False
+        )
     )
 
 

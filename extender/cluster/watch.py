@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -36,7 +36,7 @@ class Kind:
     key: Callable[[Identity], str]
     put: Callable[[msgspec.Raw], None]
     remove: Callable[[str], None]
-    keep_only: Callable[[Collection[str], float], None]
+    known: Callable[[], set[str]]
 
 
 def kinds(ledger: Ledger, notice: Callable[[Pod], None] = lambda _pod: None) -> list[Kind]:
@@ -57,14 +57,14 @@ def kinds(ledger: Ledger, notice: Callable[[Pod], None] = lambda _pod: None) -> 
             key=lambda identity: identity.name,
             put=lambda raw: ledger.put_node(read_node(nodes.decode(raw))),
             remove=ledger.remove_node,
-            keep_only=lambda names, _: ledger.keep_nodes(names),
+            known=ledger.node_names,
         ),
         Kind(
             "pods",
             key=lambda identity: identity.uid,
             put=put_pod,
             remove=ledger.remove_pod,
-            keep_only=ledger.keep_pods,
+            known=ledger.pod_uids,
         ),
     ]
 
@@ -83,6 +83,7 @@ class Watch:
         self._path = f"/api/v1/{kind.plural}"
         self._version: str | None = None
         self._failures_in_a_row = 0
+        self._doubts_version = False
 
     def run(self) -> NoReturn:
         while True:
@@ -95,6 +96,9 @@ class Watch:
                 self.list_all()
                 return 0
             began = time.monotonic()
+            if self._doubts_version:
+                self._check_version(self._version)
+            self._doubts_version = True
             self._follow(self._version)
         except (ClusterError, BadInputError) as error:
             if isinstance(error, _LostError | BadInputError) or error.status == 410:
@@ -110,15 +114,30 @@ class Watch:
 
     def list_all(self) -> None:
         """Pages go straight into the ledger, so that a second copy of the cluster is never in memory."""
-        listed_at = self._ledger.clock()
-        seen: set[str] = set()
+        # This is read first, since a pod that is held meanwhile may be too young for the list.
+        unseen, count = self.kind.known(), 0
         for page in self._client.pages(self._path):
-            seen.update(self.kind.key(self._apply("ADDED", raw)) for raw in page.items or ())
-        self.kind.keep_only(seen, listed_at)
-        self._version = page.metadata.resource_version
+            for raw in page.items or ():
+                unseen.discard(self.kind.key(self._apply("ADDED", raw)))
+                count += 1
+        for key in unseen:
+            self.kind.remove(key)
+        self._version, self._doubts_version = page.metadata.resource_version, False
         self.lists += 1
-        logs.info(f"listed {self.kind.plural}", count=len(seen))
+        logs.info(f"listed {self.kind.plural}", count=count)
         self._heard()
+
+    def _check_version(self, version: str) -> None:
+        """After a restore of etcd, the API server accepts a watch from the future, and says nothing on it."""
+        answer = self._client.request("GET", self._path, {"limit": 1})
+        with reading(self._path):
+            latest = msgspec.json.decode(answer, type=Identified).metadata.resource_version
+        self._require_no_step_back(version, latest)
+
+    def _require_no_step_back(self, version: str, later: str) -> None:
+        """Versions are whole numbers, so the shorter of two is the lower."""
+        if later and (len(later), later) < (len(version), version):
+            raise _LostError(f"the versions of {self.kind.plural} went back, as after a restore of etcd")
 
     def _follow(self, version: str) -> None:
         query: dict[str, str | int] = {
@@ -134,6 +153,7 @@ class Watch:
             with self._ledger.updating():
                 news = [self._take_event(line) for line in lines if line.strip()]
             had_news = had_news or any(news)
+        self._doubts_version = not had_news
         if time.monotonic() - began >= WATCH_SECONDS / 2:
             self._heard()
         elif not had_news:
@@ -150,6 +170,7 @@ class Watch:
                     f"the watch of {self.kind.plural} ended with {status.code}: {status.message}"
                 )
         version = self._apply(event.type, event.object).resource_version or self._version
+        self._require_no_step_back(self._version or "", version or "")
         if event.type == "BOOKMARK" and version == self._version:
             return False
         self._version, self._failures_in_a_row = version, 0

@@ -16,6 +16,7 @@ from extender.ledger.pods import PodTable
 from extender.ledger.recent import RecentSet
 from extender.ledger.rejections import Rejections
 from extender.ledger.rollouts import Rollouts
+from extender.ledger.stuck import StuckNodes
 from extender.ledger.waiting import Waiting
 from extender.model.node import Node
 from extender.model.pod import Pod
@@ -33,6 +34,7 @@ class Books:
         self.rollouts = Rollouts(self.pods)
         self.holds = Holds()
         self.rejections = Rejections()
+        self.stuck = StuckNodes(self.nodes, self.pods)
         self.waiting = Waiting()
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
         self.gone = RecentSet(4096)
@@ -52,6 +54,7 @@ class Books:
 
     def remove_node(self, name: str) -> None:
         self.rejections.forget(name)
+        self.stuck.forget(name)
         self.forget_node(name)
 
     def forget_node(self, name: str) -> None:
@@ -67,6 +70,10 @@ class Books:
             self._put_bound_pod(pod, now)
         elif pod.finished or pod.terminating:
             self.remove_pod(pod.uid, now)
+        elif self.is_settled(pod.uid):
+            # Only a restore of etcd makes a pod wait again that was bound or gone.
+            self.gone.discard(pod.uid)
+            self._unbook(pod.uid, now)
         elif pod.failed_attempt is not None and pod.uid in self.holds.began:
             # A pod that is being tried again still shows the failure before, which must not end its hold.
             held = self.pods.get(pod.uid)
@@ -124,6 +131,7 @@ class Books:
         node = self.nodes.claim(pod.node)
         self.usage.put_pod(self.pods.put(pod, node, held, now), pod, before, node, held)
         self._count(pod, +1)
+        self.stuck.observe(pod, before, now)
         self._note_change(pod)
         if before:
             self._note_change(before)

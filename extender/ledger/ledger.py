@@ -1,7 +1,7 @@
 """The ledger: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
@@ -16,6 +16,7 @@ from extender.ledger.pool_loads import PoolLoads, pool_loads
 from extender.ledger.pools import Pools, label_most_selected_by
 from extender.ledger.spare import SpareNodes
 from extender.ledger.sync import Sync
+from extender.ledger.trouble import Trouble, TroubledNodes
 from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.pod_labels import PodSelector
@@ -40,6 +41,7 @@ class Ledger:
         self._books = Books(settings or UsageSettings(), clock())
         self._patience = Patience()
         self._spare = SpareNodes(self._books)
+        self._trouble = TroubledNodes(self._books, self.pools)
         self._pool_labels: tuple[str, ...] | None = None
 
     @classmethod
@@ -72,12 +74,9 @@ class Ledger:
         with self._lock:
             self._books.remove_node(name)
 
-    def keep_nodes(self, names: Collection[str]) -> None:
-        """Remove the nodes that a full list did not have."""
+    def node_names(self) -> set[str]:
         with self._lock:
-            for name in self._books.nodes.names():
-                if name not in names:
-                    self._books.remove_node(name)
+            return set(self._books.nodes.names())
 
     def put_pod(self, pod: Pod) -> None:
         with self._lock:
@@ -89,15 +88,9 @@ class Ledger:
             self._books.remove_pod(uid, self.clock())
             self._changed.notify_all()
 
-    def keep_pods(self, uids: Collection[str], listed_at: float) -> None:
-        """Remove the pods that a full list did not have. A younger hold may be for a younger pod."""
+    def pod_uids(self) -> set[str]:
         with self._lock:
-            booked = [*self._books.pods.column_of, *self._books.waiting.uids()]
-        for uid in booked:
-            if uid not in uids:
-                with self._lock:
-                    if self._books.holds.began.get(uid, -np.inf) < listed_at:
-                        self._books.remove_pod(uid, self.clock())
+            return {*self._books.pods.column_of, *self._books.waiting.uids()}
 
     @contextmanager
     def updating(self) -> Iterator[None]:
@@ -146,10 +139,17 @@ class Ledger:
             return self._books.nodes.by_name().offer(names)
 
     def candidates(
-        self, pod: Pod, preferences: Preferences, offer: Offer, levelled: tuple[str, ...], ceiling: float
+        self, pod: Pod, preferences: Preferences, offer: Offer, levelled: tuple[str, ...], policy: Policy
     ) -> Candidates:
         with self._lock:
-            return survey.candidates(self._books, pod, preferences, offer, levelled, ceiling, self.clock())
+            books, now = self._books, self.clock()
+            failing = {*self._trouble.to_avoid(policy, now), *books.holds.failed_nodes(pod.uid)}
+            return survey.candidates(books, pod, preferences, offer, levelled, policy.ceiling, failing, now)
+
+    def marked_nodes(self, offer: Offer) -> Flags:
+        """Pick out the nodes that an autoscaler means to remove."""
+        with self._lock:
+            return self._books.nodes.is_marked[offer.columns]
 
     def packing(self, pod: Pod, candidates: Candidates) -> Packing:
         with self._lock:
@@ -256,6 +256,10 @@ class Ledger:
         with self._lock:
             self._books.expire_holds(self.clock())
             return pool_loads(self._books, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
+
+    def nodes_in_trouble(self, policy: Policy) -> dict[str, Trouble]:
+        with self._lock:
+            return self._trouble.by_name(policy, self.clock())
 
     def typical_use(self, uids: Sequence[str]) -> tuple[Floats, Flags]:
         """Give what these pods use, measured or estimated, and whether each has a fresh sample."""

@@ -22,6 +22,8 @@ def replicas(books: Books, pod: Pod, apart: Sequence[Apart], columns: Ints) -> R
     homes = _homes(books, books.pods.by_controller.columns((owner.parent, owner.controller)))
     if not len(homes) and apart and is_selected(pod.labels, apart[0].selector):
         homes = _homes_of_selected(books, owner, apart[0])
+    if not len(homes):
+        return None
     by_zone = _by_domain(books, homes, ZONE, columns)
     on_node = np.bincount(homes, minlength=books.nodes.capacity)[columns]
     return Replicas(len(homes) + 1, on_node, by_zone.domain, by_zone.count)

@@ -5,8 +5,10 @@ from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
+from msgspec.structs import replace
 
 from extender.arrays import Floats, Ints, NumberedTable
+from extender.ledger.images import ImageIndex
 from extender.ledger.names import NameIndex
 from extender.ledger.pools import Pools
 from extender.ledger.tally import Tally
@@ -25,6 +27,8 @@ class NodeTable(NumberedTable):
         self.column_of: dict[str, int] = {}
         self.records = self._array("records", object, None)
         self.is_known = self._array("is_known", bool)
+        self.is_marked = self._array("is_marked", bool)
+        self.images = ImageIndex()
         self.pod_count = self._array("pod_count", np.intp)
         self.memory_limits = self._array("memory_limits", np.intp)
         self.keeping_pods = self._array("keeping_pods", np.intp)
@@ -69,8 +73,9 @@ class NodeTable(NumberedTable):
         if node:
             self.allocatable.add(column, node.allocatable)
             self.with_a_strategy += STRATEGY_LABEL in node.labels
-        self.records[column] = node
-        self.is_known[column] = node is not None
+        images = self.images.put(column, node.large_images if node else (), old.large_images if old else ())
+        self.records[column] = node and replace(node, large_images=images)
+        self.is_known[column], self.is_marked[column] = node is not None, bool(node and node.is_marked)
         if not (old and node and _grouped_by(old) == _grouped_by(node)):
             self._regroup()
 

@@ -25,6 +25,7 @@ class PodTable(NumberedTable):
         self.is_per_node = self._array("is_per_node", bool)
         self.needs = self._array("needs", np.intp)
         self.created_at = self._array("created_at", float)
+        self.unready_since = self._array("unready_since", float, np.inf)
         self._label_set = self._array("_label_set", np.intp)
         self.label_sets = LabelSets()
         # Pods of one controller can seem to have different parents, since their labels can be edited.
@@ -54,6 +55,7 @@ class PodTable(NumberedTable):
         self.records[column], self.node[column] = pod, node
         self.is_held[column], self.is_terminating[column] = held, pod.terminating
         self.is_per_node[column], self.needs[column] = pod.is_per_node, pod.needs.digest if pod.needs else 0
+        self.unready_since[column] = np.inf if held else pod.unready_since
         if not held:
             self._bound_by_key[pod.key] = column
         if owner := pod.owner:

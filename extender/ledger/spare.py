@@ -5,6 +5,7 @@ import numpy as np
 from extender.arrays import Flags, sum_by
 from extender.ledger.books import Books
 from extender.ledger.pools import Pools
+from extender.ledger.shelf_life import ShelfLife
 from extender.ledger.tally import USUAL
 from extender.model.node import ZONE
 from extender.model.quantity import is_accelerator
@@ -12,27 +13,22 @@ from extender.placement.spare import MOST_REQUESTED, spare_nodes
 from extender.usage.estimate import TYPICAL_USE
 from extender.usage.resources import MEASURED
 
-_GOOD_FOR_SECONDS = 1
-# The answer is also worked out again after one change for this many nodes, which keeps its cost a pod flat.
-_NODES_FOR_A_CHANGE = 50
-
 
 class SpareNodes:
     def __init__(self, books: Books) -> None:
         self._books = books
         self._asked: tuple[Pools, float] | None = None
         self._flags: Flags = np.zeros(0, bool)
-        self._until_time, self._until_change = 0.0, 0
+        self._shelf_life = ShelfLife(books)
 
     def flags(self, pools: Pools, ceiling: float, now: float) -> Flags:
         """Say of each column of the table of nodes whether its pool could do without it."""
         books, asked = self._books, self._asked
         is_same = asked and asked[0] is pools and asked[1] == ceiling
-        if not is_same or now >= self._until_time or books.changes > self._until_change:
+        if not is_same or self._shelf_life.is_over(now):
             books.usage.bring_up_to_date(now)
             self._asked, self._flags = (pools, ceiling), _work_out(books, pools, ceiling)
-            self._until_time = now + _GOOD_FOR_SECONDS
-            self._until_change = books.changes + len(books.nodes.column_of) // _NODES_FOR_A_CHANGE
+            self._shelf_life.renew(now)
         return self._flags
 
 

@@ -27,6 +27,7 @@ def candidates(
     offer: Offer,
     levelled: tuple[str, ...],
     ceiling: float,
+    failing: Collection[str],
     now: float,
 ) -> Candidates:
     nodes, usage, columns = books.nodes, books.usage, offer.columns
@@ -75,9 +76,7 @@ def candidates(
         pod_requests=pod_requests[:-1, 0],
         cluster_allocatable=np.array([nodes.allocatable.total[resource] for resource in resources], float),
         is_known=nodes.is_known[columns],
-        is_failing=_failing(
-            offer, {*books.rejections.failing_nodes(now), *books.holds.failed_nodes(pod.uid)}
-        ),
+        is_failing=np.isin(columns, nodes.known_columns(list(failing))) if failing else None,
         is_sampled=is_sampled,
         sample_age=now - sampled_at,
         allocatable=allocatable[:-1],
@@ -95,6 +94,7 @@ def candidates(
         classes=_classes(nodes, preferences, columns),
         replicas=replicas(books, pod, preferences.apart, columns),
         neighbours=[neighbours(books, pod.owner, term, columns) for term in preferences.apart],
+        bytes_to_pull=nodes.images.bytes_to_pull(preferences.images, columns, nodes.capacity),
     )
 
 
@@ -152,10 +152,6 @@ def _rows(levelled: tuple[str, ...]) -> tuple[tuple[str, ...], slice | Ints]:
     """Give the resources that a decision's tables have, and the rows of those that are levelled."""
     resources = tuple(dict.fromkeys([*MEASURED, *levelled]))
     return resources, slice(None) if resources == levelled else np.array(list(map(resources.index, levelled)))
-
-
-def _failing(offer: Offer, names: Collection[str]) -> Flags:
-    return np.array([name in names for name in offer.names()], bool) if names else np.zeros(len(offer), bool)
 
 
 def _classes(nodes: NodeTable, preferences: Preferences, columns: Ints) -> NodeClasses | None:

@@ -38,6 +38,7 @@ class Metadata(Object):
     generate_name: str | None = None
     namespace: str = ""
     uid: str = ""
+    generation: int | None = None
     labels: Labels = None
     annotations: Labels = None
     owner_references: list[OwnerReference] | None = None
@@ -148,6 +149,7 @@ class Volume(Object):
 
 class Container(Object):
     name: str = ""
+    image: str | None = None
     resources: Resources | None = None
     restart_policy: str | None = None
     ports: list[Port] | None = None
@@ -236,7 +238,13 @@ class NodeAddress(Object):
     address: str = ""
 
 
+class Image(Object):
+    names: list[str] | None = None
+    size_bytes: Annotated[int, msgspec.Meta(le=2**63 - 1)] | None = None
+
+
 class NodeStatus(Object):
+    images: list[Image] | None = None
     addresses: list[NodeAddress] | None = None
     allocatable: ResourceList = None
     capacity: ResourceList = None

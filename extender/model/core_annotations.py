@@ -1,10 +1,12 @@
 """Which cores a pinned pod has. The annotations on its Binding are the only record."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 
 import msgspec
+
+from extender.model import api
 
 PIN_CPU = "plimsoll/pin-cpu"
 """The resource that asks for pinning. It is only a marker: the amount is the pod's CPU request."""
@@ -38,20 +40,23 @@ class Cores(msgspec.Struct, frozen=True, gc=False):
 NO_CORES = Cores((), None, 0)
 
 
-def read_cores(annotations: Mapping[str, str], millicores: int) -> Cores | None:
+def read_cores(metadata: api.Metadata, millicores: int) -> Cores | None:
     """The cores that a bound pod claims, or None if they are more than its request could have got it.
 
-    Anyone who can edit a pod can edit its annotations. If it has been resized to whole cores, its old share
-    is not known, so it keeps the whole of the shared core.
+    Anyone who can edit a pod can edit its annotations. But a pod whose spec has changed may have been
+    resized, and runs on the cores that it was given. Its old share is then not known, so it keeps the whole
+    of the shared core.
     """
+    annotations = metadata.annotations or {}
     shared = next((run.start for run in cpu_runs(annotations.get(SHARED_CPU, ""))), None)
     # Where the list of its own cores has been removed, the whole set still tells them.
     listed = annotations.get(OWN_CPUS) or annotations.get(CPUSET, "")
-    most = millicores // CORE
+    whole, fraction = divmod(millicores, CORE)
+    most = MAX_CORES if (metadata.generation or 1) > 1 else whole
     own = tuple(islice((core for core in chain(*cpu_runs(listed)) if core != shared), most + 1))
     if len(own) > most:
         return None
-    return Cores(own, shared, 0 if shared is None else millicores % CORE or CORE)
+    return Cores(own, shared, 0 if shared is None else (len(own) <= whole and fraction) or CORE)
 
 
 def cpu_list(cores: Iterable[int]) -> str:

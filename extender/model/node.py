@@ -7,11 +7,13 @@ import msgspec
 
 from extender.model import api
 from extender.model.errors import BadInputError
+from extender.model.images import Image, large_images
 from extender.model.quantity import Amounts, parse_resources, round_up
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 CORDON = api.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+REMOVAL_MARK = "DeletionCandidateOfClusterAutoscaler"
 KEEP_NODE_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "karpenter.sh/do-not-disrupt",
@@ -30,6 +32,9 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     uid: str = ""
     is_kept: bool = False
     """An annotation forbids autoscalers to remove it."""
+    is_marked: bool = False
+    """Cluster Autoscaler means to remove it. That mark is not among the soft taints."""
+    large_images: tuple[Image, ...] = ()
 
 
 def read_node(source: api.Node) -> Node:
@@ -47,12 +52,14 @@ def read_node(source: api.Node) -> Node:
         name=name,
         allocatable=allocatable,
         labels={HOSTNAME: name, **(source.metadata.labels or {})},
-        soft_taints=tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
+        soft_taints=tuple(t for t in taints if t.effect == "PreferNoSchedule" and t.key != REMOVAL_MARK),
         reserved={resource: amount for resource, amount in reserved.items() if amount > 0},
         addresses=tuple(entry.address for entry in status.addresses or ()),
         hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
         uid=source.metadata.uid,
         is_kept="true" in map((source.metadata.annotations or {}).get, KEEP_NODE_ANNOTATIONS),
+        is_marked=any(taint.key == REMOVAL_MARK for taint in taints),
+        large_images=large_images(status),
     )
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 
 from extender.model import api
 from extender.model.constraints import obstacle, required_node_affinity
 from extender.model.core_annotations import PIN_CPU
-from extender.model.node import Node
+from extender.model.node import HOSTNAME, Node
 from extender.model.quantity import Amounts
 
 # Needs that take more bytes than this to write down are not kept, and the pod is taken to suit no other pool.
@@ -17,7 +17,7 @@ _LONGEST = 4096
 _Parts = tuple[api.Labels, api.NodeSelector | None, list[api.Toleration] | None, list[str]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NodeNeeds:
     spec: api.PodSpec
     devices: list[str]
@@ -26,6 +26,13 @@ class NodeNeeds:
 
     def are_met_by(self, node: Node) -> bool:
         return all(map(node.allocatable.get, self.devices)) and not obstacle(self.spec, node)
+
+    @cached_property
+    def names_a_node(self) -> bool:
+        required = required_node_affinity(self.spec)
+        terms = (required and required.node_selector_terms) or ()
+        by_field = any(each.operator == "In" for term in terms for each in term.match_fields or ())
+        return by_field or HOSTNAME in self.labels_selected_by()
 
     def labels_selected_by(self) -> Iterator[str]:
         yield from self.spec.node_selector or ()

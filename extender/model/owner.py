@@ -8,6 +8,8 @@ import msgspec
 from extender.model import api
 
 TEMPLATE_HASH_LABELS = _OF_DEPLOYMENT, _OF_ARGO_ROLLOUT = "pod-template-hash", "rollouts-pod-template-hash"
+REVISION_LABEL = "controller-revision-hash"
+"""A StatefulSet has pods of several revisions, where a Deployment has a ReplicaSet for each."""
 # A static pod's owner is its Node.
 _KINDS_WITHOUT_REPLICAS = ("DaemonSet", "Node", "Job")
 _KINDS_ON_EVERY_NODE = ("DaemonSet", "Node")
@@ -30,6 +32,8 @@ class Owner(msgspec.Struct, frozen=True, gc=False):
     """It is made for one piece of work, as a Job is."""
     is_per_node: bool
     """Its pods belong to their nodes, as a DaemonSet's do."""
+    keeps_names: bool
+    """A pod that it replaces may come back under the same name, as a StatefulSet's does."""
 
 
 def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
@@ -49,11 +53,13 @@ def _owner(namespace: str, kind: str, name: str, template_hash: str | None, of_d
         parent_kind, parent = "Deployment" if of_deployment else "Rollout", name[: -len(template_hash) - 1]
     elif kind == "Job" and (scheduled := _RUN_OF_CRON_JOB.fullmatch(name)):
         parent_kind, parent = "CronJob", scheduled[1]
+    replicated, is_one_run = kind not in _KINDS_WITHOUT_REPLICAS, bool(_KIND_OF_ONE_RUN.fullmatch(kind))
     return Owner(
         controller=f"{namespace}/{kind}/{name}",
         parent=f"{namespace}/{parent_kind}/{parent}",
-        replicated=kind not in _KINDS_WITHOUT_REPLICAS,
+        replicated=replicated,
         rolls=parent_kind == "Deployment",
-        is_one_run=bool(_KIND_OF_ONE_RUN.fullmatch(kind)),
+        is_one_run=is_one_run,
         is_per_node=kind in _KINDS_ON_EVERY_NODE,
+        keeps_names=replicated and not is_one_run and kind not in ("ReplicaSet", "ReplicationController"),
     )

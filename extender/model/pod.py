@@ -46,7 +46,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     ready: bool | None = None
     """None if it has no conditions at all, as in a typed file."""
     changed_at: float | None = None
-    """When it was rejected or became Ready, as far as the object tells."""
+    """When it was rejected, or became Ready or unready, as far as the object tells."""
     created_at: float = 0.0
     started_at: float = inf
     """When the last of its containers started, after any init containers."""
@@ -65,6 +65,16 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         return bool(self.owner and self.owner.is_per_node)
 
     @property
+    def is_tied_to_its_node(self) -> bool:
+        return self.is_per_node or bool(self.needs and self.needs.names_a_node)
+
+    @property
+    def unready_since(self) -> float:
+        """This is infinite for a pod that is Ready or on its way out, or that does not say."""
+        is_unready = self.started_at == inf if self.ready is None else not self.ready
+        return self.changed_at if is_unready and self.changed_at and not self.terminating else inf
+
+    @property
     def serving(self) -> bool:
         return bool(self.ready and self.node and not (self.terminating or self.finished))
 
@@ -76,19 +86,11 @@ def read_pod(source: api.Pod) -> Pod:
     owner = owner_of(namespace, metadata)
     is_per_node = bool(owner and owner.is_per_node)
     conditions = status.conditions or ()
-    readiness = [c for c in conditions if c.type == "Ready" and c.status == "True"]
+    is_ready = any(c.type == "Ready" and c.status == "True" for c in conditions)
     rejected = status.phase == "Failed" and status.reason not in (None, "", "DeadlineExceeded")
-    if rejected:
-        times = [
-            metadata.creation_timestamp,
-            status.start_time,
-            *(c.last_transition_time for c in conditions),
-        ]
-    else:
-        times = [c.last_transition_time for c in readiness]
     started_at = _started_at(status) if spec.node_name else inf
     pinned = spec.node_name and PIN_CPU in requests
-    claim = read_cores(metadata.annotations or {}, requests.get(CPU, 0)) if pinned else None
+    claim = read_cores(metadata, requests.get(CPU, 0)) if pinned else None
     first_signs = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
@@ -106,8 +108,8 @@ def read_pod(source: api.Pod) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         rejected=rejected,
-        ready=bool(readiness) if conditions else None,
-        changed_at=max((time.timestamp() for time in times if time), default=None),
+        ready=is_ready if conditions else None,
+        changed_at=_changed_at(metadata, status, rejected),
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,
         started_at=started_at,
         awaits=None if spec.node_name else _awaited_scheduler(spec, status),
@@ -116,6 +118,16 @@ def read_pod(source: api.Pod) -> Pod:
         cores=(claim or NO_CORES) if pinned else None,
         claims_too_many_cores=bool(pinned) and claim is None,
     )
+
+
+def _changed_at(metadata: api.Metadata, status: api.PodStatus, rejected: bool) -> float | None:
+    """A pod that its kubelet has said nothing of has been unready since it came to the node."""
+    changes = {condition.type: condition.last_transition_time for condition in status.conditions or ()}
+    if rejected:
+        times = [metadata.creation_timestamp, status.start_time, *changes.values()]
+    else:
+        times = [changes.get("Ready", changes.get("PodScheduled") or metadata.creation_timestamp)]
+    return max((time.timestamp() for time in times if time), default=None)
 
 
 def _in_group(spec: api.PodSpec) -> bool:

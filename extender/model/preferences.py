@@ -1,10 +1,11 @@
 """What a pod that waits for a node would like. Hard constraints are kube-scheduler's business."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
 from extender.model import api
+from extender.model.images import images_of
 from extender.model.limits import limit_passed
 from extender.model.pod_labels import PodSelector, pod_selector
 
@@ -35,6 +36,8 @@ class Preferences(msgspec.Struct, frozen=True):
     """The kinds of preference that only kube-scheduler can weigh."""
     limit_passed: str | None = None
     """If the pod asks too much, which limit it is past. Its preferences are then left unread."""
+    images: Collection[str] = ()
+    """It would start sooner on a node that has these. Each is as `image_key` gives it."""
 
     def labels_preferred_by(self) -> frozenset[str]:
         terms = filter(None, (term.preference for term in self.node_affinity))
@@ -80,4 +83,5 @@ def read_preferences(source: api.Pod) -> Preferences:
         node_affinity=(affinity.node_affinity or api.NodeAffinity()).preferred or (),
         apart=sorted(apart, key=lambda term: -term.weight),
         left_to_stock=sorted(left_to_stock),
+        images=images_of(spec),
     )

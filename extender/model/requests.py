@@ -38,7 +38,9 @@ def effective_requests(spec: api.PodSpec, status: api.PodStatus) -> Sizes:
     reported = [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
     key = msgspec.json.encode(
         [
-            *(spec.containers, spec.init_containers, spec.resources, spec.overhead),
+            [(each.name, each.resources) for each in spec.containers or ()],
+            [(each.name, each.resources, each.restart_policy) for each in spec.init_containers or ()],
+            *(spec.resources, spec.overhead),
             *(infeasible, status.resources, status.allocated_resources),
             *[(each.name, each.resources, each.allocated_resources) for each in reported],
         ]

@@ -1,15 +1,20 @@
-"""Everything that the rules may know about one pod and its candidate nodes."""
+"""Everything that the gates and the score may know about one pod and its candidate nodes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.model.node import Node
 from extender.model.preferences import Preferences
+from extender.model.quantity import CPU, MEMORY
 from extender.placement.offer import Offer
 from extender.usage.model import Basis
+from extender.usage.resources import ROW
+
+# While many Deployments roll at once, the old and new pods together may take a node this far.
+SYNC_CEILING = 0.95
 
 Key = Floats | Ints | Flags
 """A number for each candidate. Lower is better."""
@@ -95,14 +100,6 @@ class Packing:
 
 
 @dataclass(slots=True)
-class Shrinking:
-    applies: Flags
-    """The candidate's pool is meant to shrink, or the pod asks for that."""
-    is_spare: Flags
-    """Its pool could do without it. This is never true where shrinking does not apply."""
-
-
-@dataclass(slots=True)
 class Candidates:
     offer: Offer
     preferences: Preferences
@@ -121,8 +118,8 @@ class Candidates:
     """This and the two before it have one figure for each resource."""
 
     is_known: Flags
-    is_failing: Flags
-    """The pod's binding failed there, or the kubelet keeps rejecting pods."""
+    is_failing: Flags | None
+    """The pod's binding failed there, or other pods are stuck or rejected. This is None if no node fails."""
     is_sampled: Flags
     sample_age: Floats
     allocatable: Floats
@@ -137,11 +134,30 @@ class Candidates:
     classes: NodeClasses | None
     """This is None where all nodes are of one class."""
     replicas: Replicas | None
+    """This is None unless the pod has siblings."""
     neighbours: Sequence[Neighbours]
     """There is one for each of `preferences.apart`."""
+    bytes_to_pull: Floats | None
+    """This is None unless some node has a large image of the pod's."""
+    shrinks: Flags | None = None
+    """The candidate's pool is meant to shrink, or the pod asks for that."""
+    is_spare: Flags | None = None
+    """Its pool shrinks and could do without it, or an autoscaler has marked it. This is None if none is."""
     packing: Packing | None = None
-    shrinking: Shrinking | None = None
-    """The strategy `level` needs neither of these, and is spared their cost."""
+    """Only packing and spare nodes need this, and other decisions are spared its cost."""
+    peak: Floats = field(init=False)
+    """This is the peak use of each candidate's fullest levelled resource."""
+    is_over_ceiling: Flags = field(init=False)
 
-    def row(self, resource: str) -> int:
-        return self.resources.index(resource)
+    def __post_init__(self) -> None:
+        self.peak = np.maximum.reduce(self.shares.peak[self.levelled])
+        self.is_over_ceiling = self.peak > self.ceiling
+        if self.leaving_peak is not None:
+            # In a sync, many nodes pass the ceiling for a moment. Shunned, they would be idle afterwards.
+            afterwards = np.maximum.reduce((self.shares.peak - self.leaving_peak)[self.levelled])
+            self.is_over_ceiling &= (afterwards > self.ceiling) | (self.peak > SYNC_CEILING)
+
+
+def fuller_of_cpu_and_memory(shares: Floats) -> Floats:
+    fuller: Floats = np.maximum(shares[ROW[CPU]], shares[ROW[MEMORY]])
+    return fuller

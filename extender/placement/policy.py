@@ -1,13 +1,13 @@
 """The operator's settings for choosing a node."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from extender.model.core_annotations import PIN_CPU
 from extender.model.preferences import Preferences
-from extender.placement import rules
-from extender.placement.ranking import Rule
+from extender.placement import gates, score
+from extender.placement.ranking import Order
 from extender.usage.resources import MEASURED
 
 
@@ -36,11 +36,9 @@ def own_strategy(preferences: Preferences) -> Strategy | None:
 
 
 # A pod whose strategy is none is left to kube-scheduler. Only a plan has to guess, and it guesses `level`.
-RULES: Mapping[Strategy, Sequence[Rule]] = {
-    Strategy.LEVEL: rules.LEVEL,
-    Strategy.SHRINK: rules.SHRINK,
-    Strategy.PACK: rules.PACK,
-    Strategy.NONE: rules.LEVEL,
+ORDERS: Mapping[Strategy, Order] = {
+    **dict.fromkeys(Strategy, Order(gates.OF_LEVELLING, score.TERMS)),
+    Strategy.PACK: Order(gates.OF_PACKING),
 }
 
 
@@ -51,7 +49,7 @@ class Policy:
     ceiling: float = 0.85
     max_shared_cores: int | None = None
     pool_label: str | None = None
-    rules: Mapping[Strategy, Sequence[Rule]] = field(default_factory=lambda: RULES)
+    orders: Mapping[Strategy, Order] = field(default_factory=lambda: ORDERS)
 
     def levelled_resources(self, strategy: Strategy, requested: Iterable[str]) -> tuple[str, ...]:
         """Packing is there to keep whole nodes of devices free, so it also counts those the pod asks for."""

@@ -1,65 +1,86 @@
-"""Applying a list of rules. Each only breaks the ties of those before it, and none rejects a node."""
+"""Ordering nodes: gates first, each breaking the ties of those before it, and then the lowest score."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from extender.arrays import Flags, Ints
+from extender.arrays import Flags, Floats, Ints
 from extender.placement.candidates import Candidates, Key
+
+GateKeys = Callable[[Candidates], Sequence[Key]]
+TermPoints = Callable[[Candidates, Flags], Floats | None]
+"""A term is also given the candidates that lead after the gates. None is no points for any."""
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    """This is `lostOn` in the JSON of `explain`. The steps of one rule share a name."""
+    lost_on: str
     sentence: str
-    """`explain` says this of a node that loses on this rule."""
-    keys: "Keys"
+    """`explain` says these two of a node that loses on this rule. Several rules share a `lost_on`."""
+
+
+@dataclass(frozen=True)
+class Gate(Rule):
+    keys: GateKeys
+
+
+@dataclass(frozen=True)
+class Term(Rule):
+    points: TermPoints
+
+
+def gate(name: str, lost_on: str, sentence: str) -> Callable[[GateKeys], Gate]:
+    return lambda keys: Gate(name, lost_on, sentence, keys)
+
+
+def term(name: str, lost_on: str, sentence: str) -> Callable[[TermPoints], Term]:
+    return lambda points: Term(name, lost_on, sentence, points)
+
+
+@dataclass(frozen=True)
+class Order:
+    gates: Sequence[Gate]
+    terms: Sequence[Term] = ()
 
 
 @dataclass(slots=True)
 class Ranking:
-    candidates: Candidates
-    keys: list[tuple[Rule, Key]]
-    """Most keys are 0 for every candidate, and those are left out."""
+    """Most gates and terms are 0 for every candidate, and those are left out."""
 
-    def winner(self) -> int:
-        """Give the position of the best candidate. They are in order of name, which breaks a tie."""
-        return int(self.leaders().argmax())
+    candidates: Candidates
+    keys: list[tuple[Gate, Key]]
+    points: list[tuple[Term, Floats]]
+    score: Floats
+    winner: int
+    """This is a position among the candidates. They are in order of name, which breaks a tie."""
 
     def order(self) -> Ints:
         """Give every candidate's position, best first."""
         # lexsort takes its last key first.
-        return np.lexsort([key for _, key in reversed(self.keys)] or [self.candidates.is_known])
-
-    def leaders(self, ignoring: Collection[str] = ()) -> Flags:
-        """Give the candidates that are tied for first place, without the rules of these names."""
-        tied = np.ones(len(self.candidates.offer), bool)
-        for rule, key in self.keys:
-            if rule.name not in ignoring:
-                # fmin passes over NaN, which is last, and leaves the tie as it was if there is nothing else.
-                best = tied > key if key.dtype == bool else tied & (key == np.fmin.reduce(key[tied]))
-                if np.count_nonzero(best):
-                    tied = best
-        return tied
+        return np.lexsort([self.score, *(key for _, key in reversed(self.keys))])
 
 
-Keys = Callable[[Candidates, Ranking], list[Key]]
-"""A rule is given the ranking by the rules before it."""
-
-
-def rule(name: str, sentence: str) -> Callable[[Keys], Rule]:
-    return lambda keys: Rule(name, sentence, keys)
-
-
-def rank(candidates: Candidates, rules: Sequence[Rule]) -> Ranking:
-    ranking = Ranking(candidates, [])
-    for rule in rules:
-        for key in rule.keys(candidates, ranking):
+def rank(candidates: Candidates, order: Order) -> Ranking:
+    leaders, keys, points = np.ones(len(candidates.offer), bool), [], []
+    for gate in order.gates:
+        for key in gate.keys(candidates):
             if np.count_nonzero(key):
-                ranking.keys.append((rule, key))
-    return ranking
+                keys.append((gate, key))
+                leaders = _lowest(key, leaders)
+    score = np.zeros(len(leaders))
+    for term in order.terms:
+        if (of_term := term.points(candidates, leaders)) is not None:
+            points.append((term, of_term))
+            score += of_term
+    return Ranking(candidates, keys, points, score, int(_lowest(score, leaders).argmax()))
+
+
+def _lowest(key: Key, among: Flags) -> Flags:
+    """fmin passes over NaN, which comes last. If there is nothing else, the tie stays as it was."""
+    best: Flags = among > key if key.dtype == bool else among & (key == np.fmin.reduce(key[among]))
+    return best if np.count_nonzero(best) else among
 
 
 def scores_by_rank(count: int) -> list[int]:

@@ -1,12 +1,8 @@
-"""Which nodes a pool could do without, and the rule that keeps pods off them."""
+"""Which nodes a pool could do without."""
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
-from extender.model.quantity import CPU, MEMORY
-from extender.placement.candidates import Candidates, Key
-from extender.placement.headroom import peak_if_over_ceiling
-from extender.placement.ranking import Ranking, rule
 
 # Pods do not fit together perfectly, so the nodes that stay are not counted on for their last room.
 MOST_REQUESTED = 0.95
@@ -33,15 +29,3 @@ def spare_nodes(pools: Ints, zones: Ints, is_removable: Flags, takes: Floats, sl
     is_spare = np.zeros(len(pools), bool)
     is_spare[order] = (within_pool <= slack[:, pools[order]] + 1e-3).all(axis=0)
     return is_spare
-
-
-@rule("spare node", "its pool could do without it, or it would be over the ceiling and a spare one would not")
-def spare_last(candidates: Candidates, _: Ranking) -> list[Key]:
-    """Spare nodes come between those under the ceiling and those over it, and the fullest comes first."""
-    shrinking, packing = candidates.shrinking, candidates.packing
-    if not (shrinking and packing and np.count_nonzero(shrinking.is_spare)):
-        return []
-    is_over = peak_if_over_ceiling(candidates) > 0
-    is_waking = shrinking.is_spare & ~is_over
-    fullness = np.maximum(packing.requested[candidates.row(CPU)], packing.requested[candidates.row(MEMORY)])
-    return [2 * is_over + is_waking, -fullness * is_waking]

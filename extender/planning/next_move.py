@@ -119,6 +119,8 @@ def destination_of(what_if: WhatIf, each: Running) -> str | None:
 
 def _would_wake(what_if: WhatIf, source: int, column: int) -> bool:
     """An autoscaler would remove an empty node too, even the one that its zone keeps from being spare."""
+    if what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]:
+        return True
     pools = what_if.pools
     if not pools.strategy_of(column).frees_nodes:
         return False

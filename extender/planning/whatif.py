@@ -86,7 +86,7 @@ class WhatIf:
     def choose(self, pod: Pod, preferences: Preferences, offer: Offer) -> str:
         """Give the node that `/select` would, of these. The pod is not booked there."""
         _, ranking = rank_nodes(self.ledger, self.policy, pod, preferences, offer)
-        return ranking.candidates.offer.name(ranking.winner())
+        return ranking.candidates.offer.name(ranking.winner)
 
     def destination(self, pod: Pod, like: Running) -> str | None:
         """Say where this replacement of a running pod would go, or None if it fits nowhere."""

@@ -32,7 +32,8 @@ class ControlPlane:
         token = secrets.token_hex(16)
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig("admin", token)
-        self._etcd_url = self._start_etcd()
+        self._etcd_url, self._peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self.etcd = self.start_etcd()
         self.api_server = self.start_api_server()
         self.cluster = Cluster(self.kubeconfig)
 
@@ -91,18 +92,18 @@ class ControlPlane:
         rate = {} if rate_limited else {"qps": UNLIMITED_RATE, "burst": UNLIMITED_RATE}
         connection = {"kubeconfig": str(self.kubeconfig), **rate}
         settings = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
-        scheduler = self.start_scheduler_with(scheduler_configuration(list(extenders)) | settings)
+        configuration = scheduler_configuration(list(extenders)) | settings
+        scheduler = self.start_scheduler_with(configuration, logs_sync=wait)
         if wait:
             scheduler.wait_for(lambda: "Handlers synced" in scheduler.log())
         return scheduler
 
-    def start_scheduler_with(self, configuration: Json, *flags: str) -> Process:
+    def start_scheduler_with(self, configuration: Json, *flags: str, logs_sync: bool = True) -> Process:
+        """With `logs_sync` it says when it has read the cluster, which slows every log call that it makes."""
         path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(configuration))
-        # That one file says when the scheduler has read the cluster. Logging more would slow it.
-        return self._start(
-            "kube-scheduler", f"--config={path}", "--secure-port=0", "--vmodule=server=3", *flags
-        )
+        verbosity = ["--vmodule=server=3"] if logs_sync else []
+        return self._start("kube-scheduler", f"--config={path}", "--secure-port=0", *verbosity, *flags)
 
     def start_plimsoll(
         self, flags: Sequence[str] = (), kubeconfig: Path | None = None, address: str | None = None
@@ -112,9 +113,9 @@ class ControlPlane:
         plimsoll.wait_until_ready()
         return plimsoll
 
-    def _start_etcd(self) -> str:
-        url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        self._start(
+    def start_etcd(self) -> Process:
+        url, peer_url = self._etcd_url, self._peer_url
+        return self._start(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
             f"--listen-client-urls={url}",
@@ -124,7 +125,6 @@ class ControlPlane:
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
         )
-        return url
 
     def _start(self, program: str, *arguments: str) -> Process:
         return self._stack.enter_context(Process(program, [self.programs / program, *arguments], self.folder))

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox import objects
+from extender.sandbox.breaking import break_a_node
 from extender.sandbox.control_plane import ControlPlane
 from extender.sandbox.outcome import levels
 from extender.sandbox.process import SandboxError
 from extender.sandbox.rollouts import compare_rollouts
-from extender.views.comparison import Comparison, Levels
+from extender.views.comparison import Comparison, Demo, Levels
 from extender.web.scheduler_config import extender_entry
 
 NODES = [
@@ -34,18 +35,20 @@ TENTHS_USED = {
 SERVICES = [objects.deployment(name, 6, SERVICE_CORES, f"{SERVICE_GIB}Gi") for name in TENTHS_USED]
 
 
-def run(plane: ControlPlane, say: Callable[[str], None]) -> list[Comparison]:
+def run(plane: ControlPlane, say: Callable[[str], None]) -> Demo:
     plane.start_controllers()
     plane.cluster.create(*NODES)
-    say("1 of 2: scheduling Deployments with stock kube-scheduler, and then with Plimsoll")
+    say("1 of 3: scheduling Deployments with stock kube-scheduler, and then with Plimsoll")
     by_requests = _by_requests(plane)
     plane.cluster.remove_workloads()
-    say("2 of 2: rolling services whose use is far from their requests, with each")
+    say("2 of 3: rolling services whose use is far from their requests, with each")
     about = (
         f"{len(SERVICES)} services that all request the same and use very different amounts, after each has "
         "rolled once. The bars are use, which the demo makes up."
     )
-    return [by_requests, Comparison("usage", about, *compare_rollouts(plane, NODES, SERVICES, _made_up_use))]
+    by_usage = Comparison("usage", about, *compare_rollouts(plane, NODES, SERVICES, _made_up_use))
+    say("3 of 3: breaking a node, and scheduling new pods with each")
+    return Demo([by_requests, by_usage], break_a_node(plane, "large-1"))
 
 
 def _made_up_use(pod: objects.Json) -> Amounts:

@@ -33,6 +33,14 @@ def running_since(seconds: float) -> Json:
     }
 
 
+def unready_since(seconds: float) -> Json:
+    """The status of a pod that is stuck in being created."""
+    return {
+        "phase": "Pending",
+        "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": stamp(seconds)}],
+    }
+
+
 @contextmanager
 def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
     """Meanwhile, every bound pod becomes Ready at once, as if it had started that long ago."""

@@ -6,7 +6,6 @@ from extender.arrays import Flags
 from extender.ledger import Ledger
 from extender.model.pod import Pod
 from extender.model.preferences import Preferences
-from extender.placement.candidates import Shrinking
 from extender.placement.offer import Offer
 from extender.placement.policy import Policy, Strategy, own_strategy
 from extender.placement.ranking import Ranking, rank
@@ -24,13 +23,16 @@ def rank_nodes(
 
     def ranked(strategy: Strategy, among: Offer, shrinks: Flags | None = None) -> Ranking:
         levelled = policy.levelled_resources(strategy, pod.requests)
-        candidates = ledger.candidates(pod, preferences, among, levelled, policy.ceiling)
-        if strategy.frees_nodes:
-            candidates.packing = ledger.packing(pod, candidates)
+        candidates = ledger.candidates(pod, preferences, among, levelled, policy)
+        is_spare = ledger.marked_nodes(among)
         if strategy is Strategy.SHRINK:
-            shrinks = np.ones(len(among), bool) if shrinks is None else shrinks
-            candidates.shrinking = Shrinking(shrinks, shrinks & ledger.spare_nodes(policy)[among.columns])
-        return rank(candidates, policy.rules[strategy])
+            candidates.shrinks = np.ones(len(among), bool) if shrinks is None else shrinks
+            is_spare |= candidates.shrinks & ledger.spare_nodes(policy)[among.columns]
+        if np.count_nonzero(is_spare):
+            candidates.is_spare = is_spare
+        if strategy is Strategy.PACK or candidates.is_spare is not None:
+            candidates.packing = ledger.packing(pod, candidates)
+        return rank(candidates, policy.orders[strategy])
 
     if strategy := strategy_everywhere(ledger, policy, preferences):
         return strategy, ranked(strategy, offer)
@@ -42,7 +44,7 @@ def rank_nodes(
     # The candidates' pools differ. All are levelled, spare nodes last, and the winner's pool has its way.
     pool = pools.of_node[offer.columns]
     ranking = ranked(Strategy.SHRINK, offer, pools.frees_nodes[pool])
-    winners_pool = pool[ranking.winner()]
+    winners_pool = pool[ranking.winner]
     strategy = pools.strategies[winners_pool]
     if strategy is Strategy.PACK:
         return strategy, ranked(strategy, offer.where(pool == winners_pool))

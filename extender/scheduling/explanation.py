@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from extender.placement.projection import weighted_mean
+from extender.placement.projection import mean_in_points
 from extender.results import Result, points, seconds_or_none
 from extender.scheduling.history import Record
 from extender.scheduling.shortlist import Shortlist
 
-_TIE = "name", "every rule tied, so the first name won"
+_TIE = "name", "the gates and the score tied, so the first name won"
 
 
 class Demand(Result):
@@ -31,12 +31,16 @@ class ResourceLoad(Result):
 class Candidate(Result):
     node: str
     lost_on: str | None
-    """This names the rule that put it behind the winner."""
+    """This names the gate or the term that put it behind the winner."""
     projection: float | None
     sample_age_seconds: float | None
     resources: dict[str, ResourceLoad]
     lost_because: str | None = None
-    """This is that rule's sentence. An older server does not give it."""
+    """This is that rule's sentence. An older server gives neither it nor the next two."""
+    score: float | None = None
+    """Packing has no score."""
+    terms: dict[str, float] = {}  # noqa: RUF012
+    """These add up to the score. A term of no points is left out."""
 
 
 class RecentPod(Result):
@@ -102,15 +106,19 @@ def _demand(shortlist: Shortlist) -> dict[str, Demand]:
 def _candidates(shortlist: Shortlist) -> Iterator[Candidate]:
     shares = shortlist.shares
     tables = [shares.load, shares.held_load, shares.rate, shares.projected(), shares.peak, shares.requested]
-    projections = weighted_mean(shares.projected(), shortlist.weights, shortlist.allocatable)
+    projections = mean_in_points(shares.projected(), shortlist.weights, shortlist.allocatable)
     for place, (name, projection) in enumerate(zip(shortlist.names, projections, strict=True)):
         rule = shortlist.lost_on(place)
-        lost_on, lost_because = (rule.name, rule.sentence) if rule else _TIE
+        lost_on, lost_because = (rule.lost_on, rule.sentence) if rule else _TIE
+        terms = {term.name: round(float(each[place]), 2) for term, each in shortlist.points if each[place]}
+        is_scored = bool(shortlist.points) and not math.isnan(projection)
         yield Candidate(
             node=name,
             lost_on=lost_on if place else None,
             lost_because=lost_because if place else None,
-            projection=None if math.isnan(projection) else points(projection),
+            projection=None if math.isnan(projection) else round(float(projection), 2),
+            score=round(sum(terms.values(), 0.0), 2) if is_scored else None,
+            terms=terms if is_scored else {},
             sample_age_seconds=seconds_or_none(shortlist.sample_age[place]),
             resources={
                 resource: ResourceLoad(*(points(table[row, place]) for table in tables))

@@ -19,6 +19,8 @@ class NodeFill(Result):
     pool: str | None = None
     spare: bool = False
     """Its pool is meant to shrink, and could do without it."""
+    trouble: str | None = None
+    """This says why pods do not run there, if they do not."""
 
     @property
     def fullest(self) -> float:
@@ -47,6 +49,7 @@ class Overview(Result):
 def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
     pools = scheduler.ledger.pool_loads(scheduler.policy)
     loads, shown = pools.nodes, pools.members(pool)
+    trouble = scheduler.ledger.nodes_in_trouble(scheduler.policy)
     tables = [loads.shares(amounts) for amounts in (loads.requested, loads.typical_use, loads.held_load)]
     nodes = [
         NodeFill(
@@ -59,6 +62,7 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
             },
             pools.name_of(column),
             bool(pools.is_spare[column]) and pools.strategy_of(column).frees_nodes,
+            trouble.get(name),
         )
         for column, name in enumerate(loads.names)
         if shown[column]

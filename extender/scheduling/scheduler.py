@@ -118,9 +118,9 @@ class Scheduler:
 
     def _compare(self, pod: Pod, record: Record, choice: str) -> None:
         offer = self.ledger.offer(list({choice, pod.node}))
-        both = self.ledger.candidates(pod, NO_PREFERENCES, offer, self.policy.resources, self.policy.ceiling)
+        both = self.ledger.candidates(pod, NO_PREFERENCES, offer, self.policy.resources, self.policy)
         projected = dict(zip(offer.names(), projection(both).tolist(), strict=True))
-        points = 100 * (projected[pod.node] - projected[choice])
+        points = projected[pod.node] - projected[choice]
         if not math.isnan(points):
             record.points_cooler = points
             self.observations.add(points)
@@ -164,7 +164,7 @@ class Scheduler:
             return None
         pod, preferences, offer = question.pod, question.preferences, self.ledger.offer(question.names)
         record.strategy, ranking = rank_nodes(self.ledger, self.policy, pod, preferences, offer)
-        offer, winner = ranking.candidates.offer, ranking.winner()
+        offer, winner = ranking.candidates.offer, ranking.winner
         if record.strategy is Strategy.NONE:
             record.outcome, record.reason = Outcome.STEPPED_ASIDE, "the strategy of its pool is none"
             return None

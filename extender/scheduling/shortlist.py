@@ -7,7 +7,8 @@ import numpy as np
 from extender.arrays import Floats
 from extender.placement.candidates import Key, Shares
 from extender.placement.projection import resource_weights
-from extender.placement.ranking import Ranking, Rule
+from extender.placement.ranking import Gate, Ranking, Rule, Term
+from extender.placement.score import projected
 from extender.usage.model import Basis
 
 LENGTH = 5
@@ -28,7 +29,9 @@ class Shortlist:
     allocatable: Floats
     sample_age: Floats
     shares: Shares
-    keys: list[tuple[Rule, Key]]
+    keys: list[tuple[Gate, Key]]
+    points: list[tuple[Term, Floats]]
+    is_winner_over_ceiling: bool
 
     @classmethod
     def of(cls, ranking: Ranking) -> "Shortlist":
@@ -44,10 +47,20 @@ class Shortlist:
             allocatable=candidates.allocatable.take(best, axis=1)[rows],
             sample_age=candidates.sample_age[best],
             shares=Shares(*[getattr(candidates.shares, name).take(best, axis=1)[rows] for name in _SHARES]),
-            keys=[(rule, key[best]) for rule, key in ranking.keys],
+            keys=[(gate, key[best]) for gate, key in ranking.keys],
+            points=[(term, points[best]) for term, points in ranking.points],
+            is_winner_over_ceiling=candidates.is_over_ceiling[ranking.winner],
         )
 
     def lost_on(self, place: int) -> Rule | None:
-        """Give the first rule on which this candidate differs from the winner, if any does."""
-        differs = (rule for rule, key in self.keys if not np.array_equal(key[0], key[place], equal_nan=True))
-        return next(differs, None)
+        """Give the first gate that tells it from the winner, or else the term with the largest difference."""
+        for gate, key in self.keys:
+            if not np.array_equal(key[0], key[place], equal_nan=True):
+                return gate
+        # A winner that is over the ceiling has no points for its projection, and is not the cooler for that.
+        behind = {
+            term: np.nan_to_num(points[place], nan=np.inf) - points[0]
+            for term, points in self.points
+            if not (term is projected and self.is_winner_over_ceiling)
+        }
+        return max((term for term in behind if behind[term] > 0), key=behind.__getitem__, default=None)

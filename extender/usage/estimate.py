@@ -5,14 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from extender.arrays import Flags, Floats
-from extender.model.pod import Pod
-from extender.model.quantity import CPU, MEMORY
-from extender.usage.resources import MEASURED
 from extender.usage.settings import UsageSettings
 
 FIGURES = TYPICAL_USE, PEAK_USE, LOAD, KNOWN_USE = range(4)
 """An estimate has a table for each of these, with a row for each resource and a column for each pod."""
-_GUESS_WITHOUT_A_REQUEST = {CPU: 1000, MEMORY: 2 * 2**30}
 
 
 @dataclass(frozen=True)
@@ -41,12 +37,6 @@ def estimate(pods: Evidence, settings: UsageSettings) -> Floats:
     load = np.maximum(load_of(typical, pods.requests, settings), pods.guess)
     known = np.where(pods.is_learned, peak, np.maximum(pods.smoothed_use, pods.latest_use) * pods.is_sampled)
     return np.array([typical, peak, load, known])
-
-
-def guess_for(pod: Pod) -> tuple[int, ...]:
-    """Guess high. The cooler a node looks, the more of a burst it gets, so a low guess would pile it up."""
-    guesses = [(r, 2 * pod.requests.get(r, 0) or _GUESS_WITHOUT_A_REQUEST[r]) for r in MEASURED]
-    return tuple([min(guess, pod.limits.caps.get(resource, guess)) for resource, guess in guesses])
 
 
 def load_of(typical_use: Floats, requests: Floats | float, settings: UsageSettings) -> Floats:

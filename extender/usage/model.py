@@ -1,6 +1,7 @@
 """Every pod's estimate, and each node's sum of them, kept ready as pods come and go."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.usage.demand import DemandKey, DemandTable, demand_key
-from extender.usage.estimate import TYPICAL_USE, Evidence, estimate, guess_for, load_of
+from extender.usage.estimate import TYPICAL_USE, Evidence, estimate, load_of
+from extender.usage.guess import BLIND_GUESS, guess_for, guess_without_a_request, lacks_request
+from extender.usage.members import Members
 from extender.usage.resources import in_rows
 from extender.usage.sampling import Sampler
 from extender.usage.settings import FRESH_SECONDS, UsageSettings, is_fresh
@@ -28,6 +31,15 @@ class Basis(StrEnum):
     REQUESTS = "requests"
 
 
+class _Likeness(NamedTuple):
+    """New pods that agree in these count for the same."""
+
+    key: DemandKey
+    guess: tuple[float, ...]
+    lacks_request: tuple[bool, ...]
+    earlier_use: tuple[float, ...]
+
+
 class UsageModel:
     """A change adds to its node's sums or takes from them. `recount` sums afresh, so no error builds up."""
 
@@ -38,7 +50,9 @@ class UsageModel:
         self.sampler = Sampler(self.nodes, self.pods, self._demands, settings)
         self._recounted_at = now
         self._any_estimate_due = False
-        self._of_new_pods: dict[tuple[DemandKey, tuple[int, ...]], tuple[Floats, Basis]] = {}
+        self._members = Members(self.pods)
+        self._of_new_pods: dict[_Likeness, tuple[Floats, Basis]] = {}
+        self._guess_without_a_request = BLIND_GUESS
         self._is_guessing = False
 
     def put_node(self, column: int, node: Node) -> None:
@@ -60,22 +74,26 @@ class UsageModel:
 
     def put_pod(self, column: int, pod: Pod, before: Pod | None, node: int, held: bool) -> None:
         """`before` is what the column held until now, if it was this pod already."""
-        pods, key, guess = self.pods, demand_key(pod), guess_for(pod)
+        pods = self.pods
         pods.make_room_for(column)
+        if not before:
+            self._members.arrive(pod, column)
+        like = self._likeness(pod)
         self.nodes.make_room_for(node)
-        workload = self._demands.join(key)
+        workload = self._demands.join(like.key)
         if before:
             self._withdraw(column, before)
         started_at = np.inf if held else pod.started_at
         pods.node[column], pods.held[column], pods.workload[column] = node, held, workload
-        pods.requests[:, column], pods.guess[:, column] = key[1], guess
+        pods.requests[:, column], pods.guess[:, column] = like.key[1], like.guess
+        pods.lacks_request[:, column], pods.is_per_node[column] = like.lacks_request, pod.is_per_node
         pods.is_ready[column] = pod.ready is not False
         pods.is_steady[column] = pod.ready is not False and not pod.terminating
         pods.created_at[column], pods.started_at[column] = pod.created_at, started_at
         pods.warm_at[column] = started_at + (0 if pod.is_batch else self.settings.warm_up)
         if started_at == np.inf and pods.sampled_at[column] == -np.inf:
             pods.estimate_due[column] = False
-            pods.estimate[..., column] = figures = self._of_new_pod(key, guess)[0][..., 0]
+            pods.estimate[..., column] = figures = self._of_new_pod(like)[0][..., 0]
             (self.nodes.held if held else self.nodes.bound)[..., node] += figures
         else:
             # Estimating many pods costs little more than one, so this waits until a node is read.
@@ -83,12 +101,13 @@ class UsageModel:
 
     def remove_pod(self, column: int, pod: Pod, now: float) -> None:
         self.sampler.note_departure(column, now)
+        self._members.leave(pod, column)
         self._withdraw(column, pod)
         self.pods.clear(column)
 
     def of_new_pod(self, pod: Pod) -> tuple[Floats, Basis]:
         """Give what this pod will count for once it is held."""
-        return self._of_new_pod(demand_key(pod), guess_for(pod))
+        return self._of_new_pod(self._likeness(pod))
 
     def held_load_without_guesses(self) -> Floats:
         """Give each node's figure for people to read. A guess is only there to steer the next pod."""
@@ -116,6 +135,10 @@ class UsageModel:
         self._of_new_pods.clear()
         is_measuring = is_fresh(nodes.sampled_at, now).any() or is_fresh(pods.sampled_at, now).any()
         self._is_guessing = bool(is_measuring) and self.settings.guesses_high
+        (warm,) = (is_fresh(pods.sampled_at, now) & (pods.seconds_averaged > 0) & ~pods.is_per_node).nonzero()
+        self._guess_without_a_request = guess_without_a_request(
+            pods.smoothed_use.take(warm, 1), pods.lacks_request.take(warm, 1)
+        )
         # Held pods are summed in a second set of groups, after the bound ones.
         groups = pods.node[columns] + nodes.capacity * pods.held[columns]
         sums = np.array(
@@ -138,11 +161,12 @@ class UsageModel:
         is_warming, is_sampled = pods.is_warming(columns, now), is_fresh(pods.sampled_at[columns], now)
         # A batch pod does not warm up, but nothing is known of it either until its first sample.
         is_new = is_warming | (~is_sampled & (now < pods.started_at[columns] + self.settings.warm_up))
+        guess = self._guess(pods.guess.take(columns, 1), pods.lacks_request.take(columns, 1))
         evidence = Evidence(
             requests,
-            self._demands.demand(workloads, requests),
+            np.maximum(self._demands.demand(workloads, requests), pods.earlier_use.take(columns, 1)),
             self._demands.start_up_peak.take(workloads, 1),
-            pods.guess.take(columns, 1) * (is_new & self._is_guessed_at(workloads)),
+            guess * (is_new & self._is_guessed_at(workloads)),
             is_learned=self._demands.is_learned(workloads),
             is_warming=is_warming,
             is_sampled=is_sampled,
@@ -153,22 +177,32 @@ class UsageModel:
         pods.estimate_due[columns] = self._any_estimate_due = False
         return figures
 
-    def _of_new_pod(self, key: DemandKey, guess: tuple[int, ...]) -> tuple[Floats, Basis]:
+    def _likeness(self, pod: Pod) -> _Likeness:
+        return _Likeness(demand_key(pod), guess_for(pod), lacks_request(pod), self._members.earlier_use(pod))
+
+    def _of_new_pod(self, like: _Likeness) -> tuple[Floats, Basis]:
         """Like pods come in bursts, and demand changes only with a poll, so the answer is kept until then."""
-        answer = self._of_new_pods.get((key, guess))
+        answer = self._of_new_pods.get(like)
         if answer is None:
             if len(self._of_new_pods) >= _NEW_PODS_REMEMBERED:
                 self._of_new_pods.clear()
-            workload, requests = np.array([self._demands.find(key)]), np.array(key[1], float)[:, None]
-            demand, peak = self._demands.demand(workload, requests), self._demands.start_up_peak[:, workload]
-            guessed = np.array(guess, float)[:, None] * self._is_guessed_at(workload)
+            requests, guess, lacks, earlier_use = np.array([like.key[1], *like[1:]], float)[..., None]
+            workload = np.array([self._demands.find(like.key)])
             is_learned = self._demands.is_learned(workload)
-            unlearned = Basis.GUESSED if self._is_guessing else Basis.REQUESTS
-            answer = self._of_new_pods[key, guess] = (
-                estimate(Evidence(requests, demand, peak, guessed, is_learned), self.settings),
-                Basis.LEARNED if is_learned[0] else unlearned,
+            evidence = Evidence(
+                requests,
+                np.maximum(self._demands.demand(workload, requests), earlier_use),
+                self._demands.start_up_peak[:, workload],
+                self._guess(guess, lacks > 0) * self._is_guessed_at(workload),
+                is_learned,
             )
+            unlearned = Basis.GUESSED if self._is_guessing else Basis.REQUESTS
+            basis = Basis.LEARNED if is_learned[0] else unlearned
+            answer = self._of_new_pods[like] = estimate(evidence, self.settings), basis
         return answer
+
+    def _guess(self, own: Floats, lacks_request: Flags) -> Floats:
+        return np.where(lacks_request, np.minimum(own, self._guess_without_a_request), own)
 
     def _is_guessed_at(self, workloads: Ints) -> Flags:
         """Without metrics every pod goes by its requests, and doubling some would only skew that."""

@@ -18,6 +18,8 @@ class PodUsage(Table):
         self.held = self._array("held", bool)
         self.requests = self._array("requests", float, rows=_BY_RESOURCE)
         self.guess = self._array("guess", float, rows=_BY_RESOURCE)
+        self.lacks_request = self._array("lacks_request", bool, rows=_BY_RESOURCE)
+        self.is_per_node = self._array("is_per_node", bool)
         self.workload = self._array("workload", np.intp)
         self.is_steady = self._array("is_steady", bool)
         self.is_ready = self._array("is_ready", bool)
@@ -31,6 +33,8 @@ class PodUsage(Table):
         self.smoothed_at = self._array("smoothed_at", float)
         self.seconds_averaged = self._array("seconds_averaged", float)
         self.start_up_cpu = self._array("start_up_cpu", float)
+        self.earlier_use = self._array("earlier_use", float, rows=_BY_RESOURCE)
+        """This is what the pod of the same name used that it replaces."""
         # What it counts for in its node's sums. That is nothing while an estimate is due.
         self.estimate = self._array("estimate", float, rows=_BY_FIGURE)
         self.estimate_due = self._array("estimate_due", bool)

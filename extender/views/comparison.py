@@ -32,10 +32,35 @@ class Comparison(Result):
     plimsoll: Levels
 
 
-def show_comparisons(comparisons: list[Comparison], console: Console) -> None:
-    for comparison in comparisons:
+class BrokenNode(Result):
+    node: str
+    new_pods: int
+    before: int
+    """Plimsoll gave it this many of those while it was sound. The next two are after it broke."""
+    stock: int
+    plimsoll: int
+
+
+class Demo(Result):
+    cases: list[Comparison]
+    broken_node: BrokenNode
+
+
+def show_demo(demo: Demo, console: Console) -> None:
+    for comparison in demo.cases:
         _show_comparison(comparison, console)
     console.print("\nsd is the standard deviation of the nodes' load, in points. Lower is more level.")
+    broken = demo.broken_node
+    console.print(
+        f"\nThen {broken.node} broke: it stayed Ready, and its pods did not. The demo dates that back by 5 "
+        f"minutes, which is how long Plimsoll waits. Of {broken.new_pods} new pods, it was given:\n",
+        highlight=False,
+    )
+    table = Table(box=None, pad_edge=False, show_header=False)
+    table.add_row("with Plimsoll, before it broke", str(broken.before))
+    table.add_row("by stock kube-scheduler, afterwards", str(broken.stock))
+    table.add_row("with Plimsoll, afterwards", str(broken.plimsoll), style="bold")
+    console.print(table)
 
 
 def _show_comparison(comparison: Comparison, console: Console) -> None:

@@ -40,12 +40,15 @@ def show_explanation(explanation: Explanation, console: Console) -> None:
     for place, candidate in enumerate(explanation.candidates, start=1):
         console.print()
         console.print(_heading(place, candidate))
+        if candidate.score is not None:
+            console.print(Padding(_sum(candidate.score, candidate.terms), (0, 0, 0, 3), expand=False))
         if candidate.lost_on:
             because = f": {candidate.lost_because}" if candidate.lost_because else ""
             lost = Text(printable(f"Lost on {candidate.lost_on}{because}."))
             console.print(Padding(lost, (0, 0, 0, 3), expand=False))
         if candidate.resources:
-            console.print(Padding(_figures(candidate, console), (0, 0, 0, 3), expand=False))
+            figures = _figures(candidate, console, has_header=place == 1)
+            console.print(Padding(figures, (0, 0, 0, 3), expand=False))
 
 
 def _show_recent_pods(pods: tuple[RecentPod, ...], console: Console) -> None:
@@ -99,11 +102,18 @@ def _heading(place: int, candidate: Candidate) -> Text:
     return Text.assemble(name, f"  {projection}, {sample}")
 
 
-def _figures(candidate: Candidate, console: Console) -> Table:
-    table = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bright_black")
+def _sum(score: float, terms: dict[str, float]) -> Text:
+    parts = " + ".join(f"{points:,.1f} {name}" for name, points in terms.items())
+    return Text(printable(f"Score {score:,.1f} = {parts}" if parts else "Score 0"))
+
+
+def _figures(candidate: Candidate, console: Console, has_header: bool) -> Table:
+    table = Table(
+        box=None, pad_edge=False, padding=(0, 1), header_style="bright_black", show_header=has_header
+    )
     table.add_column(no_wrap=True)
     for title in [*_COLUMNS.values(), "requested"]:
-        table.add_column(title, justify="right", min_width=6, no_wrap=True)
+        table.add_column(title, justify="right", min_width=max(6, len(title)), no_wrap=True)
     table.add_column(no_wrap=True)
     names = {resource: words.shortened(resource, 14) for resource in candidate.resources}
     for resource, load in candidate.resources.items():

@@ -5,6 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from extender.ledger.pool_loads import PoolSummary
+from extender.ledger.trouble import Trouble
 from extender.logs import printable
 from extender.placement.policy import Strategy
 from extender.scheduling.history import Verdict
@@ -18,6 +19,11 @@ _BAR_WIDTH = 16
 _CELL_WIDTH = _BAR_WIDTH + 10
 _LABEL_WIDTH = 6
 _COOLEST_SHOWN = 3
+_NAMED = 20
+_TROUBLES = {
+    Trouble.STUCK: "pods that run elsewhere do not become Ready there",
+    Trouble.REJECTED: "the kubelet keeps rejecting pods",
+}
 
 
 def show_overview(overview: Overview, console: Console, limit: int) -> None:
@@ -55,6 +61,10 @@ def _summary(overview: Overview) -> list[str]:
     sentences = [f"{nodes}, {measured}. Mode {overview.mode}." + (f" sd: {spread}." if spread else "")]
     if overview.stepping_aside:
         sentences.append(f"Stepping aside: {overview.stepping_aside}.")
+    for trouble, what in _TROUBLES.items():
+        if names := [node.name for node in overview.nodes if node.trouble == trouble]:
+            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+            sentences.append(f"In trouble, because {what}: {', '.join(names[:_NAMED])}{more}.")
     if total := sum(observed.pods for observed in overview.observed.values()):
         cooler, warmer = overview.observed[Verdict.COOLER], overview.observed[Verdict.WARMER]
         sentences.append(
@@ -90,7 +100,7 @@ def _on_two_lines(name: str) -> tuple[str, str]:
 
 def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
     first, rest = _on_two_lines(printable(node.name))
-    rest = rest or ("(spare)" if node.spare else "")
+    rest = rest or ("(in trouble)" if node.trouble else "(spare)" if node.spare else "")
     rows = [
         Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
         Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),

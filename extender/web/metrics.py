@@ -76,6 +76,8 @@ class _State(Collector):
         pools = self._ledger.pool_loads(self._scheduler.policy)
         yield from self._usage(pools.nodes)
         yield from self._load(pools)
+        trouble = dict.fromkeys(self._ledger.nodes_in_trouble(self._scheduler.policy).items(), 1)
+        yield _gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
         yield from _load_by_pool(list(map(pools.summary, pools.names)))
         if self._per_node:
             yield from self._load_by_node(pools.nodes)

@@ -58,6 +58,7 @@ def pool(hot=0, headroom=0.3, needed=3, by_requests=0):
 
 TARGETS = [series("up", 1), series("up", 1, "b")]
 PAIR = [series("active", 1), series("active", 0, "b")]
+STUCK = {"node": "n4", "reason": "pods_stuck"}
 SILENT = None
 CASES = [
     ("PlimsollDown", "a leader and a standby", [*TARGETS, *PAIR], SILENT),
@@ -83,6 +84,14 @@ CASES = [
     ("PlimsollSteppingAside", "on the standby", [*PAIR, series("stepping_aside", 1, "b")], SILENT),
     ("PlimsollSteppingAside", "for a moment", [*PAIR, series("stepping_aside", "0x38 1 1")], SILENT),
     ("PlimsollSteppingAside", "for long", [*PAIR, series("stepping_aside", 1)], FIRST),
+    (
+        "PlimsollNodeInTrouble",
+        "for a moment",
+        [*PAIR, series("node_in_trouble", "_x38 1 1", **STUCK)],
+        SILENT,
+    ),
+    ("PlimsollNodeInTrouble", "on the standby", [*PAIR, series("node_in_trouble", 1, "b", **STUCK)], SILENT),
+    ("PlimsollNodeInTrouble", "for long", [*PAIR, series("node_in_trouble", 1, **STUCK)], JOB | STUCK),
     ("PlimsollUsageStale", "fresh", [*PAIR, *coverage(0.95, "metrics-server")], SILENT),
     ("PlimsollUsageStale", "there is no source", [*PAIR, *coverage(0, "requests")], SILENT),
     ("PlimsollUsageStale", "stale", [*PAIR, *coverage(0.5, "prometheus")], FIRST | {"kind": "nodes"}),

@@ -50,7 +50,7 @@ def processes_using(folder):
     return found
 
 
-def test_it_shows_plimsoll_more_level_and_leaves_nothing(demo, tmp_path):
+def test_it_shows_plimsoll_more_level_spares_a_broken_node_and_leaves_nothing(demo, tmp_path):
     output, errors = demo("-o", "json").communicate(timeout=180)
     assert output, errors
     for case in json.loads(output)["cases"]:
@@ -61,6 +61,8 @@ def test_it_shows_plimsoll_more_level_and_leaves_nothing(demo, tmp_path):
             > 0
         )
         assert plimsoll["cpu"]["sd"] < stock["cpu"]["sd"] / 2
+    broken = json.loads(output)["brokenNode"]
+    assert min(broken["before"], broken["stock"]) > broken["plimsoll"] == 0
     assert processes_using(tmp_path) == []
     assert list(tmp_path.iterdir()) == []
 

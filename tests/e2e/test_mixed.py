@@ -1,4 +1,4 @@
-"""Two small seeds of `make bench-mixed`: every kind of pod, under stock and then under Plimsoll."""
+"""Three small seeds of `make bench-mixed`: every kind of pod, under stock and then under Plimsoll."""
 
 import pytest
 
@@ -14,9 +14,8 @@ def own_plane(programs):
         yield plane
 
 
-# Stock breaks ties at random, so one run can judge only a seed that is clear of the margin. Seed 1 is not:
-# it is among the small clusters on which docs/benchmarks.md says that Plimsoll can lose.
-@pytest.mark.parametrize("seed", [0, 2])
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_plimsoll_is_no_worse_than_stock(own_plane, seed):
     scenario = draw_scenario(seed, small=True)
     stock = play(own_plane, scenario, None)

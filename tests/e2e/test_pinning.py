@@ -4,11 +4,14 @@ import json
 import os
 import re
 import socket
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import urllib3
 import yaml
 
 from extender.cluster.client import ClusterError
@@ -119,6 +122,51 @@ def test_a_standby_whose_watch_is_behind_gives_no_core_twice(plane, cluster, tmp
             cluster.wait_for_placement(2)
         assert standby.metric("plimsoll_node_requested_ratio", resource="cpu") == 0
     assert millicores_given(cluster, 0) == {("a", core): 1000 for core in range(4)}
+
+
+def pin_through(plimsoll, cluster, name):
+    """Make kube-scheduler's two calls about this pod, and give the error, if any."""
+    waiting = cluster.get(f"{PODS}/{name}")
+    urllib3.request("POST", f"{plimsoll.url}/cores/filter", json={"Pod": waiting, "NodeNames": ["a"]})
+    binding = {"PodUID": waiting["metadata"]["uid"], "Node": "a"}
+    return urllib3.request("POST", f"{plimsoll.url}/cores/bind", json=binding, timeout=60).json()["Error"]
+
+
+def test_an_old_leaders_binding_that_comes_late_is_refused(plane, cluster, tmp_path):
+    cluster.create(node("a", 4, "8Gi"), pod("late", 2, **PINNED), pod("next", 2, **PINNED))
+    admin = json.loads(plane.kubeconfig.read_text())["users"][0]["user"]
+    is_on_its_way, may_arrive = threading.Event(), threading.Event()
+    with (
+        proxy_to(plane) as proxy,
+        plane.start_plimsoll(kubeconfig=write_kubeconfig(tmp_path, proxy.url, user=admin)) as old,
+        plane.start_plimsoll() as new,
+        ThreadPoolExecutor() as pool,
+    ):
+        proxy.before_binding = lambda: (is_on_its_way.set(), may_arrive.wait(25))
+        late = pool.submit(pin_through, old, cluster, "late")
+        assert is_on_its_way.wait(25)
+        assert pin_through(new, cluster, "next") == ""
+        may_arrive.set()
+        assert "answered 409" in late.result()
+        assert pin_through(new, cluster, "late") == ""
+    assert millicores_given(cluster, 0) == {("a", core): 1000 for core in range(4)}
+
+
+def test_a_pod_that_was_resized_keeps_its_cores_across_a_restart(cluster, start_plimsoll, needs_kubernetes):
+    needs_kubernetes(33, "Resizing a pod in place")
+    cluster.create(node("a", 6, "8Gi"))
+    plimsoll = start_plimsoll()
+    cluster.create(pod("resized", 4, **PINNED))
+    cluster.wait_for_placement(1)
+    smaller = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "2"}}}]}}
+    cluster.client.request(
+        "PATCH", f"{PODS}/resized/resize", body=smaller, content_type="application/strategic-merge-patch+json"
+    )
+    plimsoll.kill()
+    start_plimsoll()
+    cluster.create(pod("next", 2, **PINNED))
+    cluster.wait_for_placement(2)
+    assert millicores_given(cluster, 0) == {("a", core): 1000 for core in range(6)}
 
 
 def why_not_bound(cluster, absent_pod):

@@ -10,7 +10,7 @@ from extender.cluster.snapshot import load_snapshot
 from extender.sandbox.objects import node
 from extender.scheduling import Mode, history
 from tests.servers import serving
-from tests.world import EXAMPLES, GPU, World, bound, filler, pod, replica, sized
+from tests.world import EXAMPLES, GPU, World, bound, filler, limited, pod, replica, sized
 
 
 def run(world, *arguments):
@@ -96,6 +96,8 @@ class TestExplain:
             "lostOn": None,
             "lostBecause": None,
             "projection": 50,
+            "score": 50,
+            "terms": {"projection": 50},
             "sampleAgeSeconds": 12,
             "resources": {
                 "cpu": {"usage": 20, "held": 20, "rate": 10, "projected": 50, "peak": 35, "requested": 35}
@@ -127,6 +129,33 @@ class TestExplain:
         world.select(waiting)
         lost_on = [candidate["lostOn"] for candidate in explained(world, waiting)["candidates"]]
         assert lost_on == [None, "name", "headroom", "spreading", "node preferences"]
+
+    def test_each_score_is_shown_as_a_sum_and_the_largest_difference_is_named(self):
+        nodes = [sized("M1"), sized("M2"), sized("M3"), filler("M1", 90), filler("M2", 70)]
+        replicas = [replica("web", 0, "0", on=name) for name in ["M2", "M3", "M3", "M3", "M3", "M3"]]
+        crowd = [pod(0, "0", on="M2") for _ in range(105)]
+        world = World(*nodes, *replicas, *crowd, resources=("cpu",))
+        waiting = limited(replica("web", "400m", "1Gi"), memory="16Gi")
+        world.select(waiting)
+        first, second, third = explained(world, waiting)["candidates"]
+        assert (first["node"], first["terms"]) == (
+            "M2",
+            {"projection": 75, "pod slots": 60, "memory limit": 20},
+        )
+        assert (second["node"], second["score"], second["lostOn"]) == ("M3", 165, "spreading")
+        assert (third["terms"], third["lostOn"]) == (
+            {"over the ceiling": 155, "memory limit": 20},
+            "headroom",
+        )
+        shown = lines(run(world, "explain", waiting["metadata"]["name"]))
+        assert "Score 155.0 = 75.0 projection + 60.0 pod slots + 20.0 memory limit" in shown
+
+    def test_a_node_does_not_lose_on_its_projection_to_one_that_is_over_the_ceiling(self):
+        replicas = [replica("web", 0, "0", on="M2") for _ in range(2)]
+        crowd = [pod(0, "0", on="M2") for _ in range(105)]
+        world = World(sized("M1"), sized("M2"), filler("M1", 86), filler("M2", 80), *replicas, *crowd)
+        assert world.select(waiting := replica("web", "10m", "1Mi")) == "M1"
+        assert explained(world, waiting)["candidates"][1]["lostOn"] == "headroom"
 
     def test_an_unknown_node_and_stepping_aside_are_explained_too(self):
         world, waiting, left = hot_and_cool(), pod(1), pod(1, annotations={"plimsoll/strategy": "none"})

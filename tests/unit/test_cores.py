@@ -114,8 +114,11 @@ class Cluster(World):
 
     def answer(self, call):
         if call.command == "GET":
-            assert call.query == {"fieldSelector": "spec.nodeName=S"}
-            call.reply({"items": self.unseen}, self.list_status)
+            items = {"spec.nodeName=S": self.unseen, "spec.nodeName=": []}[call.query["fieldSelector"]]
+            call.reply({"items": items}, self.list_status)
+            return
+        if call.command == "PATCH":
+            call.reply({"metadata": {"resourceVersion": "7"}})
             return
         self.may_answer.wait()
         self.bindings.append(json.loads(call.body))
@@ -159,7 +162,7 @@ def test_the_binding_carries_the_uid_and_all_three_annotations(cluster):
     cluster.pin(waiting)
     assert cluster.pin(pinned(1)) == "3"
     first, second = (binding["metadata"] for binding in cluster.bindings)
-    assert first["uid"] == waiting["metadata"]["uid"]
+    assert (first["uid"], first["resourceVersion"]) == (waiting["metadata"]["uid"], "7")
     assert first["annotations"] == {CPUSET: "0-2", OWN_CPUS: "1-2", SHARED_CPU: "0"}
     assert second["annotations"] == {CPUSET: "3", OWN_CPUS: "3", SHARED_CPU: ""}
 
@@ -267,6 +270,21 @@ def test_a_claim_to_more_cores_than_the_request_is_logged_once_and_ignored(clust
     cluster.add(greedy, bound(greedy, "S", phase="Pending"))
     assert cluster.free_cores("S") == [1000] * 4
     assert caplog.messages == ["ignoring a claim to more cores than the pod requests"]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "given", "free"),
+    [
+        (2, {OWN_CPUS: "0-3"}, [0, 0, 0, 0]),
+        ("1100m", {OWN_CPUS: "1-2", SHARED_CPU: "0"}, [0, 0, 0, 1000]),
+        ("1100m", {OWN_CPUS: "1", SHARED_CPU: "0"}, [900, 0, 1000, 1000]),
+    ],
+)
+def test_after_a_restart_a_pod_that_was_resized_keeps_its_cores(cluster, cpu, given, free):
+    resized = pinned(cpu, on="S", annotations=given)
+    resized["metadata"]["generation"] = 2
+    cluster.add(resized)
+    assert cluster.free_cores("S") == free
 
 
 def test_annotations_of_the_first_format_open_whole():

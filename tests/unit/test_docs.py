@@ -9,7 +9,7 @@ from extender import __version__
 from tests.world import ROOT, World
 from tools import dashboard
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CHART = ROOT / "charts/plimsoll"
 
 
@@ -32,7 +32,7 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
 
 
 def test_every_alert_links_its_runbook_entry():

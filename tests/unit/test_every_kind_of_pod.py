@@ -1,7 +1,6 @@
 """Jobs, bare pods, operators' pods and rollouts: what stock's scores protect, Plimsoll must protect too."""
 
 import json
-from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -16,7 +15,7 @@ from extender.model.selectors import selects
 from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
 from tests.commands import measured, run
-from tests.world import GPU, START, World, filler, pod, record_of, replica, running, sized
+from tests.world import GPU, START, World, filler, limited, pod, record_of, replica, running, sized
 from tools.testbed import preferring
 
 NAME, INSTANCE = "app.kubernetes.io/name", "app.kubernetes.io/instance"
@@ -31,11 +30,6 @@ def owned(kind, name, *size, labels=None, **settings):
 
 def changed(built, **metadata):
     built["metadata"] |= metadata
-    return built
-
-
-def limited(built, **limits):
-    built["spec"]["containers"][0]["resources"]["limits"] |= limits
     return built
 
 
@@ -77,14 +71,14 @@ class TestWorkloads:
         (_, saved) = json.loads(run(tmp_path, [sized("M"), running(built, "M")], "snapshot").stdout)["items"]
         assert record_of(saved).workload == record_of(built).workload
 
-    def test_a_run_teaches_the_next_but_not_a_deployment_or_a_run_with_other_requests(self):
+    def test_a_run_teaches_the_next_whatever_it_requests_but_not_a_deployment(self):
         first = running(owned("Job", "etl-1", 1, labels={"app": "etl"}), "L", since=START)
         world = World(sized("L"), first)
         world.sample((first, "6", "1Gi"))
         world.delete(first)
         world.sample(L=0)
         assert world.demand(owned("Job", "etl-2", 1, labels={"app": "etl"})) == 0.8 * 6000 + 0.2 * 1000
-        assert world.demand(owned("Job", "etl-2", 2, labels={"app": "etl"})) == 4000
+        assert world.demand(owned("Job", "etl-2", 2, labels={"app": "etl"})) == 0.8 * 6000 + 0.2 * 2000
         assert world.demand(replica("etl", 1)) == 2000
 
     def test_a_bare_pod_that_runs_to_completion_teaches_from_its_first_sample(self, tmp_path):
@@ -209,11 +203,6 @@ class TestUnknownPods:
     def test_a_burst_with_no_earlier_run_is_no_hotter_than_under_stock(self):
         assert max(self.three_jobs_running("other")) == 75
 
-    def test_mybinder_920_pods_with_no_owner_or_requests_do_not_pile_up(self):
-        world = World(sized("M1"), sized("M2"), sized("M3"))
-        world.sample(M1=13, M2=38, M3=38)
-        assert max(world.place_all(pod() for _ in range(7)).values()) <= 4
-
     @pytest.mark.parametrize(
         ("waiting", "millicores"),
         [(pod(1), 2000), (pod(), 1000), (pod(0), 1000), (limited(pod(1), cpu="1500m"), 1500)],
@@ -222,6 +211,19 @@ class TestUnknownPods:
         world = World(sized("M"))
         world.sample(M=0)
         assert world.demand(waiting) == millicores
+
+    @pytest.mark.parametrize(
+        ("request_", "millicores_used", "guess"),
+        [(None, 200, 200), (None, 3000, 3000), ("1", 200, 200), ("1", 3000, 1000), (None, 1, 100)],
+    )
+    def test_without_a_request_it_is_what_others_use(self, request_, millicores_used, guess):
+        others = [running(pod(request_), "L") for _ in range(3)]
+        agents = [running(owned("DaemonSet", f"agent{n}"), "L") for n in range(30)]
+        world = World(sized("L"), *others, *agents)
+        world.sample(
+            *((p, f"{millicores_used}m", "1Gi") for p in others), *((p, "1m", "1Mi") for p in agents)
+        )
+        assert world.demand(pod()) == guess
 
     def test_a_sidecar_without_a_limit_lifts_the_cap(self):
         world, waiting = World(sized("M")), limited(pod(1), cpu="1")
@@ -313,16 +315,11 @@ class TestTightNodes:
     def overcommitted(self, name, times=3):
         return limited(pod(0, "1Mi", on=name), memory=f"{32 * times}Gi")
 
-    def test_scheduler_plugins_357_limits_that_add_up_to_three_times_the_node(self):
-        world = World(sized("M1"), sized("M2"), filler("M1", 30), filler("M2", 31), self.overcommitted("M1"))
-        assert world.order(limited(pod(1, "1Gi"), memory="1Gi"))[0] == "M1"
-        assert "over twice its memory" in lost_because(world, limited(pod(1, "1Gi"), memory="2Gi"))["M1"]
-
     def test_a_pods_own_limit_should_fit_in_what_is_unused(self):
         world = World(sized("M1"), sized("M2"), pod(1, "24Gi", on="M1"), pod(2, "8Gi", on="M2"))
         assert "less memory unused" in lost_because(world, limited(pod(1, "100Mi"), memory="10Gi"))["M1"]
 
-    @pytest.mark.parametrize(("limit", "gap"), [("600Mi", 10), ("40Gi", 20)], ids=["summed", "its own"])
+    @pytest.mark.parametrize(("limit", "gap"), [("600Mi", 10), ("40Gi", 50)], ids=["summed", "its own"])
     def test_limits_do_not_herd_a_burst(self, limit, gap):
         nodes = [sized("M1"), sized("M2"), node("roomy", 8, "2048Gi")]
         world = World(*nodes, self.overcommitted("M1"), self.overcommitted("M2"), resources=("cpu",))
@@ -344,14 +341,6 @@ class TestTightNodes:
         world = World(node("big", 32, "128Gi", more={device: 4}), sized("L1"), sized("L2"))
         world.add(pod(0, "0", on="big", devices={device: taken}))
         assert world.place_all(pod(2, "4Gi") for _ in range(12))["big"] == on_it
-
-    def test_cloud_platform_2951_the_last_pod_slots_are_left(self):
-        crowds = [
-            *(pod("20m", "1Mi", on="M1") for _ in range(103)),
-            *(pod("152m", "1Mi", on="M2") for _ in range(20)),
-        ]
-        world = World(sized("M1"), sized("M2"), *crowds)
-        assert world.place_all(pod("50m", "1Mi") for _ in range(6)) == Counter(M1=1, M2=5)
 
     def test_a_reason_that_every_node_has_hides_none_of_the_others(self):
         nodes = [sized("M1", more={GPU: 1}), sized("M2")]

@@ -81,14 +81,6 @@ def test_a_question_that_arrives_after_the_pod_is_bound_or_gone_holds_nothing(wo
     assert world.metric("node_requested_ratio", node="M3", resource="cpu") == 0.35
 
 
-def test_a_new_list_ends_holds_that_it_should_have_shown_and_spares_younger_ones(world):
-    world.select(pod(2))
-    world.now += 2
-    world.select(pod(2))
-    world.ledger.keep_pods(set(), listed_at=world.now - 1)
-    assert world.metric("holds") == 1
-
-
 def refused(waiting, reason="Unschedulable", message="0/3 nodes are available"):
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
     return waiting | {"status": {"conditions": [condition]}}

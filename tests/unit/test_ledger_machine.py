@@ -69,6 +69,9 @@ class Server:
         for items in [[thing] for thing in self.true.values()] + [[]]:
             yield msgspec.json.decode(msgspec.json.encode({"items": items}), type=Page)
 
+    def request(self, *_):
+        return b"{}"
+
     def batches(self, *_):
         return [list(map(msgspec.json.encode, self._events))]
 
@@ -299,7 +302,7 @@ def figures(candidates):
             name: getattr(candidates.shares, name)
             for name in ("requested", "load", "held_load", "peak", "rate")
         },
-        **{name: getattr(candidates.replicas, name) for name in ("total", "on_node", "in_zone")},
+        **{name: getattr(candidates.replicas, name, 0) for name in ("total", "on_node", "in_zone")},
         "soft taints": soft_taints - soft_taints[:1],
     }
 

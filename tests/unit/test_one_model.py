@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.model.manifest import read_workload
-from extender.placement.policy import Policy, Strategy
-from extender.placement.ranking import Ranking, Rule
-from extender.placement.rules import LEVEL
+from extender.placement.policy import ORDERS, Policy, Strategy
+from extender.placement.ranking import Gate, Order, Term, rank
 from extender.planning.plan import plan
 from extender.planning.rolling import roll_everything
 from extender.planning.whatif import WhatIf
@@ -18,25 +17,28 @@ from tests.commands import answer, measured, service
 from tests.world import START, World, inventory, pod, record_of, replica, running, sized
 
 
-def test_a_new_rule_needs_only_its_place_in_the_list_to_order_nodes_and_be_explained():
-    smallest = Rule("size", "it is larger", lambda candidates, _: [candidates.allocatable[0]])
-    world, waiting = World(sized("S"), sized("L"), rules={Strategy.LEVEL: [smallest, *LEVEL]}), pod(1)
+def test_a_new_term_needs_only_its_place_in_the_list_to_order_nodes_and_be_explained():
+    level = ORDERS[Strategy.LEVEL]
+    size = Term("cores", "size", "it is larger", lambda candidates, _: candidates.allocatable[0] / 100)
+    world = World(sized("S"), sized("L"), orders={Strategy.LEVEL: Order(level.gates, [*level.terms, size])})
+    waiting = pod(1)
     assert world.select(waiting) == "S"
     _, runner_up = world.http.get(f"/explain?pod={waiting['metadata']['name']}").json["candidates"]
     assert (runner_up["lostOn"], runner_up["lostBecause"]) == ("size", "it is larger")
+    assert runner_up["terms"]["cores"] == 160
 
 
 flags = st.lists(st.booleans(), min_size=5, max_size=5)
 numbers = st.lists(st.sampled_from([-1.0, 0.0, 0.5, np.nan]), min_size=5, max_size=5)
 
 
-@given(st.lists(flags | numbers, max_size=4))
-def test_the_winner_is_the_first_of_the_whole_order(keys):
+@given(st.lists(flags | numbers, max_size=4), numbers)
+def test_the_winner_is_the_first_of_the_whole_order(keys, points):
     world = World(*(sized(f"M{number}") for number in range(5)))
-    ranking = Ranking(
-        world.candidates(pod(1), list(world.names)), [(LEVEL[0], np.array(key)) for key in keys]
-    )
-    assert ranking.winner() == ranking.order()[0]
+    gate = Gate("", "", "", lambda _: list(map(np.array, keys)))
+    term = Term("", "", "", lambda *_: np.array(points))
+    ranking = rank(world.candidates(pod(1), list(world.names)), Order([gate], [term]))
+    assert ranking.winner == ranking.order()[0]
 
 
 @st.composite

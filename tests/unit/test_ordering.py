@@ -1,21 +1,13 @@
-"""Rules 1, 2, 4 and 5, and the strategies."""
+"""The gates and the terms of the score, but for those that spread replicas; and the strategies."""
 
 import pytest
 
 from extender.placement.policy import Strategy
 from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
-from tests.world import GPU, START, World, bound, filler, pod, replica, sized
+from tests.world import GPU, START, World, bound, filler, pod, prefers, replica, sized
 
 SOFT = {"key": "leaving", "effect": "PreferNoSchedule"}
-
-
-def prefers(**weights):
-    terms = [
-        {"weight": weight, "preference": {"matchExpressions": [{"key": label, "operator": "Exists"}]}}
-        for label, weight in weights.items()
-    ]
-    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
 
 
 def rejected(node_name, reason="UnexpectedAdmissionError", **status):

@@ -49,5 +49,5 @@ def test_only_pods_that_this_scheduler_could_have_attempted_are_reported():
     world.add(released, forgotten)
     assert (world.metric("unattempted_pods"), world.metric("unattempted_pod_age_seconds")) == (2, 400)
     world.add(bound(forgotten, "M"))
-    world.ledger.keep_pods({held["metadata"]["uid"]}, world.now)
+    world.delete(released)
     assert world.metric("unattempted_pods") == 0

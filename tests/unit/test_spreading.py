@@ -1,4 +1,4 @@
-"""Rule 3, and which preferences Plimsoll leaves to kube-scheduler."""
+"""Spreading replicas, and which preferences Plimsoll leaves to kube-scheduler."""
 
 import pytest
 
@@ -51,6 +51,14 @@ def test_zones_fill_in_proportion_to_their_cpu():
     nodes = [sized("M1", zone="a"), sized("M2", zone="b"), sized("M3", zone="b"), sized("M4", zone="b")]
     world = World(*nodes, filler("M2", 50), filler("M3", 50), filler("M4", 50))
     assert world.place_all(replica("web", "100m") for _ in range(12))["M1"] == 3
+
+
+def test_a_zone_with_fewer_replicas_gets_one_that_would_take_another_past_its_share():
+    """As in a drain: zone b has lost a node, so zone a's share of four replicas is 2.4."""
+    nodes = [*(sized(f"Ma{n}", zone="a") for n in range(3)), *(sized(f"Mb{n}", zone="b") for n in range(2))]
+    siblings = [replica("web", "100m", on=name) for name in ("Ma0", "Ma1", "Mb0")]
+    assert World(*nodes, *siblings, filler("Mb1", 5)).select(replica("web", "100m")) == "Mb1"
+    assert World(*nodes, *siblings, filler("Mb1", 15)).select(replica("web", "100m")) == "Ma2"
 
 
 def test_nodes_without_a_zone_form_one():

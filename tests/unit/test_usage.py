@@ -98,13 +98,27 @@ class TestDemand:
         )
         assert world.demand(replica("web", 4)) == 1500
 
-    def test_it_survives_a_rollout_unless_the_requests_change(self, world):
+    def test_it_survives_a_rollout_even_if_the_requests_change(self, world):
         old = add(world, replica("web", 4))
         world.sample((old, "1", "1Gi"))
         world.delete(old)
         assert world.demand(replica("web", 4, revision="b2")) == 1000
-        assert world.demand(replica("web", 3, revision="b2")) == 2 * 3000
+        assert world.demand(replica("web", 3, revision="b2")) == 1000
         assert world.demand(replica("api", 4)) == 2 * 4000
+
+    def test_pods_with_new_requests_borrow_it_only_until_they_have_samples(self, world):
+        old = add(world, replica("web", 4))
+        new = add(world, replica("web", 3, revision="b2"))
+        world.sample((old, "1", "1Gi"), seconds=3600)
+        world.delete(old)
+        assert world.demand(replica("web", 3, revision="b2")) == 1000
+        world.sample((new, "2", "1Gi"), seconds=30)
+        assert world.demand(replica("web", 3, revision="b2")) == 2000
+
+    def test_of_a_workload_with_several_roles_the_nearest_requests_lend_it(self, world):
+        small, large = add(world, replica("spark", "100m")), add(world, replica("spark", 4))
+        world.sample((small, "50m", "1Gi"), (large, "3", "1Gi"))
+        assert [world.demand(replica("spark", cpu)) for cpu in ("150m", 5)] == [50, 3000]
 
     def test_it_survives_from_one_run_of_a_cron_job_to_the_next(self, world):
         for name, cores in [("report-29000000", "1"), ("report-29001440", "3")]:

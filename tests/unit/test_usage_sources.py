@@ -92,10 +92,10 @@ class TestMetricsApi:
         busy = [pod_metrics(BUSY["metadata"]["name"], share_of("M1", 60), world.now)]
         for pods in (busy, [], []):
             poll(nodes, pods)
-        world.add(*service("web", "M1", "M1", "M2"))
+        world.add(*(unmeasured := service("web", "M1", "M1", "M2")))
         for _ in range(2):
             poll(nodes)
-        world.ledger.keep_pods([BUSY["metadata"]["uid"]], world.now)
+        world.delete(*unmeasured)
         poll(nodes)
         assert [(record.levelname, record.fields.get("coverage")) for record in caplog.records] == [
             ("INFO", None),

@@ -7,7 +7,7 @@ import pytest
 from extender.cluster import watch as watching
 from extender.cluster.client import Client
 from tests.servers import server_tls, serving, write_kubeconfig
-from tests.world import World, filler, pod, sized
+from tests.world import World, bound, filler, pod, sized
 
 
 def page(*items, version="10", more=""):
@@ -38,9 +38,13 @@ class Script:
     def __init__(self):
         self.world = World(sized("M"), synced=False)
         self.answers, self.calls = [], []
+        self.latest_version = "99"
 
     def answer(self, call):
         assert call.headers["Authorization"] == "Bearer open-sesame"
+        if call.query == {"limit": "1"}:
+            page(version=self.latest_version)(call)
+            return
         self.calls.append(call.query)
         self.answers.pop(0)(call)
 
@@ -91,6 +95,37 @@ def test_python_client_728_a_410_and_a_stall_leave_no_ghost_pods(script, gone):
     assert script.percent() == 10
     assert script.calls[-1]["resourceVersion"] == "50"
     assert script.world.metric("watch_lists_total", kind="pods") == 2
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [events(), failure(503), events(event("BOOKMARK", {}, "9"))],
+    ids=["a silent watch", "an outage", "an older version"],
+)
+def test_after_a_restore_of_etcd_it_lists_again(script, sign):
+    rolled_back, undeleted = pod("800m"), pod("800m")
+    script.play(page(filler("M", 20), bound(rolled_back, "M"), undeleted, version="100"))
+    script.play(events(event("DELETED", undeleted, "101")))
+    script.latest_version = "9"
+    script.play(sign, page(filler("M", 40), rolled_back, undeleted, version="9"))
+    assert script.percent() == 40
+    assert script.world.metric("watch_lists_total", kind="pods") == 2
+    script.world.ledger.sync.freeze()
+    for each in (rolled_back, undeleted):
+        script.world.select(each)
+    assert script.world.metric("holds") == 2
+
+
+def test_a_new_list_ends_holds_that_it_should_have_shown_and_spares_younger_ones(script):
+    def with_a_decision_meanwhile(call):
+        script.world.select(pod(2))
+        page()(call)
+
+    script.world.ledger.sync.freeze()
+    script.world.add(pod(1))
+    script.world.select(pod(2))
+    script.play(with_a_decision_meanwhile)
+    assert (script.world.metric("holds"), script.world.metric("unattempted_pods")) == (1, 0)
 
 
 def test_a_stalled_watch_is_no_sign_of_life_and_one_that_ends_on_time_is(script):

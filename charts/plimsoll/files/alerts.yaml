@@ -54,6 +54,16 @@ groups:
           summary: The nodes are measured, but more than a fifth of the running pods have no fresh sample of their usage.
           runbook_url: docs/alerts.md#plimsollpodusagemissing
 
+      - alert: PlimsollNodeInTrouble
+        expr: >-
+          max without (instance, pod) (plimsoll_node_in_trouble{job="plimsoll"} == 1
+          and ignoring (node, reason) plimsoll_active{job="plimsoll"} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods that run elsewhere are stuck on this node, or its kubelet keeps rejecting them.
+          runbook_url: docs/alerts.md#plimsollnodeintrouble
+
       - alert: PlimsollNodeStaysHot
         # Without a source of usage the figures are requests, and a node that is full of those is not hot.
         expr: >-

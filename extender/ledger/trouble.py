@@ -1,0 +1,40 @@
+"""The nodes on which pods do not run, whichever pod asks."""
+
+from collections.abc import Callable
+from enum import StrEnum
+
+from extender.ledger.books import Books
+from extender.ledger.pools import Pools
+from extender.ledger.shelf_life import ShelfLife
+from extender.ledger.stuck import TRY_EVERY_SECONDS
+from extender.placement.policy import Policy
+
+
+class Trouble(StrEnum):
+    STUCK = "pods_stuck"
+    REJECTED = "pods_rejected"
+
+
+class TroubledNodes:
+    def __init__(self, books: Books, pools: Callable[[Policy], Pools]) -> None:
+        self._books, self._pools = books, pools
+        self._shelf_life = ShelfLife(books)
+
+    def by_name(self, policy: Policy, now: float) -> dict[str, Trouble]:
+        rejecting = filter(self._books.nodes.get, self._books.rejections.failing_nodes(now))
+        stuck = self._stuck(policy, now)
+        return dict.fromkeys(rejecting, Trouble.REJECTED) | dict.fromkeys(stuck, Trouble.STUCK)
+
+    def to_avoid(self, policy: Policy, now: float) -> list[str]:
+        """Now and then one pod may try a stuck node, or nothing would show that it has been mended."""
+        stuck = self._stuck(policy, now)
+        resting = [node for node, tried_at in stuck.items() if now - tried_at < TRY_EVERY_SECONDS]
+        return resting + self._books.rejections.failing_nodes(now)
+
+    def _stuck(self, policy: Policy, now: float) -> dict[str, float]:
+        stuck = self._books.stuck
+        if self._shelf_life.is_over(now):
+            self._shelf_life.renew(now)
+            if (suspects := stuck.suspects(now)) or stuck.tried_at:
+                stuck.blame(suspects, self._pools(policy), now)
+        return stuck.tried_at
