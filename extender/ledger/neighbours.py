@@ -14,7 +14,9 @@ from extender.model.preferences import Apart
 from extender.placement.candidates import Neighbours, Replicas
 
 
-def replicas(books: Books, pod: Pod, apart: Sequence[Apart], columns: Ints) -> Replicas | None:
+def replicas(
+    books: Books, pod: Pod, apart: Sequence[Apart], replaced: Ints, columns: Ints
+) -> Replicas | None:
     """A quorum may have a controller for each member. Its members are then those that it keeps apart."""
     owner = pod.owner
     if not (owner and owner.replicated):
@@ -26,7 +28,12 @@ def replicas(books: Books, pod: Pod, apart: Sequence[Apart], columns: Ints) -> R
         return None
     by_zone = _by_domain(books, homes, ZONE, columns)
     on_node = np.bincount(homes, minlength=books.nodes.capacity)[columns]
-    return Replicas(len(homes) + 1, on_node, by_zone.domain, by_zone.count)
+    zone_has_one = by_zone.count > 0
+    old_homes = _homes(books, replaced)
+    # An old replica covers its zone for as long as enough new ones are still to come to cover every zone.
+    if len(old_homes) - len(homes) > np.count_nonzero(np.bincount(by_zone.domain)):
+        zone_has_one |= _by_domain(books, old_homes, ZONE, columns).count > 0
+    return Replicas(len(homes) + 1, on_node, by_zone.domain, by_zone.count, zone_has_one)
 
 
 def neighbours(books: Books, owner: Owner | None, term: Apart, columns: Ints) -> Neighbours:

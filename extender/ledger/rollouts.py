@@ -16,10 +16,12 @@ _NONE: Ints = np.zeros(0, np.intp)
 
 class Leaving(NamedTuple):
     columns: Ints
+    own: Ints
+    """These are of the new pod's own Deployment."""
     is_of_several_rollouts: bool
 
 
-NONE_LEAVING = Leaving(_NONE, False)
+NONE_LEAVING = Leaving(_NONE, _NONE, False)
 
 
 class _Revision(NamedTuple):
@@ -61,7 +63,7 @@ class Rollouts:
                 if now - moved_at < STANDSTILL_SECONDS:
                     leaving.append(columns)
         columns = np.concatenate(leaving)
-        return Leaving(np.extract(~self._pods.is_held[columns], columns), len(columns) > len(own))
+        return Leaving(np.extract(~self._pods.is_held[columns], columns), own, len(columns) > len(own))
 
     def _replaced_by_new_pod(self, owner: Owner, now: float) -> Ints:
         controllers = self._pods.controllers_of.get(owner.parent, [])

@@ -45,7 +45,7 @@ def candidates(
 
     bound, held = usage.nodes.bound.take(columns, axis=2), usage.nodes.held.take(columns, axis=2)
     of_pod, basis = usage.of_new_pod(pod)
-    leaving, is_sync = books.rollouts.leaving_before(
+    leaving, replaced, is_sync = books.rollouts.leaving_before(
         pod.owner if usage.settings.leaves_out_rollouts else None, now
     )
 
@@ -92,7 +92,7 @@ def candidates(
         memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], divisor[ROW[MEMORY]]),
         idle_accelerators=_idle_accelerators(nodes, pod, columns),
         classes=_classes(nodes, preferences, columns),
-        replicas=replicas(books, pod, preferences.apart, columns),
+        replicas=replicas(books, pod, preferences.apart, replaced, columns),
         neighbours=[neighbours(books, pod.owner, term, columns) for term in preferences.apart],
         bytes_to_pull=nodes.images.bytes_to_pull(preferences.images, columns, nodes.capacity),
     )

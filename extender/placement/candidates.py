@@ -47,6 +47,7 @@ class Replicas:
     zone: Ints
     """Candidates in the same zone have the same number."""
     in_zone: Ints
+    zone_has_one: Flags
 
 
 @dataclass(slots=True)

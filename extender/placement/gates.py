@@ -74,7 +74,7 @@ def survives_a_failure(candidates: Candidates) -> list[Key]:
     replicas = candidates.replicas
     if not replicas:
         return []
-    return [replicas.in_zone > 0, replicas.on_node > 0] if replicas.total == 2 else [replicas.in_zone > 0]
+    return [replicas.zone_has_one, replicas.on_node > 0] if replicas.total == 2 else [replicas.zone_has_one]
 
 
 _SPARE = "its pool could do without it, or it would be over the ceiling and a spare one would not"

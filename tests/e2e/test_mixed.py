@@ -14,7 +14,6 @@ def own_plane(programs):
         yield plane
 
 
-
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_plimsoll_is_no_worse_than_stock(own_plane, seed):
     scenario = draw_scenario(seed, small=True)

@@ -97,6 +97,15 @@ def test_shares_leave_out_nodes_that_the_pod_would_rather_avoid():
     assert world.place_all(replica("web", "100m") for _ in range(6)) == {"M1": 5, "M2": 1}
 
 
+def test_a_canary_spares_a_busy_zone_that_has_an_old_replica_and_the_rest_of_the_rollout_reaches_it():
+    nodes = [sized("L1", zone="a"), sized("L2", zone="b"), sized("S", zone="c")]
+    old = [replica("web", "100m", on=name) for name in ["L1"] * 4 + ["L2"] * 3 + ["S"]]
+    world = World(*nodes, filler("S", 75), *old)
+    new = [replica("web", "100m", revision="b2") for _ in old]
+    assert "S" not in world.place_all(new[:5])
+    assert world.place_all(new[5:])["S"] == 1
+
+
 def test_a_rollout_makes_its_own_room():
     old = [replica("web", 2, "8Gi", on="M1") for _ in range(2)]
     world = World(sized("M1"), sized("M2"), filler("M2", 30), *old)
