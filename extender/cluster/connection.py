@@ -6,13 +6,15 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import urllib3
 
 from extender.cluster.credentials import Credential, obtain
-from extender.cluster.kubeconfig import Cluster, find_access
+from extender.cluster.documents import Json
+from extender.cluster.kubeconfig import find_access, server_url
 from extender.cluster.transport import pool_for, proxy_for, trusting
 from extender.model.errors import BadInputError, reading
 
@@ -26,14 +28,16 @@ class Connection:
     def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
         self._kubeconfig = kubeconfig
         self._access = find_access(kubeconfig, context)
+        self._user_as_read = deepcopy(self._access and self._access.user)
         self._lock = threading.Lock()
         self._refused: Credential | None = None
-        self.context = self._access.context
-        cluster = self._access.cluster
-        with reading(f"context {self.context}" if self.context else "service account"):
-            self.host = cluster.url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
-            proxy = proxy_for(self.host, cluster.proxy_url)
+        self.context = self._access.context if self._access else ""
+        with reading(f"context {self.context}" if self._access else "service account"):
             self._credential = obtain(self._access, None, time.time())
+            self._cluster = self._access.cluster if self._access else {}
+            url = self._access.url if self._access else server_url(self._credential.server)
+            self.host = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
+            proxy = proxy_for(self.host, self._cluster.get("proxy-url", ""))
             self._pool, self._process = self._new_pool(self._credential), os.getpid()
         self.route = f"{self.host} through the proxy {proxy.netloc}" if proxy else self.host
 
@@ -59,43 +63,45 @@ class Connection:
 
     def _renewed(self) -> Credential:
         # kubectl may have spent an OIDC refresh token, and left the next one in the file.
-        if self.context and (self._credential is self._refused or self._access.user.auth_provider):
+        if self._access and (self._credential is self._refused or "auth-provider" in self._access.user):
             with suppress(BadInputError):
                 now = find_access(self._kubeconfig, self.context)
-                if _address(now.cluster) == _address(self._access.cluster) and now.user != self._access.user:
-                    access = replace(now, cluster=self._access.cluster)
+                if (
+                    now
+                    and _address(now.cluster) == _address(self._cluster)
+                    and now.user != self._user_as_read
+                ):
+                    access, as_read = replace(now, cluster=self._cluster), deepcopy(now.user)
                     credential = obtain(access, None, time.time())
-                    self._access = access
+                    self._access, self._user_as_read = access, as_read
                     return credential
         return obtain(self._access, self._credential, time.time())
 
     def _new_pool(self, credential: Credential) -> urllib3.PoolManager:
-        cluster = self._access.cluster
-        tls = _tls(cluster, credential.certificate)
-        server_name = cluster.tls_server_name or None
         return pool_for(
-            self.host, tls, cluster.proxy_url, server_hostname=server_name, maxsize=KEPT_CONNECTIONS
+            self.host,
+            _tls(self._cluster, credential),
+            self._cluster.get("proxy-url", ""),
+            server_hostname=self._cluster.get("tls-server-name"),
+            maxsize=KEPT_CONNECTIONS,
         )
 
 
-def _address(cluster: Cluster) -> tuple[str, str, str]:
-    return cluster.server, cluster.proxy_url, cluster.tls_server_name
+def _address(cluster: Json) -> list[object]:
+    return [cluster.get(key) for key in ("server", "proxy-url", "tls-server-name")]
 
 
-def _tls(cluster: Cluster, certificate: bytes) -> ssl.SSLContext:
-    authority = cluster.authority()
-    context = trusting(authority, "certificate-authority")
-    if cluster.insecure_skip_tls_verify:
-        if authority:
-            raise BadInputError("it has both a certificate-authority and insecure-skip-tls-verify")
+def _tls(cluster: Json, credential: Credential) -> ssl.SSLContext:
+    context = trusting(credential.authority, "certificate-authority")
+    if cluster.get("insecure-skip-tls-verify"):
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         # The kubeconfig asks for this, and urllib3 would warn of it at every call.
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    if certificate:
+    if credential.certificate:
         try:
             # Python loads a key only from a file. Only we can read this one, and it is gone at once.
             with tempfile.NamedTemporaryFile(buffering=0) as file:
-                file.write(certificate)
+                file.write(credential.certificate)
                 context.load_cert_chain(file.name, password="")
         except ssl.SSLError:
             raise BadInputError("the client certificate and key are not a pair, in unencrypted PEM") from None

@@ -45,11 +45,18 @@ def read_objects(path: Path, may_be_empty: bool = False) -> list[Json]:
     return [found for document in _read_documents(path, may_be_empty) for found in _unwrap(document, {})]
 
 
-def read_only_document(path: Path) -> Any:
-    first, *others = _read_documents(path)
+def read_only_document(path: Path, may_be_empty: bool = False) -> Any:
+    first, *others = _read_documents(path, may_be_empty) or [{}]
     if others:
         raise BadInputError(f"it has {1 + len(others)} documents, and must have one")
     return first
+
+
+def without_nulls(value: Any) -> Any:
+    """To Go, `null` is the same as a missing key. kubectl writes it, and so does many a template."""
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def describe(found: Json) -> str:

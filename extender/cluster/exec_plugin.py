@@ -1,19 +1,20 @@
-"""Running a kubeconfig's credential plugin, such as `aws` or `gke-gcloud-auth-plugin`."""
+"""Having `kubernetes` run a credential plugin, such as `aws`, and telling it what kubectl would."""
 
 import base64
 import os
 import shutil
-import subprocess
+import sys
+from contextlib import redirect_stdout
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 import msgspec
+from kubernetes.config import ConfigException
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import ConfigNode
 
-from extender.cluster.kubeconfig import Cluster, Exec, without_nulls
+from extender.cluster.documents import Json, without_nulls
 from extender.model.errors import BadInputError, reading
-
-# Long enough for a person to sign in with a browser.
-PLUGIN_SECONDS = 300
 
 _V1, _V1BETA1 = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
@@ -26,23 +27,28 @@ class ExecStatus(msgspec.Struct, rename="camel"):
     expiration_timestamp: datetime | None = None
 
 
-class _ExecCredential(msgspec.Struct, rename="camel"):
-    api_version: str
-    status: ExecStatus
-
-
-def run_plugin(plugin: Exec, cluster: Cluster) -> ExecStatus:
-    if not plugin.command:
-        raise BadInputError("its credential plugin has no command")
-    with reading(f"credential plugin {plugin.command}"):
-        if plugin.api_version not in (_V1, _V1BETA1):
-            raise BadInputError(f"its apiVersion must be {_V1} or {_V1BETA1}")
-        output = _output(plugin, cluster)
-        with reading("it printed no ExecCredential"):
-            answer = msgspec.convert(without_nulls(msgspec.json.decode(output)), _ExecCredential)
-        if answer.api_version != plugin.api_version:
-            raise BadInputError(f"it answered in {answer.api_version}, and not {plugin.api_version}")
-        status = answer.status
+def run_plugin(plugin: Json, cluster: Json, authority: bytes) -> ExecStatus:
+    command = str(plugin.get("command", ""))
+    with reading(f"credential plugin {command}"):
+        _check(plugin)
+        # Go looks for the command on our own PATH, and not on one that `env` gives it.
+        settings = plugin | {"command": shutil.which(command) or command}
+        settings["env"] = [{"name": "", "value": ""} | each for each in plugin.get("env", ())]
+        provider = ExecProvider(
+            ConfigNode("exec", settings), None, ConfigNode("cluster", _told(cluster, authority))
+        )
+        try:
+            # It shows how to sign in only if standard output is a terminal, and ours often goes to a file.
+            with redirect_stdout(sys.stderr):
+                status = msgspec.convert(without_nulls(provider.run()), ExecStatus)
+        except FileNotFoundError:
+            raise BadInputError(
+                " ".join(["not found.", *str(plugin.get("installHint", "")).split()])
+            ) from None
+        except (ConfigException, OSError) as error:
+            raise BadInputError(" ".join(str(error).removeprefix("exec: ").split())) from None
+        except TypeError:
+            raise BadInputError("it printed no ExecCredential") from None
         if bool(status.client_certificate_data) != bool(status.client_key_data):
             raise BadInputError("it gave only one of a certificate and its key")
         if not (status.token or status.client_certificate_data):
@@ -50,48 +56,26 @@ def run_plugin(plugin: Exec, cluster: Cluster) -> ExecStatus:
         return status
 
 
-def _output(plugin: Exec, cluster: Cluster) -> bytes:
-    """Its standard error is ours, since that is where it tells a person how to sign in."""
-    interactive = _is_interactive(plugin)
-    spec: dict[str, Any] = {"interactive": interactive}
-    if plugin.provide_cluster_info:
-        spec["cluster"] = _cluster_info(cluster)
-    question = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
-    variables = {variable.name: variable.value for variable in plugin.env}
-    try:
-        return subprocess.check_output(
-            [plugin.command, *plugin.args],
-            # Go looks for the command on our own PATH, and not on one that `env` gives it.
-            executable=shutil.which(plugin.command) or plugin.command,
-            env=os.environ | variables | {"KUBERNETES_EXEC_INFO": msgspec.json.encode(question).decode()},
-            stdin=None if interactive else subprocess.DEVNULL,
-            timeout=PLUGIN_SECONDS,
-        )
-    except FileNotFoundError:
-        raise BadInputError(" ".join(["not found.", *plugin.install_hint.split()])) from None
-    except (OSError, ValueError) as error:
-        raise BadInputError(getattr(error, "strerror", error)) from None
-    except subprocess.CalledProcessError as error:
-        raise BadInputError(f"it failed with exit code {error.returncode}") from None
-    except subprocess.TimeoutExpired:
-        raise BadInputError(f"it gave no answer in {PLUGIN_SECONDS} s") from None
-
-
-def _is_interactive(plugin: Exec) -> bool:
-    mode = plugin.interactive_mode or ("IfAvailable" if plugin.api_version == _V1BETA1 else "")
+def _check(plugin: Json) -> None:
+    msgspec.convert(plugin.get("args", []), list[str])
+    msgspec.convert(plugin.get("env", []), list[dict[Literal["name", "value"], str]])
+    version = plugin.get("apiVersion")
+    mode = plugin.get("interactiveMode") or ("IfAvailable" if version == _V1BETA1 else "")
+    if version not in (_V1, _V1BETA1):
+        raise BadInputError(f"its apiVersion must be {_V1} or {_V1BETA1}")
     if mode not in ("Never", "IfAvailable", "Always"):
         raise BadInputError("its interactiveMode must be Never, IfAvailable or Always")
     if mode == "Always" and not os.isatty(0):
         raise BadInputError("its interactiveMode is Always, and standard input is not a terminal")
-    return mode != "Never" and os.isatty(0)
 
 
-def _cluster_info(cluster: Cluster) -> dict[str, Any]:
-    inline = msgspec.structs.replace(
-        cluster,
-        certificate_authority="",
-        certificate_authority_data=base64.b64encode(cluster.authority()).decode(),
-        extensions=[],
+def _told(cluster: Json, authority: bytes) -> Json:
+    told = {
+        key: value for key, value in cluster.items() if key not in ("certificate-authority", "extensions")
+    }
+    if authority:
+        told["certificate-authority-data"] = base64.b64encode(authority).decode()
+    configs = (
+        e.get("extension") for e in cluster.get("extensions", ()) if e.get("name") == _CLUSTER_EXTENSION
     )
-    config = next((item.extension for item in cluster.extensions if item.name == _CLUSTER_EXTENSION), None)
-    return {**msgspec.to_builtins(inline), "config": config}
+    return told | {"config": next(configs, None)}

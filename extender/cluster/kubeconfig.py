@@ -1,133 +1,58 @@
-"""Finding, merging and checking kubeconfig files, by the rules of kubectl's `clientcmd` package."""
+"""Choosing one cluster and one user as kubectl would. `kubernetes` lets the last file choose."""
 
-import base64
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct, field
 from urllib3.util import Url, parse_url
 
-from extender.cluster.documents import read_only_document
+from extender.cluster.documents import Json, read_only_document, without_nulls
 from extender.model.errors import BadInputError, reading
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# `kubernetes` checks no types, and would take `insecure-skip-tls-verify: "false"` as true.
+_NOT_TEXT: dict[str, Any] = {
+    **{"insecure-skip-tls-verify": bool, "disable-compression": bool, "extensions": list[Json]},
+    **{"exec": Json, "auth-provider": Json, "as-groups": list[str], "as-user-extra": dict[str, list[str]]},
+}
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+# kubectl refuses each of these pairs, where `kubernetes` would pick one in silence.
+_CLASHES = [
+    *((name, f"{name}-data") for name in _PATHS),
+    *((f"certificate-authority{form}", "insecure-skip-tls-verify") for form in ("", "-data")),
+    *((token, other) for token in ("token", "tokenFile") for other in ("username", "password")),
+    ("exec", "auth-provider"),
+]
 
 
-class Extension(Struct):
-    name: str = ""
-    extension: Any = None
-
-
-class Cluster(Struct, rename="kebab", omit_defaults=True):
-    server: str = ""
-    tls_server_name: str = ""
-    insecure_skip_tls_verify: bool = False
-    certificate_authority: str = ""
-    certificate_authority_data: str = ""
-    proxy_url: str = ""
-    disable_compression: bool = False
-    extensions: list[Extension] = []
-
-    @property
-    def url(self) -> Url:
-        try:
-            url = parse_url(self.server if "://" in self.server else f"http://{self.server}")
-        except ValueError:
-            url = Url()
-        if url.scheme not in ("http", "https") or not url.host:
-            # The value is not repeated, because it may hold a password.
-            raise BadInputError("its server is not a URL, such as https://example.com:6443")
-        return url
-
-    def authority(self) -> bytes:
-        return file_or_data(
-            "certificate-authority", self.certificate_authority, self.certificate_authority_data
-        )
-
-
-class Variable(Struct):
-    name: str
-    value: str = ""
-
-
-class Exec(Struct, rename="camel"):
-    command: str = ""
-    args: list[str] = []
-    env: list[Variable] = []
-    api_version: str = ""
-    install_hint: str = ""
-    provide_cluster_info: bool = False
-    interactive_mode: str = ""
-
-
-class AuthProvider(Struct):
-    name: str = ""
-    config: dict[str, Any] = {}
-
-
-class User(Struct, rename="kebab"):
-    token: str = ""
-    token_file: str = field(default="", name="tokenFile")
-    username: str = ""
-    password: str = ""
-    client_certificate: str = ""
-    client_certificate_data: str = ""
-    client_key: str = ""
-    client_key_data: str = ""
-    exec: Exec | None = None
-    auth_provider: AuthProvider | None = None
-    as_user: str = field(default="", name="as")
-    as_uid: str = ""
-    as_groups: list[str] = []
-    as_user_extra: dict[str, list[str]] = {}
-
-
-class _Context(Struct):
-    cluster: str = ""
-    user: str = ""
-
-
-class _Entry(Struct):
-    """An item of `clusters`, `users` or `contexts`. Each list uses the one field that is named after it."""
-
-    name: str = ""
-    cluster: Cluster = field(default_factory=Cluster)
-    user: User = field(default_factory=User)
-    context: _Context = field(default_factory=_Context)
-
-
-class _File(Struct, rename="kebab"):
+class _File(msgspec.Struct, rename="kebab"):
     kind: Literal["Config", ""] = "Config"
-    api_version: Literal["v1", ""] = field(default="v1", name="apiVersion")
     current_context: str = ""
-    clusters: list[_Entry] = []
-    users: list[_Entry] = []
-    contexts: list[_Entry] = []
+    clusters: list[Json] = []
+    users: list[Json] = []
+    contexts: list[Json] = []
 
 
 @dataclass(frozen=True)
 class Access:
-    """One cluster, and the user to be there."""
+    """This is one cluster, and the user to be there."""
 
-    cluster: Cluster
-    user: User
-    context: str = ""
-    """Empty for a pod's service account, as are the fields below."""
+    context: str
+    url: Url
+    cluster: Json
+    user: Json
     user_name: str = ""
     user_file: Path | None = None
 
 
-def find_access(kubeconfig: Path | None, context: str | None) -> Access:
-    """Look where kubectl looks: the flag, $KUBECONFIG or ~/.kube/config, and last the service account."""
+def find_access(kubeconfig: Path | None, context: str | None) -> Access | None:
+    """Look at the flag, and then $KUBECONFIG or ~/.kube/config. None stands for the pod's service account."""
     paths = _paths(kubeconfig)
     files = {path: _read(path) for path in paths if kubeconfig or not _is_absent(path)}
     name = context or next((file.current_context for file in files.values() if file.current_context), "")
-    if not (name or kubeconfig) and (access := _service_account()):
-        return access
+    if not (name or kubeconfig) and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return None
     with reading(f"kubeconfig {os.pathsep.join(map(str, files or paths))}"):
         if not files:
             raise BadInputError(
@@ -136,20 +61,6 @@ def find_access(kubeconfig: Path | None, context: str | None) -> Access:
         if not name:
             raise BadInputError("there is no current-context; name one with --context")
         return _access(files, name)
-
-
-def file_or_data(setting: str, path: str, data: str) -> bytes:
-    """A certificate or a key is in a file, or else in base64 under the same name with `-data`."""
-    if path and data:
-        raise BadInputError(f"it has both {setting} and {setting}-data")
-    try:
-        return Path(path).read_bytes() if path else base64.b64decode(data)
-    except OSError as error:
-        raise BadInputError(f"{setting} {path}: {error.strerror}") from None
-    except ValueError:
-        raise BadInputError(
-            f"{setting} is no file name" if path else f"{setting}-data is not base64"
-        ) from None
 
 
 def _paths(kubeconfig: Path | None) -> list[Path]:
@@ -171,79 +82,60 @@ def _is_absent(path: Path) -> bool:
 
 def _read(path: Path) -> _File:
     with reading(f"kubeconfig {path}"):
-        try:
-            document = read_only_document(path.absolute())
-        except BadInputError as error:
-            if str(error) != "the file is empty":
-                raise
-            document = {}
+        document = read_only_document(path.absolute(), may_be_empty=True)
         with reading("it is not a kubeconfig"):
             file = msgspec.convert(without_nulls(document), _File)
         for kind in ("clusters", "users", "contexts"):
-            names = [entry.name for entry in getattr(file, kind)]
+            names = [str(entry.get("name")) for entry in getattr(file, kind)]
             if len(set(names)) < len(names):
                 raise BadInputError(f"two of its {kind} are named {max(names, key=names.count)}")
         return file
 
 
-def without_nulls(value: Any) -> Any:
-    """To Go, `null` is the same as a missing key, and kubectl itself writes it."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
 def _access(files: dict[Path, _File], name: str) -> Access:
-    def first(kind: str, name: str) -> tuple[Path, _Entry]:
+    def first(kind: str, name: str) -> tuple[Path, Json]:
         """The first file that has the name gives the whole entry."""
         for path, file in files.items():
             for entry in getattr(file, f"{kind}s"):
-                if entry.name == name:
-                    return path.absolute(), entry
+                if entry.get("name", "") == name:
+                    with reading(f"{kind} {name}"):
+                        return path.absolute(), _settings(entry.get(kind, {}), path.absolute().parent)
         raise BadInputError(f"there is no {kind} with name {name or repr(name)}")
 
-    context = first("context", name)[1].context
-    path, entry = first("cluster", context.cluster)
-    cluster = _beside(path, entry.cluster, ["certificate_authority"])
-    with reading(f"cluster {context.cluster}"):
-        plain = cluster.url.scheme == "http"
-    if plain and not any(entry.name == context.user for file in files.values() for entry in file.users):
-        return Access(cluster, User(), name)  # As behind `kubectl proxy`, which needs no user.
-    path, entry = first("user", context.user)
-    user = _beside(path, entry.user, ["token_file", "client_certificate", "client_key"])
-    if user.exec and os.sep in user.exec.command:
-        user.exec = _beside(path, user.exec, ["command"])
-    with reading(f"user {context.user}"):
-        _check(user)
-    return Access(cluster, user, name, context.user, path)
+    context = first("context", name)[1]
+    cluster, user_name = first("cluster", context.get("cluster", ""))[1], context.get("user", "")
+    url = server_url(cluster.get("server", ""))
+    if url.scheme == "http" and not any(e.get("name") == user_name for f in files.values() for e in f.users):
+        return Access(name, url, cluster, {})  # As behind `kubectl proxy`, which needs no user.
+    path, user = first("user", user_name)
+    return Access(name, url, cluster, user, user_name, path)
 
 
-_Part = TypeVar("_Part", bound=Struct)
-
-
-def _beside(file: Path, part: _Part, fields: Sequence[str]) -> _Part:
+def _settings(written: object, folder: Path) -> Json:
     """A relative path starts from the folder of the file that it is written in."""
-    written = {name: getattr(part, name) for name in fields}
-    return msgspec.structs.replace(
-        part, **{name: os.path.normpath(file.parent / path) for name, path in written.items() if path}
-    )
-
-
-def _check(user: User) -> None:
-    if (user.token or user.token_file) and (user.username or user.password):
-        raise BadInputError("it has both a token and a username or password")
-    if user.exec and user.auth_provider:
-        raise BadInputError("it has both exec and auth-provider")
-    if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
+    settings = {}
+    for key, value in msgspec.convert(written, Json).items():
+        with reading(key):
+            if value := msgspec.convert(value, _NOT_TEXT.get(key, str)):
+                settings[key] = os.path.normpath(folder / value) if key in _PATHS else value
+    if os.sep in (command := str(settings.get("exec", {}).get("command"))):
+        settings["exec"]["command"] = os.path.normpath(folder / command)
+    for one, other in _CLASHES:
+        if one in settings and other in settings:
+            raise BadInputError(f"it has both {one} and {other}")
+    if (provider := settings.get("auth-provider", {"name": "oidc"}).get("name")) != "oidc":
+        raise BadInputError(f"kubectl has dropped the auth-provider {provider}; use a credential plugin")
+    if "as" not in settings and settings.keys() & {"as-uid", "as-groups", "as-user-extra"}:
         raise BadInputError("as-uid, as-groups and as-user-extra need `as`")
+    return settings
 
 
-def _service_account() -> Access | None:
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if not (host and port):
-        return None
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    return Access(
-        Cluster(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt")),
-        User(token_file=str(SERVICE_ACCOUNT / "token")),
-    )
+def server_url(server: str) -> Url:
+    try:
+        url = parse_url(server if "://" in server else f"http://{server}")
+    except ValueError:
+        url = Url()
+    if url.scheme not in ("http", "https") or not url.host:
+        # The value is not repeated, because it may hold a password.
+        raise BadInputError("the server is not a URL, such as https://example.com:6443")
+    return url

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
-from extender.cluster.documents import Json, describe, name_of, read_objects
+from extender.cluster.documents import Json, describe, name_of, read_objects, without_nulls
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.manifest import PLANNED_KINDS, Workload, read_workload
@@ -44,7 +44,7 @@ def read_manifest(paths: Sequence[Path], namespace: str) -> Manifest:
     manifest, autoscalers, kinds = Manifest(), {}, dict[str, None]()
     for path in _files(paths):
         with reading(name_of(path)):
-            for found in map(_without_nulls, read_objects(path, may_be_empty=path not in paths)):
+            for found in map(without_nulls, read_objects(path, may_be_empty=path not in paths)):
                 kinds[found["kind"]] = None
                 with reading(describe(found)):
                     if found["kind"] == "HorizontalPodAutoscaler":
@@ -111,10 +111,3 @@ def _seems_to_make_pods(value: object) -> bool:
     if isinstance(value, dict):
         return any(key in value for key in _SIGNS_OF_PODS) or any(map(_seems_to_make_pods, value.values()))
     return isinstance(value, list) and any(map(_seems_to_make_pods, value))
-
-
-def _without_nulls(value: Any) -> Any:
-    """A template often leaves a key with nothing after it, and kubectl applies that as if it were absent."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

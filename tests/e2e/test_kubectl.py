@@ -6,7 +6,6 @@ import os
 import ssl
 import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -14,6 +13,7 @@ import pytest
 import trustme
 import yaml
 
+from extender.cluster import credentials
 from extender.cluster.client import Client
 from extender.sandbox.objects import node
 from extender.sandbox.programs import KUBERNETES_VERSION, fetch
@@ -172,11 +172,12 @@ def test_the_form_of_the_server(pair, name, server, seen):
         ("renamed", {}, "mismatch"),
         ("staging", {"tls-server-name": "api.example"}, "mismatch"),
         ("staging", NO_AUTHORITY, "certificate verify failed"),
-        ("staging", {"insecure-skip-tls-verify": True}, "both a certificate-authority and insecure"),
+        ("staging", {"insecure-skip-tls-verify": True}, "both certificate-authority-data and insecure"),
         ("staging", {"certificate-authority": "config"}, "both certificate-authority and"),
-        ("staging", NO_AUTHORITY | {"certificate-authority": "gone"}, "gone: No such file"),
+        ("staging", NO_AUTHORITY | {"certificate-authority": "gone"}, "File does not exist"),
         ("staging", {"certificate-authority-data": "AAAA"}, "no PEM certificate"),
         ("staging", {"certificate-authority-data": "A"}, "not base64"),
+        ("renamed", NO_AUTHORITY | {"insecure-skip-tls-verify": "false"}, "Expected `bool`"),
         ("staging", {"server": "https://bob:s3cret@127.0.0.1:port"}, "not a URL"),
         ("staging", {"proxy-url": "ftp://bob:s3cret@127.0.0.1:1"}, "proxy-url is not a URL"),
     ],
@@ -269,8 +270,9 @@ def test_which_credential_is_shown(pair, user, seen):
         ({"tokenFile": "gone"}, "gone: No such file"),
         ({"tokenFile": os.devnull}, "is empty"),
         ({"token": "s3cret\nX-Other: 1"}, "line break"),
-        ({"token": "s3cret", "username": "bob"}, "both a token and a username"),
+        ({"token": "s3cret", "username": "bob"}, "both token and username"),
         ({"token": "s3cret", "as-groups": ["admins"]}, "need `as`"),
+        ({"token": "s3cret", "as": "bob", "as-groups": "admins"}, "Expected `array`"),
         (AS_BOB | {"client-key": "config"}, "both client-key and"),
         (AS_BOB | {"client-key-data": None}, "no client-key"),
         (AS_BOB | {"client-key-data": data(AUTHORITY.private_key_pem)}, "not a pair"),
@@ -360,11 +362,12 @@ def test_a_plugin_may_write_null_for_what_it_leaves_out(pair):
 @pytest.mark.parametrize(
     ("script", "settings", "cause"),
     [
-        (f"{printing(token='s3cret')}; exit 3", {}, "exit code 3"),
-        ("echo s3cret", {}, "no ExecCredential"),
+        (f"{printing(token='s3cret')}; exit 3", {}, "returned 3"),
+        ("echo s3cret", {}, "failed to decode"),
+        ("echo 7", {}, "no ExecCredential"),
         (printing(), {}, "neither a token nor"),
         (printing(clientKeyData="s3cret"), {}, "only one of"),
-        (printing(V1, token="s3cret"), {}, f"answered in {V1},"),
+        (printing(V1, token="s3cret"), {}, f"{V1} does not match"),
         (printing(V1, token="s3cret"), {"apiVersion": V1}, "interactiveMode must be"),
         (printing(token="s3cret"), {"interactiveMode": "Always"}, "not a terminal"),
         (printing(token="s3cret"), {"apiVersion": f"{V1}alpha1"}, "apiVersion must be"),
@@ -387,30 +390,36 @@ VALID, EXPIRED = jwt(4e9), jwt(1e9)
 
 
 class Issuer:
-    """Each refresh token is good once."""
+    """Each refresh token is good once. OAuth lets an issuer want the client in a header, or in the form."""
 
     def __init__(self):
-        self.refresh_token, self.client_in_form = "first", False
+        self.refresh_token, self.secret, self.reads = "first", "s3cret", "either"
 
     def answer(self, call):
         if call.route == "/.well-known/openid-configuration":
             return call.reply({"token_endpoint": f"{self.url}/token"})
         form = dict(parse_qsl(call.body.decode()))
-        client = {"client_id": "k8s", "client_secret": "s3cret&"} if self.client_in_form else {}
-        named = self.client_in_form or call.headers["Authorization"] == basic("k8s:s3cret%26")
-        if not named or form != {"grant_type": "refresh_token", "refresh_token": self.refresh_token} | client:
+        in_header = call.headers["Authorization"] == basic(f"k8s:{self.secret}")
+        in_form = (form.get("client_id"), form.get("client_secret", "")) == ("k8s", self.secret)
+        named = {
+            "header": in_header,
+            "form": in_form,
+            "either": in_header or in_form,
+            "only one": in_header != in_form,
+        }
+        if not named[self.reads] or form["refresh_token"] != self.refresh_token:
             return call.reply({"error": "invalid_grant"}, 400)
         self.refresh_token += "+"
         # It has expired already, so that each run must refresh.
         tokens = {"access_token": "unused", "id_token": EXPIRED, "refresh_token": self.refresh_token}
         return call.reply(tokens, headers={"Content-Type": "application/json"})
 
-    def user(self, id_token, refresh_token):
+    def user(self, id_token, refresh_token, trusted=True):
         config = {
             "idp-issuer-url": self.url,
-            "idp-certificate-authority-data": data(AUTHORITY.cert_pem),
+            "idp-certificate-authority-data": data(AUTHORITY.cert_pem) if trusted else None,
             "client-id": "k8s",
-            "client-secret": "s3cret&",
+            "client-secret": self.secret or None,
             "id-token": id_token,
             "refresh-token": refresh_token,
         }
@@ -430,10 +439,11 @@ def test_a_valid_id_token_is_shown_as_it_is(pair, issuer):
     assert issuer.refresh_token == "first"
 
 
-@pytest.mark.parametrize("client_in_form", [False, True])
-def test_each_leaves_the_next_refresh_token_for_the_other(pair, issuer, client_in_form):
-    issuer.client_in_form = client_in_form
-    pair.write(user=issuer.user(jwt(time.time()), "first"))
+@pytest.mark.parametrize(("reads", "secret"), [("header", "s3cret"), ("form", "s3cret&"), ("form", "")])
+def test_each_leaves_the_next_refresh_token_for_the_other(pair, issuer, reads, secret, monkeypatch):
+    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
+    issuer.reads, issuer.secret = reads, secret
+    pair.write(user=issuer.user(None, "first"))
     running = Client()
     assert pair.by_kubectl() == ([Seen(authorization=f"Bearer {EXPIRED}")], None)
     running.request("GET", "/version")
@@ -442,12 +452,25 @@ def test_each_leaves_the_next_refresh_token_for_the_other(pair, issuer, client_i
 
 
 @pytest.mark.parametrize(
-    ("id_token", "refresh_token", "cause"),
-    [(EXPIRED, "spent", "answered 400"), (EXPIRED, "", "no refresh-token"), ("s3cret", "first", "not a JWT")],
+    ("id_token", "refresh_token", "trusted", "cause"),
+    [
+        (EXPIRED, "spent", True, "invalid_grant"),
+        (EXPIRED, "", True, "no refresh-token"),
+        ("s3cret", "first", True, "not a JWT"),
+        (EXPIRED, "first", False, "certificate verify failed"),
+    ],
 )
-def test_an_id_token_that_cannot_be_renewed_stops_both(pair, issuer, id_token, refresh_token, cause):
-    pair.write(user=issuer.user(id_token, refresh_token))
+def test_an_id_token_that_cannot_be_renewed_stops_both(pair, issuer, id_token, refresh_token, trusted, cause):
+    pair.write(user=issuer.user(id_token, refresh_token, trusted))
     pair.both_stop(cause)
+    assert issuer.refresh_token == "first"
+
+
+def test_an_issuer_that_refuses_a_client_named_twice_stops_plimsoll(pair, issuer):
+    issuer.reads = "only one"
+    pair.write(user=issuer.user(EXPIRED, "first"))
+    pair.plimsoll_stops("cannot renew the id-token")
+    assert pair.by_kubectl() == ([Seen(authorization=f"Bearer {EXPIRED}")], None)
 
 
 # Throttling, and the commands

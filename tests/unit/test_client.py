@@ -2,19 +2,24 @@
 
 import json
 import multiprocessing
+import subprocess
+import sys
+import tempfile
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
+from kubernetes.config import incluster_config
 
 from extender.cli import main
 from extender.cli.cluster_source import ClusterSource
 from extender.cluster import client as client_module
-from extender.cluster import connection, exec_plugin, kubeconfig
+from extender.cluster import connection
 from extender.cluster.client import Client, ClusterError
 from extender.model.errors import PlimsollError
 from extender.sandbox.objects import node
-from tests.servers import AUTHORITY, server_tls, serving, write_kubeconfig
+from tests.servers import AUTHORITY, data, server_tls, serving, write_kubeconfig
+from tests.world import ROOT
 
 V1BETA1 = "client.authentication.k8s.io/v1beta1"
 
@@ -118,7 +123,8 @@ def pod(tmp_path, monkeypatch, url):
     """The file of the service account's token."""
     AUTHORITY.cert_pem.write_to_path(tmp_path / "ca.crt")
     (tmp_path / "token").write_text("first")
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", url.rpartition(":")[2])
     return tmp_path / "token"
@@ -173,7 +179,9 @@ def test_a_certificates_file_rotates_even_while_the_connection_stays_open(tmp_pa
 def test_a_plugin_runs_again_only_on_expiry_or_a_401(tmp_path, url, clock):
     def will_print(token, expiry=None):
         status = {"token": token, "expirationTimestamp": expiry}
-        (tmp_path / "answer").write_text(json.dumps({"apiVersion": V1BETA1, "status": status}))
+        (tmp_path / "answer").write_text(
+            json.dumps({"apiVersion": V1BETA1, "kind": "ExecCredential", "status": status})
+        )
 
     will_print("first", "1970-01-01T00:15:00Z")
     plugin = {"apiVersion": V1BETA1, "command": "cat", "args": [str(tmp_path / "answer")]}
@@ -182,7 +190,7 @@ def test_a_plugin_runs_again_only_on_expiry_or_a_401(tmp_path, url, clock):
     clock.sleep(899)
     assert identity(client) == "first"
     clock.sleep(1)
-    with pytest.raises(ClusterError, match=r"cannot renew .* plugin cat: it failed with exit code 1"):
+    with pytest.raises(ClusterError, match=r"cannot renew .* plugin cat: process returned 1"):
         identity(client)
     will_print("revoked")
     assert_refused(client)
@@ -190,11 +198,29 @@ def test_a_plugin_runs_again_only_on_expiry_or_a_401(tmp_path, url, clock):
     assert identity(client) == "third"
 
 
-def test_a_plugin_that_hangs_is_ended(tmp_path, url, monkeypatch):
-    monkeypatch.setattr(exec_plugin, "PLUGIN_SECONDS", 0.05)
-    plugin = {"apiVersion": V1BETA1, "command": "sleep", "args": ["60"]}
-    with pytest.raises(PlimsollError, match="plugin sleep: it gave no answer"):
-        Client(write_kubeconfig(tmp_path, url, user={"exec": plugin}))
+def test_no_key_is_left_in_a_temporary_file(tmp_path, url, monkeypatch):
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    bob = AUTHORITY.issue_cert("bob")
+    user = {
+        "client-certificate-data": data(bob.cert_chain_pems[0]),
+        "client-key-data": data(bob.private_key_pem),
+    }
+    assert identity(Client(write_kubeconfig(tmp_path, url, user=user))) == "bob"
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["report", "rebalance", "snapshot", "plan"])
+def test_a_command_that_reads_a_file_does_not_import_the_client(command):
+    arguments = [command, "--snapshot=examples/lopsided.json", *(["examples/web.yaml"] * (command == "plan"))]
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "extender", *arguments],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert (result.returncode, "numpy" in imported, "kubernetes" in imported) == (0, True, False)
 
 
 BUDGET = {"details": {"causes": [{"reason": "DisruptionBudget"}]}}
