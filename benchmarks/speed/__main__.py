@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks.speed import churn, latency, load, throughput
+from benchmarks.speed import churn, latency, load, throughput, watch
 
 PARTS: dict[str, Callable[[], None]] = {
     "latency": latency.run,
     "load": load.run,
+    "watch": watch.run,
     "churn": churn.run,
     "throughput": throughput.run,
     "modes": throughput.run_others,

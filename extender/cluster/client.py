@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -12,8 +11,7 @@ import msgspec
 import urllib3
 
 from extender import __version__
-from extender.cluster.connection import Connection
-from extender.cluster.gathering import in_batches
+from extender.cluster.gathering import call_before_waiting
 from extender.cluster.transport import root_cause as root_cause
 from extender.model import api
 from extender.model.errors import BadInputError, PlimsollError, reading
@@ -78,6 +76,9 @@ class Page(Identified):
 
 class Client:
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        # This brings in `kubernetes`, which a command that reads a file should not have to wait for.
+        from extender.cluster.connection import Connection
+
         self._connection = Connection(kubeconfig, context)
         self.host = self._connection.host
         self.context = self._connection.context
@@ -118,18 +119,16 @@ class Client:
             if not (token := page.metadata.continue_):
                 return
 
-    def lines(self, path: str, query: Query, read_seconds: float) -> Iterator[bytes]:
-        return chain.from_iterable(self.batches(path, query, read_seconds, lambda: True))
-
-    def batches(
-        self, path: str, query: Query, read_seconds: float, is_urgent: Callable[[], bool]
-    ) -> Iterator[list[bytes]]:
-        """Give the lines of a streamed answer, several at once if they come quickly. It never retries."""
+    def lines(
+        self, path: str, query: Query, read_seconds: float, caught_up: Callable[[], None] = lambda: None
+    ) -> Iterator[bytes]:
+        """Give the lines of a streamed answer, and call `caught_up` before waiting for more. It never retries."""
         with self._open("GET", path, query, None, "application/json", read_seconds) as response:
+            call_before_waiting(response, caught_up)
             rest = b""
-            for piece in in_batches(response, is_urgent):
+            while piece := response.read1(2**17):
                 *complete, rest = (rest + piece).split(b"\n")
-                yield complete
+                yield from complete
             if rest.strip():
                 raise ClusterError(f"{self.host} ended its answer in the middle of an object")
 

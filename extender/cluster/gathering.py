@@ -1,40 +1,29 @@
-"""Reading a stream of events in batches. Waking for each event would cost more than the event does."""
+"""Telling when a streamed answer has been read to its present end, so that more can be left to gather."""
 
 import io
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import urllib3
 from urllib3.util import wait_for_read
 
-GATHER_SECONDS = 0.025
-# A batch keeps decisions waiting, so it ends at about this size.
-_BATCH_BYTES = 2**17
-# `http.client` leaves the line end that closes a chunk unread, until the next chunk is asked for.
-_CHUNK_END = len(b"\r\n")
+_BUFFER_BYTES = 2**17
 
 
-class _Gathering(io.RawIOBase):
-    """Once it has caught up with its source, it lets more gather before it reads on."""
-
-    def __init__(self, source: Any, is_urgent: Callable[[], bool]) -> None:
-        self._is_urgent = is_urgent
-        self._source = source
-        self._position = 0
+class _Source(io.RawIOBase):
+    def __init__(self, source: Any, caught_up: Callable[[], None]) -> None:
+        self._source, self._caught_up = source, caught_up
+        self._has_begun = False
 
     def readable(self) -> bool:
         return True
 
-    def tell(self) -> int:
-        return self._position
-
     def readinto(self, buffer: Any) -> int:
-        if self._position and not (wait_for_read(self._source, timeout=0) or self._is_urgent()):
-            time.sleep(GATHER_SECONDS)
+        if self._has_begun and not wait_for_read(self._source, timeout=0):
+            self._caught_up()
+        self._has_begun = True
         data = self._source.read1(len(buffer))
         buffer[: len(data)] = data
-        self._position += len(data)
         return len(data)
 
     def close(self) -> None:
@@ -42,19 +31,11 @@ class _Gathering(io.RawIOBase):
         super().close()
 
 
-def in_batches(response: urllib3.BaseHTTPResponse, is_urgent: Callable[[], bool]) -> Iterator[bytes]:
-    """Give the body in pieces, each with all that has arrived since the last."""
-    # Neither library has a setting for the size of its reads, so a larger buffer goes in under both.
+def call_before_waiting(response: urllib3.BaseHTTPResponse, caught_up: Callable[[], None]) -> None:
+    """Only a reader under the buffers can tell that they are empty, and urllib3 has no public way in.
+
+    `make bench PARTS=watch` shows what doing without would cost.
+    """
     answer = response._original_response  # type: ignore[attr-defined]
-    if answer.isclosed():
-        return
-    source = _Gathering(answer.fp, is_urgent)
-    buffered = answer.fp = io.BufferedReader(source, _BATCH_BYTES)
-    pieces, size = [], 0
-    while chunk := response.read1(_BATCH_BYTES):
-        pieces.append(chunk)
-        size += len(chunk)
-        if size >= _BATCH_BYTES or buffered.closed or source.tell() - buffered.tell() <= _CHUNK_END:
-            yield b"".join(pieces)
-            pieces, size = [], 0
-    yield b"".join(pieces)
+    if not answer.isclosed():
+        answer.fp = io.BufferedReader(_Source(answer.fp, caught_up), _BUFFER_BYTES)

@@ -21,6 +21,7 @@ from extender.model.pod import Pod, read_pod
 WATCH_SECONDS = 15
 GRACE_SECONDS = 5
 MAX_BACKOFF_SECONDS = 10
+GATHER_SECONDS = 0.025
 
 
 class _Event(api.Object):
@@ -147,18 +148,22 @@ class Watch:
             "timeoutSeconds": WATCH_SECONDS,
         }
         began, had_news = time.monotonic(), False
-        seconds = WATCH_SECONDS + GRACE_SECONDS
-        for lines in self._client.batches(self._path, query, seconds, self._ledger.needs_news_at_once):
-            # Taking turns with decisions for each event would cost more than the events do.
-            with self._ledger.updating():
-                news = [self._take_event(line) for line in lines if line.strip()]
-            had_news = had_news or any(news)
+        for line in self._client.lines(
+            self._path, query, WATCH_SECONDS + GRACE_SECONDS, self._let_events_gather
+        ):
+            had_news |= bool(line.strip()) and self._take_event(line)
         self._doubts_version = not had_news
         if time.monotonic() - began >= WATCH_SECONDS / 2:
             self._heard()
         elif not had_news:
             # The API server would have kept it open, so this says nothing of what has happened there.
             raise ClusterError(f"the watch of {self.kind.plural} was closed early, with nothing in it")
+
+    def _let_events_gather(self) -> None:
+        """Waking for each event would cost more than the event does."""
+        self._ledger.bring_up_to_date()
+        if not self._ledger.needs_news_at_once():
+            time.sleep(GATHER_SECONDS)
 
     def _take_event(self, line: bytes) -> bool:
         """Say whether it was news, which a bookmark of the version that we have is not."""

@@ -92,11 +92,9 @@ class Ledger:
         with self._lock:
             return {*self._books.pods.column_of, *self._books.waiting.uids()}
 
-    @contextmanager
-    def updating(self) -> Iterator[None]:
-        """Take a batch of changes in one turn, and leave the sums ready for the next decision."""
+    def bring_up_to_date(self) -> None:
+        """Leave the sums ready after a batch of changes, so that the next decision need not."""
         with self._lock:
-            yield
             self._books.usage.bring_up_to_date(self.clock())
 
     def record(self, samples: Samples) -> None:
