@@ -18,7 +18,7 @@ from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.scenario import MIXED, SCENARIOS, write_script
 from extender.model import api
-from extender.planning.report import Report
+from extender.report.report import Report
 from extender.sandbox import objects
 from extender.sandbox.objects import Json
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, prometheus

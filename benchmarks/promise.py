@@ -18,9 +18,9 @@ from benchmarks.traces.simulation import Model, Replica, Simulation
 from extender.arrays import Flags, Floats, sum_by
 from extender.ledger.inventory import Inventory
 from extender.placement.policy import Policy
-from extender.planning.report import Report, report
-from extender.planning.trial import Trial
-from extender.planning.verdict import Heat
+from extender.report.report import Report, report
+from extender.report.trial import Trial
+from extender.report.verdict import Heat
 from extender.usage.recording import Line, Recorder
 from extender.usage.settings import UsageSettings
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from extender.cluster.feed import Feed
+from extender.feed import Feed
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model import api

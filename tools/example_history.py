@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from extender.cluster.details import Details, StoredHistory
+from extender.files.snapshot_header import Details, StoredHistory
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod

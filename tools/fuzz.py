@@ -21,8 +21,8 @@ import msgspec
 from tools.testbed import preferring
 
 with atheris.instrument_imports(include=["extender"]):
-    from extender.cluster.binding import ApiBinder
-    from extender.cluster.snapshot import load_snapshot
+    from extender.files.snapshot import load_snapshot
+    from extender.kube.binding import ApiBinder
     from extender.model import api
     from extender.model.errors import BadInputError, reading
     from extender.model.node import read_node

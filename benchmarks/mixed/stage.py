@@ -8,7 +8,7 @@ from random import Random
 
 from benchmarks.mixed.groups import GROUP, Group, Kind
 from benchmarks.mixed.scenario import Scenario
-from extender.cluster.client import ClusterError
+from extender.kube.client import ClusterError
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
 from extender.sandbox.kubelet import (

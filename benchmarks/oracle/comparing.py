@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks.oracle.drawing import SHARED_OBJECTS, Draw
-from extender.cluster.listing import list_cluster
+from extender.kube.listing import list_cluster
 from extender.model.manifest import read_workload
 from extender.placement.policy import Policy
-from extender.planning.whatif import WhatIf
-from extender.planning.workloads import as_created
+from extender.plan.workloads import as_created
 from extender.sandbox.cluster import NODES, Cluster, collection_of
 from extender.sandbox.control_plane import ControlPlane
 from extender.sandbox.objects import Json
 from extender.sandbox.process import wait_until
 from extender.usage.settings import UsageSettings
 from extender.web.scheduler_config import extender_entry
+from extender.whatif.whatif import WhatIf
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from benchmarks.speed import objects
-from extender.cluster.metrics_api import ROOT
-from extender.cluster.promql import default_queries
 from extender.sandbox.kubelet import stamp
+from extender.sources.metrics_api import ROOT
+from extender.sources.promql import default_queries
 from extender.usage.settings import UsageSettings
 
 ROLLOUT_REPLICAS = 3000

@@ -14,7 +14,7 @@ import msgspec
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
 from benchmarks.speed.subject import empty_server
-from extender.cluster.client import Identified
+from extender.kube.client import Identified
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.control_plane import ControlPlane, control_plane
 from extender.sandbox.objects import deployment, pod

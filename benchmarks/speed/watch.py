@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed.replay import ROLLOUT_REPLICAS, Replay
-from extender.cluster import watch
-from extender.cluster.client import Client
-from extender.cluster.outage import Outage
+from extender.kube import watch
+from extender.kube.client import Client
+from extender.kube.outage import Outage
 from extender.ledger import Ledger
 
 TURNS_A_SECOND, SECONDS, ROUNDS = 300, 3, 7

@@ -17,8 +17,8 @@ from extender.model.node import Node, read_node
 from extender.model.pod import DEFAULT_SCHEDULER, Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
 from extender.placement.policy import Policy
-from extender.planning.movable import Limits
-from extender.planning.rebalance import rebalance
+from extender.rebalance.eligibility import Limits
+from extender.rebalance.moves import rebalance
 from extender.scheduling import Question, Scheduler
 from extender.usage.samples import Readings, Samples
 from extender.usage.settings import UsageSettings

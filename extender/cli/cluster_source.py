@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from extender.cli.options import FILE, option, together
-from extender.cluster.client import Client
-from extender.cluster.listing import list_cluster
-from extender.cluster.snapshot import read_snapshot
+from extender.files.snapshot import read_snapshot
+from extender.kube.client import Client
+from extender.kube.listing import list_cluster
 from extender.ledger.inventory import Inventory
 from extender.model.errors import PlimsollError
 

@@ -10,11 +10,11 @@ from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.options import FILE, option, output_option, policy_from, policy_options, show
 from extender.cli.sources import Sources, usage_options
-from extender.cluster.manifest import read_manifest
+from extender.files.manifest import read_manifest
 from extender.model.errors import PlimsollError
 from extender.model.manifest import SCALED_KINDS, Workload
 from extender.model.references import References
-from extender.planning import plan as planning
+from extender.plan import plan as planning
 from extender.views import words
 from extender.views.plan import describe_shortfall, show_plan
 

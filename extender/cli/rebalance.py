@@ -19,17 +19,17 @@ from extender.cli.options import (
     show,
 )
 from extender.cli.sources import Sources, usage_options, window_options
-from extender.cluster import evicting
-from extender.cluster.export import labels_dropped
-from extender.cluster.listing import list_controllers
-from extender.cluster.scheduler_check import SchedulerCheck
+from extender.files.export import labels_dropped
+from extender.kube.listing import list_controllers
+from extender.kube.scheduler_check import SchedulerCheck
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
 from extender.model.selector_syntax import parse_selector
-from extender.planning import rebalance as rebalancing
-from extender.planning.movable import Eligibility, Limits
+from extender.rebalance import evictor as evicting
+from extender.rebalance import moves as rebalancing
+from extender.rebalance.eligibility import Eligibility, Limits
 from extender.views.rebalance import describe_result, show_rebalancing
 
 

@@ -26,9 +26,9 @@ from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model.errors import BadInputError
 from extender.placement.policy import Policy
-from extender.planning import report as reporting
-from extender.planning.movable import Limits
-from extender.planning.trial import Trial
+from extender.rebalance.eligibility import Limits
+from extender.report import report as reporting
+from extender.report.trial import Trial
 from extender.views.report import show_report
 from extender.views.report_page import report_page
 from extender.views.verdicts import Occasion

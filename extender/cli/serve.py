@@ -9,8 +9,8 @@ from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.options import FILE, option, parse_lease, parse_name, parsed_by, policy_from, policy_options
 from extender.cli.sources import Sources, poll_interval_option, usage_options
-from extender.cluster.feed import Feed
-from extender.cluster.scheduler_monitor import MonitorSettings, minor_version
+from extender.feed import Feed
+from extender.kube.scheduler_monitor import MonitorSettings, minor_version
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduling import Mode, Scheduler

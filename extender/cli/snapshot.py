@@ -8,7 +8,7 @@ import click
 from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.sources import Sources, history_option, usage_options, window_options
-from extender.cluster.export import as_list
+from extender.files.export import as_list
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll snapshot --window 5m > cluster.json")

@@ -10,24 +10,24 @@ import click
 
 from extender.cli.cluster_source import ClusterSource
 from extender.cli.options import FILE, option, parse_share, parse_url, parsed_by, together, with_progress
-from extender.cluster.client import Client
-from extender.cluster.clocks import at_its_samples
-from extender.cluster.feed import Feed
-from extender.cluster.history import read_usage_history
-from extender.cluster.listing import list_cluster
-from extender.cluster.measuring import read_history, with_usage
-from extender.cluster.metrics_api import MetricsApi
-from extender.cluster.prometheus import Prometheus, PrometheusSettings, parse_header
-from extender.cluster.promql import QUERY_NAMES, parse_selector
-from extender.cluster.scheduler_monitor import MonitorSettings
-from extender.cluster.snapshot import load_snapshot
-from extender.cluster.usage import POLL_SECONDS, REQUESTS, Poller, UsageSource
+from extender.feed import Feed
+from extender.files.snapshot import load_snapshot
+from extender.kube.client import Client
+from extender.kube.listing import list_cluster
+from extender.kube.scheduler_monitor import MonitorSettings
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
 from extender.scheduling import Scheduler
+from extender.sources.clocks import at_its_samples
+from extender.sources.history import read_usage_history
+from extender.sources.measuring import read_history, with_usage
+from extender.sources.metrics_api import MetricsApi
+from extender.sources.poller import POLL_SECONDS, REQUESTS, Poller, UsageSource
+from extender.sources.prometheus import Prometheus, PrometheusSettings, parse_header
+from extender.sources.promql import QUERY_NAMES, parse_selector
 from extender.usage.settings import FRESH_SECONDS, UsageSettings
 
 AUTO = "auto"

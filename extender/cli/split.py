@@ -8,10 +8,10 @@ import click
 from extender import logs
 from extender.cli.cluster_source import ClusterSource, cluster_options
 from extender.cli.options import FILE, output_option, show
-from extender.cluster.documents import name_of, read_only_document
+from extender.files.documents import name_of, read_only_document
 from extender.model.errors import reading
-from extender.planning import split as splitting
-from extender.planning.split_file import NO_NODES, as_problem, read_split_file
+from extender.split import split as splitting
+from extender.split.split_file import NO_NODES, as_problem, read_split_file
 from extender.views.split import show_split
 
 

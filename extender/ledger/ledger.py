@@ -7,16 +7,17 @@ from contextlib import AbstractContextManager, contextmanager
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
-from extender.ledger import loads, survey
-from extender.ledger.books import Books
 from extender.ledger.holds import Ending
 from extender.ledger.inventory import Inventory
-from extender.ledger.patience import Patience
-from extender.ledger.pool_loads import PoolLoads, pool_loads
 from extender.ledger.pools import Pools, label_most_selected_by
-from extender.ledger.spare import SpareNodes
+from extender.ledger.queries import candidates as survey
+from extender.ledger.queries import node_loads as loads
+from extender.ledger.queries.pool_loads import PoolLoads, pool_loads
+from extender.ledger.queries.spare import SpareNodes
+from extender.ledger.state import Books
 from extender.ledger.sync import Sync
 from extender.ledger.trouble import Trouble, TroubledNodes
+from extender.ledger.wait_budget import Patience
 from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.pod_labels import PodSelector

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.arrays import Floats, Ints, NumberedTable
-from extender.ledger.images import ImageIndex
-from extender.ledger.names import NameIndex
+from extender.ledger.indexes.images import ImageIndex
+from extender.ledger.indexes.names import NameIndex
+from extender.ledger.indexes.tally import Tally
 from extender.ledger.pools import Pools
-from extender.ledger.tally import Tally
 from extender.model.node import Node
 from extender.model.pools import STRATEGY_LABEL
 from extender.placement.policy import Strategy

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.arrays import Ints, NumberedTable
-from extender.ledger.groups import Groups
-from extender.ledger.label_sets import LabelSets
+from extender.ledger.indexes.groups import Groups
+from extender.ledger.indexes.label_sets import LabelSets
 from extender.model.core_annotations import PIN_CPU
 from extender.model.pod import Pod
 from extender.model.pod_labels import PodSelector

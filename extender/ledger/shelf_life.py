@@ -2,7 +2,7 @@
 
 from math import inf
 
-from extender.ledger.books import Books
+from extender.ledger.state import Books
 
 _SECONDS = 1
 _NODES_FOR_A_CHANGE = 50

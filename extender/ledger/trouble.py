@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from enum import StrEnum
 
-from extender.ledger.books import Books
 from extender.ledger.pools import Pools
 from extender.ledger.shelf_life import ShelfLife
+from extender.ledger.state import Books
 from extender.ledger.stuck import TRY_EVERY_SECONDS
 from extender.placement.policy import Policy
 

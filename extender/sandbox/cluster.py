@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from extender.cluster.client import Client, ClusterError, Query
+from extender.kube.client import Client, ClusterError, Query
 from extender.sandbox.objects import Json
 from extender.sandbox.process import wait_until
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from extender.cluster.client import ClusterError
+from extender.kube.client import ClusterError
 from extender.sandbox.cluster import Cluster
 from extender.sandbox.objects import Json
 from extender.sandbox.plimsoll import Plimsoll

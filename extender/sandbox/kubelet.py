@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from extender.cluster.client import ClusterError
-from extender.cluster.metrics_api import ROOT
+from extender.kube.client import ClusterError
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.objects import Json
+from extender.sources.metrics_api import ROOT
 
 NODE_METRICS, POD_METRICS = f"{ROOT}/nodes", f"{ROOT}/namespaces/default/pods"
 

@@ -1,6 +1,6 @@
 """How full each node is. This is the JSON of `/top` and of `plimsoll top -o json`."""
 
-from extender.ledger.pool_loads import PoolSummary
+from extender.ledger.queries.pool_loads import PoolSummary
 from extender.results import Result, points, seconds_or_none
 from extender.scheduling.history import Verdict
 from extender.scheduling.scheduler import Scheduler

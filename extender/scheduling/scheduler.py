@@ -5,12 +5,12 @@ from collections import deque
 
 from extender import logs
 from extender.ledger import Ledger
-from extender.ledger.recent import RecentSet
 from extender.model.pod import Pod
 from extender.model.preferences import NO_PREFERENCES, STRATEGY_ANNOTATION
 from extender.placement.policy import Policy, Strategy, own_strategy
 from extender.placement.projection import projection
 from extender.placement.ranking import Ranking, scores_by_rank
+from extender.recent import RecentSet
 from extender.scheduling.choice import rank_nodes, strategy_everywhere
 from extender.scheduling.history import History, Observations, Record
 from extender.scheduling.question import Mode, Outcome, Question

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from extender.ledger.pool_loads import PoolSummary
+from extender.ledger.queries.pool_loads import PoolSummary
 from extender.ledger.trouble import Trouble
 from extender.logs import printable
 from extender.placement.policy import Strategy

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from extender.logs import printable
-from extender.planning.rebalance import Move, Rebalancing
+from extender.rebalance.moves import Move, Rebalancing
 from extender.views import words
 from extender.views.report import show_levels
 

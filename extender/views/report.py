@@ -6,11 +6,11 @@ from rich.table import Table
 from rich.text import Text
 
 from extender.logs import printable
-from extender.planning.gaps import Gap
-from extender.planning.report import Report
-from extender.planning.whatif import Level
+from extender.report.report import Report
+from extender.report.request_gaps import Gap
 from extender.views import verdicts, words
 from extender.views.bars import bar
+from extender.whatif.whatif import Level
 
 RESOURCES = {"cpu": "CPU", "memory": "Memory"}
 SD_MEANS = "sd is the standard deviation of the nodes' utilization, in points. Lower is more level."

@@ -7,8 +7,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from extender.logs import printable
-from extender.planning.report import Report
-from extender.planning.trial import Trial
+from extender.report.report import Report
+from extender.report.trial import Trial
 from extender.views import charts, verdicts, words
 from extender.views.report import RESOURCES, SD_MEANS, gap
 

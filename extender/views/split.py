@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from extender.planning.split import Split
+from extender.split.split import Split
 from extender.views import words
 
 

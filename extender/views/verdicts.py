@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from extender.placement.policy import Strategy
-from extender.planning.removal import Limit
-from extender.planning.report import Report
-from extender.planning.verdict import WORTHWHILE_SHARE, PoolReport, Verdict
+from extender.report.removal import Limit
+from extender.report.report import Report
+from extender.report.verdict import WORTHWHILE_SHARE, PoolReport, Verdict
 from extender.views import coverage, words
 
 _INSTALL = (

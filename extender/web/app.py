@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from werkzeug.exceptions import ClientDisconnected, HTTPException, RequestEntityTooLarge
 
 from extender import logs
-from extender.cluster.feed import Feed
+from extender.feed import Feed
 from extender.model.errors import BadInputError
 from extender.scheduling import Scheduler
 from extender.scheduling.explanation import explain

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 import urllib3
 
-from extender.cluster.client import CONNECT_SECONDS, READ_SECONDS, root_cause
+from extender.kube.client import CONNECT_SECONDS, READ_SECONDS, root_cause
 from extender.model.errors import PlimsollError, reading
 from extender.web.listening import Tls
 

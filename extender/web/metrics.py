@@ -14,12 +14,12 @@ from prometheus_client.samples import Sample
 
 from extender import __version__
 from extender.arrays import Floats
-from extender.cluster.feed import Feed
-from extender.cluster.usage import REQUESTS
-from extender.ledger.loads import NodeLoads
-from extender.ledger.pool_loads import PoolLoads, PoolSummary
+from extender.feed import Feed
+from extender.ledger.queries.node_loads import NodeLoads
+from extender.ledger.queries.pool_loads import PoolLoads, PoolSummary
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduling import Mode, Scheduler
+from extender.sources.poller import REQUESTS
 
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
 _USUAL_CALLS = [("/select", "decided"), ("/select", "advised"), ("/prioritize", "advised")]

@@ -12,7 +12,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from extender import __version__, logs
-from extender.cluster.feed import Feed
+from extender.feed import Feed
 from extender.model.errors import PlimsollError
 from extender.scheduling import Scheduler
 from extender.web.app import create_app, create_monitoring_app

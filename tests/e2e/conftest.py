@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.cluster.scheduler_monitor import minor_version
+from extender.kube.scheduler_monitor import minor_version
 from extender.sandbox.cluster import NODES
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.programs import control_plane_programs

@@ -12,7 +12,7 @@ import yaml
 from click.testing import CliRunner
 
 from extender.cli import main
-from extender.cluster.scheduler_monitor import minor_version
+from extender.kube.scheduler_monitor import minor_version
 from extender.model.core_annotations import CPUSET, PIN_CPU
 from extender.sandbox import objects
 from extender.sandbox.cluster import collection_of

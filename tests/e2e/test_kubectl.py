@@ -13,8 +13,8 @@ import pytest
 import trustme
 import yaml
 
-from extender.cluster import credentials
-from extender.cluster.client import Client
+from extender.kube.access import credentials
+from extender.kube.client import Client
 from extender.sandbox.objects import node
 from extender.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.kubectl import BEHIND_A_PROXY, Seen, SideBySide, witnesses

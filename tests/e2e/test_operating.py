@@ -4,8 +4,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from extender.cluster.client import ClusterError
-from extender.cluster.scheduler_monitor import minor_version
+from extender.kube.client import ClusterError
+from extender.kube.scheduler_monitor import minor_version
 from extender.sandbox import objects
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.kubelet import running_since, starting_pods

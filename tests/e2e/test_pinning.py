@@ -14,7 +14,7 @@ import pytest
 import urllib3
 import yaml
 
-from extender.cluster.client import ClusterError
+from extender.kube.client import ClusterError
 from extender.model.core_annotations import CPUSET, OWN_CPUS, PIN_CPU, SHARED_CPU
 from extender.sandbox.cluster import DEPLOYMENTS, PODS
 from extender.sandbox.objects import deployment, node, pod

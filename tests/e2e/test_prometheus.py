@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from extender.cluster.prometheus import Prometheus, PrometheusSettings
-from extender.cluster.usage import Poller
 from extender.ledger import Ledger
 from extender.sandbox.objects import deployment
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import wait_until
+from extender.sources.poller import Poller
+from extender.sources.prometheus import Prometheus, PrometheusSettings
 from extender.usage.settings import UsageSettings
 from tests.commands import answer, run
 from tests.e2e.prometheus import GIB, job, line, node_exporter, query

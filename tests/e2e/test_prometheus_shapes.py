@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 import pytest
 import urllib3
 
-from extender.cluster.prometheus import Prometheus, PrometheusSettings
-from extender.cluster.promql import parse_selector
+from extender.sources.prometheus import Prometheus, PrometheusSettings
+from extender.sources.promql import parse_selector
 from tests.commands import answer
 from tests.e2e.prometheus import GIB, line, node_exporter
 from tests.servers import serving

@@ -12,12 +12,12 @@ import pytest
 from click.testing import CliRunner
 
 from extender.cli import main
-from extender.cluster import evicting
-from extender.cluster.client import ClusterError
+from extender.kube.client import ClusterError
 from extender.model.errors import BadInputError
 from extender.model.node import HOSTNAME
 from extender.model.selector_syntax import parse_selector
 from extender.model.selectors import selects
+from extender.rebalance import evictor as evicting
 from extender.sandbox.cluster import DEFINITIONS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
 from extender.sandbox.kubelet import (
     NODE_METRICS,

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import urllib3
 
-from extender.cluster import history as reading
-from extender.cluster.details import Details
+from extender.files.snapshot_header import Details
+from extender.sources import history as reading
 from tests.commands import answer, run, service
 from tests.servers import serving
 from tests.world import sized

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from extender.cli import main
-from extender.cluster.snapshot import load_snapshot
+from extender.files.snapshot import load_snapshot
 from extender.sandbox.objects import node
 from extender.scheduling import Mode, history
 from tests.servers import serving

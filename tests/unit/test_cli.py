@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from extender import logs
 from extender.cli import main
 from extender.cli.options import parse_share
-from extender.cluster import kubeconfig
-from extender.cluster.client import Client
+from extender.kube.access import kubeconfig
+from extender.kube.client import Client
 from tests.servers import write_kubeconfig
 from tests.world import EXAMPLES, ROOT
 

@@ -13,9 +13,9 @@ from kubernetes.config import incluster_config
 
 from extender.cli import main
 from extender.cli.cluster_source import ClusterSource
-from extender.cluster import client as client_module
-from extender.cluster import connection
-from extender.cluster.client import Client, ClusterError
+from extender.kube import client as client_module
+from extender.kube.access import connection
+from extender.kube.client import Client, ClusterError
 from extender.model.errors import PlimsollError
 from extender.sandbox.objects import node
 from tests.servers import AUTHORITY, data, server_tls, serving, write_kubeconfig

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.cluster.client import Client
+from extender.kube.client import Client
 from extender.model.core_annotations import CPUSET, OWN_CPUS, PIN_CPU, SHARED_CPU, Cores, cpu_list
 from extender.model.manifest import read_workload
 from extender.pinning import pinner
 from extender.pinning.allocation import Refusal, allocate, capacity, take
 from extender.placement.policy import Policy
-from extender.planning.plan import plan
+from extender.plan.plan import plan
 from extender.sandbox.objects import deployment, node
 from extender.sandbox.process import wait_until
 from tests.servers import serving, write_kubeconfig

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.cluster.snapshot import load_snapshot
-from extender.ledger.label_sets import LabelSets
+from extender.files.snapshot import load_snapshot
+from extender.ledger.indexes.label_sets import LabelSets
 from extender.model import api
 from extender.model.node import ZONE
 from extender.model.pod_labels import as_text, is_selected, pod_selector

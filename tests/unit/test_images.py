@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.cluster.snapshot import load_snapshot
+from extender.files.snapshot import load_snapshot
 from extender.model.images import image_key
 from tests.commands import answer, run
 from tests.world import World, filler, pod, running, sized, with_image, with_images

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.ledger.names import NameIndex
+from extender.ledger.indexes.names import NameIndex
 from extender.sandbox.objects import node
 from tests.world import World, filler, pod, replica, running, sized
 

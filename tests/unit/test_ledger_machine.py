@@ -12,9 +12,9 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from extender.cluster.client import Page
-from extender.cluster.outage import Outage
-from extender.cluster.watch import Watch, kinds
+from extender.kube.client import Page
+from extender.kube.outage import Outage
+from extender.kube.watch import Watch, kinds
 from extender.ledger.holds import HOLD_SECONDS
 from extender.ledger.sync import KINDS
 from extender.sandbox.kubelet import stamp

@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from rich.console import Console
 
 from extender.cli import main
-from extender.cluster import usage
 from extender.model.errors import PlimsollError
 from extender.sandbox.kubelet import stamp
 from extender.scheduling.overview import Overview
+from extender.sources import poller as usage
 from extender.usage.samples import Readings, Samples
 from extender.views.overview import show_overview
 from tests.commands import answer, measured, run, service

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from extender.model.manifest import read_workload
 from extender.placement.policy import ORDERS, Policy, Strategy
 from extender.placement.ranking import Gate, Order, Term, rank
-from extender.planning.plan import plan
-from extender.planning.rolling import roll_everything
-from extender.planning.whatif import WhatIf
+from extender.plan.plan import plan
+from extender.report.rollouts import roll_everything
 from extender.sandbox.objects import deployment, node
 from extender.usage.settings import UsageSettings
+from extender.whatif.whatif import WhatIf
 from tests.commands import answer, measured, service
 from tests.world import START, World, inventory, pod, record_of, replica, running, sized
 

@@ -13,7 +13,7 @@ from extender.model.core_annotations import OWN_CPUS, PIN_CPU
 from extender.model.manifest import read_workload
 from extender.model.node import ZONE
 from extender.placement.policy import Policy, Strategy
-from extender.planning.plan import plan
+from extender.plan.plan import plan
 from extender.sandbox.kubelet import node_metrics
 from extender.sandbox.objects import deployment, node
 from extender.usage.samples import Readings, Samples

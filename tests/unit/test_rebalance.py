@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.cluster.client import Client
-from extender.cluster.evicting import Evictor
+from extender.kube.client import Client
 from extender.model.core_annotations import PIN_CPU
+from extender.rebalance.evictor import Evictor
 from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
 from tests.commands import answer, measured, run, service

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from extender.cluster.details import Details, StoredHistory
+from extender.files.snapshot_header import Details, StoredHistory
 from extender.model.pod_names import WorkloadsByPodName
 from extender.sandbox.objects import node
 from extender.usage.recording import Line, Recorder

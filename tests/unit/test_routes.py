@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.ledger import patience
+from extender.ledger import wait_budget as patience
 from extender.sandbox.objects import node
 from extender.sandbox.process import wait_until
 from extender.web import app

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from extender.cluster.client import Client
-from extender.cluster.scheduler_monitor import MonitorSettings, SchedulerMonitor
+from extender.kube.client import Client
+from extender.kube.scheduler_monitor import MonitorSettings, SchedulerMonitor
 from extender.sandbox.kubelet import stamp
 from tests.servers import serving, write_kubeconfig
 from tests.world import START, World, bound, pod, sized

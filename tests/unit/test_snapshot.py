@@ -3,8 +3,8 @@ import json
 import pytest
 import yaml
 
-from extender.cluster import documents
-from extender.cluster.snapshot import load_snapshot
+from extender.files import documents
+from extender.files.snapshot import load_snapshot
 from extender.model.errors import BadInputError
 from tests.world import EXAMPLES, World, pod, sized
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.cli import main
-from extender.planning.split import ImpossibleError, split
-from extender.planning.split_file import as_problem, read_split_file
 from extender.sandbox.objects import node
+from extender.split.split import ImpossibleError, split
+from extender.split.split_file import as_problem, read_split_file
 from tests import commands
 from tests.world import EXAMPLES, ROOT, pod
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from extender.cluster.snapshot import load_snapshot
+from extender.files.snapshot import load_snapshot
 from extender.model.node import HOSTNAME
 from extender.sandbox.kubelet import stamp
 from tests.commands import measured, run

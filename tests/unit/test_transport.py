@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.cluster.transport import proxy_from_environment
+from extender.kube.transport import proxy_from_environment
 
 PROXY = "http://proxy.example:3128"
 CASES = [

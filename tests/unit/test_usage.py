@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from extender.cluster.snapshot import load_snapshot
+from extender.files.snapshot import load_snapshot
 from extender.placement.policy import Strategy
 from extender.sandbox.kubelet import node_metrics, pod_metrics, stamp
 from extender.usage import demand

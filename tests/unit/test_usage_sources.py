@@ -13,13 +13,13 @@ import trustme
 from click.testing import CliRunner
 
 from extender.cli.sources import usage_options
-from extender.cluster import prometheus
-from extender.cluster.client import Client
-from extender.cluster.metrics_api import MetricsApi
-from extender.cluster.prometheus import Prometheus, PrometheusSettings
-from extender.cluster.usage import Poller
+from extender.kube.client import Client
 from extender.sandbox.kubelet import node_metrics, pod_metrics
 from extender.sandbox.process import wait_until
+from extender.sources import prometheus
+from extender.sources.metrics_api import MetricsApi
+from extender.sources.poller import Poller
+from extender.sources.prometheus import Prometheus, PrometheusSettings
 from tests.commands import run, service
 from tests.servers import Exchange, serving, write_kubeconfig
 from tests.world import World, filler, pod, share_of, sized

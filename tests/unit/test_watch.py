@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from extender.cluster import watch as watching
-from extender.cluster.client import Client
+from extender.kube import watch as watching
+from extender.kube.client import Client
 from tests.servers import server_tls, serving, write_kubeconfig
 from tests.world import World, bound, filler, pod, sized
 

@@ -1,0 +1,79 @@
+"""What ties a running scheduler to its cluster: the threads that keep the ledger current, and binding."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from extender import logs
+from extender.kube.binding import ApiBinder
+from extender.kube.client import Client
+from extender.kube.outage import Outage
+from extender.kube.scheduler_monitor import MonitorSettings, SchedulerMonitor
+from extender.kube.watch import Watch, kinds
+from extender.pinning.pinner import Pinner
+from extender.scheduling import Scheduler
+from extender.sources.poller import Poller
+
+
+class Feed:
+    """A snapshot needs no client, and requests alone need no poller."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        client: Client | None = None,
+        poller: Poller | None = None,
+        monitor: MonitorSettings | None = None,
+    ) -> None:
+        self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
+        self.poller = poller
+        self.pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, ApiBinder(client))
+        ledger = self._ledger = scheduler.ledger
+        self._threads: list[threading.Thread] = []
+        outage = Outage("the watch is back")
+        self.watches = (
+            [Watch(client, ledger, kind, outage) for kind in kinds(ledger, scheduler.note_landing)]
+            if client
+            else []
+        )
+
+    def start(self) -> None:
+        for watch in self.watches:
+            self.spawn(f"watch-{watch.kind.plural}", watch.run)
+        if self.monitor:
+            self.spawn("scheduler-monitor", self.monitor.run)
+        if self.poller:
+            self.spawn("usage", self.poller.run)
+        if self.watches:
+            self.spawn("sync-log", self._log_stepping_aside)
+
+    def spawn(self, name: str, work: Callable[[], object]) -> None:
+        """Run `work` for the life of the process. If it ever ends, the process is unhealthy."""
+
+        def run() -> None:
+            try:
+                work()
+            except Exception:
+                logs.crash("a background thread died", thread=name)
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def dead_threads(self) -> list[str]:
+        return [thread.name for thread in self._threads if not thread.is_alive()]
+
+    def ready(self) -> bool:
+        return self._ledger.sync.listed and (self.poller is None or self.poller.polls > 0)
+
+    def _log_stepping_aside(self) -> NoReturn:
+        known = self._ledger.sync.problem()
+        while True:
+            time.sleep(0.5)
+            problem = self._ledger.sync.problem()
+            if problem and problem != known:
+                logs.warning("stepping aside for every pod", reason=problem)
+            elif known and not problem:
+                logs.info("in step with the cluster")
+            known = problem

@@ -1,0 +1,1 @@
+"""Reading and writing snapshots and manifests, in JSON or YAML."""

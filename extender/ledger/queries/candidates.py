@@ -1,0 +1,183 @@
+"""Reading the tables for a decision."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+import numpy as np
+
+from extender.arrays import Flags, Floats, Ints, sum_by
+from extender.ledger.indexes.tally import USUAL
+from extender.ledger.nodes import NodeTable
+from extender.ledger.queries.neighbours import neighbours, replicas
+from extender.ledger.state import Books
+from extender.model.pod import Pod
+from extender.model.preferences import Preferences
+from extender.model.quantity import MEMORY, PODS, Amounts, is_accelerator
+from extender.placement.candidates import Candidates, MemoryLimits, NodeClasses, Packing, Shares
+from extender.placement.offer import Offer
+from extender.usage.estimate import KNOWN_USE, LOAD, PEAK_USE
+from extender.usage.resources import MEASURED, ROW
+from extender.usage.settings import is_fresh
+
+
+def candidates(
+    books: Books,
+    pod: Pod,
+    preferences: Preferences,
+    offer: Offer,
+    levelled: tuple[str, ...],
+    ceiling: float,
+    failing: Collection[str],
+    now: float,
+) -> Candidates:
+    nodes, usage, columns = books.nodes, books.usage, offer.columns
+    usage.bring_up_to_date(now)
+    resources, levelled_rows = _rows(levelled)
+    # The last row of each of these tables is for the count of pods.
+    counted = (*resources, PODS)
+    allocatable = nodes.table(nodes.allocatable, counted, columns)
+    divisor = np.where(allocatable > 0, allocatable, np.inf)
+    bound_requests = nodes.table(nodes.bound_requests, counted, columns)
+    held_requests = nodes.table(nodes.held_requests, counted, columns)
+    pod_requests = np.array([[pod.requests.get(resource, 0)] for resource in counted], float)
+    requested = bound_requests + held_requests + pod_requests
+    requested_share = requested / divisor
+
+    bound, held = usage.nodes.bound.take(columns, axis=2), usage.nodes.held.take(columns, axis=2)
+    of_pod, basis = usage.of_new_pod(pod)
+    leaving, replaced, is_sync = books.rollouts.leaving_before(
+        pod.owner if usage.settings.leaves_out_rollouts else None, now
+    )
+
+    def of_leaving_pods(figure: int) -> Floats:
+        amounts = usage.pods.estimate[figure].take(leaving, axis=1)
+        return sum_by(books.pods.node[leaving], amounts, nodes.capacity).take(columns, axis=1)
+
+    if len(leaving):
+        bound[LOAD] -= of_leaving_pods(LOAD)
+    peak = bound[PEAK_USE] + held[PEAK_USE]
+    sampled_at = usage.nodes.sampled_at[columns]
+    is_sampled = is_fresh(sampled_at, now)
+    pod_load = by_requests_where_unmeasured(of_pod[LOAD], pod_requests[:-1])
+
+    def share(measured: Floats, requests: Floats) -> Floats:
+        return by_requests_where_unmeasured(measured, requests[:-1]) / divisor[:-1]
+
+    return Candidates(
+        offer=offer,
+        preferences=preferences,
+        ceiling=ceiling,
+        resources=resources,
+        levelled_resources=levelled,
+        levelled=levelled_rows,
+        pod_load=pod_load[:, 0],
+        basis=basis,
+        leaving_pods=len(leaving),
+        pod_requests=pod_requests[:-1, 0],
+        cluster_allocatable=np.array([nodes.allocatable.total[resource] for resource in resources], float),
+        is_known=nodes.is_known[columns],
+        is_failing=np.isin(columns, nodes.known_columns(list(failing))) if failing else None,
+        is_sampled=is_sampled,
+        sample_age=now - sampled_at,
+        allocatable=allocatable[:-1],
+        shares=Shares(
+            load=share(bound[LOAD], bound_requests),
+            held_load=share(held[LOAD], held_requests),
+            rate=pod_load / divisor[:-1],
+            peak=share(peak + of_pod[PEAK_USE], requested),
+            requested=requested_share[:-1],
+        ),
+        leaving_peak=share(of_leaving_pods(PEAK_USE), np.zeros(requested.shape)) if is_sync else None,
+        pod_slots_share=requested_share[-1],
+        memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], divisor[ROW[MEMORY]]),
+        idle_accelerators=_idle_accelerators(nodes, pod, columns),
+        classes=_classes(nodes, preferences, columns),
+        replicas=replicas(books, pod, preferences.apart, replaced, columns),
+        neighbours=[neighbours(books, pod.owner, term, columns) for term in preferences.apart],
+        bytes_to_pull=nodes.images.bytes_to_pull(preferences.images, columns, nodes.capacity),
+    )
+
+
+def packing(books: Books, pod: Pod, candidates: Candidates) -> Packing:
+    nodes, usage, columns = books.nodes, books.usage.nodes, candidates.offer.columns
+    divisor = np.where(candidates.allocatable > 0, candidates.allocatable, np.inf)
+    # A node's own sample shows the use of pods that have none, and that nothing has been learned of.
+    latest = usage.latest_use.take(columns, axis=1) * candidates.is_sampled
+    known = np.maximum(usage.bound[KNOWN_USE].take(columns, axis=1), latest)
+    known += usage.held[KNOWN_USE].take(columns, axis=1) + books.usage.of_new_pod(pod)[0][KNOWN_USE]
+    per_node = nodes.table(nodes.per_node_requests, (*candidates.resources, PODS), columns)[:-1]
+    return Packing(
+        known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / divisor,
+        requested=candidates.shares.requested - per_node / divisor,
+    )
+
+
+def by_requests_where_unmeasured(measured: Floats, requests: Floats) -> Floats:
+    """Fill out a table of the measured resources with the further rows of a table of requests."""
+    return (
+        measured if len(requests) == len(measured) else np.concatenate([measured, requests[len(measured) :]])
+    )
+
+
+def room(nodes: NodeTable, requests: Amounts, offer: Offer) -> dict[str, Floats]:
+    free = _free(nodes, tuple(requests), offer)
+    return {r: np.maximum(left // float(requests[r]), 0) for r, left in zip(requests, free, strict=True)}
+
+
+def fits(nodes: NodeTable, requests: Amounts, offer: Offer) -> Flags:
+    resources = tuple(dict.fromkeys([*USUAL, *requests]))
+    # A resource that is not requested is not checked, even where the node is over its allocatable.
+    wanted = np.array([[requests.get(resource) or -np.inf] for resource in resources], float)
+    fitting: Flags = np.logical_and.reduce(_free(nodes, resources, offer) >= wanted)
+    return fitting
+
+
+def shortages(nodes: NodeTable, requests: Amounts, offer: Offer) -> dict[str, list[str]]:
+    """For each known node without room for the pod, give the resources that it lacks and some node has."""
+    short: dict[str, list[str]] = {}
+    for resource, times in room(nodes, requests, offer).items():
+        if resource in nodes.allocatable.total:
+            for name in offer.names(np.flatnonzero(nodes.is_known[offer.columns] & (times == 0))):
+                short.setdefault(name, []).append(resource)
+    return short
+
+
+def _free(nodes: NodeTable, resources: tuple[str, ...], offer: Offer) -> Floats:
+    allocatable = nodes.table(nodes.allocatable, resources, offer.columns)
+    return allocatable - nodes.table(nodes.bound_requests, resources, offer.columns)
+
+
+@lru_cache(maxsize=64)
+def _rows(levelled: tuple[str, ...]) -> tuple[tuple[str, ...], slice | Ints]:
+    """Give the resources that a decision's tables have, and the rows of those that are levelled."""
+    resources = tuple(dict.fromkeys([*MEASURED, *levelled]))
+    return resources, slice(None) if resources == levelled else np.array(list(map(resources.index, levelled)))
+
+
+def _classes(nodes: NodeTable, preferences: Preferences, columns: Ints) -> NodeClasses | None:
+    examples, classes = nodes.classes(preferences.labels_preferred_by(), preferences.prefers_by_name())
+    return NodeClasses(examples, classes[columns]) if len(examples) > 2 else None
+
+
+def _memory_limits(
+    nodes: NodeTable, pod: Pod, columns: Ints, in_use: Floats, allocatable: Floats
+) -> MemoryLimits | None:
+    if pod.limits.memory <= pod.requests.get(MEMORY, 0):
+        return None
+    own = float(pod.limits.memory)
+    return MemoryLimits(
+        own / allocatable, 1 - in_use / allocatable, (nodes.memory_limits[columns] + own) / allocatable
+    )
+
+
+def _idle_accelerators(nodes: NodeTable, pod: Pod, columns: Ints) -> Floats | None:
+    """A node may advertise one device under several names, so the name that is least idle speaks for it."""
+    accelerators = tuple(filter(is_accelerator, nodes.allocatable.total))
+    if not accelerators or any(map(is_accelerator, pod.requests)):
+        return None
+    allocatable, bound, held = (
+        nodes.table(tally, accelerators, columns)
+        for tally in (nodes.allocatable, nodes.bound_requests, nodes.held_requests)
+    )
+    taken: Floats = ((bound + held) / np.maximum(allocatable, 1)).max(axis=0)
+    return np.where(allocatable.any(axis=0), 1 - taken, 0)

@@ -1,0 +1,74 @@
+"""How full each node is, for people: `top`, the metrics and the planners read this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from extender.arrays import Flags, Floats
+from extender.ledger.queries.candidates import by_requests_where_unmeasured
+from extender.ledger.state import Books
+from extender.usage.estimate import TYPICAL_USE
+from extender.usage.resources import MEASURED, ROW
+from extender.usage.settings import is_fresh
+
+
+@dataclass(frozen=True)
+class NodeLoads:
+    """Each table has a row for each resource, the measured ones first, and a column for each node."""
+
+    names: list[str]
+    resources: tuple[str, ...]
+    allocatable: Floats
+    requested: Floats
+    typical_use: Floats
+    held_load: Floats
+    sample_age: Floats
+    """This is infinite for a node that has had no sample."""
+    is_sampled: Flags
+    running_pods: int
+    sampled_pods: int
+
+    @property
+    def measuring(self) -> bool:
+        return bool(self.is_sampled.any()) or self.sampled_pods > 0
+
+    @property
+    def pod_coverage(self) -> float:
+        """Give the share of running pods with a fresh sample. With no pods, none is missing."""
+        return self.sampled_pods / self.running_pods if self.running_pods else 1.0
+
+    def is_over(self, ceiling: float, resources: Sequence[str]) -> Flags:
+        """Pick out the nodes whose use of one of these is over the ceiling. Only measured resources count."""
+        rows = [ROW[resource] for resource in resources if resource in ROW]
+        return np.asarray((self.typical_use[rows] > ceiling * self.allocatable[rows] + 1e-6).any(axis=0))
+
+    def shares(self, amounts: Floats) -> dict[str, Floats]:
+        """Give each resource's row as shares of allocatable, with NaN where the node lacks it."""
+        shares = amounts / np.where(self.allocatable > 0, self.allocatable, np.nan)
+        return dict(zip(self.resources, shares, strict=True))
+
+
+def node_loads(books: Books, resources: Sequence[str], now: float) -> NodeLoads:
+    nodes, usage = books.nodes, books.usage
+    usage.bring_up_to_date(now)
+    names = sorted(nodes.names())
+    columns, rows = nodes.known_columns(names), tuple(dict.fromkeys([*MEASURED, *resources]))
+    requested, held = (
+        nodes.table(each, rows, columns) for each in (nodes.bound_requests, nodes.held_requests)
+    )
+    sampled_pods = is_fresh(usage.pods.sampled_at, now)
+    return NodeLoads(
+        names=names,
+        resources=rows,
+        allocatable=nodes.table(nodes.allocatable, rows, columns),
+        requested=requested,
+        typical_use=by_requests_where_unmeasured(
+            usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
+        ),
+        held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
+        sample_age=now - usage.nodes.sampled_at[columns],
+        is_sampled=is_fresh(usage.nodes.sampled_at[columns], now),
+        running_pods=int((np.isfinite(usage.pods.started_at) | sampled_pods).sum()),
+        sampled_pods=int(sampled_pods.sum()),
+    )

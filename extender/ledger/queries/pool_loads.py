@@ -1,0 +1,120 @@
+"""How full each pool is, for people: `top`, the metrics and the planners read this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from extender.arrays import Flags, Floats, Ints
+from extender.ledger.pools import Pools
+from extender.ledger.queries.node_loads import NodeLoads, node_loads
+from extender.ledger.queries.peers import MovableLoad, peer_groups
+from extender.ledger.state import Books
+from extender.model.errors import BadInputError
+from extender.model.node import Node
+from extender.placement.policy import Policy, Strategy
+from extender.results import Result, points
+from extender.usage.estimate import TYPICAL_USE
+from extender.usage.resources import MEASURED
+from extender.usage.spread import Spread, spread_of
+
+
+class PoolSummary(Result):
+    name: str
+    strategy: str
+    nodes: int
+    spare_nodes: int
+    nodes_over_ceiling: int
+    used: dict[str, float]
+    """This is its use of each resource, in points of its allocatable. The rest count its peers in too."""
+    sd: dict[str, float]
+    headroom: float
+    """This is how many points under the ceiling its nodes would be if they were level."""
+    nodes_needed: int
+    """With this many nodes like its own, they would be just under the ceiling."""
+
+
+@dataclass(frozen=True)
+class PoolLoads:
+    """Its arrays have an entry for each node, in the order of `nodes.names`."""
+
+    nodes: NodeLoads
+    policy: Policy
+    pools: Pools
+    pool: Ints
+    is_spare: Flags
+    _records: Sequence[Node]
+    _movable: MovableLoad
+
+    @cached_property
+    def groups(self) -> Ints:
+        """Nodes that are levelled against each other have the same number."""
+        return peer_groups(self._records, self.pool, self._movable)
+
+    @property
+    def names(self) -> list[str]:
+        return self.pools.names[1:]
+
+    def name_of(self, node: int) -> str:
+        name: str = self.pools.names[self.pool[node]]
+        return name
+
+    def strategy_of(self, node: int) -> Strategy:
+        strategy: Strategy = self.pools.strategies[self.pool[node]]
+        return strategy
+
+    def members(self, name: str | None) -> Flags:
+        """Pick out the nodes of this pool, or with None, of all."""
+        if name is None:
+            return np.ones(len(self.pool), bool)
+        if name not in self.names:
+            raise BadInputError(f"there is no pool {name!r}; the pools are {', '.join(self.names[:20])}")
+        members: Flags = self.pool == self.pools.names.index(name)
+        return members
+
+    def spread(self, among: Flags | slice = slice(None), use: Floats | None = None) -> dict[str, Spread]:
+        """Give the spread of each resource that one of these nodes has. By default it is of their use now."""
+        shares = self.nodes.shares(self.nodes.typical_use if use is None else use)
+        spreads = {resource: spread_of(row, self.groups, among) for resource, row in shares.items()}
+        return {resource: spread for resource, spread in spreads.items() if spread}
+
+    def summary(self, name: str) -> PoolSummary:
+        nodes, ceiling, members = self.nodes, self.policy.ceiling, self.members(name)
+        first, count = int(members.argmax()), int(members.sum())
+        peers = self.groups == self.groups[first]
+        used_by_peers = self._used(peers)
+        fullest = max((used_by_peers.get(r, 0) for r in self.policy.resources if r in MEASURED), default=0)
+        is_over = nodes.is_over(ceiling, self.policy.resources)
+        return PoolSummary(
+            name=name,
+            strategy=self.strategy_of(first),
+            nodes=count,
+            spare_nodes=int(self.is_spare[members].sum()),
+            nodes_over_ceiling=int(is_over[members].sum()),
+            used={resource: points(share) for resource, share in self._used(members).items()},
+            sd={resource: spread.rounded().sd for resource, spread in self.spread(peers).items()},
+            headroom=points(ceiling - fullest),
+            nodes_needed=ceil(count * fullest / max(ceiling, 0.01) - 1e-9),
+        )
+
+    def _used(self, among: Flags) -> dict[str, float]:
+        used, allocatable = (
+            each[:, among].sum(axis=1) for each in (self.nodes.typical_use, self.nodes.allocatable)
+        )
+        return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, allocatable, strict=True) if a}
+
+
+def pool_loads(books: Books, policy: Policy, pools: Pools, is_spare: Flags, now: float) -> PoolLoads:
+    nodes, pods, usage = node_loads(books, policy.resources, now), books.pods, books.usage.pods
+    columns = books.nodes.known_columns(nodes.names)
+    # With one pool there is nothing to compare, and the pods need not be copied.
+    copied = slice(min(pods.capacity, usage.capacity) if len(pools.names) > 2 else 0)
+    cluster = np.maximum(nodes.allocatable[: len(MEASURED)].sum(axis=1), 1)
+    weights = (1 / cluster) @ usage.estimate[TYPICAL_USE][:, copied] * ~pods.is_per_node[copied]
+    movable = MovableLoad(
+        pods.records[copied].copy(), pools.of_node[pods.node[copied]], pods.needs[copied].copy(), weights
+    )
+    records = books.nodes.records[columns].tolist()
+    return PoolLoads(nodes, policy, pools, pools.of_node[columns], is_spare[columns], records, movable)

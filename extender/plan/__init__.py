@@ -1,0 +1,1 @@
+"""`plimsoll plan`: will these replicas fit, and where?"""

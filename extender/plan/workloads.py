@@ -1,0 +1,159 @@
+"""One workload's part of a plan: adding its replicas, covering its nodes, or replacing what runs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.model import api
+from extender.model.errors import reading
+from extender.model.manifest import Workload
+from extender.model.pod import Pod, read_pod
+from extender.model.references import References, admitted, tolerations_for_devices
+from extender.model.selectors import tolerated
+from extender.plan.placer import Placer, Shortfall
+from extender.whatif.pod_info import Running
+from extender.whatif.rolling import in_order_of_deletion, replace_pods
+from extender.whatif.whatif import WhatIf
+
+
+@dataclass
+class Task:
+    name: str
+    replicas: int
+    pod: Callable[[int], Running]
+    """Given how many have been placed, this gives the next."""
+    placer: Placer
+    replaced: int = 0
+    unchecked: dict[str, None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def place_next(self, number: int) -> bool:
+        like = self.pod(number)
+        self.unchecked |= dict.fromkeys(like.constraints.unchecked)
+        return self.placer.place(like)
+
+    def add(self) -> Shortfall | None:
+        """Place the replicas that are still to be placed."""
+        for number in range(self.placer.placements.total(), self.replicas):
+            if not self.place_next(number):
+                return self.placer.shortfall(self.name, self.pod(number), self.replicas, number)
+        return None
+
+
+def plan_workload(
+    what_if: WhatIf, workload: Workload, running: list[Running], references: References, upgrade: bool
+) -> tuple[Task, Shortfall | None]:
+    """`running` are the pods that this workload has already."""
+    is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
+    replicas = max(workload.replicas, int(min(len(running), workload.most_replicas)) * is_upgrade)
+    # A StatefulSet adds its new ordinals first, and then replaces the others.
+    ordinals = range(len(running), replicas if is_upgrade else len(running) + replicas)
+
+    @cache
+    def pod_with(ordinal: int) -> Running:
+        with reading(workload.name):
+            like = as_created(workload.pod_with_ordinal(ordinal), references)
+        return like if is_upgrade else Running(_as_more_replicas(like.pod, running), like.source, references)
+
+    def pod(number: int) -> Running:
+        ordinal = ordinals[number] if number < len(ordinals) else replicas - 1 - number
+        return pod_with(ordinal if workload.claim_templates else 0)
+
+    task = Task(workload.name, replicas, pod, Placer(what_if))
+    _note_assumptions(task, what_if, api.parts(workload.pod)[1], references)
+    if workload.kind == "DaemonSet":
+        return task, _cover_nodes(task, what_if, workload, running)
+    return task, _upgrade(task, what_if, workload, running) if is_upgrade else _add(task, what_if, workload)
+
+
+def _add(task: Task, what_if: WhatIf, workload: Workload) -> Shortfall | None:
+    like = task.pod(0)
+    if not (like.constraints.is_about_other_pods or workload.claim_templates):
+        # Such pods do not affect where the next may go, so a shortfall shows without placing any.
+        capacity = task.placer.capacity(like, task.replicas)
+        fit = int(capacity[what_if.filters.allowed(like.pod, like.constraints)].sum())
+        if fit < task.replicas:
+            return task.placer.shortfall(task.name, like, task.replicas, fit)
+    return task.add()
+
+
+def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[Running]) -> Shortfall | None:
+    """A manifest does not show whether its template has changed, so it is taken to have."""
+    if workload.kind == "StatefulSet":
+        old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
+    else:
+        old = in_order_of_deletion(running)
+
+    def stop(number: int) -> None:
+        what_if.remove(old[number].pod.uid)
+        task.replaced += 1
+
+    started = replace_pods(len(old), task.replicas, workload.pace, task.place_next, stop)
+    if started == task.replicas:
+        return None
+    shortfall = task.placer.shortfall(task.name, task.pod(started), task.replicas, started)
+    return replace(shortfall, while_rolling=task.replaced < len(old))
+
+
+def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[Running]) -> Shortfall | None:
+    """A node never has two pods of a DaemonSet for long, so one that runs is replaced, upgrade or not."""
+    like, wanted = task.pod(0), what_if.filters.is_present.copy()
+    for _, nodes in what_if.filters.by_labels_and_taints(like.spec):
+        wanted &= ~nodes
+    task.replicas, task.replaced = int(wanted.sum()), len(running)
+    task.unchecked |= dict.fromkeys(like.constraints.unchecked)
+    surges = workload.pace.in_pods(task.replicas)[0] > 0
+    for each in () if surges else running:
+        what_if.remove(each.pod.uid)
+    lacking = wanted & ~what_if.feasible(like.pod, like)
+    if lacking.any():
+        shortfall = task.placer.shortfall(
+            task.name, like, task.replicas, task.replicas - int(lacking.sum()), lacking
+        )
+        return replace(shortfall, nodes=tuple(what_if.filters.everywhere.where(lacking).names()))
+    for column in np.flatnonzero(wanted):
+        if not task.placer.place(like, np.arange(len(wanted)) == column):
+            return task.placer.shortfall(
+                task.name, like, task.replicas, task.placer.placements.total(), wanted
+            )
+    for each in running if surges else ():
+        what_if.remove(each.pod.uid)
+    return None
+
+
+def as_created(template: api.Pod, references: References) -> Running:
+    """Give the pod that the API server would make of this."""
+    spec = api.parts(template)[1]
+    spec = admitted(spec, references.runtime_classes.get(spec.runtime_class_name or ""))
+    tolerations = [*(spec.tolerations or ()), *tolerations_for_devices(spec)]
+    source = replace(template, spec=replace(spec, tolerations=tolerations))
+    return Running(replace(read_pod(source), node=""), source, references)
+
+
+def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references: References) -> None:
+    if spec.runtime_class_name and spec.runtime_class_name not in references.runtime_classes:
+        task.unchecked[f"the RuntimeClass {spec.runtime_class_name}"] = None
+    if spec.scheduling_gates:
+        task.unchecked["scheduling gates"] = None
+    for added in tolerations_for_devices(spec):
+        taints = (taint for node in what_if.filters.nodes for taint in node.hard_taints)
+        if any(
+            tolerated(taint, [added]) and not tolerated(taint, spec.tolerations or ()) for taint in taints
+        ):
+            task.notes.append(
+                f"The taint {added.key} is taken as tolerated, as GKE and EKS do for such a pod."
+            )
+
+
+def _as_more_replicas(pod: Pod, running: Sequence[Running]) -> Pod:
+    """If the workload runs already with these requests, this is a scale-up. It is never a rollout."""
+    if pod.owner is None:
+        return pod
+    same = (each.pod.owner for each in running if each.pod.defaulted_requests == pod.defaulted_requests)
+    owners = Counter(filter(None, same))
+    owner = max(owners, key=owners.__getitem__, default=pod.owner)
+    return replace(pod, owner=replace(owner, rolls=False))

@@ -1,1 +1,0 @@
-"""Questions about what would happen. No I/O, and never on the live ledger."""

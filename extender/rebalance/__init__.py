@@ -1,0 +1,1 @@
+"""`plimsoll rebalance`: choosing a few evictions, and carrying them out."""

@@ -1,0 +1,128 @@
+"""Which one move would help most: by levelling, or else by bringing a node under the ceiling."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.arrays import Floats, sum_by
+from extender.usage.resources import MEASURED
+from extender.whatif.pod_info import Running
+from extender.whatif.whatif import WhatIf
+
+# In squared points. Below this a move is noise, and a second run would undo it.
+LEAST_GAIN = 100
+_PODS_AT_A_TIME = 1000
+_ROUNDING = 1e-9
+
+
+class Choice(NamedTuple):
+    gain: float
+    position: int
+    """Of the pod, among those that were offered."""
+    destination: str
+
+
+def next_move(what_if: WhatIf, pods: list[Running], use: Floats) -> Choice | None:
+    """Each move lowers the load over the ceiling, or else adds nothing to it and lowers the squares.
+
+    So no series of moves leads back to where it began.
+    """
+    options = _Options(what_if, pods, use)
+    return options.most_levelling() or options.most_relieving()
+
+
+class _Options:
+    """The moves that are open now. `use` has a column for each of `pods`."""
+
+    def __init__(self, what_if: WhatIf, pods: list[Running], use: Floats) -> None:
+        self._what_if, self._pods, self._use = what_if, pods, use
+        self._homes = np.array([what_if.column_of[each.pod.node] for each in pods])
+        used, allocatable = what_if.typical_use(), what_if.start.allocatable
+        points, self._per_unit = what_if.in_points(used), what_if.in_points(np.ones_like(used))
+        has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
+        self._over_ceiling = np.where(has_ceiling, points - 100 * what_if.policy.ceiling, -np.inf)
+
+        # The line, and not zero: plain squares would be least with small nodes drained.
+        # Spare nodes are on their way out, so the others will carry their load.
+        groups, staying = what_if.pools.groups, allocatable * ~what_if.spare_nodes()
+        line = 100 * sum_by(groups, used, 0)[:, groups] / np.maximum(sum_by(groups, staying, 0)[:, groups], 1)
+        # Adding u to a node costs (d + u·k)² − d², summed over resources, which is [u, u²] · [2·d·k, k²].
+        self._by_node = np.concatenate([2 * (points - line) * self._per_unit, self._per_unit**2])
+        self._by_pod = np.concatenate([use, use**2]).T
+        self._leaving = (self._by_pod * self._by_node[:, self._homes].T * np.repeat([1, -1], len(use))).sum(
+            axis=1
+        )
+        chunks = np.array_split(self._by_pod, 1 + len(pods) // _PODS_AT_A_TIME)
+        self._at_most = self._leaving - np.concatenate([(c @ self._by_node).min(axis=1) for c in chunks])
+
+        # By pod: how many points over the ceiling its node would shed with it.
+        excess = np.maximum(self._over_ceiling[:, self._homes], 0)
+        self._relief = np.minimum(use * self._per_unit[:, self._homes], excess).sum(axis=0)
+
+    def most_levelling(self) -> Choice | None:
+        """The move that gains most, if that is enough.
+
+        Asking the scheduler is the costly part, so pods are tried in order of the most that they could gain
+        anywhere, until none that is left could win.
+        """
+        best: Choice | None = None
+        for position in np.argsort(-self._at_most, kind="stable").tolist():
+            if self._at_most[position] < (best.gain if best else LEAST_GAIN):
+                break
+            node = destination_of(self._what_if, self._pods[position])
+            if node and self._excess_added(position, node) <= self._relief[position] + _ROUNDING:
+                gain = self._gain(position, node)
+                if gain > best.gain if best else gain >= LEAST_GAIN:
+                    best = Choice(gain, position, node)
+        return best
+
+    def most_relieving(self) -> Choice | None:
+        """However little it gains, the move that takes most off a node over the ceiling."""
+        movable = sum_by(self._homes, self._use, len(self._what_if.column_of)) * self._per_unit
+        # A node that would stay over even without all these pods is not worth an eviction.
+        can_get_under = (self._over_ceiling > _ROUNDING) & (self._over_ceiling <= movable)
+        worth_trying = (self._relief > _ROUNDING) & can_get_under[:, self._homes].any(axis=0)
+        order = np.lexsort([-self._at_most, -self._relief])
+        for position in order[worth_trying[order]].tolist():
+            # The scheduler need not be asked about a pod that no node has room for under the ceiling.
+            stays_under = (self._over_ceiling + self._use[:, [position]] * self._per_unit).max(axis=0) <= 0
+            node = destination_of(self._what_if, self._pods[position]) if stays_under.any() else None
+            if node and stays_under[self._what_if.column_of[node]]:
+                return Choice(self._gain(position, node), position, node)
+        return None
+
+    def _gain(self, position: int, node: str) -> float:
+        arriving = self._by_pod[position] @ self._by_node[:, self._what_if.column_of[node]]
+        return float(self._leaving[position] - arriving)
+
+    def _excess_added(self, position: int, node: str) -> float:
+        column = self._what_if.column_of[node]
+        added = self._use[:, position] * self._per_unit[:, column]
+        return float(np.clip(self._over_ceiling[:, column] + added, 0, added).sum())
+
+
+def destination_of(what_if: WhatIf, each: Running) -> str | None:
+    """Say where the pod's replacement would go, unless that is no node to evict it for.
+
+    The replacement is placed while the pod is terminating: still a load on its node, but not a replica.
+    """
+    what_if.ledger.put_pod(replace(each.pod, terminating=True))
+    node = what_if.destination(each.pod, each) or each.pod.node
+    what_if.ledger.put_pod(each.pod)
+    source, column = what_if.column_of[each.pod.node], what_if.column_of[node]
+    is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]
+    if column == source or is_estimated or _would_wake(what_if, source, column):
+        return None
+    return None if what_if.would_break_a_constraint(each, node) else node
+
+
+def _would_wake(what_if: WhatIf, source: int, column: int) -> bool:
+    """An autoscaler would remove an empty node too, even the one that its zone keeps from being spare."""
+    if what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]:
+        return True
+    pools = what_if.pools
+    if not pools.strategy_of(column).frees_nodes:
+        return False
+    is_from_elsewhere = pools.pool[source] != pools.pool[column]
+    return bool(what_if.spare_nodes()[column] or (is_from_elsewhere and column not in what_if.in_use))

@@ -1,0 +1,1 @@
+"""`plimsoll report`: what would Plimsoll do for this cluster?"""

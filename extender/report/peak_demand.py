@@ -1,0 +1,41 @@
+"""What nodes have held beyond today's pods: more replicas, and workloads that have no pod today."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.arrays import Flags, Floats, sum_by
+from extender.report.replay import Churn, Replay
+
+
+class Busiest(NamedTuple):
+    requests: Floats
+    """This is the most that was requested of each resource, today included."""
+    use: Floats
+    """This is the most that was used of each, or 0 if no more was ever requested than today."""
+    more_use: Floats
+    """This was used beyond today's pods, by resource and judged step."""
+
+
+def at_busiest(replay: Replay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags) -> Busiest:
+    """`pods` are those that run on `nodes` today, and `requests` are every pod's."""
+    requested, factors = (
+        sum_by(replay.rows[pods], each[:, pods], len(churn.scale)) for each in (requests, replay.factors)
+    )
+    today = requested.sum(axis=1)
+    their_use, their_count = churn.unmatched[:, nodes].sum(axis=1), churn.unmatched_pods[nodes].sum(axis=0)
+    # No record is left of their requests, so each counts as an average pod, or as what it used if more.
+    their_requests = np.maximum(their_use, np.outer(today / max(pods.sum(), 1), their_count))
+
+    def used(scale: Floats) -> Floats:
+        use: Floats = np.einsum("kr,krt,rt->kt", factors, replay.series, scale)
+        return use
+
+    # A newer workload may have taken the place of one that has gone, so the two are not counted together.
+    as_they_ran = churn.scale * churn.ran
+    most = np.maximum(requested @ churn.scale, requested @ as_they_ran + their_requests).max(axis=1)
+    use = np.maximum(used(churn.scale), used(as_they_ran) + their_use)
+    more_use = np.maximum(use - used(np.ones_like(churn.scale)), 0)[:, replay.judged]
+    # The use of today's pods is judged node by node, which tells more than a sum does.
+    has_grown = (most > today * 1.001).any()
+    return Busiest(np.maximum(most, today), use.max(axis=1) * has_grown, more_use)

@@ -1,0 +1,172 @@
+"""Taking nodes away one at a time, for as long as their pods fit elsewhere and no pool gets too hot."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.arrays import Flags, Floats, sum_by
+from extender.model.node import ZONE
+from extender.report.peak_demand import Busiest, at_busiest
+from extender.report.replay import Replay, fullest, homes_of, requests_of
+from extender.report.rollouts import NOWHERE
+from extender.whatif.whatif import WhatIf
+
+# A small node may go where a large one could not, so a pool is given up only at this many failures.
+_FAILURES_A_POOL = 3
+# Every rollout deals the pods anew, and some deals are worse than the one that is played here. So that the
+# nodes that are left run no hotter than was said, each rise above a node's mean use counts this many times.
+RISE_MARGIN = 1.5
+# What is left over lies in pieces, and a rollout's extra pods need whole ones. With 95% of a pool requested
+# at its busiest, large pods were left Pending in one simulated week of ten.
+MOST_REQUESTED_AT_BUSIEST = 0.9
+
+
+class Limit(StrEnum):
+    """This is what keeps a pool from losing another node."""
+
+    REQUESTS = "requests"
+    USAGE = "usage"
+    CONSTRAINTS = "constraints"
+    LAST_NODE = "last node"
+
+
+class Removal:
+    """Pools go by number. `today` has each node's utilization at each step, as the pods are placed now."""
+
+    def __init__(self, what_if: WhatIf, replay: Replay, today: Floats, must_stay: Flags, gone: Flags) -> None:
+        self._what_if, self._replay, self._must_stay = what_if, replay, must_stay
+        self._pool, self._ceiling = what_if.pools.pool, 100 * what_if.policy.ceiling
+        self.homes, self.is_present = homes_of(what_if), what_if.filters.is_present
+        self.is_present &= ~gone
+        self._pods_on: defaultdict[int, list[int]] = defaultdict(list)
+        self._is_movable = np.array(
+            [not (e.pod.is_per_node or e.pod.terminating) for e in what_if.running], bool
+        )
+        for pod in np.flatnonzero(self._is_movable).tolist():
+            self._pods_on[self.homes[pod]].append(pod)
+        self._is_open = what_if.pools.pools.is_open[what_if.filters.everywhere.columns]
+        groups, requests = what_if.pools.groups, requests_of(what_if)
+        self._requests_that_stay = sum_by(self.homes, requests * ~self._is_movable, len(groups))
+        self._busiest: dict[int, Busiest] = {}
+        if replay.churn:
+            for group in np.unique(groups).tolist():
+                pods = self._is_movable & (groups[self.homes] == group)
+                self._busiest[group] = at_busiest(replay, replay.churn, requests, pods, groups == group)
+        self._use = replay.of_nodes(self.homes)
+        self.points = self._cautious_points(self._use)
+        hot_today, peak_today = self._heat_by_pool(today)
+        # A replay can put more on a node than it has, and that is no standard to hold fewer nodes to.
+        self._allowed = hot_today, np.clip(peak_today, self._ceiling, 100)
+        self.limits: dict[int, Limit] = {}
+
+    def run(self, among: Flags, progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> None:
+        what_if, pools = self._what_if, self._pool.tolist()
+        cells = [
+            (pool, node.labels.get(ZONE)) for pool, node in zip(pools, what_if.filters.nodes, strict=True)
+        ]
+        in_use = np.flatnonzero(self._is_open & self.is_present)
+        left, failures = Counter(cells[node] for node in in_use), Counter[int]()
+        requested = sum_by(self.homes, requests_of(what_if) * self._is_movable, len(pools))
+        fullness = what_if.in_points(requested).max(axis=0)
+        for node in progress(
+            sorted(in_use[among[in_use]].tolist(), key=lambda node: (fullness[node], -node))
+        ):
+            pool = pools[node]
+            if failures[pool] < _FAILURES_A_POOL:
+                limit = Limit.LAST_NODE if left[cells[node]] == 1 else self._try_to_remove(node)
+                left[cells[node]] -= limit is None
+                failures[pool] += limit in (Limit.REQUESTS, Limit.USAGE)
+                # Running out of room says more than a node that was passed over.
+                if limit and failures[pool] <= 1:
+                    self.limits[pool] = min(limit, self.limits.get(pool, limit), key=list(Limit).index)
+
+    def _try_to_remove(self, node: int) -> Limit | None:
+        what_if, pods = self._what_if, self._pods_on[node]
+        if what_if.filters.nodes[node].is_kept or self._must_stay[pods].any():
+            return Limit.CONSTRAINTS
+        self.is_present[node] = False
+        moves: dict[int, int] = {}
+        limit = self._place(pods, moves) or self._take_heat(node, moves)
+        if limit:
+            self.is_present[node] = True
+            for pod in pods:
+                self._put(pod, node)
+            return limit
+        for pod, destination in moves.items():
+            self.homes[pod] = destination
+            self._pods_on[destination].append(pod)
+        return None
+
+    def _place(self, pods: list[int], moves: dict[int, int]) -> Limit | None:
+        what_if = self._what_if
+        for pod in pods:
+            self._put(pod, None)
+        for pod in pods:
+            each = what_if.running[pod]
+            name = what_if.destination(each.pod, each)
+            if name is None:
+                return (
+                    Limit.REQUESTS
+                    if what_if.filters.allowed(each.pod, each.constraints).any()
+                    else Limit.CONSTRAINTS
+                )
+            moves[pod] = what_if.column_of[name]
+            self._put(pod, moves[pod])
+        return None
+
+    def _take_heat(self, node: int, moves: dict[int, int]) -> Limit | None:
+        """Move the pods' use, unless a pool would then be hotter than today and than it is so far."""
+        if limit := self._short_at_busiest(self._what_if.pools.groups[node]):
+            return limit
+        use = self._use.copy()
+        for pod, destination in moves.items():
+            use[:, destination] += self._replay.of_pod(pod)
+        points = self._cautious_points(use)
+        if (self._heat_by_pool(points) > np.maximum(self._allowed, self._heat_by_pool(self.points))).any():
+            return Limit.USAGE
+        self._use, self.points = use, points
+        return None
+
+    def _cautious_points(self, use: Floats) -> Floats:
+        """`use` is by resource, node and step. What was used beyond today's pods is shared out by size."""
+        use = use + (RISE_MARGIN - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
+        for group, busiest in self._busiest.items():
+            nodes = self._left_in(group)
+            sizes = self._what_if.start.allocatable[:, nodes, None]
+            use[:, nodes] += (
+                busiest.more_use[:, None] * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
+            )
+        points: Floats = fullest(self._what_if, use) * self.is_present[:, None]
+        return points
+
+    def _short_at_busiest(self, group: int) -> Limit | None:
+        if group not in self._busiest:
+            return None
+        busiest, nodes, what_if = self._busiest[group], self._left_in(group), self._what_if
+        allocatable = what_if.start.allocatable[:, nodes].sum(axis=1)
+        room = MOST_REQUESTED_AT_BUSIEST * allocatable - self._requests_that_stay[:, nodes].sum(axis=1)
+        if (busiest.requests > np.maximum(room, 0)).any():
+            return Limit.REQUESTS
+        return Limit.USAGE if (busiest.use > what_if.policy.ceiling * allocatable).any() else None
+
+    def _left_in(self, group: int) -> Flags:
+        left: Flags = (self._what_if.pools.groups == group) & self.is_present & self._is_open
+        return left
+
+    def _heat_by_pool(self, points: Floats) -> Floats:
+        """Give a row of each pool's hot steps, and a row of its peak."""
+        peaks = np.zeros(self._pool.max() + 1)
+        np.maximum.at(peaks, self._pool, points.max(axis=1))
+        return np.array([np.bincount(self._pool, (points > self._ceiling).sum(axis=1)), peaks])
+
+    def _put(self, pod: int, node: int | None) -> None:
+        each, names = self._what_if.running[pod], self._what_if.start.names
+        placed = (
+            replace(each.pod, node=NOWHERE, terminating=True)
+            if node is None
+            else replace(each.pod, node=names[node])
+        )
+        self._what_if.put(placed, each)

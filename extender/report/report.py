@@ -1,0 +1,195 @@
+"""What Plimsoll would do for a cluster. This is the JSON of `plimsoll report`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import chain
+
+import numpy as np
+
+from extender.arrays import Flags, Floats
+from extender.ledger.inventory import Inventory
+from extender.model.quantity import CPU, MEMORY
+from extender.plan.plan import Change
+from extender.report.replay import requests_of
+from extender.report.request_gaps import WorkloadReport, furthest_from_requests
+from extender.report.trial import Trial
+from extender.report.verdict import PoolReport, Verdict, heat, hours_changed, pool_report
+from extender.results import Result, points
+from extender.usage.resources import ROW
+from extender.whatif.pod_info import UNCHECKED
+from extender.whatif.whatif import Level
+
+_SHOWN_ROWS = [ROW[CPU], ROW[MEMORY]]
+
+
+class NodeReport(Result):
+    """With a history, these are means."""
+
+    name: str
+    cpu: Change
+    memory: Change
+    pool: str
+
+
+class Staying(Result):
+    """`cpu` and `memory` are these pods' share of all pods' load, in points."""
+
+    pods: int
+    cpu: float
+    memory: float
+
+
+class Unmodelled(Staying):
+    workload: str
+    reason: str
+
+
+class Period(Result):
+    start: datetime
+    judged_from: datetime
+    end: datetime
+    step_seconds: float
+    asked_hours: float
+    covered_hours: float
+    """This leaves out the gaps, and whatever Prometheus no longer has."""
+    judged_hours: float
+    unmatched: float
+    """This share of the CPU, in points, was used by workloads that have no pod today, and is left out."""
+
+
+class Report(Result):
+    """Without a `period`, `after` is a best case: it plans and judges on the same samples."""
+
+    before: Level
+    after: Level
+    worthwhile: bool
+    gains_on: list[str]
+    sampled_nodes: int
+    measured: bool
+    pod_coverage: float
+    """The share of running pods with a fresh sample, in points."""
+    pools: int
+    pods: int
+    staying: dict[str, Staying]
+    nodes: list[NodeReport]
+    """The hottest first."""
+    workloads: list[WorkloadReport]
+    """The furthest from their requests first."""
+    verdict: Verdict
+    ceiling: float
+    peak: Change
+    hot_node_hours: Change | None
+    spare_nodes: int
+    by_pool: list[PoolReport]
+    unmodelled: list[Unmodelled]
+    """The heaviest first."""
+    period: Period | None
+
+
+def report(
+    trial: Trial, inventory: Inventory, pool: str | None = None, prices: Mapping[str, float] | None = None
+) -> Report:
+    today, prices = trial.today, prices or {}
+    shown = today.pools.members(pool)
+    pods = shown[trial.before.homes]
+    by_pool = [pool_report(trial, name, prices.get(name)) for name in ([pool] if pool else today.pools.names)]
+    verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
+    before, after = (heat(trial, each.points[shown]) for each in (trial.before, trial.after))
+    shares = trial.replay.means() * pods
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    return Report(
+        before=trial.level(trial.before, shown),
+        after=trial.level(trial.after, shown),
+        worthwhile=verdict is Verdict.WORTHWHILE,
+        gains_on=sorted({resource for each in by_pool for resource in each.gains_on}),
+        sampled_nodes=int(today.start.is_sampled[shown].sum()),
+        measured=trial.is_measured,
+        pod_coverage=points(today.start.pod_coverage),
+        pools=len(by_pool),
+        pods=int(pods.sum()),
+        staying=_staying(trial, pods, shares),
+        nodes=_nodes(trial, shown),
+        workloads=_furthest_from_requests(
+            trial, inventory, pods, today.start.allocatable[:, shown].sum(axis=1)
+        ),
+        verdict=verdict,
+        ceiling=points(today.policy.ceiling),
+        peak=Change(before.peak, after.peak),
+        hot_node_hours=hours_changed(before, after),
+        spare_nodes=sum(each.spare_nodes for each in by_pool),
+        by_pool=by_pool,
+        unmodelled=_unmodelled(trial, pods, shares),
+        period=_period(trial, inventory),
+    )
+
+
+def _staying(trial: Trial, pods: Flags, shares: Floats) -> dict[str, Staying]:
+    by_reason = defaultdict(list)
+    for pod in np.flatnonzero(pods).tolist():
+        if reason := trial.stays_for[pod]:
+            by_reason[reason].append(pod)
+    return {reason: Staying(*_share(these, shares)) for reason, these in sorted(by_reason.items())}
+
+
+def _unmodelled(trial: Trial, pods: Flags, shares: Floats) -> list[Unmodelled]:
+    """A DaemonSet is not listed: its pods stay under any scheduler."""
+    by_workload = defaultdict(list)
+    for pod in np.flatnonzero(pods).tolist():
+        each, reason = trial.today.running[pod], trial.stays_for[pod]
+        if reason and not (each.pod.is_per_node or each.pod.terminating):
+            detail = f": {', '.join(each.constraints.unchecked)}" if reason == UNCHECKED else ""
+            by_workload[each.workload, reason + detail].append(pod)
+    listed = [Unmodelled(*_share(these, shares), *key) for key, these in sorted(by_workload.items())]
+    return sorted(listed, key=lambda each: -max(each.cpu, each.memory))
+
+
+def _share(pods: list[int], shares: Floats) -> tuple[int, float, float]:
+    cpu, memory = map(points, shares[:, pods].sum(axis=1)[_SHOWN_ROWS])
+    return len(pods), cpu, memory
+
+
+def _nodes(trial: Trial, shown: Flags) -> list[NodeReport]:
+    today = trial.today
+    before, after = (
+        today.in_points(each.use.mean(axis=2))[_SHOWN_ROWS].round(2).T.tolist()
+        for each in (trial.before, trial.after)
+    )
+    nodes = [
+        NodeReport(name, Change(old[0], new[0]), Change(old[1], new[1]), today.pools.name_of(node))
+        for node, (name, old, new) in enumerate(zip(today.start.names, before, after, strict=True))
+        if shown[node]
+    ]
+    return sorted(nodes, key=lambda node: -max(node.cpu.before, node.memory.before))
+
+
+def _furthest_from_requests(
+    trial: Trial, inventory: Inventory, pods: Flags, allocatable: Floats
+) -> list[WorkloadReport]:
+    running, use = trial.today.running, trial.replay.means()
+    if trial.replay.step_hours:
+        measured = np.flatnonzero(pods & np.isfinite(trial.replay.learned).all(axis=0))
+    else:
+        # The ledger counts a pod that warms up for at least its demand, and that is no measurement.
+        recent = inventory.history[0] if inventory.history else ()
+        use_of = {key: amounts for key, amounts, _ in chain(inventory.samples.pods, recent)}
+        measured = np.flatnonzero(pods & trial.is_sampled)
+        for pod in measured.tolist():
+            use[:, pod] = use_of[running[pod].pod.key]
+    names = [running[pod].workload for pod in measured]
+    return furthest_from_requests(names, requests_of(trial.today)[:, measured], use[:, measured], allocatable)
+
+
+def _period(trial: Trial, inventory: Inventory) -> Period | None:
+    replay, history = trial.replay, inventory.usage_history
+    if replay.times is None or history is None:
+        return None
+    step, judged = history.step_seconds, replay.times[replay.judged]
+    start, middle, end = (
+        datetime.fromtimestamp(at, UTC) for at in (replay.times[0] - step, judged[0] - step, judged[-1])
+    )
+    asked, covered, judged_hours = (
+        round(seconds / 3600, 2)
+        for seconds in (history.asked_seconds, len(replay.times) * step, len(judged) * step)
+    )
+    return Period(start, middle, end, step, asked, covered, judged_hours, points(history.unmatched_share))

@@ -1,0 +1,1 @@
+"""Where usage is read from: metrics-server and Prometheus."""

@@ -1,0 +1,42 @@
+"""Reading usage once, for the commands that do not keep polling it."""
+
+import time
+from dataclasses import replace
+
+from extender import logs
+from extender.ledger.inventory import Inventory
+from extender.model.errors import PlimsollError
+from extender.sources.poller import NotServedError, UsageSource
+from extender.usage.samples import Readings, Samples
+from extender.usage.settings import FRESH_SECONDS
+
+
+def with_usage(
+    inventory: Inventory, source: UsageSource, required: bool, window: float, interval: float
+) -> Inventory:
+    """Unless the source was asked for by name, its failure leaves us with requests.
+
+    Stale samples are dropped, since a snapshot of this will not know what time it was.
+    """
+    try:
+        samples = source.mean(window, interval) if window else source.poll()
+    except PlimsollError as error:
+        if required:
+            raise
+        if not isinstance(error, NotServedError):
+            logs.warning("cannot read usage", source=source.name, reason=str(error))
+        return inventory
+    now = time.time()
+    fresh = Samples(*(readings.since(now - FRESH_SECONDS) for readings in (samples.nodes, samples.pods)))
+    if (newest := samples.newest()) and not fresh.newest():
+        age = f"{now - newest:.0f}s"
+        logs.warning("every sample is stale, or this machine's clock is fast", source=source.name, age=age)
+    return replace(inventory, samples=fresh, at=now)
+
+
+def read_history(source: UsageSource) -> tuple[Readings, Readings] | None:
+    try:
+        return source.history()
+    except PlimsollError as error:
+        logs.warning("cannot read the history of usage", source=source.name, reason=str(error))
+        return None

@@ -1,0 +1,1 @@
+"""`plimsoll split`: dividing a job over priced pools."""

@@ -1,0 +1,36 @@
+"""The order in which a controller starts new pods and stops old ones."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from extender.model.manifest import Pace
+from extender.whatif.pod_info import Running
+
+
+def replace_pods(
+    old: int, replicas: int, pace: Pace, start: Callable[[int], bool], stop: Callable[[int], None]
+) -> int:
+    """Replace `old` pods with `replicas` new ones, and say how many started. Each call gets a pod's number.
+
+    An old pod is stopped only when no new one can start, so the new ones meet the cluster at its fullest.
+    """
+    surge, unavailable = pace.in_pods(replicas)
+    started = stopped = 0
+    while started < replicas:
+        running = old - stopped + started
+        if running < replicas + surge and start(started):
+            started += 1
+        elif stopped < old and running > replicas - unavailable:
+            stop(stopped)
+            stopped += 1
+        else:
+            return started
+    for number in range(stopped, old):
+        stop(number)
+    return started
+
+
+def in_order_of_deletion(pods: list[Running]) -> list[Running]:
+    """A ReplicaSet deletes from its most crowded nodes first."""
+    crowd = Counter(each.pod.node for each in pods)
+    return sorted(pods, key=lambda each: (-crowd[each.pod.node], each.pod.key))

@@ -1,0 +1,136 @@
+"""A ledger to try things on, under `plan`, `report` and `rebalance`.
+
+It stands in for kube-scheduler's filters, and then ranks the nodes by the same code as a live decision.
+"""
+
+from operator import gt
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.arrays import Flags, Floats
+from extender.ledger import Ledger
+from extender.ledger.inventory import Inventory
+from extender.model.pod import Pod
+from extender.model.preferences import Preferences
+from extender.model.quantity import CPU, MEMORY
+from extender.placement.offer import Offer
+from extender.placement.policy import Policy, Strategy, own_strategy
+from extender.results import Result
+from extender.scheduling.choice import rank_nodes
+from extender.usage.settings import UsageSettings
+from extender.usage.spread import Spread
+from extender.whatif.filters import Filters
+from extender.whatif.pod_info import Running
+
+
+class Level(Result):
+    cpu: Spread
+    memory: Spread
+
+
+class WhatIf:
+    """Its tables have a row for each measured resource, and a column for each node in order of name."""
+
+    def __init__(
+        self, inventory: Inventory, policy: Policy, settings: UsageSettings, samples_nodes: bool = False
+    ) -> None:
+        """With `samples_nodes`, a pod in a large cluster is offered only some nodes, as by kube-scheduler."""
+        self.policy = policy
+        self._samples_nodes, self._next_to_try = samples_nodes, 0
+        self.ledger = Ledger.of(inventory, settings)
+        self.start = self.ledger.node_loads()
+        self.pools = self.ledger.pool_loads(policy)
+        """These are as they were at the start."""
+        self.column_of = {name: column for column, name in enumerate(self.start.names)}
+        self.running = [
+            Running(pod, source, inventory.references)
+            for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True)
+            if pod.node in self.column_of and not pod.finished
+        ]
+        self.in_use = {self.column_of[each.pod.node] for each in self.running if not each.pod.is_per_node}
+        """These nodes began with more than their DaemonSets."""
+        self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
+        self.filters = Filters(self.ledger, inventory.nodes)
+        for each in self.running:
+            self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
+
+    def put(self, pod: Pod, like: Running) -> None:
+        """Book the pod on the node that it names. If that is no node, it is kept only for its samples."""
+        self.ledger.put_pod(pod)
+        if pod.node in self.column_of:
+            self.filters.residents.put(pod.uid, self.column_of[pod.node], like.constraints)
+        else:
+            self.filters.residents.remove(pod.uid)
+
+    def remove(self, uid: str) -> None:
+        self.ledger.remove_pod(uid)
+        self.filters.residents.remove(uid)
+
+    def feasible(self, pod: Pod, like: Running) -> Flags:
+        """Pick out the nodes that kube-scheduler would offer for this pod."""
+        return self.filters.allowed(pod, like.constraints) & self.ledger.fits(
+            pod.requests, self.filters.everywhere
+        )
+
+    def would_break_a_constraint(self, each: Running, destination: str) -> bool:
+        """kube-scheduler checks only where a pod arrives. Its leaving can break affinity or spreading too."""
+        before = self.filters.breaches(each.pod.labels)
+        if not before:
+            return False
+        self.put(replace(each.pod, node=destination), each)
+        after = self.filters.breaches(each.pod.labels)
+        self.put(each.pod, each)
+        return any(map(gt, after, before))
+
+    def choose(self, pod: Pod, preferences: Preferences, offer: Offer) -> str:
+        """Give the node that `/select` would, of these. The pod is not booked there."""
+        _, ranking = rank_nodes(self.ledger, self.policy, pod, preferences, offer)
+        return ranking.candidates.offer.name(ranking.winner)
+
+    def destination(self, pod: Pod, like: Running) -> str | None:
+        """Say where this replacement of a running pod would go, or None if it fits nowhere."""
+        feasible = self.feasible(pod, like)
+        offer = self.filters.everywhere.where(self._sample_of(feasible) if self._samples_nodes else feasible)
+        return self.choose(pod, like.preferences, offer) if len(offer) else None
+
+    def _sample_of(self, feasible: Flags) -> Flags:
+        """kube-scheduler goes round the nodes until it has enough. The next pod goes on from there."""
+        count = len(feasible)
+        enough = max(100, count * max(5, 50 - count // 125) // 100)
+        if count <= enough:
+            return feasible
+        (places,) = feasible[self._order_tried].nonzero()
+        if len(places) <= enough:
+            return feasible
+        first = places.searchsorted(self._next_to_try)
+        taken = places.take(np.arange(first, first + enough), mode="wrap")
+        self._next_to_try = taken[-1] + 1
+        sample = np.zeros(count, bool)
+        sample[self._order_tried[taken]] = True
+        return sample
+
+    def typical_use(self) -> Floats:
+        return self.ledger.node_loads().typical_use
+
+    def in_points(self, amounts: Floats) -> Floats:
+        return 100 * amounts / np.where(self.start.allocatable > 0, self.start.allocatable, np.inf)
+
+    def strategy_of(self, each: Running) -> Strategy:
+        """Give the strategy of a running pod, in the pool where it is."""
+        return own_strategy(each.preferences) or self.pools.strategy_of(self.column_of[each.pod.node])
+
+    def spare_nodes(self) -> Flags:
+        """Pick out the nodes that are spare now, in the pools that are meant to shrink or to pack."""
+        frees_nodes = self.pools.pools.frees_nodes[self.pools.pool]
+        if not frees_nodes.any():
+            return frees_nodes
+        spare: Flags = frees_nodes & self.ledger.spare_nodes(self.policy)[self.filters.everywhere.columns]
+        return spare
+
+    def hot_nodes(self) -> Flags:
+        return self.ledger.node_loads().is_over(self.policy.ceiling, self.policy.resources)
+
+    def level(self, among: Flags | slice = slice(None)) -> Level:
+        spread = self.pools.spread(among, self.ledger.node_loads(self.policy.resources).typical_use)
+        return Level(*(spread.get(resource, Spread(0, 0)).rounded() for resource in (CPU, MEMORY)))
