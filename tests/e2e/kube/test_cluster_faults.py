@@ -11,7 +11,7 @@ from extender.sandbox.process import wait_until
 from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import assert_in_charge, burst, wait_until_in_step
 from tests.e2e.proxy import proxy_to
-from tests.e2e.test_levelling import BIG_AND_SMALL
+from tests.e2e.scheduling.test_levelling import BIG_AND_SMALL
 from tests.servers import write_kubeconfig
 from tools.testbed import create_in_any_order
 

@@ -12,7 +12,7 @@ from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import wait_until
 from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import assert_in_charge, burst
-from tests.e2e.test_levelling import BIG_AND_SMALL
+from tests.e2e.scheduling.test_levelling import BIG_AND_SMALL
 from tests.servers import serving
 from tools.testbed import create_in_any_order
 

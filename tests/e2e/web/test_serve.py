@@ -15,7 +15,7 @@ from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import free_port, wait_until
 from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
-from tests.e2e.test_levelling import BIG_AND_SMALL, TEN_PODS
+from tests.e2e.scheduling.test_levelling import BIG_AND_SMALL, TEN_PODS
 from tests.servers import write_kubeconfig
 from tests.world import EXAMPLES
 

@@ -14,7 +14,7 @@ import urllib3
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import wait_until
 from extender.web.server import MAX_CONNECTIONS, MAX_MONITORING_CONNECTIONS
-from tests.e2e.test_serve import REQUEST, SERVE, SNAPSHOT
+from tests.e2e.web.test_serve import REQUEST, SERVE, SNAPSHOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
