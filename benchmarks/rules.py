@@ -39,10 +39,7 @@ SETTINGS = {
     "leaving out a rollout's old pods": UsageSettings(leaves_out_rollouts=False),
     "the high guess": UsageSettings(guesses_high=False),
 }
-CASES = [
-    Path(__file__).parent.parent / f"tests/unit/placement/test_user_{each}.py"
-    for each in ("reports", "cases")
-]
+CASES = sorted((Path(__file__).parent.parent / "tests/unit/placement").glob("test_user_*.py"))
 COLUMNS = {
     "hot_node_time": "Time over the ceiling, %",
     "cpu_sd": "CPU sd",

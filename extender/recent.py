@@ -1,20 +1,21 @@
-"""A set that forgets its oldest members."""
+"""The one kind of cache that is filled by hand. A pure function uses `functools` instead."""
 
 from collections import OrderedDict
+from typing import TypeVar
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 
-class RecentSet:
+class Recent(OrderedDict[_Key, _Value]):
+    """It keeps what was last put in, oldest first."""
+
     def __init__(self, size: int) -> None:
+        super().__init__()
         self._size = size
-        self._members: OrderedDict[str, None] = OrderedDict()
 
-    def add(self, member: str) -> None:
-        self._members[member] = None
-        if len(self._members) > self._size:
-            self._members.popitem(last=False)
-
-    def discard(self, member: str) -> None:
-        self._members.pop(member, None)
-
-    def __contains__(self, member: str) -> bool:
-        return member in self._members
+    def put(self, key: _Key, value: _Value) -> _Key | None:
+        """Give the key that was forgotten to make room, if any was."""
+        self[key] = value
+        self.move_to_end(key)
+        return self.popitem(last=False)[0] if len(self) > self._size else None

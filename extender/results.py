@@ -9,6 +9,11 @@ class Result(msgspec.Struct, rename="camel"):
     """A part of an answer. Its shares are in points, which are percent of a node's allocatable."""
 
 
+class Change(Result):
+    before: float
+    after: float
+
+
 def points(share: float) -> float:
     return round(100 * float(share), 2)
 

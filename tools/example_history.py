@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from extender.files.snapshot_header import Details, StoredHistory
+from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod
@@ -111,9 +111,9 @@ def generate() -> str:
     ]
     for sample in samples:
         sample["metadata"]["namespace"] = "shop"
-    details = json.dumps(msgspec.to_builtins(Details(cluster="made-up-shop", history=history)))
+    header = json.dumps(msgspec.to_builtins(SnapshotHeader(cluster="made-up-shop", history=history)))
     items = ",\n".join(map(json.dumps, [*nodes, *pods, *samples]))
-    return f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {details}}}\n'
+    return f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {header}}}\n'
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from extender.sandbox.objects import Json
 from extender.sandbox.process import wait_until
 from extender.usage.settings import UsageSettings
 from extender.web.scheduler_config import extender_entry
+from extender.whatif.placing import feasible
 from extender.whatif.whatif import WhatIf
 
 
@@ -51,7 +52,7 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Cas
                 wait_until("every pod to be tried", lambda: not _untried(cluster))
             for pod in pods:
                 like = as_created(read_workload(pod, "default").pod, inventory.references)
-                allowed = what_if.filters.everywhere.where(what_if.feasible(like.pod, like)).names()
+                allowed = what_if.filters.everywhere.where(feasible(what_if, like)).names()
                 refusals = {
                     name
                     for name, nodes in what_if.filters.refusals(like.pod, like.constraints)

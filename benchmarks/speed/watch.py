@@ -46,4 +46,4 @@ def _microseconds_an_event(replay: Replay, pods: watch.Watch, pause: float) -> f
         pods.step()
         cpu = time.thread_time() - cpu
     turning.join()
-    return 1e6 * cpu / (2 * (replay.turns.value - first))
+    return 1e6 * cpu / (2 * int(replay.turns.value - first))

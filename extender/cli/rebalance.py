@@ -23,10 +23,10 @@ from extender.files.export import labels_dropped
 from extender.kube.listing import list_controllers
 from extender.kube.scheduler_check import SchedulerCheck
 from extender.ledger.inventory import Inventory
-from extender.model import api
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
 from extender.model.selector_syntax import parse_selector
+from extender.model.selectors import Selector
 from extender.rebalance import evictor as evicting
 from extender.rebalance import moves as rebalancing
 from extender.rebalance.eligibility import Eligibility, Limits
@@ -136,8 +136,8 @@ def rebalance(
             show(output, result, print)
 
 
-def _require_labels(snapshot: Inventory, selector: api.LabelSelector) -> None:
-    if dropped := labels_dropped(snapshot, {each.key for each in selector.match_expressions or ()}):
+def _require_labels(snapshot: Inventory, selector: Selector) -> None:
+    if dropped := labels_dropped(snapshot, {each.key for each in selector}):
         raise PlimsollError(
             f"--selector needs the label {min(dropped)}, which `plimsoll snapshot` leaves out; "
             "read the cluster, or the output of `kubectl get nodes,pods -A -o json`"

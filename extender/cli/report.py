@@ -31,7 +31,7 @@ from extender.report import report as reporting
 from extender.report.trial import Trial
 from extender.views.report import show_report
 from extender.views.report_page import report_page
-from extender.views.verdicts import Occasion
+from extender.views.verdicts import ReportContext
 
 
 def _parse_prices(
@@ -81,13 +81,13 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     inventory = sources.with_usage_history(inventory, flags["history"])
     trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
     result = reporting.report(trial, inventory, flags["pool"], flags["price"])
-    occasion = _occasion(sources, policy, inventory, has_period=bool(result.period))
+    context = _context(sources, policy, inventory, has_period=bool(result.period))
     if inventory.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")
     if output == "html":
-        click.echo(report_page(result, trial, occasion))
+        click.echo(report_page(result, trial, context))
     else:
-        show(output, result, lambda console: show_report(result, occasion, limit, console))
+        show(output, result, lambda console: show_report(result, context, limit, console))
 
 
 def _require_pools(inventory: Inventory, policy: Policy, names: list[str]) -> None:
@@ -100,7 +100,7 @@ def _require_pools(inventory: Inventory, policy: Policy, names: list[str]) -> No
             pools.members(name)
 
 
-def _occasion(sources: Sources, policy: Policy, inventory: Inventory, has_period: bool) -> Occasion:
+def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period: bool) -> ReportContext:
     cluster, prometheus = sources.cluster, sources.prometheus
     given = {
         "--kubeconfig": cluster.kubeconfig,
@@ -113,7 +113,7 @@ def _occasion(sources: Sources, policy: Policy, inventory: Inventory, has_period
         "ceiling": policy.ceiling != Policy.ceiling and round(100 * policy.ceiling),
         "poolLabel": policy.pool_label,
     }
-    return Occasion(
+    return ReportContext(
         cluster=inventory.cluster or (cluster.snapshot.name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(inventory.at, UTC),
         source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],

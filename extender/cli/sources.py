@@ -16,12 +16,11 @@ from extender.kube.client import Client
 from extender.kube.listing import list_cluster
 from extender.kube.scheduler_monitor import MonitorSettings
 from extender.ledger import Ledger
-from extender.ledger.inventory import Inventory
+from extender.ledger.inventory import Inventory, at_its_samples
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
 from extender.scheduling import Scheduler
-from extender.sources.clocks import at_its_samples
 from extender.sources.history import read_usage_history
 from extender.sources.measuring import read_history, with_usage
 from extender.sources.metrics_api import MetricsApi

@@ -17,7 +17,7 @@ from extender.model.manifest import PLANNED_KINDS
 
 STANDARD_INPUT = Path("-")
 MAX_FILE_MIB = 512
-SNAPSHOT_DETAILS = "PlimsollSnapshot"
+SNAPSHOT_HEADER = "PlimsollSnapshot"
 """What one of our own snapshots says of itself is given as an object of this kind."""
 
 Json = dict[str, Any]
@@ -139,8 +139,8 @@ def _unwrap(document: Any, implied: Json) -> Iterator[Json]:
         yield from _unwrap(
             document.get("items") or [], {"kind": kind.removesuffix("List"), "apiVersion": version}
         )
-        if isinstance(details := document.get("plimsoll"), dict):
-            yield details | {"kind": SNAPSHOT_DETAILS}
+        if isinstance(header := document.get("plimsoll"), dict):
+            yield header | {"kind": SNAPSHOT_HEADER}
     elif kind and "." in group and f"{kind}.{group}" not in _KINDS_WITH_GROUPS:
         yield document | {"kind": f"{kind}.{group}"}
     elif _KIND.fullmatch(kind) and _READ_KINDS.get(kind.lower(), kind) == kind:

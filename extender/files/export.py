@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from extender.files.snapshot_header import Details, StoredHistory
+from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.core_annotations import CPUSET, OWN_CPUS, SHARED_CPU
@@ -39,12 +39,12 @@ def as_list(inventory: Inventory) -> dict[str, Any]:
     ]
     keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, inventory.references.label_keys
     history = StoredHistory.of(inventory.usage_history) if inventory.usage_history else None
-    details = Details(sorted(keys if had is None else keys & had), inventory.cluster, history)
-    return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(details), "items": items}
+    header = SnapshotHeader(sorted(keys if had is None else keys & had), inventory.cluster, history)
+    return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(header), "items": items}
 
 
 def label_keys_of_first_format(snapshot: Inventory) -> frozenset[str] | None:
-    """The first format of snapshot had no details. It shows in pods from a cluster that lack their labels."""
+    """The first format of snapshot had no header. It shows in pods from a cluster that lack their labels."""
     are_from_a_cluster = any(api.parts(pod)[0].creation_timestamp for pod in snapshot.pod_objects)
     return frozenset(TEMPLATE_HASH_LABELS) if are_from_a_cluster and not _has_other_labels(snapshot) else None
 

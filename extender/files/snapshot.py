@@ -9,17 +9,16 @@ from typing import Any, TypeVar
 import msgspec
 
 from extender import logs
-from extender.files.documents import SNAPSHOT_DETAILS, describe, name_of, read_objects
+from extender.files.documents import SNAPSHOT_HEADER, describe, name_of, read_objects
 from extender.files.export import label_keys_of_first_format
-from extender.files.snapshot_header import Details
+from extender.files.snapshot_header import SnapshotHeader
 from extender.ledger import Ledger
-from extender.ledger.inventory import Inventory
+from extender.ledger.inventory import Inventory, at_its_samples
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.references import References
-from extender.sources.clocks import at_its_samples
 from extender.usage.samples import Readings, Samples, read_node_metrics, read_pod_history, read_pod_metrics
 from extender.usage.settings import UsageSettings
 
@@ -46,8 +45,8 @@ def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
             _all_of(objects, "PersistentVolume", api.PersistentVolume),
             _all_of(objects, "RuntimeClass", api.RuntimeClass),
         )
-        details = next(reversed(_all_of(objects, SNAPSHOT_DETAILS, Details)), None)
-        usage_history = details.history.read() if details and details.history and with_usage else None
+        header = next(reversed(_all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)), None)
+        usage_history = header.history.read() if header and header.history and with_usage else None
         measured = objects if with_usage else []
         of_nodes = _read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
         of_pods = _read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
@@ -61,11 +60,11 @@ def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
         samples=samples,
         history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
         usage_history=usage_history,
-        cluster=details.cluster if details else None,
+        cluster=header.cluster if header else None,
     )
-    keys = label_keys_of_first_format(inventory) if details is None else None
-    if details and details.label_keys is not None:
-        keys = frozenset(details.label_keys)
+    keys = label_keys_of_first_format(inventory) if header is None else None
+    if header and header.label_keys is not None:
+        keys = frozenset(header.label_keys)
     return at_its_samples(replace(inventory, references=replace(references, label_keys=keys)))
 
 

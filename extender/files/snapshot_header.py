@@ -67,7 +67,7 @@ class StoredHistory(api.Object):
         return rows
 
 
-class Details(api.Object):
+class SnapshotHeader(api.Object):
     label_keys: list[str] | None = None
     """Every pod has kept its labels with these keys. A made-up cluster has them all, and omits this."""
     cluster: str | None = None

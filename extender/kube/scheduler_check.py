@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 
-import msgspec
-
 from extender import logs
 from extender.kube.client import Client
-from extender.kube.listing import collection, list_if_allowed, list_pods
+from extender.kube.leases import LeaseSpec, leases_named
+from extender.kube.listing import list_pods
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.errors import PlimsollError
@@ -18,16 +17,6 @@ from extender.model.pod import DEFAULT_SCHEDULER
 PATIENCE_SECONDS = 10
 """A working scheduler attempts a new pod, and renews its lease, well within this."""
 _POLL_SECONDS = 0.5
-
-
-class _LeaseSpec(api.Object):
-    holder_identity: str | None = None
-    renew_time: api.Time = None
-    lease_duration_seconds: int = 15
-
-
-class _Lease(api.Object):
-    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
 class SchedulerCheck:
@@ -76,9 +65,9 @@ class SchedulerCheck:
                 logs.warning("may not list the scheduler's lease, so going by pods alone")
             return None
         # A scheduler may run without leader election. A lease that ended before its last pod is a leftover.
-        if not self._lease_is_named and all(_ends_at(lease) < self._last_placed_at for lease in leases):
+        if not self._lease_is_named and all(lease.ends_at < self._last_placed_at for lease in leases):
             return None
-        if any(lease.holder_identity and _ends_at(lease) > time.time() for lease in leases):
+        if any(lease.holder_identity and lease.ends_at > time.time() for lease in leases):
             return None
         # Our clock may be ahead of the scheduler's, or a standby may be taking over.
         if any(_renewals(self._leases() or []) - _renewals(leases) for _ in self._polls()):
@@ -86,10 +75,8 @@ class SchedulerCheck:
         lease = "/".join(filter(None, self._lease))
         return f"nobody holds its lease {lease}" if leases else f"there is no lease {lease}"
 
-    def _leases(self) -> list[_LeaseSpec] | None:
-        namespace, name = self._lease
-        path = collection("/apis/coordination.k8s.io/v1", namespace, "leases")
-        leases = list_if_allowed(self._client, [path], _Lease, f"metadata.name={name}")
+    def _leases(self) -> list[LeaseSpec] | None:
+        leases = leases_named(self._client, *self._lease)
         return None if leases is None else [lease.spec for lease in leases]
 
     def _polls(self) -> Iterator[None]:
@@ -99,11 +86,7 @@ class SchedulerCheck:
             yield
 
 
-def _ends_at(lease: _LeaseSpec) -> float:
-    return lease.renew_time.timestamp() + lease.lease_duration_seconds if lease.renew_time else -1
-
-
-def _renewals(leases: list[_LeaseSpec]) -> set[datetime | None]:
+def _renewals(leases: list[LeaseSpec]) -> set[datetime | None]:
     return {lease.renew_time for lease in leases if lease.holder_identity}
 
 

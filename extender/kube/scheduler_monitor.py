@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
-from urllib.parse import quote
 
 import msgspec
 
 from extender import logs
 from extender.kube.client import Client
+from extender.kube.leases import get_lease
 from extender.kube.outage import Outage
 from extender.model import api
 from extender.model.errors import PlimsollError, reading
@@ -26,15 +26,6 @@ class MonitorSettings:
     lease: tuple[str, str] | None = None
     """Namespace and name."""
     minor_version: int | None = None
-
-
-class _LeaseSpec(api.Object):
-    holder_identity: str | None = None
-    renew_time: api.Time = None
-
-
-class _Lease(api.Object):
-    spec: _LeaseSpec | None = None
 
 
 class _Version(api.Object):
@@ -88,11 +79,7 @@ class SchedulerMonitor:
 
     def _check_lease(self) -> None:
         if self._settings.lease:
-            namespace, name = map(quote, self._settings.lease)
-            body = self._client.request(
-                "GET", f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}"
-            )
-            spec = msgspec.json.decode(body, type=_Lease).spec or _LeaseSpec()
+            spec = get_lease(self._client, *self._settings.lease).spec
             # kube-scheduler signs with its host's name, which is ours too: the pod's, or the node's.
             ours = (spec.holder_identity or "").rpartition("_")[0] == socket.gethostname()
             self._renewed_by_us_at = spec.renew_time.timestamp() if ours and spec.renew_time else 0.0

@@ -1,7 +1,8 @@
 """A cluster at one moment. It never changes, and any number of ledgers can be built from it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import median_low
 
 from extender.model import api
 from extender.model.node import Node
@@ -9,6 +10,9 @@ from extender.model.pod import Pod
 from extender.model.references import References
 from extender.usage.history import UsageHistory
 from extender.usage.samples import Readings, Samples
+
+# Sources sample at least once a minute, so a node with a good clock is no further ahead of the median.
+_AHEAD_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -41,3 +45,19 @@ class Inventory:
             node_objects=[source for source, _ in nodes],
             pod_objects=[source for source, _ in pods],
         )
+
+
+def at_its_samples(inventory: Inventory) -> Inventory:
+    """Set the moment to that of the newest sample that is not well ahead of most nodes' samples."""
+    nodes, pods = inventory.samples.nodes, inventory.samples.pods
+    home = {pod.key: pod.node for pod in inventory.pods}
+    # A node's own sample has one vote, and its pods have one between them, however many they are.
+    voters = [*nodes.keys, *(f"pods on {home.get(key)}" for key in pods.keys)]
+    times: list[float] = [*nodes.at.tolist(), *pods.at.tolist()]
+    newest: dict[str, float] = {}
+    for voter, at in zip(voters, times, strict=True):
+        newest[voter] = max(at, newest.get(voter, at))
+    if not newest:
+        return inventory
+    limit = median_low(newest.values()) + _AHEAD_SECONDS
+    return replace(inventory, at=max(at for at in times if at <= limit))

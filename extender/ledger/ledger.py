@@ -10,20 +10,21 @@ from extender.arrays import Flags, Floats, Ints
 from extender.ledger.holds import Ending
 from extender.ledger.inventory import Inventory
 from extender.ledger.pools import Pools, label_most_selected_by
-from extender.ledger.queries import candidates as survey
-from extender.ledger.queries import node_loads as loads
+from extender.ledger.queries import room
+from extender.ledger.queries.candidates import read_candidates, read_packing
+from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.pool_loads import PoolLoads, pool_loads
 from extender.ledger.queries.spare import SpareNodes
-from extender.ledger.state import Books
+from extender.ledger.state import ClusterState
 from extender.ledger.sync import Sync
 from extender.ledger.trouble import Trouble, TroubledNodes
-from extender.ledger.wait_budget import Patience
+from extender.ledger.wait_budget import WaitBudget
 from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
-from extender.model.pod_labels import PodSelector
 from extender.model.pools import POOL_LABELS
 from extender.model.preferences import Preferences
 from extender.model.quantity import Amounts
+from extender.model.selectors import Selector
 from extender.placement.candidates import Candidates, Packing
 from extender.placement.offer import Offer
 from extender.placement.policy import Policy
@@ -39,10 +40,10 @@ class Ledger:
         # It is re-entrant, so that a decision can hold it from reading the candidates to booking the winner.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._books = Books(settings or UsageSettings(), clock())
-        self._patience = Patience()
-        self._spare = SpareNodes(self._books)
-        self._trouble = TroubledNodes(self._books, self.pools)
+        self._state = ClusterState(settings or UsageSettings(), clock())
+        self._wait_budget = WaitBudget()
+        self._spare = SpareNodes(self._state)
+        self._trouble = TroubledNodes(self._state, self.pools)
         self._pool_labels: tuple[str, ...] | None = None
 
     @classmethod
@@ -68,48 +69,48 @@ class Ledger:
 
     def put_node(self, node: Node) -> None:
         with self._lock:
-            self._books.put_node(node)
+            self._state.put_node(node)
             self._changed.notify_all()
 
     def remove_node(self, name: str) -> None:
         with self._lock:
-            self._books.remove_node(name)
+            self._state.remove_node(name)
 
     def node_names(self) -> set[str]:
         with self._lock:
-            return set(self._books.nodes.names())
+            return set(self._state.nodes.names())
 
     def put_pod(self, pod: Pod) -> None:
         with self._lock:
-            self._books.put_pod(pod, self.clock())
+            self._state.put_pod(pod, self.clock())
             self._changed.notify_all()
 
     def remove_pod(self, uid: str) -> None:
         with self._lock:
-            self._books.remove_pod(uid, self.clock())
+            self._state.remove_pod(uid, self.clock())
             self._changed.notify_all()
 
     def pod_uids(self) -> set[str]:
         with self._lock:
-            return {*self._books.pods.column_of, *self._books.waiting.uids()}
+            return {*self._state.pods.column_of, *self._state.waiting.uids()}
 
     def bring_up_to_date(self) -> None:
         """Leave the sums ready after a batch of changes, so that the next decision need not."""
         with self._lock:
-            self._books.usage.bring_up_to_date(self.clock())
+            self._state.usage.bring_up_to_date(self.clock())
 
     def record(self, samples: Samples) -> None:
         with self._lock:
-            books, sampler, now = self._books, self._books.usage.sampler, self.clock()
-            sampler.record_pods(books.pods.bound_columns(samples.pods.keys), samples.pods, now)
-            sampler.record_nodes(books.nodes.known_columns(samples.nodes.keys), samples.nodes, now)
-            books.usage.recount(now)
-            books.changes += 1
+            state, sampler, now = self._state, self._state.usage.sampler, self.clock()
+            sampler.record_pods(state.pods.bound_columns(samples.pods.keys), samples.pods, now)
+            sampler.record_nodes(state.nodes.known_columns(samples.nodes.keys), samples.nodes, now)
+            state.usage.recount(now)
+            state.changes += 1
 
     def start_from_history(self, recent: Readings, longer: Readings) -> None:
         """Before the first samples, take in each pod's mean use over the two smoothing windows."""
         with self._lock:
-            pods, sampler = self._books.pods, self._books.usage.sampler
+            pods, sampler = self._state.pods, self._state.usage.sampler
             sampler.start_pods_from(pods.bound_columns(recent.keys), recent, self.clock())
             sampler.start_demand_from(pods.bound_columns(longer.keys), longer, self.clock())
 
@@ -122,51 +123,51 @@ class Ledger:
     @contextmanager
     def _with_stand_ins(self, carried: Sequence[Node]) -> Iterator[None]:
         with self._lock:
-            unseen = [node for node in carried if not self._books.nodes.get(node.name)]
+            unseen = [node for node in carried if not self._state.nodes.get(node.name)]
             for node in unseen:
-                self._books.put_node(node)
+                self._state.put_node(node)
             try:
                 yield
             finally:
                 for node in unseen:
-                    self._books.forget_node(node.name)
+                    self._state.forget_node(node.name)
 
     def offer(self, names: Sequence[str]) -> Offer:
         """The offer holds until a node comes or goes, so a live ledger gives it only while `deciding`."""
         with self._lock:
-            self._books.expire_holds(self.clock())
-            return self._books.nodes.by_name().offer(names)
+            self._state.expire_holds(self.clock())
+            return self._state.nodes.by_name().offer(names)
 
     def candidates(
         self, pod: Pod, preferences: Preferences, offer: Offer, levelled: tuple[str, ...], policy: Policy
     ) -> Candidates:
         with self._lock:
-            books, now = self._books, self.clock()
-            failing = {*self._trouble.to_avoid(policy, now), *books.holds.failed_nodes(pod.uid)}
-            return survey.candidates(books, pod, preferences, offer, levelled, policy.ceiling, failing, now)
+            state, now = self._state, self.clock()
+            failing = {*self._trouble.to_avoid(policy, now), *state.holds.failed_nodes(pod.uid)}
+            return read_candidates(state, pod, preferences, offer, levelled, policy.ceiling, failing, now)
 
     def marked_nodes(self, offer: Offer) -> Flags:
         """Pick out the nodes that an autoscaler means to remove."""
         with self._lock:
-            return self._books.nodes.is_marked[offer.columns]
+            return self._state.nodes.is_marked[offer.columns]
 
     def packing(self, pod: Pod, candidates: Candidates) -> Packing:
         with self._lock:
-            return survey.packing(self._books, pod, candidates)
+            return read_packing(self._state, pod, candidates)
 
     def has_pool_strategies(self) -> bool:
         """Say whether any node's label names a strategy. If none does, most decisions need no pools."""
-        return self._books.nodes.with_a_strategy > 0
+        return self._state.nodes.with_a_strategy > 0
 
     def pools(self, policy: Policy) -> Pools:
         with self._lock:
             if self._pool_labels is None and self.sync.listed and not policy.pool_label:
                 # This is chosen once, so that a new workload cannot rename every pool.
-                pods = self._books.pods
+                pods = self._state.pods
                 selected_by = label_most_selected_by(pods.records[pods.needs != 0].tolist())
                 self._pool_labels = (*POOL_LABELS, selected_by) if selected_by else POOL_LABELS
             labels = (policy.pool_label,) if policy.pool_label else self._pool_labels or POOL_LABELS
-            return self._books.nodes.pools(labels, policy.strategy)
+            return self._state.nodes.pools(labels, policy.strategy)
 
     def spare_nodes(self, policy: Policy) -> Flags:
         """Say of each column whether its pool could do without that node. This may be a second old."""
@@ -176,85 +177,90 @@ class Ledger:
     def room(self, requests: Amounts, offer: Offer) -> dict[str, Floats]:
         """For each resource, say how many times the request fits on each node, beside its bound pods."""
         with self._lock:
-            return survey.room(self._books.nodes, requests, offer)
+            return room.times_it_fits(self._state.nodes, requests, offer)
 
     def fits(self, requests: Amounts, offer: Offer) -> Flags:
         with self._lock:
-            return survey.fits(self._books.nodes, requests, offer)
+            return room.fits(self._state.nodes, requests, offer)
 
     def shortages(self, requests: Amounts, offer: Offer) -> dict[str, list[str]]:
         with self._lock:
-            return survey.shortages(self._books.nodes, requests, offer)
+            return room.shortages(self._state.nodes, requests, offer)
 
     def wait_for_watch(self, satisfied: Callable[[], bool]) -> None:
         """kube-scheduler's watch may be ahead of ours, so give ours a moment, if the budget allows."""
         with self._lock:
-            if satisfied() or not (wait := self._patience.begin_wait(self.clock())):
+            if satisfied() or not (wait := self._wait_budget.begin_wait(self.clock())):
                 return
             if self._changed.wait_for(satisfied, wait.seconds):
                 wait.end_early(self.clock())
 
     def needs_news_at_once(self) -> bool:
         """kube-scheduler retries a refused pod as soon as another ends, and we must have seen that too."""
-        return self._patience.is_any_pod_refused(self.clock())
+        return self._wait_budget.is_any_pod_refused(self.clock())
 
     def hold(self, pod: Pod, node: str, decided: bool) -> None:
         """Book the pod on the node until the watch shows where it went."""
         with self._lock:
-            self._books.hold(pod, node, decided, self.clock())
+            self._state.hold(pod, node, decided, self.clock())
 
     def reconsider(self, uid: str, binding_failed: bool) -> None:
         """The pod is being asked about again, so its hold must not count against it."""
         with self._lock:
-            self._books.holds.supersede(uid, binding_failed)
-            self._books.end_hold(uid, Ending.REPLACED, self.clock())
+            self._state.holds.supersede(uid, binding_failed)
+            self._state.end_hold(uid, Ending.REPLACED, self.clock())
 
-    def selected_pods(self, selector: PodSelector, offer: Offer, with_terminating: bool) -> Ints:
+    def selected_pods(self, selector: Selector, offer: Offer, with_terminating: bool) -> Ints:
         """Count, on each node, the pods that the selector matches."""
         with self._lock:
-            pods = self._books.pods
+            pods = self._state.pods
             selected = pods.selected_by(selector)
             selected = selected if with_terminating else selected[~pods.is_terminating[selected]]
-            return np.bincount(pods.node[selected], minlength=self._books.nodes.capacity)[offer.columns]
+            return np.bincount(pods.node[selected], minlength=self._state.nodes.capacity)[offer.columns]
 
     def domains(self, topology_key: str, offer: Offer) -> Ints:
         """Give each node a number for its value of this label, and 0 where it has none."""
         with self._lock:
-            return self._books.nodes.domains(topology_key)[offer.columns]
+            return self._state.nodes.domains(topology_key)[offer.columns]
 
     def node(self, name: str) -> Node | None:
         with self._lock:
-            return self._books.nodes.get(name)
+            return self._state.nodes.get(name)
+
+    def pod(self, uid: str) -> Pod:
+        with self._lock:
+            pod: Pod = self._state.pods.records[self._state.pods.column_of[uid]]
+            return pod
 
     def pinned_pods(self, node: str) -> list[Pod]:
         """Give the node's pods that ask for pinned cores. Those that are only held have no cores yet."""
         with self._lock:
-            pods = self._books.pods
+            pods = self._state.pods
             if node not in pods.pinned_by_node:
                 return []
-            self._books.expire_holds(self.clock())
+            self._state.expire_holds(self.clock())
             return list(pods.records[pods.pinned_by_node.columns(node)])
 
     def is_settled(self, uid: str) -> bool:
         with self._lock:
-            return self._books.is_settled(uid)
+            return self._state.is_settled(uid)
 
     # What people want to see.
 
     def node_aliases(self) -> dict[str, str]:
         with self._lock:
-            nodes = self._books.nodes.records[self._books.nodes.is_known]
+            nodes = self._state.nodes.records[self._state.nodes.is_known]
         return aliases_of(nodes.tolist())
 
-    def node_loads(self, resources: Sequence[str] = ()) -> loads.NodeLoads:
+    def node_loads(self, resources: Sequence[str] = ()) -> NodeLoads:
         with self._lock:
-            self._books.expire_holds(self.clock())
-            return loads.node_loads(self._books, resources, self.clock())
+            self._state.expire_holds(self.clock())
+            return node_loads(self._state, resources, self.clock())
 
     def pool_loads(self, policy: Policy) -> PoolLoads:
         with self._lock:
-            self._books.expire_holds(self.clock())
-            return pool_loads(self._books, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
+            self._state.expire_holds(self.clock())
+            return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
 
     def nodes_in_trouble(self, policy: Policy) -> dict[str, Trouble]:
         with self._lock:
@@ -263,28 +269,28 @@ class Ledger:
     def typical_use(self, uids: Sequence[str]) -> tuple[Floats, Flags]:
         """Give what these pods use, measured or estimated, and whether each has a fresh sample."""
         with self._lock:
-            usage, now = self._books.usage, self.clock()
+            usage, now = self._state.usage, self.clock()
             usage.bring_up_to_date(now)
-            columns = np.array([self._books.pods.column_of[uid] for uid in uids], np.intp)
+            columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
             return usage.pods.estimate[TYPICAL_USE][:, columns], is_fresh(usage.pods.sampled_at[columns], now)
 
     def is_use_known(self, uids: Sequence[str]) -> Flags:
         """Say of each pod whether its typical use was measured or learned, and is not just its requests."""
         with self._lock:
-            self._books.usage.bring_up_to_date(self.clock())
-            columns = np.array([self._books.pods.column_of[uid] for uid in uids], np.intp)
-            return self._books.usage.is_use_known(columns, self.clock())
+            self._state.usage.bring_up_to_date(self.clock())
+            columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
+            return self._state.usage.is_use_known(columns, self.clock())
 
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """Say how many holds there are, and how many have ended in each way."""
         with self._lock:
-            self._books.expire_holds(self.clock())
-            return len(self._books.holds.began), dict(self._books.holds.endings)
+            self._state.expire_holds(self.clock())
+            return len(self._state.holds.began), dict(self._state.holds.endings)
 
     def unattempted(self, scheduler_name: str) -> list[float]:
         """Say how long each pod that names this scheduler has waited for a first attempt."""
         with self._lock:
-            return self._books.waiting.ages(scheduler_name, self._books.holds.began, self.clock())
+            return self._state.waiting.ages(scheduler_name, self._state.holds.began, self.clock())
 
     def give_way(self) -> None:
         """Wait out any decision. Long loops in other threads call this, so as not to fight it for the CPU."""

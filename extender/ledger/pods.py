@@ -11,7 +11,7 @@ from extender.ledger.indexes.groups import Groups
 from extender.ledger.indexes.label_sets import LabelSets
 from extender.model.core_annotations import PIN_CPU
 from extender.model.pod import Pod
-from extender.model.pod_labels import PodSelector
+from extender.model.selectors import Selector
 
 
 class PodTable(NumberedTable):
@@ -76,7 +76,7 @@ class PodTable(NumberedTable):
         """Find pods by namespace/name. One that is not bound here gets 0."""
         return np.fromiter(map(self._bound_by_key.get, keys, repeat(0)), np.intp, len(keys))
 
-    def selected_by(self, selector: PodSelector) -> Ints:
+    def selected_by(self, selector: Selector) -> Ints:
         return np.flatnonzero(self.label_sets.selected_by(selector).take(self._label_set))
 
     def _unindex(self, column: int) -> None:

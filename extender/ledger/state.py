@@ -19,7 +19,7 @@ from extender.ledger.stuck import StuckNodes
 from extender.ledger.waiting import Waiting
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.recent import RecentSet
+from extender.recent import Recent
 from extender.usage.model import UsageModel
 from extender.usage.settings import UsageSettings
 
@@ -27,7 +27,7 @@ from extender.usage.settings import UsageSettings
 _LARGEST_LIMIT = 2**45
 
 
-class Books:
+class ClusterState:
     def __init__(self, settings: UsageSettings, now: float) -> None:
         self.nodes, self.pods = NodeTable(), PodTable()
         self.usage = UsageModel(settings, now)
@@ -37,7 +37,7 @@ class Books:
         self.stuck = StuckNodes(self.nodes, self.pods)
         self.waiting = Waiting()
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
-        self.gone = RecentSet(4096)
+        self.gone = Recent[str, None](4096)
         self.changes = 0
         """This rises whenever a node's requests or use may have changed."""
 
@@ -72,7 +72,7 @@ class Books:
             self.remove_pod(pod.uid, now)
         elif self.is_settled(pod.uid):
             # Only a restore of etcd makes a pod wait again that was bound or gone.
-            self.gone.discard(pod.uid)
+            self.gone.pop(pod.uid, None)
             self._unbook(pod.uid, now)
         elif pod.failed_attempt is not None and pod.uid in self.holds.began:
             # A pod that is being tried again still shows the failure before, which must not end its hold.
@@ -81,7 +81,7 @@ class Books:
                 self.end_hold(pod.uid, Ending.FAILED, now)
 
     def remove_pod(self, uid: str, now: float) -> None:
-        self.gone.add(uid)
+        self.gone.put(uid, None)
         self.waiting.forget(uid)
         self.holds.forget(uid)
         self.end_hold(uid, Ending.DELETED, now)

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from extender.ledger.pools import Pools
 from extender.ledger.shelf_life import ShelfLife
-from extender.ledger.state import Books
+from extender.ledger.state import ClusterState
 from extender.ledger.stuck import TRY_EVERY_SECONDS
 from extender.placement.policy import Policy
 
@@ -16,12 +16,12 @@ class Trouble(StrEnum):
 
 
 class TroubledNodes:
-    def __init__(self, books: Books, pools: Callable[[Policy], Pools]) -> None:
-        self._books, self._pools = books, pools
-        self._shelf_life = ShelfLife(books)
+    def __init__(self, state: ClusterState, pools: Callable[[Policy], Pools]) -> None:
+        self._state, self._pools = state, pools
+        self._shelf_life = ShelfLife(state)
 
     def by_name(self, policy: Policy, now: float) -> dict[str, Trouble]:
-        rejecting = filter(self._books.nodes.get, self._books.rejections.failing_nodes(now))
+        rejecting = filter(self._state.nodes.get, self._state.rejections.failing_nodes(now))
         stuck = self._stuck(policy, now)
         return dict.fromkeys(rejecting, Trouble.REJECTED) | dict.fromkeys(stuck, Trouble.STUCK)
 
@@ -29,10 +29,10 @@ class TroubledNodes:
         """Now and then one pod may try a stuck node, or nothing would show that it has been mended."""
         stuck = self._stuck(policy, now)
         resting = [node for node, tried_at in stuck.items() if now - tried_at < TRY_EVERY_SECONDS]
-        return resting + self._books.rejections.failing_nodes(now)
+        return resting + self._state.rejections.failing_nodes(now)
 
     def _stuck(self, policy: Policy, now: float) -> dict[str, float]:
-        stuck = self._books.stuck
+        stuck = self._state.stuck
         if self._shelf_life.is_over(now):
             self._shelf_life.renew(now)
             if (suspects := stuck.suspects(now)) or stuck.tried_at:

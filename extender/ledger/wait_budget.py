@@ -21,7 +21,7 @@ class Wait:
         self.seconds = min(self.seconds, abs(now - self.began))
 
 
-class Patience:
+class WaitBudget:
     def __init__(self) -> None:
         self._waits: deque[Wait] = deque()
         self._last_asked_at = -inf

@@ -2,7 +2,8 @@
 
 from extender.model import api
 from extender.model.node import CORDON, Node
-from extender.model.selectors import term_matches, tolerated
+from extender.model.selectors import term_matches
+from extender.model.tolerations import tolerated
 
 
 def obstacle(spec: api.PodSpec, node: Node) -> str | None:

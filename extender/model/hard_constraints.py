@@ -7,8 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.pod_labels import NAMESPACE, Match, PodSelector, match_for, pod_selector
+from extender.model.pod_labels import NAMESPACE
 from extender.model.references import References
+from extender.model.selectors import Match, Selector, pod_selector, read_selector
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ANY_ADDRESS = "0.0.0.0"
@@ -17,7 +18,7 @@ ANY_ADDRESS = "0.0.0.0"
 class Term(NamedTuple):
     """This is about the pods that the selector matches, in each domain of the topology key."""
 
-    selector: PodSelector
+    selector: Selector
     topology_key: str
 
 
@@ -153,19 +154,18 @@ class _TermReader:
             )
         return limits
 
-    def _namespaces(self, term: api.PodAffinityTerm, kind: str) -> PodSelector:
+    def _namespaces(self, term: api.PodAffinityTerm, kind: str) -> Selector:
         """Namespaces are not read, so of their labels only the name is known. Any other is taken to match."""
         among = term.namespace_selector
         if among is None:
             return (Match(NAMESPACE, frozenset(term.namespaces or [self._namespace])),)
-        by_labels = [Match(key, frozenset([value])) for key, value in (among.match_labels or {}).items()]
-        by_labels += map(match_for, among.match_expressions or ())
+        by_labels = read_selector(among)
         if any(match.key != _NAMESPACE_NAME for match in by_labels) or (by_labels and term.namespaces):
             self.unchecked.append(f"{kind} by the labels of namespaces")
             return ()
         return tuple(replace(match, key=NAMESPACE) for match in by_labels)
 
-    def _knows_labels(self, selector: PodSelector, kind: str) -> bool:
+    def _knows_labels(self, selector: Selector, kind: str) -> bool:
         """Without a label, the pods of the plan itself can still be told, but not those that run already."""
         if self._label_keys is None:
             return True

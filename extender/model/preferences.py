@@ -7,7 +7,7 @@ import msgspec
 from extender.model import api
 from extender.model.images import images_of
 from extender.model.limits import limit_passed
-from extender.model.pod_labels import PodSelector, pod_selector
+from extender.model.selectors import Selector, pod_selector
 
 STRATEGY_ANNOTATION = "plimsoll/strategy"
 
@@ -18,7 +18,7 @@ _SCHEDULE_ANYWAY_WEIGHT = 100
 class Apart(msgspec.Struct, frozen=True):
     """A preference to be kept away from some pods, which are usually the pod's own replicas."""
 
-    selector: PodSelector
+    selector: Selector
     topology_key: str
     weight: int
     needs_label: bool

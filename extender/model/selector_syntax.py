@@ -4,6 +4,7 @@ import re
 
 from extender.model import api
 from extender.model.errors import BadInputError
+from extender.model.selectors import Selector, read_selector
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
@@ -23,10 +24,12 @@ _FORMS = {
 _COMMA_OUTSIDE_A_SET = r",(?![^()]*\))"
 
 
-def parse_selector(text: str) -> api.LabelSelector:
+def parse_selector(text: str) -> Selector:
     """An empty one is refused: it is most likely an unset variable, and would select every pod."""
     parts = re.split(_COMMA_OUTSIDE_A_SET, text)
-    return api.LabelSelector(match_expressions=[_requirement(" ".join(part.split())) for part in parts])
+    return read_selector(
+        api.LabelSelector(match_expressions=[_requirement(" ".join(p.split())) for p in parts])
+    )
 
 
 def _requirement(text: str) -> api.Requirement:

@@ -1,7 +1,6 @@
 """The two verbs for pinned pods. They never step aside, since the pod would then run unpinned."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
 from extender.pinning.allocation import Refusal
 from extender.pinning.book import CoreBook, Reservation
+from extender.recent import Recent
 
 MAX_REMEMBERED = 10_000
 # Each waits on the API server, and keeps one of the listener's connections meanwhile.
@@ -40,7 +40,7 @@ class Pinner:
         self._binder = binder
         self._bindings = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
         # A call to bind carries no pod.
-        self._filtered: OrderedDict[str, Pod] = OrderedDict()
+        self._filtered = Recent[str, Pod](MAX_REMEMBERED)
 
     def filter(self, pod: Pod, names: Sequence[str]) -> dict[str, Refusal]:
         """Give the candidates where the pod cannot be pinned, each with the reason."""
@@ -57,10 +57,7 @@ class Pinner:
             self._require_a_current_ledger()
             # This filter comes first in a new attempt. A hold from the last one would keep cores from others.
             self._ledger.reconsider(pod.uid, binding_failed=True)
-            self._filtered[pod.uid] = pod
-            self._filtered.move_to_end(pod.uid)
-            if len(self._filtered) > MAX_REMEMBERED:
-                self._filtered.popitem(last=False)
+            self._filtered.put(pod.uid, pod)
             # A pod that ends makes kube-scheduler try again at once, perhaps before our watch has shown it.
             if PIN_CPU in pod.requests:
                 self._ledger.wait_for_watch(some_have_cores)

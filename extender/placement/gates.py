@@ -8,7 +8,8 @@ from extender.arrays import Flags, Floats
 from extender.model.api import Taint
 from extender.model.node import Node
 from extender.model.quantity import MEMORY
-from extender.model.selectors import term_matches, tolerated
+from extender.model.selectors import term_matches
+from extender.model.tolerations import tolerated
 from extender.placement.candidates import Candidates, Key, fuller_of_cpu_and_memory
 from extender.placement.projection import weighted_mean
 from extender.placement.ranking import gate

@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from extender.ledger.inventory import Inventory
 from extender.ledger.queries.node_loads import NodeLoads
 from extender.model.errors import BadInputError
 from extender.model.manifest import Workload
 from extender.placement.policy import Policy, Strategy, own_strategy
-from extender.plan.lost_nodes import comes_back, nodes_meant, replacements, take_away
-from extender.plan.placer import Shortfall
+from extender.plan.lost_nodes import comes_back, is_lost, nodes_meant, pods_on, take_away
+from extender.plan.shortfall import Shortfall
 from extender.plan.workloads import Task, plan_workload
-from extender.results import Result, points
+from extender.results import Change, Result, points
 from extender.usage.settings import UsageSettings
-from extender.whatif.pod_info import Running
+from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 
 MAX_REPLICAS = 150_000
@@ -30,11 +32,6 @@ class WorkloadPlan(Result):
     replaced: int = 0
     """This many running pods make way for these."""
     notes: tuple[str, ...] = ()
-
-
-class Change(Result):
-    before: float
-    after: float
 
 
 class NodeChange(Result):
@@ -77,14 +74,14 @@ def plan(
     what_if = WhatIf(inventory, policy, settings or UsageSettings())
     before = what_if.ledger.node_loads(policy.resources)
     gone = tuple(nodes_meant(inventory.nodes, without))
-    lost = take_away(what_if, gone)
-    sampled = int(before.is_sampled[what_if.filters.is_present].sum())
+    lost = list(filter(is_lost, pods_on(what_if, gone)))
+    sampled = int(before.is_sampled[~np.isin(before.names, gone)].sum())
     basis = before.measuring, sampled, points(before.pod_coverage)
     not_back = (f"Pod {each.pod.key}, which nothing would make anew" for each in lost if not comes_back(each))
     unplanned = (*unplanned, *not_back)
 
     tasks, waiting = [], []
-    for task, shortfall in _attempts(what_if, inventory, workloads, list(filter(comes_back, lost)), upgrade):
+    for task, shortfall in _attempts(what_if, inventory, workloads, gone, upgrade):
         tasks.append(task)
         if shortfall and not _may_fit_later(task, shortfall):
             return Plan({}, [], [], *basis, shortfall, unplanned, gone)
@@ -92,7 +89,7 @@ def plan(
             waiting.append(task)
     if shortfall := _try_again(waiting):
         return Plan({}, [], [], *basis, shortfall, unplanned, gone)
-    placements = sum((task.placer.placements for task in tasks), Counter[str]())
+    placements = sum((task.placements for task in tasks), Counter[str]())
     changes = _changes(before, what_if.ledger.node_loads(policy.resources), placements)
     nodes, plans = (
         [node for node in changes if node.name not in gone],
@@ -102,21 +99,22 @@ def plan(
 
 
 def _attempts(
-    what_if: WhatIf, inventory: Inventory, workloads: Sequence[Workload], lost: list[Running], upgrade: bool
+    what_if: WhatIf, inventory: Inventory, workloads: Sequence[Workload], gone: Sequence[str], upgrade: bool
 ) -> Iterator[tuple[Task, Shortfall | None]]:
-    running: defaultdict[str, list[Running]] = defaultdict(list)
+    running: defaultdict[str, list[PodInfo]] = defaultdict(list)
+    gone_names = set(gone)
     for each in what_if.running:
-        if what_if.filters.is_present[what_if.column_of[each.pod.node]] and not each.pod.terminating:
+        if each.pod.node not in gone_names and not each.pod.terminating:
             running[_maker_of(each)].append(each)
     # An upgrade makes all its replicas anew, so those that were lost need not be made first.
     upgraded = {workload.key for workload in workloads if upgrade and workload.kind != "CronJob"}
-    for task in replacements(what_if, (each for each in lost if _maker_of(each) not in upgraded)):
+    for task in take_away(what_if, gone, lambda each: _maker_of(each) in upgraded):
         yield task, task.add()
     for workload in workloads:
         yield plan_workload(what_if, workload, running.pop(workload.key, []), inventory.references, upgrade)
 
 
-def _maker_of(each: Running) -> str:
+def _maker_of(each: PodInfo) -> str:
     return each.pod.owner.parent if each.pod.owner else each.pod.key.replace("/", "/Pod/", 1)
 
 
@@ -130,14 +128,14 @@ def _may_fit_later(task: Task, shortfall: Shortfall) -> bool:
 
 def _try_again(waiting: list[Task]) -> Shortfall | None:
     while True:
-        placed = sum(task.placer.placements.total() for task in waiting)
+        placed = sum(task.placements.total() for task in waiting)
         shortfalls = list(filter(None, [task.add() for task in waiting]))
-        if not shortfalls or placed == sum(task.placer.placements.total() for task in waiting):
+        if not shortfalls or placed == sum(task.placements.total() for task in waiting):
             return next(iter(shortfalls), None)
 
 
 def _summed_up(what_if: WhatIf, task: Task) -> WorkloadPlan:
-    preferences, placements = task.pod(0).preferences, dict(sorted(task.placer.placements.items()))
+    preferences, placements = task.pod(0).preferences, dict(sorted(task.placements.items()))
     strategies = {
         own_strategy(preferences) or what_if.pools.strategy_of(what_if.column_of[n]) for n in placements
     }

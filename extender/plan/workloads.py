@@ -4,48 +4,59 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import count
 
 import numpy as np
 from msgspec.structs import replace
 
+from extender.arrays import Flags
 from extender.model import api
 from extender.model.errors import reading
 from extender.model.manifest import Workload
 from extender.model.pod import Pod, read_pod
 from extender.model.references import References, admitted, tolerations_for_devices
-from extender.model.selectors import tolerated
-from extender.plan.placer import Placer, Shortfall
-from extender.whatif.pod_info import Running
-from extender.whatif.rolling import in_order_of_deletion, replace_pods
+from extender.model.tolerations import tolerated
+from extender.plan.shortfall import Shortfall, shortfall_of
+from extender.whatif.placing import feasible, place, room_for
+from extender.whatif.pod_info import PodInfo
+from extender.whatif.rolling import in_order_of_deletion, roll
 from extender.whatif.whatif import WhatIf
+
+_serial = count()
 
 
 @dataclass
 class Task:
+    what_if: WhatIf
     name: str
     replicas: int
-    pod: Callable[[int], Running]
+    pod: Callable[[int], PodInfo]
     """Given how many have been placed, this gives the next."""
-    placer: Placer
+    placements: Counter[str] = field(default_factory=Counter)
     replaced: int = 0
     unchecked: dict[str, None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def place_next(self, number: int) -> bool:
+    def place(self, number: int, among: Flags | None = None) -> str | None:
         like = self.pod(number)
         self.unchecked |= dict.fromkeys(like.constraints.unchecked)
-        return self.placer.place(like)
+        if node := place(self.what_if, like, f"planned-{next(_serial)}", among):
+            self.placements[node] += 1
+        return node
 
     def add(self) -> Shortfall | None:
         """Place the replicas that are still to be placed."""
-        for number in range(self.placer.placements.total(), self.replicas):
-            if not self.place_next(number):
-                return self.placer.shortfall(self.name, self.pod(number), self.replicas, number)
+        for number in range(self.placements.total(), self.replicas):
+            if not self.place(number):
+                return self.shortfall(number, self.pod(number))
         return None
+
+    def shortfall(self, fit: int, like: PodInfo, among: Flags | None = None) -> Shortfall:
+        return shortfall_of(self.what_if, self.name, like, self.replicas, fit, among)
 
 
 def plan_workload(
-    what_if: WhatIf, workload: Workload, running: list[Running], references: References, upgrade: bool
+    what_if: WhatIf, workload: Workload, running: list[PodInfo], references: References, upgrade: bool
 ) -> tuple[Task, Shortfall | None]:
     """`running` are the pods that this workload has already."""
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
@@ -54,16 +65,16 @@ def plan_workload(
     ordinals = range(len(running), replicas if is_upgrade else len(running) + replicas)
 
     @cache
-    def pod_with(ordinal: int) -> Running:
+    def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
             like = as_created(workload.pod_with_ordinal(ordinal), references)
-        return like if is_upgrade else Running(_as_more_replicas(like.pod, running), like.source, references)
+        return like if is_upgrade else PodInfo(_as_more_replicas(like.pod, running), like.source, references)
 
-    def pod(number: int) -> Running:
+    def pod(number: int) -> PodInfo:
         ordinal = ordinals[number] if number < len(ordinals) else replicas - 1 - number
         return pod_with(ordinal if workload.claim_templates else 0)
 
-    task = Task(workload.name, replicas, pod, Placer(what_if))
+    task = Task(what_if, workload.name, replicas, pod)
     _note_assumptions(task, what_if, api.parts(workload.pod)[1], references)
     if workload.kind == "DaemonSet":
         return task, _cover_nodes(task, what_if, workload, running)
@@ -74,14 +85,14 @@ def _add(task: Task, what_if: WhatIf, workload: Workload) -> Shortfall | None:
     like = task.pod(0)
     if not (like.constraints.is_about_other_pods or workload.claim_templates):
         # Such pods do not affect where the next may go, so a shortfall shows without placing any.
-        capacity = task.placer.capacity(like, task.replicas)
+        capacity = np.minimum.reduce(list(room_for(what_if, like.pod, task.replicas).values()))
         fit = int(capacity[what_if.filters.allowed(like.pod, like.constraints)].sum())
         if fit < task.replicas:
-            return task.placer.shortfall(task.name, like, task.replicas, fit)
+            return task.shortfall(fit, like)
     return task.add()
 
 
-def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[Running]) -> Shortfall | None:
+def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
     """A manifest does not show whether its template has changed, so it is taken to have."""
     if workload.kind == "StatefulSet":
         old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
@@ -92,14 +103,14 @@ def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[Runn
         what_if.remove(old[number].pod.uid)
         task.replaced += 1
 
-    started = replace_pods(len(old), task.replicas, workload.pace, task.place_next, stop)
+    started = roll(len(old), task.replicas, workload.pace, task.place, stop)
     if started == task.replicas:
         return None
-    shortfall = task.placer.shortfall(task.name, task.pod(started), task.replicas, started)
+    shortfall = task.shortfall(started, task.pod(started))
     return replace(shortfall, while_rolling=task.replaced < len(old))
 
 
-def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[Running]) -> Shortfall | None:
+def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
     """A node never has two pods of a DaemonSet for long, so one that runs is replaced, upgrade or not."""
     like, wanted = task.pod(0), what_if.filters.is_present.copy()
     for _, nodes in what_if.filters.by_labels_and_taints(like.spec):
@@ -109,29 +120,25 @@ def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[
     surges = workload.pace.in_pods(task.replicas)[0] > 0
     for each in () if surges else running:
         what_if.remove(each.pod.uid)
-    lacking = wanted & ~what_if.feasible(like.pod, like)
+    lacking = wanted & ~feasible(what_if, like)
     if lacking.any():
-        shortfall = task.placer.shortfall(
-            task.name, like, task.replicas, task.replicas - int(lacking.sum()), lacking
-        )
+        shortfall = task.shortfall(task.replicas - int(lacking.sum()), like, lacking)
         return replace(shortfall, nodes=tuple(what_if.filters.everywhere.where(lacking).names()))
     for column in np.flatnonzero(wanted):
-        if not task.placer.place(like, np.arange(len(wanted)) == column):
-            return task.placer.shortfall(
-                task.name, like, task.replicas, task.placer.placements.total(), wanted
-            )
+        if not task.place(0, np.arange(len(wanted)) == column):
+            return task.shortfall(task.placements.total(), like, wanted)
     for each in running if surges else ():
         what_if.remove(each.pod.uid)
     return None
 
 
-def as_created(template: api.Pod, references: References) -> Running:
+def as_created(template: api.Pod, references: References) -> PodInfo:
     """Give the pod that the API server would make of this."""
     spec = api.parts(template)[1]
     spec = admitted(spec, references.runtime_classes.get(spec.runtime_class_name or ""))
     tolerations = [*(spec.tolerations or ()), *tolerations_for_devices(spec)]
     source = replace(template, spec=replace(spec, tolerations=tolerations))
-    return Running(replace(read_pod(source), node=""), source, references)
+    return PodInfo(replace(read_pod(source), node=""), source, references)
 
 
 def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references: References) -> None:
@@ -149,7 +156,7 @@ def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references
             )
 
 
-def _as_more_replicas(pod: Pod, running: Sequence[Running]) -> Pod:
+def _as_more_replicas(pod: Pod, running: Sequence[PodInfo]) -> Pod:
     """If the workload runs already with these requests, this is a scale-up. It is never a rollout."""
     if pod.owner is None:
         return pod

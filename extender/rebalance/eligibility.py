@@ -15,10 +15,11 @@ from extender.model.controllers import Controllers
 from extender.model.eviction import asks_to_stay, disposable_volumes, may_lose_empty_dir
 from extender.model.owner import Owner
 from extender.model.pod import DEFAULT_SCHEDULER
-from extender.model.selectors import selects
+from extender.model.selectors import Selector, selects
 from extender.placement.policy import Policy, Strategy, own_strategy
 from extender.usage.settings import UsageSettings
-from extender.whatif.pod_info import NAMES_ITS_NODE, Running
+from extender.whatif.placing import feasible
+from extender.whatif.pod_info import NAMES_ITS_NODE, PodInfo
 from extender.whatif.whatif import WhatIf
 
 LAST_REPLICA = "no other Ready replica"
@@ -34,7 +35,7 @@ class Limits:
     delete_emptydir_data: bool = False
     namespaces: tuple[str, ...] = ()
     """With none, all."""
-    selector: api.LabelSelector | None = None
+    selector: Selector | None = None
     pool: str | None = None
 
 
@@ -67,7 +68,7 @@ class Eligibility:
             if replica_set.spec.replicas and (workload := replica_set.parent_key()):
                 self._revisions[workload].add(key)
 
-    def why_not(self, each: Running, strategy: Strategy) -> str | None:
+    def why_not(self, each: PodInfo, strategy: Strategy) -> str | None:
         """`strategy` is the pod's own, or else its pool's."""
         if reason := self._not_asked_for(each):
             return reason
@@ -82,7 +83,7 @@ class Eligibility:
             or self._not_replaced_in_kind(each, owner)
         )
 
-    def why_not_to(self, each: Running, destination: str) -> str | None:
+    def why_not_to(self, each: PodInfo, destination: str) -> str | None:
         """For a move that was chosen earlier. The inventory needs every pod that bears on it."""
         if reason := self.why_not(each, own_strategy(each.preferences) or Strategy.LEVEL):
             return reason
@@ -90,19 +91,19 @@ class Eligibility:
         if destination not in what_if.column_of:
             return f"{destination} has gone"
         what_if.put(replace(each.pod, terminating=True), each)
-        fits = what_if.feasible(each.pod, each)[what_if.column_of[destination]]
+        fits = feasible(what_if, each)[what_if.column_of[destination]]
         what_if.put(each.pod, each)
         is_safe = fits and not what_if.would_break_a_constraint(each, destination)
         return None if is_safe else f"{destination} can no longer take it"
 
-    def _not_asked_for(self, each: Running) -> str | None:
+    def _not_asked_for(self, each: PodInfo) -> str | None:
         namespaces, selector = self._limits.namespaces, self._limits.selector
         if namespaces and each.namespace not in namespaces:
             return "outside --namespace"
         labels = api.parts(each.source)[0].labels or {}
         return "outside --selector" if selector and not selects(selector, labels) else None
 
-    def _service_could_suffer(self, each: Running, owner: Owner) -> str | None:
+    def _service_could_suffer(self, each: PodInfo, owner: Owner) -> str | None:
         is_warm = each.pod.started_at <= self._inventory.at - self._settings.warm_up
         ready = self._ready[owner.controller]
         return _first(
@@ -114,7 +115,7 @@ class Eligibility:
             }
         )
 
-    def _protected(self, each: Running) -> str | None:
+    def _protected(self, each: PodInfo) -> str | None:
         spec, disposable = each.spec, disposable_volumes(each.source)
         volumes = [volume for volume in spec.volumes or () if volume.name not in disposable]
         scratch = any(volume.empty_dir and not volume.empty_dir.medium for volume in volumes)
@@ -133,7 +134,7 @@ class Eligibility:
             }
         )
 
-    def _not_ours(self, each: Running, strategy: Strategy) -> str | None:
+    def _not_ours(self, each: PodInfo, strategy: Strategy) -> str | None:
         """A replacement that Plimsoll does not decide may well come back to the node that it left."""
         if (each.spec.scheduler_name or DEFAULT_SCHEDULER) != self._limits.scheduler_name:
             return f"not scheduled by {self._limits.scheduler_name}"
@@ -141,7 +142,7 @@ class Eligibility:
             return "its strategy is not level"
         return each.why_unpredictable(strategy)
 
-    def _held_back(self, each: Running, owner: Owner) -> str | None:
+    def _held_back(self, each: PodInfo, owner: Owner) -> str | None:
         deployment = self._controllers.deployments.get(owner.parent)
         return _first(
             {
@@ -151,7 +152,7 @@ class Eligibility:
             }
         )
 
-    def _not_replaced_in_kind(self, each: Running, owner: Owner) -> str | None:
+    def _not_replaced_in_kind(self, each: PodInfo, owner: Owner) -> str | None:
         """Only the ReplicaSet says how many pods there should be, and what the next will be like."""
         if self._controllers.replica_sets is None:
             return None

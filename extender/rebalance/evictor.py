@@ -19,7 +19,7 @@ from extender.model.pod import Pod
 from extender.model.references import References
 from extender.rebalance.eligibility import LAST_REPLICA, Eligibility
 from extender.rebalance.moves import Move, Rebalancing
-from extender.whatif.pod_info import Running
+from extender.whatif.pod_info import PodInfo
 
 # Short of this, the line itself is too much of a guess.
 LEAST_COVERAGE = 0.9
@@ -89,7 +89,7 @@ class Evictor:
         self._scheduler.require_placing()
         controllers = list_controllers(self._client, [move.namespace])
         now = self._surroundings(move)
-        pods = map(partial(Running, references=self._references), now.pods, now.pod_objects)
+        pods = map(partial(PodInfo, references=self._references), now.pods, now.pod_objects)
         each = next((each for each in pods if each.pod.uid == move.uid and not each.pod.terminating), None)
         if each is None:
             return _GONE
@@ -140,7 +140,7 @@ class Evictor:
             return self._refusals[pod.owner]
         return None
 
-    def _replacement(self, evicted: Running, earlier: set[str]) -> Pod:
+    def _replacement(self, evicted: PodInfo, earlier: set[str]) -> Pod:
         deadline = time.monotonic() + self._wait_seconds
         while True:
             for _, pod in list_pods(self._client, evicted.namespace):

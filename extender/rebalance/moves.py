@@ -17,7 +17,8 @@ from extender.rebalance.eligibility import Eligibility, Limits
 from extender.rebalance.next_move import destination_of, next_move
 from extender.results import Result
 from extender.usage.settings import UsageSettings
-from extender.whatif.pod_info import UNCHECKED
+from extender.whatif.draining import drain
+from extender.whatif.pod_info import UNCHECKED, PodInfo
 from extender.whatif.whatif import Level, WhatIf
 
 
@@ -170,20 +171,22 @@ class _Run:
         """Give where each of these pods would go, the largest first, or else why they cannot all go."""
         if reason := next(filter(None, map(self.reasons.get, numbers)), None):
             return reason
-        destinations = {}
-        for number in sorted(
+        what_if = self._what_if
+
+        def evict(each: PodInfo) -> str | None:
+            if node := destination_of(what_if, each):
+                what_if.put(replace(each.pod, node=node), each)
+            return node
+
+        order = sorted(
             numbers, key=lambda n: (-self._pods[n].pod.requests.get(CPU, 0), self._pods[n].pod.key)
-        ):
-            node = destination_of(self._what_if, self._pods[number])
-            if node is None:
-                break
-            self._what_if.put(replace(self._pods[number].pod, node=node), self._pods[number])
-            destinations[number] = node
-        is_hot = self._what_if.hot_nodes()[[self._what_if.column_of[node] for node in destinations.values()]]
-        for number in destinations:
-            self._what_if.put(self._pods[number].pod, self._pods[number])
-        if len(destinations) < len(numbers):
+        )
+        drained = drain(what_if, [self._pods[number] for number in order], evict)
+        is_hot = what_if.hot_nodes()[[what_if.column_of[node] for node in drained.went_to]]
+        drained.undo()
+        if drained.stuck:
             return "a pod would go to no node that stays"
+        destinations = dict(zip(order, drained.went_to, strict=True))
         if is_hot.any():
             return "another node would pass the ceiling"
         return next((self.reasons[number] for number in numbers if self._is_refused(number)), destinations)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from extender.arrays import Floats, sum_by
 from extender.usage.resources import MEASURED
-from extender.whatif.pod_info import Running
+from extender.whatif.placing import destination
+from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 
 # In squared points. Below this a move is noise, and a second run would undo it.
@@ -23,7 +24,7 @@ class Choice(NamedTuple):
     destination: str
 
 
-def next_move(what_if: WhatIf, pods: list[Running], use: Floats) -> Choice | None:
+def next_move(what_if: WhatIf, pods: list[PodInfo], use: Floats) -> Choice | None:
     """Each move lowers the load over the ceiling, or else adds nothing to it and lowers the squares.
 
     So no series of moves leads back to where it began.
@@ -35,7 +36,7 @@ def next_move(what_if: WhatIf, pods: list[Running], use: Floats) -> Choice | Non
 class _Options:
     """The moves that are open now. `use` has a column for each of `pods`."""
 
-    def __init__(self, what_if: WhatIf, pods: list[Running], use: Floats) -> None:
+    def __init__(self, what_if: WhatIf, pods: list[PodInfo], use: Floats) -> None:
         self._what_if, self._pods, self._use = what_if, pods, use
         self._homes = np.array([what_if.column_of[each.pod.node] for each in pods])
         used, allocatable = what_if.typical_use(), what_if.start.allocatable
@@ -102,13 +103,13 @@ class _Options:
         return float(np.clip(self._over_ceiling[:, column] + added, 0, added).sum())
 
 
-def destination_of(what_if: WhatIf, each: Running) -> str | None:
+def destination_of(what_if: WhatIf, each: PodInfo) -> str | None:
     """Say where the pod's replacement would go, unless that is no node to evict it for.
 
     The replacement is placed while the pod is terminating: still a load on its node, but not a replica.
     """
     what_if.ledger.put_pod(replace(each.pod, terminating=True))
-    node = what_if.destination(each.pod, each) or each.pod.node
+    node = destination(what_if, each) or each.pod.node
     what_if.ledger.put_pod(each.pod)
     source, column = what_if.column_of[each.pod.node], what_if.column_of[node]
     is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]

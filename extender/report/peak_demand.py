@@ -8,7 +8,7 @@ from extender.arrays import Flags, Floats, sum_by
 from extender.report.replay import Churn, Replay
 
 
-class Busiest(NamedTuple):
+class PeakDemand(NamedTuple):
     requests: Floats
     """This is the most that was requested of each resource, today included."""
     use: Floats
@@ -17,7 +17,7 @@ class Busiest(NamedTuple):
     """This was used beyond today's pods, by resource and judged step."""
 
 
-def at_busiest(replay: Replay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags) -> Busiest:
+def peak_demand(replay: Replay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags) -> PeakDemand:
     """`pods` are those that run on `nodes` today, and `requests` are every pod's."""
     requested, factors = (
         sum_by(replay.rows[pods], each[:, pods], len(churn.scale)) for each in (requests, replay.factors)
@@ -38,4 +38,4 @@ def at_busiest(replay: Replay, churn: Churn, requests: Floats, pods: Flags, node
     more_use = np.maximum(use - used(np.ones_like(churn.scale)), 0)[:, replay.judged]
     # The use of today's pods is judged node by node, which tells more than a sum does.
     has_grown = (most > today * 1.001).any()
-    return Busiest(np.maximum(most, today), use.max(axis=1) * has_grown, more_use)
+    return PeakDemand(np.maximum(most, today), use.max(axis=1) * has_grown, more_use)

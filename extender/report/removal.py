@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from extender.arrays import Flags, Floats, sum_by
 from extender.model.node import ZONE
-from extender.report.peak_demand import Busiest, at_busiest
+from extender.report.peak_demand import PeakDemand, peak_demand
 from extender.report.replay import Replay, fullest, homes_of, requests_of
-from extender.report.rollouts import NOWHERE
+from extender.whatif.draining import drain
+from extender.whatif.placing import place
+from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 
 # A small node may go where a large one could not, so a pool is given up only at this many failures.
@@ -21,7 +23,7 @@ _FAILURES_A_POOL = 3
 RISE_MARGIN = 1.5
 # What is left over lies in pieces, and a rollout's extra pods need whole ones. With 95% of a pool requested
 # at its busiest, large pods were left Pending in one simulated week of ten.
-MOST_REQUESTED_AT_BUSIEST = 0.9
+MOST_REQUESTED_AT_PEAK = 0.9
 
 
 class Limit(StrEnum):
@@ -50,11 +52,11 @@ class Removal:
         self._is_open = what_if.pools.pools.is_open[what_if.filters.everywhere.columns]
         groups, requests = what_if.pools.groups, requests_of(what_if)
         self._requests_that_stay = sum_by(self.homes, requests * ~self._is_movable, len(groups))
-        self._busiest: dict[int, Busiest] = {}
+        self._peaks: dict[int, PeakDemand] = {}
         if replay.churn:
             for group in np.unique(groups).tolist():
                 pods = self._is_movable & (groups[self.homes] == group)
-                self._busiest[group] = at_busiest(replay, replay.churn, requests, pods, groups == group)
+                self._peaks[group] = peak_demand(replay, replay.churn, requests, pods, groups == group)
         self._use = replay.of_nodes(self.homes)
         self.points = self._cautious_points(self._use)
         hot_today, peak_today = self._heat_by_pool(today)
@@ -79,7 +81,7 @@ class Removal:
                 limit = Limit.LAST_NODE if left[cells[node]] == 1 else self._try_to_remove(node)
                 left[cells[node]] -= limit is None
                 failures[pool] += limit in (Limit.REQUESTS, Limit.USAGE)
-                # Running out of room says more than a node that was passed over.
+                # PodInfo out of room says more than a node that was passed over.
                 if limit and failures[pool] <= 1:
                     self.limits[pool] = min(limit, self.limits.get(pool, limit), key=list(Limit).index)
 
@@ -87,39 +89,24 @@ class Removal:
         what_if, pods = self._what_if, self._pods_on[node]
         if what_if.filters.nodes[node].is_kept or self._must_stay[pods].any():
             return Limit.CONSTRAINTS
-        self.is_present[node] = False
-        moves: dict[int, int] = {}
-        limit = self._place(pods, moves) or self._take_heat(node, moves)
+        drained = drain(what_if, [what_if.running[pod] for pod in pods], partial(place, what_if), gone=[node])
+        moves = {pod: what_if.column_of[name] for pod, name in zip(pods, drained.went_to, strict=False)}
+        limit = self._what_keeps_out(drained.stuck) if drained.stuck else self._take_heat(node, moves)
         if limit:
-            self.is_present[node] = True
-            for pod in pods:
-                self._put(pod, node)
+            drained.undo()
             return limit
         for pod, destination in moves.items():
             self.homes[pod] = destination
             self._pods_on[destination].append(pod)
         return None
 
-    def _place(self, pods: list[int], moves: dict[int, int]) -> Limit | None:
-        what_if = self._what_if
-        for pod in pods:
-            self._put(pod, None)
-        for pod in pods:
-            each = what_if.running[pod]
-            name = what_if.destination(each.pod, each)
-            if name is None:
-                return (
-                    Limit.REQUESTS
-                    if what_if.filters.allowed(each.pod, each.constraints).any()
-                    else Limit.CONSTRAINTS
-                )
-            moves[pod] = what_if.column_of[name]
-            self._put(pod, moves[pod])
-        return None
+    def _what_keeps_out(self, each: PodInfo) -> Limit:
+        is_allowed = self._what_if.filters.allowed(each.pod, each.constraints).any()
+        return Limit.REQUESTS if is_allowed else Limit.CONSTRAINTS
 
     def _take_heat(self, node: int, moves: dict[int, int]) -> Limit | None:
         """Move the pods' use, unless a pool would then be hotter than today and than it is so far."""
-        if limit := self._short_at_busiest(self._what_if.pools.groups[node]):
+        if limit := self._short_at_peak(self._what_if.pools.groups[node]):
             return limit
         use = self._use.copy()
         for pod, destination in moves.items():
@@ -133,24 +120,22 @@ class Removal:
     def _cautious_points(self, use: Floats) -> Floats:
         """`use` is by resource, node and step. What was used beyond today's pods is shared out by size."""
         use = use + (RISE_MARGIN - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
-        for group, busiest in self._busiest.items():
+        for group, peak in self._peaks.items():
             nodes = self._left_in(group)
             sizes = self._what_if.start.allocatable[:, nodes, None]
-            use[:, nodes] += (
-                busiest.more_use[:, None] * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
-            )
+            use[:, nodes] += peak.more_use[:, None] * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
         points: Floats = fullest(self._what_if, use) * self.is_present[:, None]
         return points
 
-    def _short_at_busiest(self, group: int) -> Limit | None:
-        if group not in self._busiest:
+    def _short_at_peak(self, group: int) -> Limit | None:
+        if group not in self._peaks:
             return None
-        busiest, nodes, what_if = self._busiest[group], self._left_in(group), self._what_if
+        peak, nodes, what_if = self._peaks[group], self._left_in(group), self._what_if
         allocatable = what_if.start.allocatable[:, nodes].sum(axis=1)
-        room = MOST_REQUESTED_AT_BUSIEST * allocatable - self._requests_that_stay[:, nodes].sum(axis=1)
-        if (busiest.requests > np.maximum(room, 0)).any():
+        room = MOST_REQUESTED_AT_PEAK * allocatable - self._requests_that_stay[:, nodes].sum(axis=1)
+        if (peak.requests > np.maximum(room, 0)).any():
             return Limit.REQUESTS
-        return Limit.USAGE if (busiest.use > what_if.policy.ceiling * allocatable).any() else None
+        return Limit.USAGE if (peak.use > what_if.policy.ceiling * allocatable).any() else None
 
     def _left_in(self, group: int) -> Flags:
         left: Flags = (self._what_if.pools.groups == group) & self.is_present & self._is_open
@@ -161,12 +146,3 @@ class Removal:
         peaks = np.zeros(self._pool.max() + 1)
         np.maximum.at(peaks, self._pool, points.max(axis=1))
         return np.array([np.bincount(self._pool, (points > self._ceiling).sum(axis=1)), peaks])
-
-    def _put(self, pod: int, node: int | None) -> None:
-        each, names = self._what_if.running[pod], self._what_if.start.names
-        placed = (
-            replace(each.pod, node=NOWHERE, terminating=True)
-            if node is None
-            else replace(each.pod, node=names[node])
-        )
-        self._what_if.put(placed, each)

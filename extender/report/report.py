@@ -10,12 +10,11 @@ import numpy as np
 from extender.arrays import Flags, Floats
 from extender.ledger.inventory import Inventory
 from extender.model.quantity import CPU, MEMORY
-from extender.plan.plan import Change
 from extender.report.replay import requests_of
 from extender.report.request_gaps import WorkloadReport, furthest_from_requests
 from extender.report.trial import Trial
 from extender.report.verdict import PoolReport, Verdict, heat, hours_changed, pool_report
-from extender.results import Result, points
+from extender.results import Change, Result, points
 from extender.usage.resources import ROW
 from extender.whatif.pod_info import UNCHECKED
 from extender.whatif.whatif import Level

@@ -1,5 +1,6 @@
 """Rolling every workload once, on paper, a pod at a time as its controller would."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,15 +14,14 @@ from extender.model.owner import Owner
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.model.pod_labels import as_text
 from extender.usage.demand import demand_key
-from extender.whatif.pod_info import Running
-from extender.whatif.rolling import in_order_of_deletion, replace_pods
+from extender.whatif.placing import place
+from extender.whatif.pod_info import PodInfo
+from extender.whatif.rolling import in_order_of_deletion, roll
 from extender.whatif.whatif import WhatIf
 
-NOWHERE = "(nowhere)"
-"""A pod that is parked here is on no node, and keeps its samples in case it has to go back."""
 _NEW_REVISION = {"pod-template-hash": "rolled"}
 
-Batch = list[Running]
+Batch = list[PodInfo]
 Progress = Callable[[Sequence[Batch]], Iterable[Batch]]
 
 
@@ -33,7 +33,7 @@ class Rolled:
     stayed_for: dict[str, str] = field(default_factory=dict)
 
 
-def why_it_stays(what_if: WhatIf, each: Running, scheduler_name: str) -> str | None:
+def why_it_stays(what_if: WhatIf, each: PodInfo, scheduler_name: str) -> str | None:
     """Say why we cannot tell where Plimsoll would put this pod's replacement, if we cannot."""
     if (each.spec.scheduler_name or DEFAULT_SCHEDULER) not in (DEFAULT_SCHEDULER, scheduler_name):
         return "placed by another scheduler"
@@ -53,11 +53,11 @@ def roll_everything(what_if: WhatIf, progress: Progress = iter, scheduler_name: 
             batches[owner.controller, demand_key(pod)].append(each)
     for batch in progress([batches[key] for key in sorted(batches, key=str)]):
         if owner := batch[0].pod.owner:
-            _roll(what_if, batch, owner, rolled)
+            _roll_workload(what_if, batch, owner, rolled)
     return rolled
 
 
-def _roll(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) -> None:
+def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) -> None:
     """A Deployment makes new pods before it deletes old ones. Any other controller deletes each pod first."""
     batch = in_order_of_deletion(batch)
     new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.rolls else owner
@@ -69,15 +69,14 @@ def _roll(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) -> None:
         new = replace(
             like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=what_if.ledger.clock()
         )
-        if node := what_if.destination(new, like):
-            what_if.put(replace(new, node=node), like)
+        if node := place(what_if, dataclasses.replace(like, pod=new)):
             rolled.went_to[each.pod.uid] = node
         return bool(node)
 
     def stop(number: int) -> None:
-        what_if.put(replace(batch[number].pod, node=NOWHERE, terminating=True), batch[number])
+        what_if.stop(batch[number])
 
-    replace_pods(len(batch), len(batch), Pace() if owner.rolls else ONE_BY_ONE, start, stop)
+    roll(len(batch), len(batch), Pace() if owner.rolls else ONE_BY_ONE, start, stop)
     for each in batch:
         if each.pod.uid in rolled.went_to:
             what_if.remove(each.pod.uid)
@@ -86,10 +85,10 @@ def _roll(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) -> None:
             rolled.stayed_for[each.pod.uid] = "no room for a replacement"
 
 
-def _next_revision(each: Running) -> Running:
+def _next_revision(each: PodInfo) -> PodInfo:
     """A constraint with `matchLabelKeys` tells the new pods from the old by their template's hash."""
     if not (each.spec.affinity or each.spec.topology_spread_constraints):
         return each
     source = of_another_revision(each.source, _NEW_REVISION)
     labels = as_text(each.namespace, api.parts(source)[0].labels)
-    return Running(replace(each.pod, labels=labels), source, each.references)
+    return PodInfo(replace(each.pod, labels=labels), source, each.references)

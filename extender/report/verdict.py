@@ -7,12 +7,11 @@ import numpy as np
 from extender.arrays import Flags, Floats
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.placement.policy import Strategy
-from extender.plan.plan import Change
 from extender.report.removal import Limit
 from extender.report.replay import requests_of
 from extender.report.request_gaps import furthest_from_requests
 from extender.report.trial import Placement, Trial
-from extender.results import Result, points
+from extender.results import Change, Result, points
 from extender.usage.spread import Spread
 from extender.whatif.whatif import Level
 

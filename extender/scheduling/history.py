@@ -1,12 +1,12 @@
 """A bounded record of recent decisions, and of where those pods then landed."""
 
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from extender.model.pod import Pod
 from extender.placement.policy import Strategy
+from extender.recent import Recent
 from extender.scheduling.question import Outcome
 from extender.scheduling.shortlist import Shortlist
 
@@ -43,13 +43,10 @@ class History:
     """The latest attempt for each of the latest pods."""
 
     def __init__(self) -> None:
-        self._records: OrderedDict[str, Record] = OrderedDict()
+        self._records = Recent[str, Record](MAX_RECORDS)
 
     def add(self, record: Record) -> None:
-        self._records[record.pod.key] = record
-        self._records.move_to_end(record.pod.key)
-        if len(self._records) > MAX_RECORDS:
-            self._records.popitem(last=False)
+        self._records.put(record.pod.key, record)
 
     def of(self, pod: Pod) -> Record | None:
         record = self._records.get(pod.key)

@@ -10,7 +10,7 @@ from extender.model.preferences import NO_PREFERENCES, STRATEGY_ANNOTATION
 from extender.placement.policy import Policy, Strategy, own_strategy
 from extender.placement.projection import projection
 from extender.placement.ranking import Ranking, scores_by_rank
-from extender.recent import RecentSet
+from extender.recent import Recent
 from extender.scheduling.choice import rank_nodes, strategy_everywhere
 from extender.scheduling.history import History, Observations, Record
 from extender.scheduling.question import Mode, Outcome, Question
@@ -28,7 +28,7 @@ class Scheduler:
         self.outcomes: dict[Outcome, int] = {each: 0 for each in Outcome if each is not Outcome.FILTERED}
         self._history = History()
         # `select` has counted these pods, so a `prioritize` in the same attempt must not.
-        self._selected = RecentSet(64)
+        self._selected = Recent[str, None](64)
         self._to_shortlist: deque[tuple[Record, Ranking]] = deque()
         self._to_log: deque[tuple[Record, str | None]] = deque()
 
@@ -37,7 +37,7 @@ class Scheduler:
         pod = question.pod
         with self.ledger.deciding(question.carried):
             self.ledger.reconsider(pod.uid, binding_failed=True)
-            self._selected.add(pod.uid or pod.key)
+            self._selected.put(pod.uid or pod.key, None)
             record = self._begin(question, may_decide=True)
             # An advised pod is ranked in `prioritize`, but with one candidate there will be none.
             if record.outcome is not Outcome.ADVISED or len(question.names) == 1:
@@ -54,7 +54,7 @@ class Scheduler:
             record = self._begin(question, may_decide=False)
             ranking = self._rank(question, record)
             if (pod.uid or pod.key) in self._selected:
-                self._selected.discard(pod.uid or pod.key)
+                self._selected.pop(pod.uid or pod.key, None)
             else:
                 self._count(question, record)
         if ranking is None or self.mode is Mode.OBSERVE:

@@ -1,12 +1,13 @@
 """What each workload's pods have been seen to use."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints, NumberedTable, sum_by
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
+from extender.recent import Recent
 from extender.usage.resources import MEASURED, ROW, in_rows
 from extender.usage.smoothing import smooth
 
@@ -43,7 +44,7 @@ class DemandTable(NumberedTable):
         """For each workload, these are the sets of requests that have a column."""
         self._unlearned: set[DemandKey] = set()
         self._pods: Counter[DemandKey] = Counter()
-        self._idle: OrderedDict[DemandKey, None] = OrderedDict()
+        self._idle = Recent[DemandKey, None](MAX_IDLE)
 
     def find(self, key: DemandKey) -> int:
         return self._column_of.get(key) or self._lender(key)
@@ -69,10 +70,9 @@ class DemandTable(NumberedTable):
         del self._pods[key]
         column = self._column_of[key]
         if self.seconds_averaged[column] or self._start_up_cpu[column]:
-            self._idle[key] = None
-            if len(self._idle) <= MAX_IDLE:
+            if not (forgotten := self._idle.put(key, None)):
                 return
-            key, _ = self._idle.popitem(last=False)
+            key = forgotten
         self._free_column(self._column_of.pop(key))
         self._unlearned.discard(key)
         self._requests_of[key[0]].remove(key[1])

@@ -1,8 +1,7 @@
 """What the members of StatefulSets and their like have used. A primary may use far more than the rest."""
 
-from collections import OrderedDict
-
 from extender.model.pod import Pod
+from extender.recent import Recent
 from extender.usage.resources import MEASURED
 from extender.usage.tables import PodUsage
 
@@ -17,7 +16,7 @@ class Members:
     def __init__(self, pods: PodUsage) -> None:
         self._pods = pods
         self._column_of: dict[str, int] = {}
-        self._away: OrderedDict[str, Use] = OrderedDict()
+        self._away = Recent[str, Use](MAX_AWAY)
 
     def earlier_use(self, pod: Pod) -> Use:
         """kube-scheduler may ask about a new pod before the watch has shown the old one go."""
@@ -36,7 +35,5 @@ class Members:
 
     def leave(self, pod: Pod, column: int) -> None:
         if self._column_of.get(pod.key) == column:
-            self._away[pod.key] = self.earlier_use(pod)
+            self._away.put(pod.key, self.earlier_use(pod))
             del self._column_of[pod.key]
-            if len(self._away) > MAX_AWAY:
-                self._away.popitem(last=False)

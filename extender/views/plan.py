@@ -7,8 +7,9 @@ from rich.text import Text
 from extender.logs import printable
 from extender.model.core_annotations import PIN_CPU
 from extender.model.quantity import CPU, PODS
-from extender.plan.placer import Shortfall
-from extender.plan.plan import Change, Plan, WorkloadPlan
+from extender.plan.plan import Plan, WorkloadPlan
+from extender.plan.shortfall import Shortfall
+from extender.results import Change
 from extender.views import coverage, words
 from extender.views.bars import bar
 

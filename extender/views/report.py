@@ -32,12 +32,12 @@ def show_levels(before: Level, after: Level, after_title: str, console: Console)
     console.print(table)
 
 
-def show_report(report: Report, occasion: verdicts.Occasion, limit: int, console: Console) -> None:
+def show_report(report: Report, context: verdicts.ReportContext, limit: int, console: Console) -> None:
     def say(text: str, style: str = "", indent: int = 0) -> None:
         console.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
 
     say(verdicts.headline(report), "bold")
-    say(verdicts.basis(report, occasion))
+    say(verdicts.basis(report, context))
     for pool in report.by_pool:
         console.print()
         say(verdicts.title_of(pool, report), "bold")
@@ -57,9 +57,9 @@ def show_report(report: Report, occasion: verdicts.Occasion, limit: int, console
     console.print()
     show_levels(report.before, report.after, "with Plimsoll", console)
     console.print()
-    for note in [SD_MEANS, *verdicts.caveats(report, occasion)]:
+    for note in [SD_MEANS, *verdicts.caveats(report, context)]:
         say(note)
-    sentence, command = verdicts.next_step(report, occasion)
+    sentence, command = verdicts.next_step(report, context)
     console.print()
     say(sentence)
     console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)

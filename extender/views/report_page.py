@@ -28,7 +28,7 @@ class _Pictures:
     top: int
 
 
-def report_page(report: Report, trial: Trial, occasion: verdicts.Occasion) -> str:
+def report_page(report: Report, trial: Trial, context: verdicts.ReportContext) -> str:
     replay = trial.replay
     timeline = (
         None
@@ -43,7 +43,7 @@ def report_page(report: Report, trial: Trial, occasion: verdicts.Occasion) -> st
     )
     page = environment.get_template("report.html").render(
         report=report,
-        occasion=occasion,
+        context=context,
         verdicts=verdicts,
         words=words,
         timeline=timeline,

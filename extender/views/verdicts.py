@@ -28,7 +28,7 @@ _STRATEGIES = {
 
 
 @dataclass(frozen=True)
-class Occasion:
+class ReportContext:
     """This is what is known of how a report was asked for."""
 
     cluster: str
@@ -58,10 +58,10 @@ def headline(report: Report) -> str:
     return f"Worthwhile: Plimsoll would make {gains} markedly more level."
 
 
-def basis(report: Report, occasion: Occasion) -> str:
+def basis(report: Report, context: ReportContext) -> str:
     size = f"{words.count(len(report.nodes), 'node')} and {words.count(report.pods, 'pod')}"
     pools = f", in {report.pools} pools" if report.pools > 1 else ""
-    about = f"{occasion.cluster}, {_day(report.period.end if report.period else occasion.at)}: {size}{pools}."
+    about = f"{context.cluster}, {_day(report.period.end if report.period else context.at)}: {size}{pools}."
     if period := report.period:
         judged = f"was judged on the {words.span(period.judged_hours)} to {_day(period.end)}"
         return f"{about} Plimsoll learned from the use since {_day(period.start)}, and {judged}."
@@ -146,7 +146,7 @@ def _advice(pool: PoolReport) -> list[str]:
     return said
 
 
-def caveats(report: Report, occasion: Occasion) -> list[str]:
+def caveats(report: Report, context: ReportContext) -> list[str]:
     notes, period = [], report.period
     if period:
         notes.append(
@@ -169,19 +169,19 @@ def caveats(report: Report, occasion: Occasion) -> list[str]:
         )
     else:
         notes.append("Requests cannot show which nodes run hot, or whether fewer would bear the real load.")
-    if occasion.has_short_history:
+    if context.has_short_history:
         notes.append("There is too little history to replay, so it was not used.")
     return notes
 
 
-def next_step(report: Report, occasion: Occasion) -> tuple[str, str]:
+def next_step(report: Report, context: ReportContext) -> tuple[str, str]:
     """Give a sentence, and the command that it leads to."""
-    url = occasion.prometheus_url
+    url = context.prometheus_url
     with_history = shlex.join(
         [
             "plimsoll",
             "report",
-            *occasion.source_flags,
+            *context.source_flags,
             "--prometheus-url",
             url or "http://localhost:9090",
             "--history",
@@ -192,7 +192,7 @@ def next_step(report: Report, occasion: Occasion) -> tuple[str, str]:
     install = shlex.join(
         [
             *_INSTALL.split(),
-            *(part for k, v in occasion.chart_values.items() for part in ("--set", f"{k}={v}")),
+            *(part for k, v in context.chart_values.items() for part in ("--set", f"{k}={v}")),
         ]
     )
     if not report.period and (url or not report.measured or report.verdict is not Verdict.WORTHWHILE):

@@ -22,7 +22,8 @@ from extender.model.constraints import (
 from extender.model.hard_constraints import HardConstraints, SpreadLimit, Term
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.model.pod_labels import NAMESPACE, is_selected
+from extender.model.pod_labels import NAMESPACE
+from extender.model.selectors import selects_pod
 from extender.whatif.residents import Residents
 
 Refusal = tuple[str, Flags]
@@ -83,14 +84,14 @@ class Filters:
         of_all = tuple(match for term in terms for match in term.selector)
         has_one = self._selected(Term(of_all, "")) > 0
         near = np.array([self._near(has_one, term) for term in terms])
-        if not near.any() and is_selected(pod.labels, of_all):
+        if not near.any() and selects_pod(of_all, pod.labels):
             near = np.array([self._domains(term) > 0 for term in terms])
         return np.asarray(near.all(axis=0))
 
     def _would_pass_skew(self, pod: Pod, limit: SpreadLimit, constraints: HardConstraints) -> Flags:
         counts, least = self._spread(limit, constraints)
         domains = self._domains(limit.term)
-        skew = counts[domains] + is_selected(pod.labels, limit.term.selector) - least
+        skew = counts[domains] + selects_pod(limit.term.selector, pod.labels) - least
         refused: Flags = (domains == 0) | (skew > limit.max_skew)
         return refused
 

@@ -1,4 +1,4 @@
-"""A pod as the pattern for others: one that runs now and may be replaced, or one from a manifest."""
+"""A pod with its constraints and preferences: one that runs now, or one from a manifest."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ UNCHECKED = "a hard constraint that is not checked"
 
 
 @dataclass(frozen=True)
-class Running:
+class PodInfo:
     pod: Pod
     source: api.Pod
     references: References

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from extender.model.hard_constraints import ANY_ADDRESS, HardConstraints, HostPort, SpreadLimit, Term
-from extender.model.pod_labels import NAMESPACE, is_selected, pairs_in
+from extender.model.pod_labels import NAMESPACE, pairs_in
+from extender.model.selectors import selects_pod
 
 _Key = TypeVar("_Key")
 
@@ -30,7 +31,7 @@ class _ByLabel(Generic[_Key]):
     def about(self, labels: str) -> Iterator[tuple[_Key, Counter[int]]]:
         for label in [None, *pairs_in(labels)] if self.nodes else ():
             for key, term in self._filed.get(label, {}).items():
-                if self.nodes[key] and is_selected(labels, term.selector):
+                if self.nodes[key] and selects_pod(term.selector, labels):
                     yield key, self.nodes[key]
 
 

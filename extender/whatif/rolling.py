@@ -1,14 +1,14 @@
-"""The order in which a controller starts new pods and stops old ones."""
+"""A rollout on paper: the order in which a controller starts new pods and stops old ones."""
 
 from collections import Counter
 from collections.abc import Callable
 
 from extender.model.manifest import Pace
-from extender.whatif.pod_info import Running
+from extender.whatif.pod_info import PodInfo
 
 
-def replace_pods(
-    old: int, replicas: int, pace: Pace, start: Callable[[int], bool], stop: Callable[[int], None]
+def roll(
+    old: int, replicas: int, pace: Pace, start: Callable[[int], object], stop: Callable[[int], None]
 ) -> int:
     """Replace `old` pods with `replicas` new ones, and say how many started. Each call gets a pod's number.
 
@@ -30,7 +30,7 @@ def replace_pods(
     return started
 
 
-def in_order_of_deletion(pods: list[Running]) -> list[Running]:
+def in_order_of_deletion(pods: list[PodInfo]) -> list[PodInfo]:
     """A ReplicaSet deletes from its most crowded nodes first."""
     crowd = Counter(each.pod.node for each in pods)
     return sorted(pods, key=lambda each: (-crowd[each.pod.node], each.pod.key))

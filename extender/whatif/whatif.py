@@ -1,7 +1,4 @@
-"""A ledger to try things on, under `plan`, `report` and `rebalance`.
-
-It stands in for kube-scheduler's filters, and then ranks the nodes by the same code as a live decision.
-"""
+"""A ledger to try things on, with a stand-in for kube-scheduler's filters."""
 
 from operator import gt
 
@@ -12,16 +9,16 @@ from extender.arrays import Flags, Floats
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model.pod import Pod
-from extender.model.preferences import Preferences
 from extender.model.quantity import CPU, MEMORY
-from extender.placement.offer import Offer
+from extender.pinning.book import CoreBook
 from extender.placement.policy import Policy, Strategy, own_strategy
 from extender.results import Result
-from extender.scheduling.choice import rank_nodes
 from extender.usage.settings import UsageSettings
 from extender.usage.spread import Spread
 from extender.whatif.filters import Filters
-from extender.whatif.pod_info import Running
+from extender.whatif.pod_info import PodInfo
+
+_NOWHERE = "(nowhere)"
 
 
 class Level(Result):
@@ -39,12 +36,13 @@ class WhatIf:
         self.policy = policy
         self._samples_nodes, self._next_to_try = samples_nodes, 0
         self.ledger = Ledger.of(inventory, settings)
+        self.cores = CoreBook(self.ledger, policy.max_shared_cores)
         self.start = self.ledger.node_loads()
         self.pools = self.ledger.pool_loads(policy)
         """These are as they were at the start."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
         self.running = [
-            Running(pod, source, inventory.references)
+            PodInfo(pod, source, inventory.references)
             for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True)
             if pod.node in self.column_of and not pod.finished
         ]
@@ -55,7 +53,7 @@ class WhatIf:
         for each in self.running:
             self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
 
-    def put(self, pod: Pod, like: Running) -> None:
+    def put(self, pod: Pod, like: PodInfo) -> None:
         """Book the pod on the node that it names. If that is no node, it is kept only for its samples."""
         self.ledger.put_pod(pod)
         if pod.node in self.column_of:
@@ -67,13 +65,11 @@ class WhatIf:
         self.ledger.remove_pod(uid)
         self.filters.residents.remove(uid)
 
-    def feasible(self, pod: Pod, like: Running) -> Flags:
-        """Pick out the nodes that kube-scheduler would offer for this pod."""
-        return self.filters.allowed(pod, like.constraints) & self.ledger.fits(
-            pod.requests, self.filters.everywhere
-        )
+    def stop(self, each: PodInfo) -> None:
+        """Take the pod off its node. It keeps its samples, in case it is put back."""
+        self.put(replace(each.pod, node=_NOWHERE, terminating=True), each)
 
-    def would_break_a_constraint(self, each: Running, destination: str) -> bool:
+    def would_break_a_constraint(self, each: PodInfo, destination: str) -> bool:
         """kube-scheduler checks only where a pod arrives. Its leaving can break affinity or spreading too."""
         before = self.filters.breaches(each.pod.labels)
         if not before:
@@ -83,22 +79,11 @@ class WhatIf:
         self.put(each.pod, each)
         return any(map(gt, after, before))
 
-    def choose(self, pod: Pod, preferences: Preferences, offer: Offer) -> str:
-        """Give the node that `/select` would, of these. The pod is not booked there."""
-        _, ranking = rank_nodes(self.ledger, self.policy, pod, preferences, offer)
-        return ranking.candidates.offer.name(ranking.winner)
-
-    def destination(self, pod: Pod, like: Running) -> str | None:
-        """Say where this replacement of a running pod would go, or None if it fits nowhere."""
-        feasible = self.feasible(pod, like)
-        offer = self.filters.everywhere.where(self._sample_of(feasible) if self._samples_nodes else feasible)
-        return self.choose(pod, like.preferences, offer) if len(offer) else None
-
-    def _sample_of(self, feasible: Flags) -> Flags:
+    def offered(self, feasible: Flags) -> Flags:
         """kube-scheduler goes round the nodes until it has enough. The next pod goes on from there."""
         count = len(feasible)
         enough = max(100, count * max(5, 50 - count // 125) // 100)
-        if count <= enough:
+        if count <= enough or not self._samples_nodes:
             return feasible
         (places,) = feasible[self._order_tried].nonzero()
         if len(places) <= enough:
@@ -116,7 +101,7 @@ class WhatIf:
     def in_points(self, amounts: Floats) -> Floats:
         return 100 * amounts / np.where(self.start.allocatable > 0, self.start.allocatable, np.inf)
 
-    def strategy_of(self, each: Running) -> Strategy:
+    def strategy_of(self, each: PodInfo) -> Strategy:
         """Give the strategy of a running pod, in the pool where it is."""
         return own_strategy(each.preferences) or self.pools.strategy_of(self.column_of[each.pod.node])
 

@@ -1,11 +1,11 @@
 """The distinct sets of labels that pods have. Replicas share one, so there are far fewer sets than pods."""
 
-from collections import OrderedDict
-
 import numpy as np
 
 from extender.arrays import Flags, Ints, NumberedTable
-from extender.model.pod_labels import PodSelector, value_in
+from extender.model.pod_labels import value_in
+from extender.model.selectors import Selector
+from extender.recent import Recent
 
 _KEYS_INDEXED = 64
 
@@ -18,7 +18,7 @@ class LabelSets(NumberedTable):
         self.texts = self._array("texts", object, "")
         self._pod_count = self._array("_pod_count", np.intp)
         self._column_of: dict[str, int] = {}
-        self._values_by_key: OrderedDict[str, Ints] = OrderedDict()
+        self._values_by_key = Recent[str, Ints](_KEYS_INDEXED)
 
     def __len__(self) -> int:
         return len(self._column_of)
@@ -42,7 +42,7 @@ class LabelSets(NumberedTable):
             del self._column_of[self.texts[column]]
             self._free_column(column)
 
-    def selected_by(self, selector: PodSelector) -> Flags:
+    def selected_by(self, selector: Selector) -> Flags:
         selected: Flags = self._pod_count > 0
         for match in selector:
             values = self._values(match.key)
@@ -54,13 +54,11 @@ class LabelSets(NumberedTable):
         return selected
 
     def _values(self, key: str) -> Ints:
-        if key not in self._values_by_key:
-            hashes = [_hashed(value_in(text, key)) for text in self.texts.tolist()]
-            self._values_by_key[key] = np.array(hashes, np.intp)
-            if len(self._values_by_key) > _KEYS_INDEXED:
-                self._values_by_key.popitem(last=False)
-        self._values_by_key.move_to_end(key)
-        return self._values_by_key[key]
+        values = self._values_by_key.get(key)
+        if values is None:
+            values = np.array([_hashed(value_in(text, key)) for text in self.texts.tolist()], np.intp)
+        self._values_by_key.put(key, values)
+        return values
 
 
 def _hashed(value: str | None) -> int:

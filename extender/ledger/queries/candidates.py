@@ -1,18 +1,17 @@
-"""Reading the tables for a decision."""
+"""Copying what a decision needs to know of its candidates out of the tables."""
 
 from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 
-from extender.arrays import Flags, Floats, Ints, sum_by
-from extender.ledger.indexes.tally import USUAL
+from extender.arrays import Floats, Ints, sum_by
 from extender.ledger.nodes import NodeTable
 from extender.ledger.queries.neighbours import neighbours, replicas
-from extender.ledger.state import Books
+from extender.ledger.state import ClusterState
 from extender.model.pod import Pod
 from extender.model.preferences import Preferences
-from extender.model.quantity import MEMORY, PODS, Amounts, is_accelerator
+from extender.model.quantity import MEMORY, PODS, is_accelerator
 from extender.placement.candidates import Candidates, MemoryLimits, NodeClasses, Packing, Shares
 from extender.placement.offer import Offer
 from extender.usage.estimate import KNOWN_USE, LOAD, PEAK_USE
@@ -20,8 +19,8 @@ from extender.usage.resources import MEASURED, ROW
 from extender.usage.settings import is_fresh
 
 
-def candidates(
-    books: Books,
+def read_candidates(
+    state: ClusterState,
     pod: Pod,
     preferences: Preferences,
     offer: Offer,
@@ -30,7 +29,7 @@ def candidates(
     failing: Collection[str],
     now: float,
 ) -> Candidates:
-    nodes, usage, columns = books.nodes, books.usage, offer.columns
+    nodes, usage, columns = state.nodes, state.usage, offer.columns
     usage.bring_up_to_date(now)
     resources, levelled_rows = _rows(levelled)
     # The last row of each of these tables is for the count of pods.
@@ -45,13 +44,13 @@ def candidates(
 
     bound, held = usage.nodes.bound.take(columns, axis=2), usage.nodes.held.take(columns, axis=2)
     of_pod, basis = usage.of_new_pod(pod)
-    leaving, replaced, is_sync = books.rollouts.leaving_before(
+    leaving, replaced, is_sync = state.rollouts.leaving_before(
         pod.owner if usage.settings.leaves_out_rollouts else None, now
     )
 
     def of_leaving_pods(figure: int) -> Floats:
         amounts = usage.pods.estimate[figure].take(leaving, axis=1)
-        return sum_by(books.pods.node[leaving], amounts, nodes.capacity).take(columns, axis=1)
+        return sum_by(state.pods.node[leaving], amounts, nodes.capacity).take(columns, axis=1)
 
     if len(leaving):
         bound[LOAD] -= of_leaving_pods(LOAD)
@@ -92,19 +91,19 @@ def candidates(
         memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], divisor[ROW[MEMORY]]),
         idle_accelerators=_idle_accelerators(nodes, pod, columns),
         classes=_classes(nodes, preferences, columns),
-        replicas=replicas(books, pod, preferences.apart, replaced, columns),
-        neighbours=[neighbours(books, pod.owner, term, columns) for term in preferences.apart],
+        replicas=replicas(state, pod, preferences.apart, replaced, columns),
+        neighbours=[neighbours(state, pod.owner, term, columns) for term in preferences.apart],
         bytes_to_pull=nodes.images.bytes_to_pull(preferences.images, columns, nodes.capacity),
     )
 
 
-def packing(books: Books, pod: Pod, candidates: Candidates) -> Packing:
-    nodes, usage, columns = books.nodes, books.usage.nodes, candidates.offer.columns
+def read_packing(state: ClusterState, pod: Pod, candidates: Candidates) -> Packing:
+    nodes, usage, columns = state.nodes, state.usage.nodes, candidates.offer.columns
     divisor = np.where(candidates.allocatable > 0, candidates.allocatable, np.inf)
     # A node's own sample shows the use of pods that have none, and that nothing has been learned of.
     latest = usage.latest_use.take(columns, axis=1) * candidates.is_sampled
     known = np.maximum(usage.bound[KNOWN_USE].take(columns, axis=1), latest)
-    known += usage.held[KNOWN_USE].take(columns, axis=1) + books.usage.of_new_pod(pod)[0][KNOWN_USE]
+    known += usage.held[KNOWN_USE].take(columns, axis=1) + state.usage.of_new_pod(pod)[0][KNOWN_USE]
     per_node = nodes.table(nodes.per_node_requests, (*candidates.resources, PODS), columns)[:-1]
     return Packing(
         known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / divisor,
@@ -117,34 +116,6 @@ def by_requests_where_unmeasured(measured: Floats, requests: Floats) -> Floats:
     return (
         measured if len(requests) == len(measured) else np.concatenate([measured, requests[len(measured) :]])
     )
-
-
-def room(nodes: NodeTable, requests: Amounts, offer: Offer) -> dict[str, Floats]:
-    free = _free(nodes, tuple(requests), offer)
-    return {r: np.maximum(left // float(requests[r]), 0) for r, left in zip(requests, free, strict=True)}
-
-
-def fits(nodes: NodeTable, requests: Amounts, offer: Offer) -> Flags:
-    resources = tuple(dict.fromkeys([*USUAL, *requests]))
-    # A resource that is not requested is not checked, even where the node is over its allocatable.
-    wanted = np.array([[requests.get(resource) or -np.inf] for resource in resources], float)
-    fitting: Flags = np.logical_and.reduce(_free(nodes, resources, offer) >= wanted)
-    return fitting
-
-
-def shortages(nodes: NodeTable, requests: Amounts, offer: Offer) -> dict[str, list[str]]:
-    """For each known node without room for the pod, give the resources that it lacks and some node has."""
-    short: dict[str, list[str]] = {}
-    for resource, times in room(nodes, requests, offer).items():
-        if resource in nodes.allocatable.total:
-            for name in offer.names(np.flatnonzero(nodes.is_known[offer.columns] & (times == 0))):
-                short.setdefault(name, []).append(resource)
-    return short
-
-
-def _free(nodes: NodeTable, resources: tuple[str, ...], offer: Offer) -> Floats:
-    allocatable = nodes.table(nodes.allocatable, resources, offer.columns)
-    return allocatable - nodes.table(nodes.bound_requests, resources, offer.columns)
 
 
 @lru_cache(maxsize=64)

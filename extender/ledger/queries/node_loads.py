@@ -7,7 +7,7 @@ import numpy as np
 
 from extender.arrays import Flags, Floats
 from extender.ledger.queries.candidates import by_requests_where_unmeasured
-from extender.ledger.state import Books
+from extender.ledger.state import ClusterState
 from extender.usage.estimate import TYPICAL_USE
 from extender.usage.resources import MEASURED, ROW
 from extender.usage.settings import is_fresh
@@ -49,8 +49,8 @@ class NodeLoads:
         return dict(zip(self.resources, shares, strict=True))
 
 
-def node_loads(books: Books, resources: Sequence[str], now: float) -> NodeLoads:
-    nodes, usage = books.nodes, books.usage
+def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> NodeLoads:
+    nodes, usage = state.nodes, state.usage
     usage.bring_up_to_date(now)
     names = sorted(nodes.names())
     columns, rows = nodes.known_columns(names), tuple(dict.fromkeys([*MEASURED, *resources]))

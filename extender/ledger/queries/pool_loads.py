@@ -11,7 +11,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.ledger.pools import Pools
 from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.peers import MovableLoad, peer_groups
-from extender.ledger.state import Books
+from extender.ledger.state import ClusterState
 from extender.model.errors import BadInputError
 from extender.model.node import Node
 from extender.placement.policy import Policy, Strategy
@@ -106,9 +106,9 @@ class PoolLoads:
         return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, allocatable, strict=True) if a}
 
 
-def pool_loads(books: Books, policy: Policy, pools: Pools, is_spare: Flags, now: float) -> PoolLoads:
-    nodes, pods, usage = node_loads(books, policy.resources, now), books.pods, books.usage.pods
-    columns = books.nodes.known_columns(nodes.names)
+def pool_loads(state: ClusterState, policy: Policy, pools: Pools, is_spare: Flags, now: float) -> PoolLoads:
+    nodes, pods, usage = node_loads(state, policy.resources, now), state.pods, state.usage.pods
+    columns = state.nodes.known_columns(nodes.names)
     # With one pool there is nothing to compare, and the pods need not be copied.
     copied = slice(min(pods.capacity, usage.capacity) if len(pools.names) > 2 else 0)
     cluster = np.maximum(nodes.allocatable[: len(MEASURED)].sum(axis=1), 1)
@@ -116,5 +116,5 @@ def pool_loads(books: Books, policy: Policy, pools: Pools, is_spare: Flags, now:
     movable = MovableLoad(
         pods.records[copied].copy(), pools.of_node[pods.node[copied]], pods.needs[copied].copy(), weights
     )
-    records = books.nodes.records[columns].tolist()
+    records = state.nodes.records[columns].tolist()
     return PoolLoads(nodes, policy, pools, pools.of_node[columns], is_spare[columns], records, movable)

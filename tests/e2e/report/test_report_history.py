@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import urllib3
 
-from extender.files.snapshot_header import Details
+from extender.files.snapshot_header import SnapshotHeader
 from extender.sources import history as reading
 from tests.commands import answer, run, service
 from tests.servers import serving
@@ -79,7 +79,7 @@ def test_a_rollout_is_not_taken_for_twice_the_replicas_wherever_the_queries_are_
     monkeypatch.setattr(reading, "STEPS_A_QUERY", steps_a_query)
     monkeypatch.setattr(reading, "MOST_STEPS", 48)
     snapshot = json.loads(run(tmp_path, CLUSTER, "snapshot", served[0], "--history=24h").stdout)
-    history = msgspec.convert(snapshot["plimsoll"], Details).history.read()
+    history = msgspec.convert(snapshot["plimsoll"], SnapshotHeader).history.read()
     steps = history.covered_steps()
     assert set(history.pods[0, steps].tolist()) == {4}
     assert set(history.use[1, 0, steps].tolist()) == {1}

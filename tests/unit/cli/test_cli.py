@@ -9,11 +9,11 @@ import sys
 import pytest
 import yaml
 from click.testing import CliRunner
+from kubernetes.config import incluster_config
 
 from extender import logs
 from extender.cli import main
 from extender.cli.options import parse_share
-from extender.kube.access import kubeconfig
 from extender.kube.client import Client
 from tests.servers import write_kubeconfig
 from tests.world import EXAMPLES, ROOT
@@ -149,12 +149,10 @@ def test_in_a_pod_whose_user_has_no_home_it_looks_for_the_service_account(monkey
         raise KeyError
 
     monkeypatch.setattr(pwd, "getpwuid", no_such_user)
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
     in_a_pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "1"}
     result = run("serve", HOME=None, KUBECONFIG=None, **in_a_pod)
-    assert (
-        result.stderr == f"Error: service account: token file {tmp_path}/token: No such file or directory\n"
-    )
+    assert result.stderr == "Error: service account: Service token file does not exist.\n"
 
 
 def test_the_demo_says_what_to_run_on_a_platform_without_the_programs(monkeypatch):

@@ -1,4 +1,4 @@
-"""What an earlier release stored still opens whole. The sample was written by the first release."""
+"""What an earlier release stored still opens whole. Each sample was written by a release of its format."""
 
 import json
 
@@ -35,6 +35,15 @@ def test_the_constraints_that_format_1_only_hinted_at_are_unchecked_and_not_take
     manifest.write_text(yaml.safe_dump(deployment("new", 1, affinity=requiring("podAntiAffinity", "api"))))
     (planned,) = answer(tmp_path, FORMAT_1, "plan", str(manifest))["workloads"]
     assert planned["unchecked"] == ["pod anti-affinity by the label app, which the snapshot lacks"]
+
+
+def test_a_snapshot_with_a_history_is_replayed_and_written_again_whole(tmp_path):
+    stored = (ROOT / "tests/samples/snapshot-with-history.json").read_text()
+    report = answer(tmp_path, stored, "report")
+    assert (len(report["nodes"]), report["pods"], report["period"]["coveredHours"]) == (2, 6, 24)
+    again = json.loads(run(tmp_path, stored, "snapshot").stdout)
+    assert again["plimsoll"] == json.loads(stored)["plimsoll"]
+    assert again["items"] == json.loads(stored)["items"]
 
 
 def test_pinned_core_annotations_of_format_1_keep_their_cores_taken():

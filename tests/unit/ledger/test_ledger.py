@@ -91,9 +91,9 @@ def test_a_pod_that_left_is_remembered_only_until_its_node_is_sampled_without_it
     world.now += 10
     world.delete(leaver)
     world.sample(M=20, age=10)
-    assert len(world.ledger._books.usage.sampler._departures) == 1
+    assert len(world.ledger._state.usage.sampler._departures) == 1
     world.sample(M=20, seconds=30)
-    assert not world.ledger._books.usage.sampler._departures
+    assert not world.ledger._state.usage.sampler._departures
 
 
 def test_a_preference_follows_a_nodes_new_label_and_can_name_a_node():

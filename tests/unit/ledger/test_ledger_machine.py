@@ -72,8 +72,8 @@ class Server:
     def request(self, *_):
         return b"{}"
 
-    def batches(self, *_):
-        return [list(map(msgspec.json.encode, self._events))]
+    def lines(self, *_):
+        return map(msgspec.json.encode, self._events)
 
 
 class LedgerMachine(RuleBasedStateMachine):
@@ -263,7 +263,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def equals_a_ledger_built_afresh(self):
         self.end_holds()
         worlds = self.world, self.rebuilt()
-        if len({world.ledger._books.usage._is_guessing for world in worlds}) > 1:
+        if len({world.ledger._state.usage._is_guessing for world in worlds}) > 1:
             # That the last measured node has gone is noticed only at the next recount.
             self.world.ledger.record(Samples())
         newcomer = replica("web", "500m", "1Gi", revision="b2")
@@ -281,14 +281,14 @@ class LedgerMachine(RuleBasedStateMachine):
         ledger = self.world.ledger
         assert ledger.hold_counts()[0] == 0
         assert not ledger.unattempted("default-scheduler")
-        nodes, pods = ledger._books.nodes, ledger._books.pods
+        nodes, pods = ledger._state.nodes, ledger._state.pods
         for table in (nodes, pods):
             assert not table.column_of
             assert len(table._free) == table._highest
         assert not any([pods.by_controller, pods.controllers_of, pods._bound_by_key, nodes.pod_count.any()])
-        assert not any([pods.label_sets, nodes.memory_limits.any(), ledger._books.rollouts._leaving])
+        assert not any([pods.label_sets, nodes.memory_limits.any(), ledger._state.rollouts._leaving])
         assert nodes.bound_requests.total == nodes.held_requests.total == {}
-        assert not ledger._books.usage.nodes.bound.any()
+        assert not ledger._state.usage.nodes.bound.any()
 
 
 def figures(candidates):

@@ -3,7 +3,8 @@ import pytest
 
 from extender.model import api
 from extender.model.node import Node
-from extender.model.selectors import term_matches, tolerated
+from extender.model.selectors import term_matches
+from extender.model.tolerations import tolerated
 
 NODE = Node("n1", {}, {"disk": "ssd", "generation": "5"}, ())
 

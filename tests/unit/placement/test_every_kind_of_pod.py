@@ -10,8 +10,8 @@ from extender.files.snapshot import load_snapshot
 from extender.ledger.indexes.label_sets import LabelSets
 from extender.model import api
 from extender.model.node import ZONE
-from extender.model.pod_labels import as_text, is_selected, pod_selector
-from extender.model.selectors import selects
+from extender.model.pod_labels import as_text
+from extender.model.selectors import pod_selector, read_selector, selects, selects_pod
 from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
 from tests.commands import measured, run
@@ -184,9 +184,9 @@ def test_the_index_of_labels_agrees_with_a_selector_as_pods_come_and_go(steps):
         if one_goes:
             index.leave(present.pop(0)[0])
         ours = pod_selector(api.PodAffinityTerm(label_selector=selector), {}, ["shop"])
-        expected = {column for column, each in present if selects(selector, each)}
+        expected = {column for column, each in present if selects(read_selector(selector), each)}
         assert set(index.selected_by(ours).nonzero()[0]) == expected
-        assert is_selected(as_text("shop", labels), ours) == selects(selector, labels)
+        assert selects_pod(ours, as_text("shop", labels)) == selects(read_selector(selector), labels)
 
 
 class TestUnknownPods:

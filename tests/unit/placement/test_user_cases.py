@@ -16,6 +16,7 @@ from tests.world import (
     prefers,
     replica,
     running,
+    share_of,
     sized,
     stuck,
     with_image,
@@ -183,3 +184,13 @@ def test_a_cool_zone_does_not_take_most_of_a_service():
     world = World(*nodes, *(filler(f"Mb{n}", 20) for n in range(8)))
     placed = world.place_all(replica("web", "100m") for _ in range(8))
     assert sum(count for name, count in placed.items() if name.startswith("Ma")) == 4
+
+
+def test_a_service_that_scales_up_in_a_lull_counts_for_what_it_usually_uses():
+    """M1 has the spare memory and M2 the spare CPU. In the lull, the service needs only memory."""
+    first, on_m1, on_m2 = running(replica("web", "100m", "1Gi"), "S"), filler("M1", 5), filler("M2", 5)
+    world = World(sized("M1"), sized("M2"), sized("S"), first, on_m1, on_m2)
+    others = (on_m1, *share_of("M1", (60, 10)).values()), (on_m2, *share_of("M2", (10, 60)).values())
+    world.sample((first, "3", "2Gi"), *others, seconds=3600)
+    world.sample((first, "50m", "2Gi"), *others, seconds=120)
+    assert world.select(replica("web", "100m", "1Gi"), ["M1", "M2"]) == "M2"

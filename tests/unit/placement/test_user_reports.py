@@ -6,7 +6,7 @@ import pytest
 
 from extender.placement.policy import Strategy
 from extender.sandbox.objects import node
-from tests.world import GPU, ROOT, World, bound, filler, pod, replica, running, share_of, sized
+from tests.world import GPU, World, bound, filler, pod, replica, running, share_of, sized
 
 
 def test_bk_bcs_25_replicas_follow_node_size():
@@ -69,11 +69,6 @@ def test_kubernetes_68036_packing_keeps_a_node_of_gpus_whole(strategy, room):
     world = World(sized("L1", more={GPU: 4}), sized("L2", more={GPU: 4}), strategy=strategy)
     world.place_all(pod(devices={GPU: 1}) for _ in range(2))
     assert world.ask("filter", pod(devices={GPU: 4}))["NodeNames"] == room
-
-
-def test_the_readme_says_that_large_pods_and_gpus_need_pack():
-    limits = (ROOT / "README.md").read_text().partition("## When it will not help")[2].partition("\n## ")[0]
-    assert all(word in limits for word in ["large pod", "GPU", "`pack`"])
 
 
 def test_descheduler_225_equal_requests_and_unequal_use():

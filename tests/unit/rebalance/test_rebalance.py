@@ -13,7 +13,7 @@ from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
 from tests.commands import answer, measured, run, service
 from tests.servers import serving, write_kubeconfig
-from tests.world import GPU, START, bound, inventory, replica, running, share_of, sized
+from tests.world import GPU, SIZES, START, bound, inventory, replica, running, share_of, sized
 from tools.testbed import preferring
 
 NODES = [sized("M1", more={GPU: 8}), sized("M2", more={GPU: 8})]
@@ -71,12 +71,18 @@ def test_a_second_run_undoes_nothing(tmp_path_factory, replicas, ceiling):
         cluster = measured([*map(sized, names), *pods], lambda p: use[p["metadata"]["name"]])
         return answer(folder, cluster, "rebalance", "--max-moves=99", f"--ceiling={ceiling}")
 
-    result = rebalanced()
-    first = {move["pod"]: move for move in result["moves"]}
-    began_over_the_ceiling = max(spread["max"] for spread in result["before"].values()) > ceiling
-    for each in pods:
-        each["spec"]["nodeName"] = first.get(each["metadata"]["name"], {"to": each["spec"]["nodeName"]})["to"]
-    assert all(move["gain"] >= 100 or began_over_the_ceiling for move in first.values())
+    def is_over(name):
+        here = [use[p["metadata"]["name"]] for p in pods if p["spec"]["nodeName"] == name]
+        cores = SIZES[name][0]
+        cpu, gibibytes = sum(int(cpu[:-1]) for cpu, _ in here), len(here)
+        return cpu > 10 * cores * ceiling or 100 * gibibytes > 4 * cores * ceiling
+
+    first = {move["pod"]: move for move in rebalanced()["moves"]}
+    by_name = {each["metadata"]["name"]: each for each in pods}
+    for name, move in first.items():
+        was_over = is_over(move["from"])
+        by_name[name]["spec"]["nodeName"] = move["to"]
+        assert move["gain"] >= 100 or (was_over and not is_over(move["to"]))
     assert not [
         move for move in rebalanced()["moves"] if move["to"] == first.get(move["pod"], {}).get("from")
     ]

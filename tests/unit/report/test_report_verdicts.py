@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from extender.files.snapshot_header import Details, StoredHistory
+from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.model.pod_names import WorkloadsByPodName
 from extender.sandbox.objects import node
 from extender.usage.recording import Line, Recorder
@@ -41,7 +41,7 @@ def with_history(things, millicores, former=(), outside=0):
     recorder.add(0, range(hours), lines, [Line(None, "M1", np.arange(hours), totals)])
     recorder.add(1, range(hours), [line._replace(amounts=line.amounts * 0 + 2**28) for line in lines], [])
     history = StoredHistory.of(recorder.history(3600 * hours, START, 3600))
-    return {"kind": "List", "items": things, "plimsoll": msgspec.to_builtins(Details(history=history))}
+    return {"kind": "List", "items": things, "plimsoll": msgspec.to_builtins(SnapshotHeader(history=history))}
 
 
 def _steps(use):

@@ -133,7 +133,7 @@ def run(text, *flags):
 @pytest.mark.parametrize("name", ["split.yaml", "split-deadline.yaml"])
 def test_the_worked_examples_in_the_docs(name):
     printed = run((EXAMPLES / name).read_text(), f"--snapshot={EXAMPLES / 'cluster.yaml'}").stdout
-    assert "spot" in printed or "rented" in printed
+    assert all(pool["name"] in printed for pool in yaml.safe_load((EXAMPLES / name).read_text())["pools"])
     assert printed in (ROOT / "docs/split.md").read_text()
 
 

@@ -128,8 +128,9 @@ class TestDemand:
             world.now += 24 * 3600
         assert world.demand(replica("report-29002880", 4, kind="Job")) == pytest.approx(2000, rel=0.05)
 
-    def test_only_so_many_workloads_without_pods_are_remembered(self, world, monkeypatch):
+    def test_only_so_many_workloads_without_pods_are_remembered(self, monkeypatch):
         monkeypatch.setattr(demand, "MAX_IDLE", 2)
+        world = World(sized("M"), settings=UsageSettings(request_weight=0))
         for name in "abc":
             gone = add(world, replica(name, 4))
             world.sample((gone, "1", "1Gi"))

@@ -2,7 +2,7 @@ import io
 
 from rich.console import Console
 
-from extender.views.comparison import Comparison, Levels, NodeLevel, Spread, show_comparisons
+from extender.views.comparison import BrokenNode, Comparison, Demo, Levels, NodeLevel, Spread, show_demo
 
 
 def level(percent):
@@ -11,7 +11,8 @@ def level(percent):
 
 def test_a_comparison_puts_bars_side_by_side_in_80_columns_of_any_encoding():
     output = io.TextIOWrapper(io.BytesIO(), "ascii")
-    show_comparisons([Comparison("case", "About", level(120), level(50))], Console(file=output, width=80))
+    demo = Demo([Comparison("case", "About", level(120), level(50))], BrokenNode("n", 8, 4, 2, 0))
+    show_demo(demo, Console(file=output, width=80))
     lines = output.buffer.getvalue().decode().splitlines()
     assert f"[red]n 8 cores {'#' * 22} 120% {'#' * 11}{'.' * 11} 50%" in [
         " ".join(line.split()) for line in lines

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.ledger import wait_budget as patience
+from extender.ledger import wait_budget
 from extender.sandbox.objects import node
 from extender.sandbox.process import wait_until
 from extender.web import app
@@ -95,7 +95,7 @@ class TestFilter:
         world.add(blocker)
         assert world.ask("filter", pod(1), ["S"])["NodeNames"] == []
         world.now += 60
-        monkeypatch.setattr(patience, "BUDGET_SECONDS", 30)
+        monkeypatch.setattr(wait_budget, "BUDGET_SECONDS", 30)
         threading.Timer(0.1, world.delete, [blocker]).start()
         assert world.ask("filter", pod(1), ["S"])["NodeNames"] == ["S"]
 

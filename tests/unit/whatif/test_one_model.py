@@ -1,10 +1,12 @@
 """One table of rules, one what-if and one definition of spread, whichever command is asked."""
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.model import api
 from extender.model.manifest import read_workload
 from extender.placement.policy import ORDERS, Policy, Strategy
 from extender.placement.ranking import Gate, Order, Term, rank
@@ -12,6 +14,8 @@ from extender.plan.plan import plan
 from extender.report.rollouts import roll_everything
 from extender.sandbox.objects import deployment, node
 from extender.usage.settings import UsageSettings
+from extender.whatif.placing import destination
+from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 from tests.commands import answer, measured, service
 from tests.world import START, World, inventory, pod, record_of, replica, running, sized
@@ -72,10 +76,13 @@ def test_a_plan_agrees_with_live_decisions_with_samples_and_warm_up_in_play(clus
 def test_a_replacement_goes_where_a_live_decision_sends_it_in_mid_rollout(cluster):
     world, listed, pods = cluster
     what_if = WhatIf(listed, Policy(), UsageSettings())
-    for each, source in zip(what_if.running, pods, strict=True):
+    for source in pods:
         labels = source["metadata"]["labels"]
         new = replica(labels["app"], "500m", "1Gi", revision=labels["pod-template-hash"])
-        assert what_if.destination(record_of(new), each) == world.order(new)[0]
+        assert (
+            destination(what_if, PodInfo(record_of(new), msgspec.convert(new, api.Pod), listed.references))
+            == world.order(new)[0]
+        )
 
 
 def test_a_roll_on_paper_sees_the_old_pods_peaks_as_serve_does():
