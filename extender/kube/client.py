@@ -3,7 +3,8 @@
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -19,6 +20,8 @@ from extender.model.errors import BadInputError, PlimsollError, reading
 CONNECT_SECONDS = 5
 READ_SECONDS = 30
 PAGE_SIZE = 500
+LARGEST_PAGE_BYTES = 2**23
+_PIECE_BYTES = 2**17
 # As kubectl.
 MAX_RETRIES = 10
 
@@ -92,27 +95,21 @@ class Client:
         body: object = None,
         content_type: str = "application/json",
         seconds: float = READ_SECONDS,
-    ) -> bytearray:
+    ) -> bytes:
         """`seconds` is how long the caller will wait for the answer to begin, retries included."""
-        deadline, retries = time.monotonic() + seconds, 0
-        while True:
-            try:
-                with self._open(method, path, query, body, content_type, seconds) as response:
-                    return _whole_body(response)
-            except _BusyError as busy:
-                seconds = deadline - time.monotonic() - busy.retry_after
-                if seconds <= 0 or retries == MAX_RETRIES:
-                    raise
-                retries += 1
-                time.sleep(busy.retry_after)
+        with self._open_patiently(method, path, query, body, content_type, seconds) as response:
+            return response.read()
 
     def pages(self, path: str, query: Query | None = None, seconds: float = READ_SECONDS) -> Iterator[Page]:
-        """Only an empty `continue` ends a list."""
+        """Only an empty `continue` ends a list. The last page has the list's version."""
         token = ""
         while True:
-            body = self.request(
-                "GET", path, {**(query or {}), "limit": PAGE_SIZE, "continue": token}, seconds=seconds
-            )
+            asked, body = {**(query or {}), "limit": PAGE_SIZE, "continue": token}, bytearray()
+            with self._open_patiently("GET", path, asked, None, "application/json", seconds) as response:
+                for piece in response.stream(_PIECE_BYTES):
+                    body += piece
+                    if len(body) > LARGEST_PAGE_BYTES and (items := _cut_whole_items(body)):
+                        yield Page(items=items)
             with reading(path):
                 page = msgspec.json.decode(body, type=Page)
             yield page
@@ -126,11 +123,30 @@ class Client:
         with self._open("GET", path, query, None, "application/json", read_seconds) as response:
             call_before_waiting(response, caught_up)
             rest = b""
-            while piece := response.read1(2**17):
+            while piece := response.read1(_PIECE_BYTES):
                 *complete, rest = (rest + piece).split(b"\n")
                 yield from complete
             if rest.strip():
                 raise ClusterError(f"{self.host} ended its answer in the middle of an object")
+
+    @contextmanager
+    def _open_patiently(
+        self, method: str, path: str, query: Query | None, body: object, content_type: str, seconds: float
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        deadline = time.monotonic() + seconds
+        with ExitStack() as stack:
+            for retries in count():
+                try:
+                    response = stack.enter_context(
+                        self._open(method, path, query, body, content_type, seconds)
+                    )
+                    break
+                except _BusyError as busy:
+                    seconds = deadline - time.monotonic() - busy.retry_after
+                    if seconds <= 0 or retries == MAX_RETRIES:
+                        raise
+                    time.sleep(busy.retry_after)
+            yield response
 
     @contextmanager
     def _open(
@@ -178,12 +194,18 @@ class Client:
             raise ClusterError(f"cannot reach {self._connection.route}: {root_cause(error)}") from None
 
 
-def _whole_body(response: urllib3.BaseHTTPResponse) -> bytearray:
-    """Every pod's usage comes in one answer, and `read` would for a moment hold it twice."""
-    body = bytearray()
-    for chunk in response.stream(2**18):
-        body += chunk
-    return body
+def _cut_whole_items(body: bytearray) -> list[msgspec.Raw]:
+    """metrics-server ignores `limit`, and every pod's usage in one answer would be a fifth of our memory."""
+    end = body.rfind(b'},{"metadata":', -_PIECE_BYTES) + 1
+    start = body.find(b'"items":[', 0, _PIECE_BYTES) + len(b'"items":[')
+    if end <= start:
+        return []
+    try:
+        items = msgspec.json.decode(b"[" + body[start:end] + b"]", type=list[msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError):
+        return []  # The cut was inside an item.
+    del body[start : end + 1]
+    return items
 
 
 def _refusal(host: str, method: str, response: urllib3.BaseHTTPResponse) -> ClusterError:

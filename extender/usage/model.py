@@ -8,6 +8,7 @@ import numpy as np
 from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.model.node import Node
 from extender.model.pod import Pod
+from extender.recent import Recent
 from extender.usage.demand import DemandKey, DemandTable, demand_key
 from extender.usage.estimate import TYPICAL_USE, Evidence, estimate, load_of
 from extender.usage.guess import BLIND_GUESS, guess_for, guess_without_a_request, lacks_request
@@ -21,6 +22,7 @@ FADE_HALF_LIFE_SECONDS = 15 * 60
 # Samples go stale and pods warm up with no event to say so. Each poll recounts; this is for when none comes.
 RECOUNT_SECONDS = 30
 _NEW_PODS_REMEMBERED = 1024
+_PODS_AT_A_TIME = 20_000
 
 
 class Basis(StrEnum):
@@ -51,7 +53,7 @@ class UsageModel:
         self._recounted_at = now
         self._any_estimate_due = False
         self._members = Members(self.pods)
-        self._of_new_pods: dict[_Likeness, tuple[Floats, Basis]] = {}
+        self._of_new_pods = Recent[_Likeness, tuple[Floats, Basis]](_NEW_PODS_REMEMBERED)
         self._guess_without_a_request = BLIND_GUESS
         self._is_guessing = False
 
@@ -141,9 +143,10 @@ class UsageModel:
         )
         # Held pods are summed in a second set of groups, after the bound ones.
         groups = pods.node[columns] + nodes.capacity * pods.held[columns]
-        sums = np.array(
-            [sum_by(groups, figure, 2 * nodes.capacity) for figure in self._estimate(columns, now)]
-        )
+        # An estimate takes some dozens of arrays, so a large cluster's pods are taken a part at a time.
+        for part in np.array_split(columns, 1 + len(columns) // _PODS_AT_A_TIME):
+            self._estimate(part, now)
+        sums = np.array([sum_by(groups, figure[:, columns], 2 * nodes.capacity) for figure in pods.estimate])
 
         # A hot node must not suddenly look cool when its samples stop, nor be shut out for good.
         stale_for = np.clip(now - FRESH_SECONDS - nodes.sampled_at, 0, 50 * FADE_HALF_LIFE_SECONDS)
@@ -155,7 +158,7 @@ class UsageModel:
         nodes.held[:] = sums[..., nodes.capacity :]
 
     def _estimate(self, columns: Ints, now: float) -> Floats:
-        """Estimate these pods, which must include all that are due."""
+        """Estimate these pods. The caller must leave none that is due."""
         pods = self.pods
         requests, workloads = pods.requests.take(columns, 1), pods.workload[columns]
         is_warming, is_sampled = pods.is_warming(columns, now), is_fresh(pods.sampled_at[columns], now)
@@ -184,8 +187,6 @@ class UsageModel:
         """Like pods come in bursts, and demand changes only with a poll, so the answer is kept until then."""
         answer = self._of_new_pods.get(like)
         if answer is None:
-            if len(self._of_new_pods) >= _NEW_PODS_REMEMBERED:
-                self._of_new_pods.clear()
             requests, guess, lacks, earlier_use = np.array([like.key[1], *like[1:]], float)[..., None]
             workload = np.array([self._demands.find(like.key)])
             is_learned = self._demands.is_learned(workload)
@@ -198,7 +199,8 @@ class UsageModel:
             )
             unlearned = Basis.GUESSED if self._is_guessing else Basis.REQUESTS
             basis = Basis.LEARNED if is_learned[0] else unlearned
-            answer = self._of_new_pods[like] = estimate(evidence, self.settings), basis
+            answer = estimate(evidence, self.settings), basis
+            self._of_new_pods.put(like, answer)
         return answer
 
     def _guess(self, own: Floats, lacks_request: Flags) -> Floats:

@@ -223,6 +223,19 @@ def test_a_command_that_reads_a_file_does_not_import_the_client(command):
     assert (result.returncode, "numpy" in imported, "kubernetes" in imported) == (0, True, False)
 
 
+@pytest.mark.parametrize("nested", [0, 3])
+def test_a_list_that_ignores_its_limit_is_read_whole_without_being_held_whole(tmp_path, monkeypatch, nested):
+    monkeypatch.setattr(client_module, "LARGEST_PAGE_BYTES", 10_000)
+    monkeypatch.setattr(client_module, "_PIECE_BYTES", 1000)
+    inner = [{"metadata": {"name": '},{"metadata":'}}] * nested
+    items = [{"metadata": {"name": str(number)}, "templates": inner} for number in range(2000)]
+    body = json.dumps({"metadata": {"resourceVersion": "7"}, "items": items}, separators=(",", ":")).encode()
+    with serving(lambda call: call.reply(body)) as url:
+        pages = list(Client(write_kubeconfig(tmp_path, url)).pages("/"))
+    assert [json.loads(bytes(raw)) for page in pages for raw in page.items] == items
+    assert (len(pages) > 5, pages[-1].metadata.resource_version) == (True, "7")
+
+
 BUDGET = {"details": {"causes": [{"reason": "DisruptionBudget"}]}}
 
 
