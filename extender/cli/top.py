@@ -13,7 +13,6 @@ from extender.cli.options import (
     show,
     url_option,
 )
-from extender.model.errors import PlimsollError
 from extender.scheduling.overview import Overview
 from extender.views.overview import show_overview
 from extender.web.asking import ask
@@ -28,6 +27,4 @@ from extender.web.asking import ask
 def top(url: str, pool: str | None, limit: int, output: str, **tls_files: Any) -> None:
     """Show how full each node is, as a running Plimsoll sees it."""
     overview = ask(url, "/top", {"pool": pool} if pool else {}, Overview, client_tls(url, **tls_files))
-    if pool and not overview.pools:
-        raise PlimsollError(f"the Plimsoll at {url} is too old to know of pools")
     show(output, overview, lambda console: show_overview(overview, console, limit))
