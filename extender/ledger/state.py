@@ -7,6 +7,8 @@ A pod goes through these states, and is in the tables in the two in the middle:
        +------------------+  asked about again, failed, or held too long
 """
 
+from math import inf
+
 import msgspec
 
 from extender import logs
@@ -18,6 +20,7 @@ from extender.ledger.rollouts import Rollouts
 from extender.ledger.stuck import StuckNodes
 from extender.ledger.waiting import Waiting
 from extender.model.node import Node
+from extender.model.owner import Owner
 from extender.model.pod import Pod
 from extender.recent import Recent
 from extender.usage.model import UsageModel
@@ -25,6 +28,7 @@ from extender.usage.settings import UsageSettings
 
 # Some write an enormous limit to mean none, and a sum of those would overflow.
 _LARGEST_LIMIT = 2**45
+REPLACED_WITHIN_SECONDS = 120
 
 
 class ClusterState:
@@ -38,6 +42,7 @@ class ClusterState:
         self.waiting = Waiting()
         # The watch can report a pod's end before kube-scheduler's question about it arrives.
         self.gone = Recent[str, None](4096)
+        self._evicted_from = Recent[str, tuple[str, float]](1000)
         self.changes = 0
         """This rises whenever a node's requests or use may have changed."""
 
@@ -81,6 +86,9 @@ class ClusterState:
                 self.end_hold(pod.uid, Ending.FAILED, now)
 
     def remove_pod(self, uid: str, now: float) -> None:
+        # A StatefulSet makes the replacement only now.
+        if (pod := self.pods.get(uid)) and pod.owner and pod.owner.keeps_names:
+            self._note_eviction(pod, now)
         self.gone.put(uid, None)
         self.waiting.forget(uid)
         self.holds.forget(uid)
@@ -106,6 +114,15 @@ class ClusterState:
         """Say whether the watch has shown the pod bound or gone."""
         return uid in self.gone or (uid in self.pods.column_of and uid not in self.holds.began)
 
+    def just_evicted_from(self, owner: Owner | None, now: float) -> str | None:
+        """Name the node that a pod of this owner has just been evicted from, if there is one."""
+        node, at = self._evicted_from.get(owner.controller if owner else "", ("", -inf))
+        return node if now - at < REPLACED_WITHIN_SECONDS else None
+
+    def _note_eviction(self, pod: Pod, now: float) -> None:
+        if pod.is_evicted and pod.owner:
+            self._evicted_from.put(pod.owner.controller, (pod.node, now))
+
     def _put_bound_pod(self, pod: Pod, now: float) -> None:
         before = self.pods.get(pod.uid)
         self.holds.forget(pod.uid)
@@ -119,6 +136,7 @@ class ClusterState:
         elif before == pod:
             return
         self.rejections.observe(pod, before, now)
+        self._note_eviction(pod, now)
         if pod.finished:
             self.remove_pod(pod.uid, now)
         else:

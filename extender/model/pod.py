@@ -43,6 +43,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     finished: bool = False
     rejected: bool = False
     """The kubelet refused or evicted it."""
+    is_evicted: bool = False
+    """It is leaving through the Eviction API."""
     ready: bool | None = None
     """None if it has no conditions at all, as in a typed file."""
     changed_at: float | None = None
@@ -108,6 +110,7 @@ def read_pod(source: api.Pod) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         rejected=rejected,
+        is_evicted=any(c.reason == "EvictionByEvictionAPI" and c.status == "True" for c in conditions),
         ready=is_ready if conditions else None,
         changed_at=_changed_at(metadata, status, rejected),
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,

@@ -121,6 +121,8 @@ class Candidates:
     is_known: Flags
     is_failing: Flags | None
     """The pod's binding failed there, or other pods are stuck or rejected. This is None if no node fails."""
+    evicted_from: str | None
+    """A pod of the same controller has just been evicted from this node."""
     is_sampled: Flags
     sample_age: Floats
     allocatable: Floats

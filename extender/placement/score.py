@@ -17,6 +17,7 @@ STRANDING = 80.0
 SHORT_OF_LIMIT = 20.0
 OVERCOMMITTED = 10.0
 MOST_FOR_IMAGES = 10.0
+JUST_LEFT = 60.0
 
 
 @term("projection", "projection", "it would be fuller with the pod on it")
@@ -100,6 +101,16 @@ def images_to_pull(candidates: Candidates, _: Flags) -> Floats | None:
     return None if to_pull is None else np.minimum(to_pull / 1e9, MOST_FOR_IMAGES)
 
 
+@term("eviction", "eviction", "the pod that this one replaces has just been evicted from it")
+def just_left(candidates: Candidates, _: Flags) -> Floats | None:
+    """Whoever evicted it may have seen a rise in load that our averages do not show yet."""
+    return (
+        _where(candidates.offer.is_named(candidates.evicted_from), JUST_LEFT)
+        if candidates.evicted_from
+        else None
+    )
+
+
 def _where(flags: Flags, points: float) -> Floats | None:
     return np.where(flags, points, 0.0) if np.count_nonzero(flags) else None
 
@@ -107,5 +118,5 @@ def _where(flags: Flags, points: float) -> Floats | None:
 TERMS = (
     *(projected, over_ceiling, crowded_node, crowded_zone),
     *(full_of_requests, full_of_pods, strands_accelerators),
-    *(short_of_the_pods_limit, overcommitted, images_to_pull),
+    *(short_of_the_pods_limit, overcommitted, images_to_pull, just_left),
 )

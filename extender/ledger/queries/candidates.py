@@ -76,6 +76,7 @@ def read_candidates(
         cluster_allocatable=np.array([nodes.allocatable.total[resource] for resource in resources], float),
         is_known=nodes.is_known[columns],
         is_failing=np.isin(columns, nodes.known_columns(list(failing))) if failing else None,
+        evicted_from=state.just_evicted_from(pod.owner, now),
         is_sampled=is_sampled,
         sample_age=now - sampled_at,
         allocatable=allocatable[:-1],

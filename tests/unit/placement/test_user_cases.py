@@ -194,3 +194,15 @@ def test_a_service_that_scales_up_in_a_lull_counts_for_what_it_usually_uses():
     world.sample((first, "3", "2Gi"), *others, seconds=3600)
     world.sample((first, "50m", "2Gi"), *others, seconds=120)
     assert world.select(replica("web", "100m", "1Gi"), ["M1", "M2"]) == "M2"
+
+
+@pytest.mark.parametrize(("seconds_later", "winner"), [(0, "M2"), (300, "M1")])
+def test_a_replacement_does_not_go_back_to_the_node_that_it_was_just_evicted_from(seconds_later, winner):
+    evicted = running(replica("web", "100m"), "M1")
+    evicted["status"]["conditions"].append(
+        {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+    )
+    world = World(sized("M1"), sized("M2"), filler("M2", 40), evicted)
+    world.delete(evicted)
+    world.now += seconds_later
+    assert world.select(replica("web", "100m")) == winner
