@@ -1,66 +1,71 @@
-"""The trace benchmark with `rebalance` run every hour, as the chart's CronJob runs it."""
+"""The trace benchmark with `rebalance`, run as the chart runs it: watching, or every hour."""
 
+import logging
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from itertools import product
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import click
-import numpy as np
 
-from benchmarks.reporting import print_table, progress
-from benchmarks.traces.data import STEPS_A_DAY
+from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.peers import Stock
-from benchmarks.traces.product import Plimsoll, Rebalanced
+from benchmarks.traces.rebalancing import Hourly, Rebalancing, Watching
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Simulation
+from benchmarks.traces.simulation import Figures, Model, Simulation
 
-CASES = [
-    SCENARIOS["tight"],
-    SCENARIOS["well-sized"],
-    # A rollout a fortnight in place of one every two days, and the other changes as much rarer.
-    replace(SCENARIOS["loose"], title="Google, loose and quiet", pace=1 / 7),
-]
-
-
-def play(job: tuple[Path, int, int]) -> list[float]:
-    data, case, seed = job
-    script, rebalanced = write_script(CASES[case], data, seed), Rebalanced()
-    figures = [Simulation(script, Stock(seed)).run(model) for model in (Stock(seed), Plimsoll(), rebalanced)]
-    days = len(script.events) / STEPS_A_DAY - 1
-    sds = [*(each.cpu_sd for each in figures), *(each.memory_sd for each in figures)]
-    return [*sds, rebalanced.evicted / days, rebalanced.as_predicted / days]
+STOCK, WATCH, HOURLY = "stock", "`--watch`", "Hourly"
+MODELS: dict[str, Callable[[int], Model]] = {
+    STOCK: Stock,
+    WATCH: lambda _: Watching(),
+    HOURLY: lambda _: Hourly(),
+}
+CASES = {"tight": [STOCK, WATCH, HOURLY], "day-and-night": [STOCK, WATCH], "loose": [STOCK, WATCH]}
 
 
-def _in_turn(stock: float, placed: float, rebalanced: float) -> str:
-    return f"{stock:.2f} → {placed:.2f} → {rebalanced:.2f} ({rebalanced / stock:.2f}×)"
+def play(job: tuple[Path, str, str, int]) -> tuple[Figures, int, int]:
+    """Give the week's figures, its evictions, and how many of their replacements came back."""
+    data, scenario, name, seed = job
+    logging.disable()
+    model = MODELS[name](seed)
+    figures = Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(model)
+    return (figures, model.evicted, model.came_back) if isinstance(model, Rebalancing) else (figures, 0, 0)
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seeds", type=click.IntRange(1), default=8, show_default=True)
-def main(data: Path, seeds: int) -> None:
+@click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+def main(data: Path, seeds: int, first_seed: int) -> None:
     """DATA is as for benchmarks.traces."""
-    jobs = list(product([data], range(len(CASES)), range(seeds)))
+    cases = [(scenario, name) for scenario, names in CASES.items() for name in names]
+    jobs = [(data, *case, first_seed + seed) for case in cases for seed in range(seeds)]
     with ProcessPoolExecutor() as pool:
-        runs = np.array(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
-    rows = [
-        [
-            case.title,
-            _in_turn(*mean[:3]),
-            _in_turn(*mean[3:6]),
-            f"{mean[6]:.1f}",
-            f"{mean[7] / max(mean[6], 1e-9):.0%}",
+        played = iter(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
+    rows, of_stock = [], 0.0
+    for scenario, name in cases:
+        runs, evicted, came_back = zip(*islice(played, seeds), strict=True)
+        hot = [run.hot_node_time for run in runs]
+        of_stock = fmean(hot) if name == STOCK else of_stock
+        ratio = f" ({fmean(hot) / of_stock:.3f}×)" if name != STOCK and of_stock >= 0.05 else ""
+        moves = [
+            with_error([run.evictions_a_day for run in runs], ".1f"),
+            f"{sum(came_back)} of {sum(evicted):,}",
         ]
-        for case, mean in zip(CASES, runs.reshape(len(CASES), seeds, -1).mean(axis=1), strict=True)
-    ]
-    columns = [
-        "CPU sd: stock → Plimsoll → rebalanced",
-        "Memory sd",
-        "Evictions a day",
-        "Landed on the predicted node",
-    ]
-    print_table(["Scenario", *columns], rows)
+        sd = with_error([run.cpu_sd for run in runs])
+        rows.append(
+            [
+                SCENARIOS[scenario].title,
+                name,
+                with_error(hot) + ratio,
+                sd,
+                *(moves if name != STOCK else ["", ""]),
+            ]
+        )
+    print_table(
+        ["Scenario", "Under", "Time over the ceiling, %", "CPU sd", "Evictions a day", "Came back"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import sys
 
 def main() -> None:
     # Being stopped is the normal end of a server, and an interruption of anything else.
-    status = 0 if sys.argv[1:2] == ["serve"] else 128 + signal.SIGTERM
+    status = 0 if sys.argv[1:2] == ["serve"] or "--watch" in sys.argv else 128 + signal.SIGTERM
     # There is nothing to clean up yet, and a library might swallow an exception while it is imported.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(status))
     # numpy's threads would each reserve much memory, and our arrays are too small to gain from them.

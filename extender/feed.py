@@ -1,4 +1,4 @@
-"""What ties a running scheduler to its cluster: the threads that keep the ledger current, and binding."""
+"""The threads that keep a ledger current, and what else ties a running scheduler to its cluster."""
 
 import threading
 import time
@@ -10,43 +10,31 @@ from extender.kube.binding import ApiBinder
 from extender.kube.client import Client
 from extender.kube.outage import Outage
 from extender.kube.scheduler_monitor import MonitorSettings, SchedulerMonitor
-from extender.kube.watch import Watch, kinds
+from extender.kube.watch import Kind, Watch, kinds
+from extender.ledger import Ledger
+from extender.model import api
+from extender.model.pod import Pod
 from extender.pinning.pinner import Pinner
 from extender.scheduling import Scheduler
 from extender.sources.poller import Poller
 
 
-class Feed:
+class LedgerFeed:
     """A snapshot needs no client, and requests alone need no poller."""
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        client: Client | None = None,
-        poller: Poller | None = None,
-        monitor: MonitorSettings | None = None,
+        self, ledger: Ledger, client: Client | None, watched: list[Kind], poller: Poller | None
     ) -> None:
-        self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
-        self.poller = poller
-        self.pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, ApiBinder(client))
-        ledger = self._ledger = scheduler.ledger
+        self._ledger, self.poller = ledger, poller
         self._threads: list[threading.Thread] = []
         outage = Outage("the watch is back")
-        self.watches = (
-            [Watch(client, ledger, kind, outage) for kind in kinds(ledger, scheduler.note_landing)]
-            if client
-            else []
-        )
+        self.watches = [Watch(client, ledger, kind, outage) for kind in watched] if client else []
 
     def start(self) -> None:
         for watch in self.watches:
             self.spawn(f"watch-{watch.kind.plural}", watch.run)
-        if self.monitor:
-            self.spawn("scheduler-monitor", self.monitor.run)
         if self.poller:
             self.spawn("usage", self.poller.run)
-        if self.watches:
-            self.spawn("sync-log", self._log_stepping_aside)
 
     def spawn(self, name: str, work: Callable[[], object]) -> None:
         """Run `work` for the life of the process. If it ever ends, the process is unhealthy."""
@@ -66,6 +54,30 @@ class Feed:
 
     def ready(self) -> bool:
         return self._ledger.sync.listed and (self.poller is None or self.poller.polls > 0)
+
+
+class Feed(LedgerFeed):
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        client: Client | None = None,
+        poller: Poller | None = None,
+        monitor: MonitorSettings | None = None,
+    ) -> None:
+        def put_pod(_source: api.Pod, pod: Pod) -> None:
+            scheduler.note_landing(pod)
+            scheduler.ledger.put_pod(pod)
+
+        super().__init__(scheduler.ledger, client, kinds(scheduler.ledger, put_pod), poller)
+        self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
+        self.pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, ApiBinder(client))
+
+    def start(self) -> None:
+        super().start()
+        if self.monitor:
+            self.spawn("scheduler-monitor", self.monitor.run)
+        if self.watches:
+            self.spawn("sync-log", self._log_stepping_aside)
 
     def _log_stepping_aside(self) -> NoReturn:
         known = self._ledger.sync.problem()

@@ -16,6 +16,6 @@ class Recent(OrderedDict[_Key, _Value]):
 
     def put(self, key: _Key, value: _Value) -> _Key | None:
         """Give the key that was forgotten to make room, if any was."""
+        self.pop(key, None)
         self[key] = value
-        self.move_to_end(key)
         return self.popitem(last=False)[0] if len(self) > self._size else None

@@ -222,6 +222,33 @@ def _which_are_hot() -> list[bargauge.Panel]:
     ]
 
 
+def _is_it_cooling() -> list[timeseries.Panel]:
+    def series(name: str) -> str:
+        """It is a job of its own, with one replica."""
+        return f'plimsoll_rebalance_{name}{{namespace=~"$namespace"}}'
+
+    evictions = series("evictions_total")
+    panels = {
+        "Evictions an hour": (
+            "Those of rebalance --watch. After one that failed, came back or was misplaced, it backs off.",
+            {"{{reason}}: {{result}}": f"sum by (reason, result) (increase({evictions}[1h]))"},
+        ),
+        "Nodes waiting for relief": (
+            "Each has an Event that says what stands in the way.",
+            {"nodes": f"max({series('nodes_waiting')})"},
+        ),
+        "Pods left on them": (
+            "By why they must stay.",
+            {"{{reason}}": f"max by (reason) ({series('pods_left')})"},
+        ),
+        "Paused": (
+            "1 while nothing may be evicted.",
+            {"{{reason}}": f"max by (reason) ({series('paused')})"},
+        ),
+    }
+    return [_graph(title, about, "none", queries, span=6) for title, (about, queries) in panels.items()]
+
+
 def _is_it_fast() -> list[timeseries.Panel]:
     buckets = f"sum by (le) ({_rate('request_duration_seconds_bucket')})"
     quantiles = {"median": 0.5, "99th percentile": 0.99}
@@ -295,6 +322,7 @@ def generate() -> str:
         ("Is the cluster more level?", _is_it_level()),
         ("How are the pools?", _how_are_the_pools()),
         ("Which nodes are hot?", _which_are_hot()),
+        ("Are hot nodes being cooled?", _is_it_cooling()),
         ("Are decisions fast?", _is_it_fast()),
         ("Is usage fresh?", _is_usage_fresh()),
     ]:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks.speed import churn, latency, load, throughput, watch
+from benchmarks.speed import churn, latency, load, rebalance, throughput, watch
 
 PARTS: dict[str, Callable[[], None]] = {
     "latency": latency.run,
     "load": load.run,
     "watch": watch.run,
+    "rebalance": rebalance.run,
     "churn": churn.run,
     "throughput": throughput.run,
     "modes": throughput.run_others,

@@ -102,8 +102,10 @@ class _Handler(BaseHTTPRequestHandler):
             # metrics-server ignores `limit`.
             samples = self._pod_samples() if url.path.endswith("pods") else self._node_samples()
             self._send(_listed(b'{"metadata":{},"items":[', samples, b"]}"))
-        else:
+        elif url.path.endswith(("/nodes", "/pods")):
             self._send(self._page(url.path.endswith("pods"), query))
+        else:
+            self.send_error(404)
 
     def do_POST(self) -> None:
         query = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))["query"]

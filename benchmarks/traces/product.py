@@ -14,11 +14,9 @@ from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.node import Node, read_node
-from extender.model.pod import DEFAULT_SCHEDULER, Pod, read_pod
+from extender.model.pod import Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
 from extender.placement.policy import Policy
-from extender.rebalance.eligibility import Limits
-from extender.rebalance.moves import rebalance
 from extender.scheduling import Question, Scheduler
 from extender.usage.samples import Readings, Samples
 from extender.usage.settings import UsageSettings
@@ -79,7 +77,7 @@ class Plimsoll(Model):
         self._ledger.put_pod(record)
 
     def terminating(self, pod: Replica) -> None:
-        self._ledger.put_pod(replace(self._pods[pod][1], terminating=True))
+        self._ledger.put_pod(replace(self._pods[pod][1], terminating=True, is_evicted=True))
 
     def deleted(self, pod: Replica) -> None:
         del self._pods[pod]
@@ -90,35 +88,6 @@ class Plimsoll(Model):
         return dataclasses.replace(
             Inventory.of(self._nodes.values(), self._pods.values(), self._now), samples=self._samples
         )
-
-    def replica(self, uid: str) -> Replica:
-        return next(pod for pod in self._pods if pod.name == uid)
-
-
-class Rebalanced(Plimsoll):
-    """With the chart's CronJob: each hour a fresh process, which knows only the last five minutes."""
-
-    def __init__(self, policy: Policy | None = None) -> None:
-        super().__init__(policy=policy)
-        self.evicted = self.as_predicted = 0
-        self._predicted: dict[int, list[str]] = {}
-
-    def evictions(self, step: int) -> list[Replica]:
-        self._predicted = {}
-        if step % (3600 // STEP_SECONDS):
-            return []
-        moves = rebalance(
-            self.inventory(), self._scheduler.policy, UsageSettings(), Limits(2, DEFAULT_SCHEDULER)
-        ).moves
-        self.evicted += len(moves)
-        for move in moves:
-            self._predicted.setdefault(self.replica(move.uid).workload.number, []).append(move.to)
-        return [self.replica(move.uid) for move in moves]
-
-    def bound(self, pod: Replica) -> None:
-        super().bound(pod)
-        if predicted := self._predicted.get(pod.workload.number):
-            self.as_predicted += predicted.pop(0) == self.fleet.names[pod.node]
 
 
 def _source(pod: Replica) -> api.Pod:

@@ -1,6 +1,7 @@
 """Playing a script: controllers make and delete pods, a scheduler places them, and the traces load them."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil
 
@@ -62,9 +63,8 @@ class Model:
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         pass
 
-    def evictions(self, step: int) -> list[Replica]:
-        """Called after each sample."""
-        return []
+    def act(self, step: int, evict: Callable[[Replica], None]) -> None:
+        """This is called after each sample. `evict` returns once the pod has been replaced."""
 
     def terminating(self, pod: Replica) -> None:
         pass
@@ -126,8 +126,9 @@ class Simulation:
                 measured.append(self._measure(node_use))
             self._model.tick(step)
             self._model.sampled(self._bound, pod_use, self._sample_of_nodes(step, node_use))
-            for pod in self._model.evictions(step):
-                self._evict(pod)
+            evictions = self._evictions
+            self._model.act(step, self._evict)
+            if self._evictions > evictions:
                 self._take_stock()
             if events or self._pending:
                 self._change(events)

@@ -88,12 +88,16 @@ fullnameOverride: ""
 namespaceOptIn:
   enabled: false
 
-# Evict the few pods whose move would level the cluster most or empty a spare node, under an account of its own.
+# Cool nodes that stay hot, and empty those that stay spare, by evicting a few pods under an account of its own.
 rebalance:
   enabled: false
-  schedule: "17 * * * *"
-  maxMoves: 2
-  # Usage is averaged over this long. On less than 5, noise alone causes evictions.
+  # With a schedule, such as "17 * * * *", a CronJob runs in place of the Deployment, and levels too.
+  schedule: ""
+  # The most pods to move: 10 an hour for relief by default, or with a schedule, 2 a run.
+  maxMoves: null
+  # Without a schedule, a node must be hot or spare for this long.
+  hotForMinutes: 10
+  # With a schedule, usage is averaged over this long. On less than 5, noise alone causes evictions.
   windowMinutes: 5
   extraArgs: []
   resources:

@@ -50,11 +50,11 @@ class ClusterSource:
     def client(self) -> Client | None:
         return None if self.snapshot else self._client
 
-    def inventory(self, with_samples: bool) -> Inventory:
+    def inventory(self, with_samples: bool, as_templates: bool = False) -> Inventory:
         """Only a snapshot has samples of its own."""
         if self.snapshot:
             return read_snapshot(self.snapshot, with_samples)
-        return list_cluster(self._client)
+        return list_cluster(self._client, as_templates)
 
     @cached_property
     def _client(self) -> Client:

@@ -1,9 +1,10 @@
 """`plimsoll rebalance`"""
 
-from functools import partial
+from contextlib import ExitStack
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from extender import logs
 from extender.cli.cluster_source import cluster_options
@@ -18,29 +19,38 @@ from extender.cli.options import (
     pool_option,
     show,
 )
+from extender.cli.rebalance_watch import run_controller, watch_options
 from extender.cli.sources import Sources, usage_options, window_options
 from extender.files.export import labels_dropped
-from extender.kube.listing import list_controllers
+from extender.kube.leases import OwnLease
 from extender.kube.scheduler_check import SchedulerCheck
 from extender.ledger.inventory import Inventory
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
 from extender.model.selector_syntax import parse_selector
 from extender.model.selectors import Selector
-from extender.rebalance import evictor as evicting
+from extender.placement.policy import Policy
+from extender.rebalance import applying, vigil
 from extender.rebalance import moves as rebalancing
-from extender.rebalance.eligibility import Eligibility, Limits
+from extender.rebalance.cluster import RealCluster
+from extender.rebalance.eligibility import Limits
+from extender.rebalance.evictor import Evictor
+from extender.rebalance.journal import OnLease, lease_name
 from extender.views.rebalance import describe_result, show_rebalancing
 
 
-@click.command(epilog="\b\nExample:\n  plimsoll rebalance --window 5m --max-moves 2 --apply")
+@click.command(
+    epilog="\b\nExample:\n  plimsoll rebalance --window 5m --max-moves 2 --apply\n"
+    "  plimsoll rebalance --watch --apply"
+)
 @option("--apply", is_flag=True, help="Evict. Without it, nothing is changed.")
+@watch_options
 @option(
     "--max-moves",
     type=click.IntRange(0),
     default=Limits.max_moves,
     metavar="N",
-    help="The most pods to move.",
+    help="The most pods to move. With --watch, the most to move for relief in an hour.",
 )
 @option(
     "--namespace",
@@ -78,22 +88,20 @@ from extender.views.rebalance import describe_result, show_rebalancing
     default="5m",
     metavar="DURATION",
     callback=parsed_by(parse_duration),
-    help="Stop if a replacement is not Ready on another node by then.",
+    help="Stop if a replacement is not available on another node by then.",
 )
 @output_option
 @cluster_options
 @usage_options
 @window_options
 @policy_options
-def rebalance(
-    apply: bool, wait: float, output: str, window: float, poll_interval: float, **flags: Any
-) -> None:
-    """Find the few evictions that would level the cluster most, or empty a spare node."""
-    logs.configure("text", "info")
+def rebalance(**flags: Any) -> None:
+    """Find the few evictions that would level the cluster most, or empty a spare node.
+
+    With --watch it keeps running, and only cools nodes that stay hot and empties those that stay spare.
+    """
+    logs.configure(flags["log_format"], "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)
-    client = sources.cluster.client()
-    if apply and not client:
-        raise PlimsollError("--apply needs a cluster, not a snapshot")
     limits = Limits(
         flags["max_moves"],
         flags["scheduler_name"],
@@ -101,20 +109,46 @@ def rebalance(
         flags["namespace"] or (),
         flags["selector"],
         flags["pool"],
+        sources.settings.warm_up,
     )
-    inventory = sources.inventory(window, poll_interval, with_history=True)
+    if flags["watch"]:
+        return run_controller(sources, policy, limits, flags)
+    for name in ("hot_for", "metrics_listen"):
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise PlimsollError(f"--{name.replace('_', '-')} needs --watch")
+    if flags["apply"] and flags["snapshot"]:
+        raise PlimsollError("--apply needs a cluster, not a snapshot")
+    with ExitStack() as stack:
+        return _run_once(sources, policy, limits, flags, stack)
+
+
+def _run_once(
+    sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any], stack: ExitStack
+) -> None:
+    client, output, evictor = sources.cluster.client(), flags["output"], None
+    cluster = RealCluster(client, None) if client else None
+    if client and flags["apply"]:
+        scheduler = SchedulerCheck(
+            client,
+            limits.scheduler_name,
+            flags["scheduler_lease"],
+            lambda: zip(inventory.pod_objects, inventory.pods, strict=True),
+            flags["wait"],
+        )
+        cluster = RealCluster(client, scheduler.why_unfit)
+        lease = OwnLease(client, scheduler.namespace_of_lease(), lease_name(limits.scheduler_name))
+        lease.renew()
+        stack.enter_context(lease.kept())
+        evictor = Evictor(cluster, OnLease(lease), limits, flags["wait"])
+    inventory = sources.inventory(
+        flags["window"], flags["poll_interval"], with_history=True, as_templates=True
+    )
     if limits.selector and not client:
         _require_labels(inventory, limits.selector)
-    controllers = list_controllers(client, limits.namespaces) if client else None
-    if controllers and controllers.replica_sets is None:
+    controllers = cluster.controllers(limits.namespaces) if cluster else None
+    if controllers and "ReplicaSet" not in controllers.listed:
         logs.warning("may not list ReplicaSets, so a replica that was never created cannot be seen")
-
-    evictor = None
-    if apply and client:
-        scheduler = SchedulerCheck(client, limits.scheduler_name, flags["scheduler_lease"], inventory, wait)
-        eligibility = partial(Eligibility, policy=policy, settings=sources.settings, limits=limits)
-        evictor = evicting.Evictor(client, scheduler, eligibility, wait, inventory.references)
-    result = rebalancing.rebalance(
+    result, evictions = rebalancing.rebalance(
         inventory,
         policy,
         sources.settings,
@@ -123,13 +157,17 @@ def rebalance(
         why_refused=lambda pod: evictor.why_refused(pod) if evictor else None,
     )
     if evictor:
-        evictor.require_permission(result)
-        evicting.require_fresh_usage(result)
+        if not result.moves:
+            evictor.require_permission()
+        vigil.require_fresh_usage(result.unsampled_nodes, result.nodes)
     if output == "text":
-        show(output, result, lambda console: show_rebalancing(result, apply, console))
+        show(output, result, lambda console: show_rebalancing(result, limits, bool(evictor), console))
     try:
-        if evictor:
-            evictor.apply(result.moves, lambda move: click.echo(describe_result(move), err=True))
+        if client and evictor:
+            moves = list(zip(result.moves, evictions, strict=True))
+            applying.apply(
+                client, evictor, policy, moves, lambda move: click.echo(describe_result(move), err=True)
+            )
     finally:
         # JSON comes last, so that it says what came of each move.
         if output == "json":

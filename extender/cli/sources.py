@@ -178,12 +178,16 @@ class Sources:
         return cls(ClusterSource.from_flags(flags), usage, settings, prometheus)
 
     def inventory(
-        self, window: float = 0, interval: float = POLL_SECONDS, with_history: bool | None = None
+        self,
+        window: float = 0,
+        interval: float = POLL_SECONDS,
+        with_history: bool | None = None,
+        as_templates: bool = False,
     ) -> Inventory:
         """By default the source's means are read too, unless a window takes their place."""
         if window and self.cluster.snapshot and not self.prometheus:
             raise PlimsollError("--window needs a cluster or Prometheus: a snapshot has one sample")
-        inventory = self.cluster.inventory(self._takes_a_snapshots_samples)
+        inventory = self.cluster.inventory(self._takes_a_snapshots_samples, as_templates)
         client = self.cluster.client()
         source = self._source(client, lambda: aliases_of(inventory.nodes))
         if source:
@@ -191,9 +195,11 @@ class Sources:
             if inventory.samples.newest() and (not window if with_history is None else with_history):
                 inventory = replace(inventory, history=read_history(source))
         if client and window and inventory.samples.newest():
-            # Pods have come and gone while we watched.
-            relisted = list_cluster(client)
-            inventory = replace(relisted, samples=inventory.samples, history=inventory.history)
+            # Pods have come and gone while we watched. The old list is dropped to make room.
+            inventory = replace(inventory, nodes=(), pods=(), node_objects=(), pod_objects=())
+            inventory = replace(
+                list_cluster(client, as_templates), samples=inventory.samples, history=inventory.history
+            )
         return at_its_samples(inventory)
 
     def with_usage_history(self, inventory: Inventory, seconds: float | None) -> Inventory:
@@ -220,9 +226,11 @@ class Sources:
         return Ledger(time.time, self.settings)
 
     def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
-        client, ledger = self.cluster.client(), scheduler.ledger
-        source = self._source(client, ledger.node_aliases)
-        return Feed(scheduler, client, Poller(source, ledger, poll_seconds) if source else None, monitor)
+        return Feed(scheduler, self.cluster.client(), self.poller(scheduler.ledger, poll_seconds), monitor)
+
+    def poller(self, ledger: Ledger, seconds: float) -> Poller | None:
+        source = self._source(self.cluster.client(), ledger.node_aliases)
+        return Poller(source, ledger, seconds) if source else None
 
     @property
     def _takes_a_snapshots_samples(self) -> bool:

@@ -14,12 +14,13 @@ from extender import logs
 from extender.kube.client import Client, ClusterError
 from extender.ledger.inventory import Inventory
 from extender.model import api
-from extender.model.controllers import Controller, Controllers, Quota
+from extender.model.controllers import Controller, ControllerObject, Controllers, Quota, read_controller
 from extender.model.errors import BadInputError, reading
 from extender.model.eviction import CREATED_ON_NODE
 from extender.model.node import Node, read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.references import References
+from extender.model.templates import Templates
 
 _Item = TypeVar("_Item")
 
@@ -44,55 +45,73 @@ class _Managed(api.Object):
     metadata: _Managers | None = None
 
 
-def list_cluster(client: Client) -> Inventory:
-    references = References.of(
+def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
+    nodes, pods = list_nodes(client, as_templates=as_templates), list_pods(client, as_templates=as_templates)
+    inventory = Inventory.of(nodes, pods, time.time())
+    return dataclasses.replace(inventory, references=list_references(client), cluster=client.context or None)
+
+
+def list_references(client: Client) -> References:
+    return References.of(
         list_if_allowed(client, ["/api/v1/persistentvolumeclaims"], api.PersistentVolumeClaim) or (),
         list_if_allowed(client, ["/api/v1/persistentvolumes"], api.PersistentVolume) or (),
         list_if_allowed(client, ["/apis/node.k8s.io/v1/runtimeclasses"], api.RuntimeClass) or (),
     )
-    return dataclasses.replace(
-        Inventory.of(list_nodes(client), list_pods(client), time.time()),
-        references=references,
-        cluster=client.context or None,
-    )
 
 
-def list_nodes(client: Client, fields: str = "") -> list[tuple[api.Node, Node]]:
-    """`fields` is a field selector."""
-    return list(_read(client, "/api/v1/nodes", fields, _node))
+def list_nodes(client: Client, fields: str = "", as_templates: bool = False) -> list[tuple[api.Node, Node]]:
+    """`fields` is a field selector. With `as_templates`, the sources are dropped to save memory."""
+    nodes = _read(client, "/api/v1/nodes", fields, _node)
+    return [(api.Node() if as_templates else source, node) for source, node in nodes]
 
 
-def list_pods(client: Client, namespace: str = "", fields: str = "") -> list[tuple[api.Pod, Pod]]:
-    return list(_read(client, collection("/api/v1", namespace, "pods"), fields, _pod))
+def list_pods(
+    client: Client, namespace: str = "", fields: str = "", as_templates: bool = False
+) -> list[tuple[api.Pod, Pod]]:
+    """With `as_templates`, replicas share one source, which takes a fraction of the memory."""
+    pods, templates = _read(client, collection("/api/v1", namespace, "pods"), fields, _pod), Templates()
+    return [(templates.of(source) if as_templates else source, pod) for source, pod in pods]
 
 
 def list_controllers(client: Client, namespaces: Collection[str]) -> Controllers:
-    """Of these namespaces, or with none, of all."""
+    """Read those of these namespaces, or with none, of all."""
 
-    def listed(root: str, plural: str, shape: type[_Item]) -> list[_Item] | None:
-        paths = [collection(root, namespace, plural) for namespace in namespaces or [""]]
-        return list_if_allowed(client, paths, shape)
+    def paths(root: str, kind: str) -> list[str]:
+        return [collection(root, namespace, f"{kind.lower()}s") for namespace in namespaces or [""]]
 
-    replica_sets = listed("/apis/apps/v1", "replicasets", Controller)
-    deployments = listed("/apis/apps/v1", "deployments", Controller) or ()
-    quotas = listed("/api/v1", "resourcequotas", Quota) or ()
+    controllers = {
+        kind: _if_allowed(client, paths("/apis/apps/v1", kind), "", partial(_controller, kind))
+        for kind in ("ReplicaSet", "Deployment", "StatefulSet")
+    }
+    quotas = list_if_allowed(client, paths("/api/v1", "ResourceQuota"), Quota)
     return Controllers(
-        None if replica_sets is None else {each.key("ReplicaSet"): each for each in replica_sets},
-        {each.key("Deployment"): each for each in deployments},
-        frozenset(quota.metadata.namespace for quota in quotas if quota.is_exceeded_by_pods()),
+        {each.key: each for of_kind in controllers.values() for each in of_kind or ()},
+        frozenset(quota.metadata.namespace for quota in quotas or () if quota.is_exceeded_by_pods()),
+        frozenset(
+            kind for kind, found in {**controllers, "ResourceQuota": quotas}.items() if found is not None
+        ),
     )
 
 
 def list_if_allowed(
     client: Client, paths: list[str], shape: type[_Item], fields: str = ""
 ) -> list[_Item] | None:
-    decode = partial(msgspec.json.decode, type=shape)
+    return _if_allowed(client, paths, fields, partial(msgspec.json.decode, type=shape))
+
+
+def _if_allowed(
+    client: Client, paths: list[str], fields: str, read: Callable[[msgspec.Raw], _Item]
+) -> list[_Item] | None:
     try:
-        return [item for path in paths for item in _read(client, path, fields, decode)]
+        return [item for path in paths for item in _read(client, path, fields, read)]
     except ClusterError as error:
         if error.status in (403, 404):
             return None
         raise
+
+
+def _controller(kind: str, raw: msgspec.Raw) -> Controller:
+    return read_controller(kind, msgspec.json.decode(raw, type=ControllerObject))
 
 
 def collection(root: str, namespace: str, plural: str) -> str:

@@ -40,17 +40,20 @@ class Kind:
     known: Callable[[], set[str]]
 
 
-def kinds(ledger: Ledger, notice: Callable[[Pod], None] = lambda _pod: None) -> list[Kind]:
+def kinds(
+    ledger: Ledger,
+    put: Callable[[api.Pod, Pod], None] | None = None,
+    remove: Callable[[str], None] | None = None,
+) -> list[Kind]:
     """Pods are not filtered: unbound ones end holds when deleted, and failed ones tell of a bad node.
 
-    `notice` is shown each pod before the ledger is.
+    `put` and `remove` take the place of the ledger's own methods for pods, and must call those.
     """
     nodes, pods = msgspec.json.Decoder(api.Node), msgspec.json.Decoder(api.Pod)
 
     def put_pod(raw: msgspec.Raw) -> None:
-        pod = read_pod(pods.decode(raw))
-        notice(pod)
-        ledger.put_pod(pod)
+        source = pods.decode(raw)
+        put(source, read_pod(source)) if put else ledger.put_pod(read_pod(source))
 
     return [
         Kind(
@@ -64,7 +67,7 @@ def kinds(ledger: Ledger, notice: Callable[[Pod], None] = lambda _pod: None) -> 
             "pods",
             key=lambda identity: identity.uid,
             put=put_pod,
-            remove=ledger.remove_pod,
+            remove=remove or ledger.remove_pod,
             known=ledger.pod_uids,
         ),
     ]

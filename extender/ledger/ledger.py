@@ -1,7 +1,7 @@
 """The ledger: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
@@ -232,6 +232,22 @@ class Ledger:
             pod: Pod = self._state.pods.records[self._state.pods.column_of[uid]]
             return pod
 
+    def nodes(self) -> list[Node]:
+        with self._lock:
+            return list(self._state.nodes.records[self._state.nodes.is_known])
+
+    def pods_on(self, node: str) -> list[Pod]:
+        with self._lock:
+            pods, column = self._state.pods, self._state.nodes.column_of.get(node, -1)
+            return list(pods.records[pods.node == column])
+
+    def pods_of(self, parents: Iterable[str]) -> list[Pod]:
+        """Give the pods of every revision of these workloads."""
+        with self._lock:
+            pods = self._state.pods
+            keys = ((parent, each) for parent in parents for each in pods.controllers_of.get(parent, ()))
+            return [pod for key in keys for pod in pods.records[pods.by_controller.columns(key)]]
+
     def pinned_pods(self, node: str) -> list[Pod]:
         """Give the node's pods that ask for pinned cores. Those that are only held have no cores yet."""
         with self._lock:
@@ -266,13 +282,18 @@ class Ledger:
         with self._lock:
             return self._trouble.by_name(policy, self.clock())
 
-    def typical_use(self, uids: Sequence[str]) -> tuple[Floats, Flags]:
+    def nodes_where_pods_fail(self, policy: Policy) -> set[str]:
+        """One stuck workload is too little to shun a node for, and enough not to evict a pod for it."""
+        with self._lock:
+            return {*self.nodes_in_trouble(policy), *self._state.stuck.suspects(self.clock(), least=1)}
+
+    def use_of(self, uids: Sequence[str], figure: int = TYPICAL_USE) -> tuple[Floats, Flags]:
         """Give what these pods use, measured or estimated, and whether each has a fresh sample."""
         with self._lock:
             usage, now = self._state.usage, self.clock()
             usage.bring_up_to_date(now)
             columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
-            return usage.pods.estimate[TYPICAL_USE][:, columns], is_fresh(usage.pods.sampled_at[columns], now)
+            return usage.pods.estimate[figure][:, columns], is_fresh(usage.pods.sampled_at[columns], now)
 
     def is_use_known(self, uids: Sequence[str]) -> Flags:
         """Say of each pod whether its typical use was measured or learned, and is not just its requests."""

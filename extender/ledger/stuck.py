@@ -46,14 +46,14 @@ class StuckNodes:
         self._newest_ready.pop(node, None)
         self.tried_at.pop(node, None)
 
-    def suspects(self, now: float) -> dict[str, int]:
+    def suspects(self, now: float, least: int = WORKLOADS) -> dict[str, int]:
         """Give each node on which enough workloads are stuck, and how many."""
         pods = self._pods
         (overdue,) = (pods.unready_since <= now - STUCK_SECONDS).nonzero()
-        if len(overdue) < WORKLOADS:
+        if len(overdue) < least:
             return {}
         homes = pods.node[overdue]
-        overdue = overdue[(np.bincount(homes)[homes] >= WORKLOADS) & self._nodes.is_known[homes]]
+        overdue = overdue[(np.bincount(homes)[homes] >= least) & self._nodes.is_known[homes]]
         ready_homes = cache(self._two_ready_homes)
         workloads = defaultdict(set)
         for pod in pods.records[overdue].tolist():
@@ -65,7 +65,7 @@ class StuckNodes:
             # A release that is Ready nowhere is at fault itself.
             if ready_homes(pod.owner.parent, pod.owner.controller, _revision(pod)) - {pod.node}:
                 workloads[pod.node].add(pod.owner.parent)
-        return {node: len(stuck) for node, stuck in workloads.items() if len(stuck) >= WORKLOADS}
+        return {node: len(stuck) for node, stuck in workloads.items() if len(stuck) >= least}
 
     def blame(self, suspects: dict[str, int], pools: Pools, now: float) -> None:
         """Take the worst of each pool to be stuck. Among equals, one that was stuck before stays so."""

@@ -1,4 +1,4 @@
-"""What stands between an eviction and its replacement: ReplicaSets, Deployments and quotas."""
+"""What stands between an eviction and its replacement: the pod's controllers, and quotas."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,47 +7,84 @@ import msgspec
 
 from extender.model import api
 from extender.model.quantity import parse_resources
+from extender.model.requests import Sizes, effective_requests
 
 _QUOTAS_ON_PODS = ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
 
 
-class TemplateSpec(api.Object):
-    node_name: str | None = None
-    scheduler_name: str | None = None
-    scheduling_gates: list[api.Named] | None = None
-    node_selector: api.Labels = None
+class _Partition(api.Object):
+    partition: int | None = None
 
 
-class _Template(api.Object):
-    spec: TemplateSpec = msgspec.field(default_factory=TemplateSpec)
+class _UpdateStrategy(api.Object):
+    rolling_update: _Partition | None = None
 
 
-class _ControllerSpec(api.Object):
+class _Spec(api.Object):
     replicas: int = 1
     paused: bool = False
-    template: _Template = msgspec.field(default_factory=_Template)
+    min_ready_seconds: int = 0
+    update_strategy: _UpdateStrategy = msgspec.field(default_factory=_UpdateStrategy)
+    template: api.Pod = msgspec.field(default_factory=api.Pod)
 
 
-class _Metadata(api.Object):
-    name: str = ""
-    namespace: str = ""
-    owner_references: list[api.OwnerReference] | None = None
-    deletion_timestamp: api.Time = None
+class _Status(api.Object):
+    observed_generation: int | None = None
+    current_revision: str | None = None
+    update_revision: str | None = None
 
 
-class Controller(api.Object):
-    """A ReplicaSet or a Deployment."""
+class ControllerObject(api.Object):
+    """This is a ReplicaSet, a Deployment or a StatefulSet."""
 
-    metadata: _Metadata
-    spec: _ControllerSpec = msgspec.field(default_factory=_ControllerSpec)
+    metadata: api.Metadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
 
-    def key(self, kind: str) -> str:
-        """As in a pod's `Owner`."""
-        return f"{self.metadata.namespace}/{kind}/{self.metadata.name}"
 
-    def parent_key(self) -> str | None:
-        parents = (parent for parent in self.metadata.owner_references or () if parent.controller)
-        return next((f"{self.metadata.namespace}/{parent.kind}/{parent.name}" for parent in parents), None)
+class Controller(msgspec.Struct, frozen=True, gc=False):
+    """This is the little that is kept of one, since a cluster has ten old ReplicaSets for each Deployment."""
+
+    key: str
+    """This is namespace/Kind/name, as in a pod's `Owner`."""
+    replicas: int
+    uid: str = ""
+    parent: str | None = None
+    paused: bool = False
+    is_being_deleted: bool = False
+    min_ready_seconds: int = 0
+    revision: str | None = None
+    """A StatefulSet would make any pod anew at this revision. It is None where that depends on the pod."""
+    template: api.PodSpec = msgspec.field(default_factory=api.PodSpec)
+    """This has only what says where its pods may go."""
+    sizes: Sizes | None = None
+
+
+def read_controller(kind: str, source: ControllerObject) -> Controller:
+    metadata, spec, status = source.metadata, source.spec, source.status
+    parents = (
+        f"{metadata.namespace}/{o.kind}/{o.name}" for o in metadata.owner_references or () if o.controller
+    )
+    template, rolling = api.parts(spec.template)[1], spec.update_strategy.rolling_update
+    is_split = rolling and rolling.partition and status.current_revision != status.update_revision
+    is_settled = status.observed_generation == metadata.generation and not is_split
+    return Controller(
+        key=f"{metadata.namespace}/{kind}/{metadata.name}",
+        replicas=spec.replicas,
+        uid=metadata.uid,
+        parent=next(parents, None),
+        paused=spec.paused,
+        is_being_deleted=metadata.deletion_timestamp is not None,
+        min_ready_seconds=spec.min_ready_seconds,
+        revision=status.update_revision if is_settled else None,
+        template=api.PodSpec(
+            node_name=template.node_name,
+            scheduler_name=template.scheduler_name,
+            scheduling_gates=template.scheduling_gates,
+            node_selector=template.node_selector,
+        ),
+        sizes=effective_requests(template, api.PodStatus()) if spec.replicas else None,
+    )
 
 
 class _QuotaStatus(api.Object):
@@ -56,7 +93,7 @@ class _QuotaStatus(api.Object):
 
 
 class Quota(api.Object):
-    metadata: _Metadata
+    metadata: api.Metadata
     status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
 
     def is_exceeded_by_pods(self) -> bool:
@@ -72,9 +109,7 @@ class Quota(api.Object):
 
 @dataclass(frozen=True)
 class Controllers:
-    """A snapshot has none of this, and an account need not be allowed to read it."""
-
-    replica_sets: Mapping[str, Controller] | None = None
-    """None if they are not known, which is not the same as there being none."""
-    deployments: Mapping[str, Controller] = field(default_factory=dict)
+    by_key: Mapping[str, Controller] = field(default_factory=dict)
     namespaces_over_quota: frozenset[str] = frozenset()
+    listed: frozenset[str] = frozenset()
+    """These kinds were read. A snapshot has none, and an account need not be allowed to read them all."""

@@ -32,11 +32,17 @@ _VOLUMES_OF_MESHES = (
 def asks_to_stay(pod: api.Pod, now: float) -> bool:
     said = _annotations(pod)
     return (
-        "false" in (said.get(EVICT), said.get(SAFE_TO_EVICT))
+        said.get(EVICT) == "false"
+        or said.get(SAFE_TO_EVICT) in ("false", "on-completion")
         # The descheduler does not look at the value either.
         or PREFER_NO_EVICTION in said
         or _is_not_to_be_disrupted(said.get(DO_NOT_DISRUPT, "false"), pod, now)
     )
+
+
+def accepts_a_gap(pod: api.Pod) -> bool:
+    """Say whether its owner accepts that it is away for a while, and loses its local data."""
+    return _annotations(pod).get(EVICT) == "always"
 
 
 def may_lose_empty_dir(pod: api.Pod) -> bool:

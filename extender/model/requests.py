@@ -7,6 +7,7 @@ import msgspec
 from extender.model import api
 from extender.model.limits import within_limit
 from extender.model.quantity import CPU, MEMORY, PODS, Amounts, parse_resources, round_up
+from extender.recent import Recent
 
 Nanos = dict[str, int]
 
@@ -24,7 +25,7 @@ class Limits(msgspec.Struct, frozen=True, gc=False):
 
 
 Sizes = tuple[Amounts, Amounts, Limits]
-_remembered: dict[bytes, Sizes] = {}
+_remembered = Recent[bytes, Sizes](_REMEMBERED)
 
 
 def effective_requests(spec: api.PodSpec, status: api.PodStatus) -> Sizes:
@@ -48,10 +49,8 @@ def effective_requests(spec: api.PodSpec, status: api.PodStatus) -> Sizes:
     if known := _remembered.get(key):
         return known
     answer = _worked_out(spec, status, {each.name: each for each in reported}, infeasible)
-    if len(_remembered) >= _REMEMBERED:
-        _remembered.clear()
     if len(key) <= _LONGEST_REMEMBERED:
-        _remembered[key] = answer
+        _remembered.put(key, answer)
     return answer
 
 

@@ -75,4 +75,4 @@ def take_away(what_if: WhatIf, names: Sequence[str], is_made_anew: Callable[[Pod
 
 def _replacement(each: PodInfo) -> PodInfo:
     new = replace(each.pod, node="", started_at=float("inf"))
-    return PodInfo(new, replace(each.source, spec=each.spec), each.references)
+    return PodInfo.of(new, replace(each.source, spec=each.spec), each.references)

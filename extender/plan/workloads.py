@@ -68,7 +68,9 @@ def plan_workload(
     def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
             like = as_created(workload.pod_with_ordinal(ordinal), references)
-        return like if is_upgrade else PodInfo(_as_more_replicas(like.pod, running), like.source, references)
+        return (
+            like if is_upgrade else PodInfo.of(_as_more_replicas(like.pod, running), like.source, references)
+        )
 
     def pod(number: int) -> PodInfo:
         ordinal = ordinals[number] if number < len(ordinals) else replicas - 1 - number
@@ -138,7 +140,7 @@ def as_created(template: api.Pod, references: References) -> PodInfo:
     spec = admitted(spec, references.runtime_classes.get(spec.runtime_class_name or ""))
     tolerations = [*(spec.tolerations or ()), *tolerations_for_devices(spec)]
     source = replace(template, spec=replace(spec, tolerations=tolerations))
-    return PodInfo(replace(read_pod(source), node=""), source, references)
+    return PodInfo.of(replace(read_pod(source), node=""), source, references)
 
 
 def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references: References) -> None:

@@ -4,26 +4,30 @@ It is asked as moves are chosen, and again, on fresh objects, just before each e
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from extender.ledger.inventory import Inventory
 from extender.model import api
-from extender.model.controllers import Controllers
-from extender.model.eviction import asks_to_stay, disposable_volumes, may_lose_empty_dir
-from extender.model.owner import Owner
-from extender.model.pod import DEFAULT_SCHEDULER
+from extender.model.controllers import Controller, Controllers
+from extender.model.eviction import accepts_a_gap, asks_to_stay, disposable_volumes, may_lose_empty_dir
+from extender.model.owner import REVISION_LABEL, Owner
+from extender.model.pod import DEFAULT_SCHEDULER, Pod
+from extender.model.pod_labels import value_in
+from extender.model.quantity import Amounts
 from extender.model.selectors import Selector, selects
-from extender.placement.policy import Policy, Strategy, own_strategy
+from extender.placement.policy import Strategy
 from extender.usage.settings import UsageSettings
-from extender.whatif.placing import feasible
 from extender.whatif.pod_info import NAMES_ITS_NODE, PodInfo
-from extender.whatif.whatif import WhatIf
 
 LAST_REPLICA = "no other Ready replica"
 _SHORT = "its workload is short of a replica"
+_ROLLING = "in a rollout"
+_STATEFUL = "of a StatefulSet"
+_ONE_NODE_AT_A_TIME = "a volume that one node at a time can mount"
+_HOST_PATH, _EMPTY_DIR = "a host path", "an emptyDir on disk"
+LIFTED_BY_ALWAYS = (LAST_REPLICA, _STATEFUL, _ONE_NODE_AT_A_TIME, _HOST_PATH, _EMPTY_DIR)
 _DELETED = "its owner is being deleted"
 _SYSTEM_PRIORITY = 2_000_000_000
 
@@ -37,43 +41,46 @@ class Limits:
     """With none, all."""
     selector: Selector | None = None
     pool: str | None = None
+    warm_up: float = UsageSettings.warm_up
+    resting: frozenset[str] = frozenset()
+    """These workloads have been moved lately."""
+
+    @property
+    def of_another_scheduler(self) -> str:
+        return f"not scheduled by {self.scheduler_name}"
+
+
+def is_available(pod: Pod, controller: Controller | None, now: float) -> bool:
+    """A pod is available once it has been Ready for its controller's minReadySeconds."""
+    seconds = controller.min_ready_seconds if controller else 0
+    return pod.serving and (not seconds or (pod.changed_at or 0) + seconds <= now)
 
 
 class Eligibility:
     """Each method gives the reason why the pod must stay, if there is one."""
 
-    def __init__(
-        self,
-        inventory: Inventory,
-        controllers: Controllers,
-        policy: Policy,
-        settings: UsageSettings,
-        limits: Limits,
-    ) -> None:
-        self._inventory = inventory
-        self._controllers = controllers
-        self._policy = policy
-        self._settings = settings
-        self._limits = limits
+    def __init__(self, pods: Iterable[Pod], controllers: Controllers, limits: Limits, now: float) -> None:
+        """`pods` must have all the siblings of any pod that is asked about."""
+        self._controllers, self._limits, self._now = controllers, limits, now
         self._pods: Counter[str] = Counter()
-        self._ready: Counter[str] = Counter()
-        self._revisions: defaultdict[str, set[str]] = defaultdict(set)
-        for pod in inventory.pods:
-            if pod.owner and not pod.finished:
-                self._pods[pod.owner.controller] += 1
-                self._ready[pod.owner.controller] += pod.serving
-                self._revisions[pod.owner.parent].add(pod.owner.controller)
+        self._available: Counter[str] = Counter()
+        self._revisions: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
+        for pod in pods:
+            if (owner := pod.owner) and not pod.finished:
+                self._pods[owner.controller] += 1
+                self._available[owner.controller] += is_available(pod, self._controller_of(pod), now)
+                self._revisions[owner.parent].add((owner.controller, _revision(pod)))
         # A new revision may not have been able to create a pod yet.
-        for key, replica_set in (controllers.replica_sets or {}).items():
-            if replica_set.spec.replicas and (workload := replica_set.parent_key()):
-                self._revisions[workload].add(key)
+        for key, controller in controllers.by_key.items():
+            if controller.replicas and controller.parent and "/ReplicaSet/" in key:
+                self._revisions[controller.parent].add((key, None))
 
     def why_not(self, each: PodInfo, strategy: Strategy) -> str | None:
         """`strategy` is the pod's own, or else its pool's."""
         if reason := self._not_asked_for(each):
             return reason
         owner = each.pod.owner
-        if not owner or "/ReplicaSet/" not in owner.controller:
+        if not owner or _kind(owner) not in ("ReplicaSet", "StatefulSet"):
             return "not of a ReplicaSet"
         return (
             self._service_could_suffer(each, owner)
@@ -83,18 +90,20 @@ class Eligibility:
             or self._not_replaced_in_kind(each, owner)
         )
 
-    def why_not_to(self, each: PodInfo, destination: str) -> str | None:
-        """For a move that was chosen earlier. The inventory needs every pod that bears on it."""
-        if reason := self.why_not(each, own_strategy(each.preferences) or Strategy.LEVEL):
-            return reason
-        what_if = WhatIf(self._inventory, self._policy, self._settings)
-        if destination not in what_if.column_of:
-            return f"{destination} has gone"
-        what_if.put(replace(each.pod, terminating=True), each)
-        fits = feasible(what_if, each)[what_if.column_of[destination]]
-        what_if.put(each.pod, each)
-        is_safe = fits and not what_if.would_break_a_constraint(each, destination)
-        return None if is_safe else f"{destination} can no longer take it"
+    def replacement_of(self, pod: Pod) -> Pod:
+        """A pod may have been resized in place, and its replacement has the template's requests."""
+        controller = self._controller_of(pod)
+        if not (controller and controller.sizes):
+            return pod
+        requests, defaulted, _ = controller.sizes
+        return replace(
+            pod,
+            requests=_larger(pod.requests, requests),
+            defaulted_requests=_larger(pod.defaulted_requests, defaulted),
+        )
+
+    def _controller_of(self, pod: Pod) -> Controller | None:
+        return self._controllers.by_key.get(pod.owner.controller) if pod.owner else None
 
     def _not_asked_for(self, each: PodInfo) -> str | None:
         namespaces, selector = self._limits.namespaces, self._limits.selector
@@ -104,32 +113,38 @@ class Eligibility:
         return "outside --selector" if selector and not selects(selector, labels) else None
 
     def _service_could_suffer(self, each: PodInfo, owner: Owner) -> str | None:
-        is_warm = each.pod.started_at <= self._inventory.at - self._settings.warm_up
-        ready = self._ready[owner.controller]
+        is_warm = each.pod.started_at <= self._now - self._limits.warm_up
+        available, needs_siblings = self._available[owner.controller], not accepts_a_gap(each.source)
         return _first(
             {
+                _STATEFUL: needs_siblings and _kind(owner) == "StatefulSet",
                 "not warm and Ready": not (each.pod.serving and is_warm),
-                LAST_REPLICA: ready < 2,
-                "in a rollout": len(self._revisions[owner.parent]) > 1,
-                _SHORT: ready < self._pods[owner.controller],
+                LAST_REPLICA: needs_siblings and available < 2,
+                _ROLLING: len(self._revisions[owner.parent]) > 1,
+                _SHORT: available < self._pods[owner.controller],
+                "its workload was moved in the last hour": owner.parent in self._limits.resting,
             }
         )
 
     def _protected(self, each: PodInfo) -> str | None:
-        spec, disposable = each.spec, disposable_volumes(each.source)
-        volumes = [volume for volume in spec.volumes or () if volume.name not in disposable]
+        reason = _first(
+            {
+                "annotated not to be evicted": asks_to_stay(each.source, self._now),
+                "devices or pinned cores": any("/" in resource for resource in each.pod.requests),
+                "system priority": (each.spec.priority or 0) >= _SYSTEM_PRIORITY,
+            }
+        )
+        return reason or (None if accepts_a_gap(each.source) else self._has_data(each))
+
+    def _has_data(self, each: PodInfo) -> str | None:
+        disposable, claims = disposable_volumes(each.source), each.references.claims_of(each.source)
+        volumes = [volume for volume in each.spec.volumes or () if volume.name not in disposable]
         scratch = any(volume.empty_dir and not volume.empty_dir.medium for volume in volumes)
         return _first(
             {
-                "annotated not to be evicted": asks_to_stay(each.source, self._inventory.at),
-                "devices or pinned cores": any("/" in resource for resource in each.pod.requests),
-                "system priority": (spec.priority or 0) >= _SYSTEM_PRIORITY,
-                "a volume that one node at a time can mount": any(
-                    "ReadWriteOnce" in (claim.access_modes or ())
-                    for claim in each.references.claims_of(each.source)
-                ),
-                "a host path": any(volume.host_path for volume in volumes),
-                "an emptyDir on disk": scratch
+                _ONE_NODE_AT_A_TIME: any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims),
+                _HOST_PATH: any(volume.host_path for volume in volumes),
+                _EMPTY_DIR: scratch
                 and not (self._limits.delete_emptydir_data or may_lose_empty_dir(each.source)),
             }
         )
@@ -137,42 +152,58 @@ class Eligibility:
     def _not_ours(self, each: PodInfo, strategy: Strategy) -> str | None:
         """A replacement that Plimsoll does not decide may well come back to the node that it left."""
         if (each.spec.scheduler_name or DEFAULT_SCHEDULER) != self._limits.scheduler_name:
-            return f"not scheduled by {self._limits.scheduler_name}"
+            return self._limits.of_another_scheduler
         if strategy not in (Strategy.LEVEL, Strategy.SHRINK):
             return "its strategy is not level"
         return each.why_unpredictable(strategy)
 
     def _held_back(self, each: PodInfo, owner: Owner) -> str | None:
-        deployment = self._controllers.deployments.get(owner.parent)
+        deployment = self._controllers.by_key.get(owner.parent)
         return _first(
             {
-                _DELETED: deployment and deployment.metadata.deletion_timestamp,
-                "its Deployment is paused": deployment and deployment.spec.paused,
+                _DELETED: deployment and deployment.is_being_deleted,
+                "its Deployment is paused": deployment and deployment.paused,
                 "its namespace is over a quota": each.namespace in self._controllers.namespaces_over_quota,
             }
         )
 
     def _not_replaced_in_kind(self, each: PodInfo, owner: Owner) -> str | None:
-        """Only the ReplicaSet says how many pods there should be, and what the next will be like."""
-        if self._controllers.replica_sets is None:
-            return None
-        replica_set = self._controllers.replica_sets.get(owner.controller)
-        if replica_set is None or replica_set.metadata.deletion_timestamp:
+        """Only the controller says how many pods there should be, and what the next will be like."""
+        controller, is_stateful = self._controller_of(each.pod), _kind(owner) == "StatefulSet"
+        if _kind(owner) not in self._controllers.listed:
+            # A snapshot has no controllers at all, and then the pods must speak for them.
+            return "its StatefulSet may not be listed" if is_stateful and self._controllers.listed else None
+        if controller is None or controller.is_being_deleted:
             return _DELETED
-        ready, template = self._ready[owner.controller], replica_set.spec.template.spec
+        available, template = self._available[owner.controller], controller.template
         # In a namespace that has opted in, admission replaces the default scheduler.
         schedulers = (None, DEFAULT_SCHEDULER, self._limits.scheduler_name)
         selector, of_pod = template.node_selector or {}, each.spec.node_selector or {}
         return _first(
             {
-                _SHORT: ready < replica_set.spec.replicas,
-                "its workload is scaling down": ready > replica_set.spec.replicas,
+                _SHORT: available < controller.replicas,
+                "its workload is scaling down": available > controller.replicas,
+                _ROLLING: is_stateful and (controller.revision or "") != _revision(each.pod),
                 NAMES_ITS_NODE: template.node_name,
                 "a scheduling gate in its template": template.scheduling_gates,
                 "its template names another scheduler": template.scheduler_name not in schedulers,
                 "its template selects other nodes": not selector.items() <= of_pod.items(),
             }
         )
+
+
+def _kind(owner: Owner) -> str:
+    return owner.controller.split("/")[1]
+
+
+def _revision(pod: Pod) -> str | None:
+    return value_in(pod.labels, REVISION_LABEL) if pod.owner and pod.owner.keeps_names else None
+
+
+def _larger(first: Amounts, second: Amounts) -> Amounts:
+    return {
+        resource: max(first.get(resource, 0), second.get(resource, 0)) for resource in {**first, **second}
+    }
 
 
 def _first(reasons: Mapping[str, object]) -> str | None:

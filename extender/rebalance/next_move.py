@@ -1,15 +1,13 @@
 """Which one move would help most: by levelling, or else by bringing a node under the ceiling."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from extender.arrays import Floats, sum_by
+from extender.arrays import sum_by
+from extender.rebalance.movable import Movable
 from extender.usage.resources import MEASURED
-from extender.whatif.placing import destination
-from extender.whatif.pod_info import PodInfo
-from extender.whatif.whatif import WhatIf
 
 # In squared points. Below this a move is noise, and a second run would undo it.
 LEAST_GAIN = 100
@@ -24,21 +22,27 @@ class Choice(NamedTuple):
     destination: str
 
 
-def next_move(what_if: WhatIf, pods: list[PodInfo], use: Floats) -> Choice | None:
+def next_move(
+    movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
+) -> Choice | None:
     """Each move lowers the load over the ceiling, or else adds nothing to it and lowers the squares.
 
     So no series of moves leads back to where it began.
     """
-    options = _Options(what_if, pods, use)
+    options = _Options(movable, numbers, destination)
     return options.most_levelling() or options.most_relieving()
 
 
 class _Options:
-    """The moves that are open now. `use` has a column for each of `pods`."""
+    """These are the moves that are open now. Pods go by their position in `numbers`."""
 
-    def __init__(self, what_if: WhatIf, pods: list[PodInfo], use: Floats) -> None:
-        self._what_if, self._pods, self._use = what_if, pods, use
-        self._homes = np.array([what_if.column_of[each.pod.node] for each in pods])
+    def __init__(
+        self, movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
+    ) -> None:
+        what_if = self._what_if = movable.what_if
+        use = self._use = movable.typical_use[:, numbers]
+        self._homes = np.array(movable.homes)[numbers]
+        self._destination: Callable[[int], str | None] = lambda position: destination(numbers[position])
         used, allocatable = what_if.typical_use(), what_if.start.allocatable
         points, self._per_unit = what_if.in_points(used), what_if.in_points(np.ones_like(used))
         has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
@@ -54,7 +58,7 @@ class _Options:
         self._leaving = (self._by_pod * self._by_node[:, self._homes].T * np.repeat([1, -1], len(use))).sum(
             axis=1
         )
-        chunks = np.array_split(self._by_pod, 1 + len(pods) // _PODS_AT_A_TIME)
+        chunks = np.array_split(self._by_pod, 1 + len(numbers) // _PODS_AT_A_TIME)
         self._at_most = self._leaving - np.concatenate([(c @ self._by_node).min(axis=1) for c in chunks])
 
         # By pod: how many points over the ceiling its node would shed with it.
@@ -71,7 +75,7 @@ class _Options:
         for position in np.argsort(-self._at_most, kind="stable").tolist():
             if self._at_most[position] < (best.gain if best else LEAST_GAIN):
                 break
-            node = destination_of(self._what_if, self._pods[position])
+            node = self._destination(position)
             if node and self._excess_added(position, node) <= self._relief[position] + _ROUNDING:
                 gain = self._gain(position, node)
                 if gain > best.gain if best else gain >= LEAST_GAIN:
@@ -88,7 +92,7 @@ class _Options:
         for position in order[worth_trying[order]].tolist():
             # The scheduler need not be asked about a pod that no node has room for under the ceiling.
             stays_under = (self._over_ceiling + self._use[:, [position]] * self._per_unit).max(axis=0) <= 0
-            node = destination_of(self._what_if, self._pods[position]) if stays_under.any() else None
+            node = self._destination(position) if stays_under.any() else None
             if node and stays_under[self._what_if.column_of[node]]:
                 return Choice(self._gain(position, node), position, node)
         return None
@@ -101,29 +105,3 @@ class _Options:
         column = self._what_if.column_of[node]
         added = self._use[:, position] * self._per_unit[:, column]
         return float(np.clip(self._over_ceiling[:, column] + added, 0, added).sum())
-
-
-def destination_of(what_if: WhatIf, each: PodInfo) -> str | None:
-    """Say where the pod's replacement would go, unless that is no node to evict it for.
-
-    The replacement is placed while the pod is terminating: still a load on its node, but not a replica.
-    """
-    what_if.ledger.put_pod(replace(each.pod, terminating=True))
-    node = destination(what_if, each) or each.pod.node
-    what_if.ledger.put_pod(each.pod)
-    source, column = what_if.column_of[each.pod.node], what_if.column_of[node]
-    is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]
-    if column == source or is_estimated or _would_wake(what_if, source, column):
-        return None
-    return None if what_if.would_break_a_constraint(each, node) else node
-
-
-def _would_wake(what_if: WhatIf, source: int, column: int) -> bool:
-    """An autoscaler would remove an empty node too, even the one that its zone keeps from being spare."""
-    if what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]:
-        return True
-    pools = what_if.pools
-    if not pools.strategy_of(column).frees_nodes:
-        return False
-    is_from_elsewhere = pools.pool[source] != pools.pool[column]
-    return bool(what_if.spare_nodes()[column] or (is_from_elsewhere and column not in what_if.in_use))

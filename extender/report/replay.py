@@ -55,7 +55,7 @@ class Replay:
     def of_one_moment(cls, what_if: WhatIf, inventory: Inventory) -> "Replay":
         """A pod that nothing is known of counts its real requests, and no stand-in for an absent one."""
         start, uids = what_if.start, [each.pod.uid for each in what_if.running]
-        (estimated, _), is_known = what_if.ledger.typical_use(uids), what_if.ledger.is_use_known(uids)
+        (estimated, _), is_known = what_if.ledger.use_of(uids), what_if.ledger.is_use_known(uids)
         use, homes = np.where(is_known, estimated, requests_of(what_if)), homes_of(what_if)
         on_nodes, with_stand_ins = (sum_by(homes, each, len(start.names)) for each in (use, estimated))
         # What a node's own sample shows beyond the rest may be the use of those pods.

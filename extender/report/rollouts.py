@@ -1,6 +1,5 @@
 """Rolling every workload once, on paper, a pod at a time as its controller would."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -69,7 +68,7 @@ def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) 
         new = replace(
             like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=what_if.ledger.clock()
         )
-        if node := place(what_if, dataclasses.replace(like, pod=new)):
+        if node := place(what_if, PodInfo(new, like.template)):
             rolled.went_to[each.pod.uid] = node
         return bool(node)
 
@@ -91,4 +90,4 @@ def _next_revision(each: PodInfo) -> PodInfo:
         return each
     source = of_another_revision(each.source, _NEW_REVISION)
     labels = as_text(each.namespace, api.parts(source)[0].labels)
-    return PodInfo(replace(each.pod, labels=labels), source, each.references)
+    return PodInfo.of(replace(each.pod, labels=labels), source, each.references)

@@ -46,7 +46,7 @@ class Trial:
         today = self.today = WhatIf(inventory, policy, settings, samples_nodes=True)
         moment, history = Replay.of_one_moment(today, inventory), inventory.usage_history
         self.replay = (history and Replay.of_history(today, history, moment)) or moment
-        self.is_sampled = today.ledger.typical_use([each.pod.uid for each in today.running])[1]
+        self.is_sampled = today.ledger.use_of([each.pod.uid for each in today.running])[1]
         self.is_measured = today.start.measuring or self.replay is not moment
         self.before = self._placement(homes_of(today))
 

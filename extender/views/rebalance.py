@@ -1,21 +1,43 @@
 """`plimsoll rebalance`, as text."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
 from rich.text import Text
 
 from extender.logs import printable
+from extender.rebalance.eligibility import LIFTED_BY_ALWAYS, Limits
 from extender.rebalance.moves import Move, Rebalancing
 from extender.views import words
 from extender.views.report import show_levels
 
 
-def show_rebalancing(rebalancing: Rebalancing, applying: bool, console: Console) -> None:
+def show_rebalancing(rebalancing: Rebalancing, limits: Limits, applying: bool, console: Console) -> None:
+    _show_moves(rebalancing, limits, console)
+    console.print()
+    show_levels(rebalancing.before, rebalancing.after, "after", console)
+    _show_pods_left(rebalancing, console)
+    if rebalancing.moves and rebalancing.measured and not applying:
+        console.print("\nNothing was changed. --apply evicts these pods, one at a time.")
+
+
+def _show_moves(rebalancing: Rebalancing, limits: Limits, console: Console) -> None:
     moves = rebalancing.moves
     if not rebalancing.measured:
         console.print("There are no metrics, so this goes by requests, and cannot be applied.")
-    console.print(f"{words.count(len(moves), 'move')} would help:" if moves else "No move would help enough.")
+    if moves:
+        console.print(f"{words.count(len(moves), 'move')} would help:")
+    else:
+        console.print("No move would help enough." if rebalancing.movable else "No pod may be moved.")
+        for advice in _advice(rebalancing, limits):
+            console.print(Text(advice))
     for move in moves:
-        console.print(Text(printable(f"  {move.namespace}/{move.pod}: {move.source} -> {move.to}")))
+        gap = " (plimsoll/evict: always)" if move.accepts_a_gap else ""
+        console.print(Text(printable(f"  {move.namespace}/{move.pod}: {move.source} -> {move.to}{gap}")))
+    if broken := rebalancing.broken_nodes:
+        console.print(
+            Text(printable(f"Pods do not become Ready on {words.some(broken)}, so none is moved there."))
+        )
     if emptying := rebalancing.emptying:
         later = emptying.pods - sum(move.empties for move in moves)
         rest = f"The next run goes on with its other {words.count(later, 'pod')}."
@@ -25,8 +47,9 @@ def show_rebalancing(rebalancing: Rebalancing, applying: bool, console: Console)
         console.print(Text(printable(sentence)))
     for reason, count in rebalancing.not_emptied.items():
         console.print(Text(printable(f"{words.count(count, 'spare node')} cannot be emptied: {reason}.")))
-    console.print()
-    show_levels(rebalancing.before, rebalancing.after, "after", console)
+
+
+def _show_pods_left(rebalancing: Rebalancing, console: Console) -> None:
     if rebalancing.left:
         console.print(f"\nLeft alone: {words.count(sum(rebalancing.left.values()), 'pod')}")
         for reason, count in rebalancing.left.items():
@@ -34,8 +57,20 @@ def show_rebalancing(rebalancing: Rebalancing, applying: bool, console: Console)
     if unchecked := rebalancing.unchecked:
         hint = "It may need to list PersistentVolumes and their claims."
         console.print(Text(printable(f"Not checked: {words.some(unchecked)}. {hint}")))
-    if moves and rebalancing.measured and not applying:
-        console.print("\nNothing was changed. --apply evicts these pods, one at a time.")
+
+
+def _advice(rebalancing: Rebalancing, limits: Limits) -> Iterator[str]:
+    left = rebalancing.left
+    if count := left.get(limits.of_another_scheduler):
+        yield (
+            f"{words.count(count, 'pod')} must first opt in. Set schedulerName: {limits.scheduler_name} "
+            "in the workload's pod template, or name their scheduler with --scheduler-name."
+        )
+    if count := sum(left.get(reason, 0) for reason in LIFTED_BY_ALWAYS):
+        yield (
+            f'The annotation plimsoll/evict: "always" would admit {words.count(count, "more pod")}. '
+            "Set it where a workload can bear to be a pod short, and to lose that pod's local data."
+        )
 
 
 def describe_result(move: Move) -> str:

@@ -68,7 +68,7 @@ class _State(Collector):
 
     def collect(self) -> Iterator[Metric]:
         build = {(__version__, platform.python_version()): 1}
-        yield _gauge("build_info", "Always 1.", build, "version", "python")
+        yield gauge("build_info", "Always 1.", build, "version", "python")
         yield from self._decisions()
         yield from self._observations()
         yield from self._kube_scheduler()
@@ -77,58 +77,56 @@ class _State(Collector):
         yield from self._usage(pools.nodes)
         yield from self._load(pools)
         trouble = dict.fromkeys(self._ledger.nodes_in_trouble(self._scheduler.policy).items(), 1)
-        yield _gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
+        yield gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
         yield from _load_by_pool(list(map(pools.summary, pools.names)))
         if self._per_node:
             yield from self._load_by_node(pools.nodes)
 
     def _decisions(self) -> Iterator[Metric]:
         outcomes = self._scheduler.outcomes
-        yield _counter("decisions", "Attempts to place a pod, by what Plimsoll did.", outcomes, "outcome")
+        yield counter("decisions", "Attempts to place a pod, by what Plimsoll did.", outcomes, "outcome")
         aside = {(): float(self._ledger.sync.problem() is not None)}
-        yield _gauge(
+        yield gauge(
             "stepping_aside", "1 while the ledger is not current, and every pod is left to stock.", aside
         )
         holds, endings = self._ledger.hold_counts()
-        yield _gauge("holds", "Pods booked on a node and not yet seen bound.", {(): holds})
-        yield _counter("holds_ended", "Holds that ended, by how.", endings, "outcome")
+        yield gauge("holds", "Pods booked on a node and not yet seen bound.", {(): holds})
+        yield counter("holds_ended", "Holds that ended, by how.", endings, "outcome")
 
     def _observations(self) -> Iterator[Metric]:
         modes = {mode.value: mode is self._scheduler.mode for mode in Mode}
-        yield _gauge("mode", "1 for the mode in use.", modes, "mode")
+        yield gauge("mode", "1 for the mode in use.", modes, "mode")
         observations = self._scheduler.observations
         meaning = "Observed pods, by how Plimsoll's choice compares with the node that they got."
-        yield _counter("observed_pods", meaning, observations.pods, "choice")
-        yield _counter(
+        yield counter("observed_pods", meaning, observations.pods, "choice")
+        yield counter(
             "observed_points", "The sum of the differences in projection.", observations.points, "choice"
         )
 
     def _kube_scheduler(self) -> Iterator[Metric]:
         monitor = self._feed.monitor
         active = {(): monitor is None or monitor.leads}
-        yield _gauge("active", "0 on a standby, whose kube-scheduler does not hold the lease.", active)
+        yield gauge("active", "0 on a standby, whose kube-scheduler does not hold the lease.", active)
         skew = {(): monitor.version_skew} if monitor and monitor.version_skew is not None else {}
-        yield _gauge("scheduler_version_skew", "Minor versions that the API server is ahead.", skew)
+        yield gauge("scheduler_version_skew", "Minor versions that the API server is ahead.", skew)
         waits = self._ledger.unattempted(self._scheduler_name)
-        yield _gauge(
+        yield gauge(
             "unattempted_pods", "Pods that name this scheduler and await a first attempt.", {(): len(waits)}
         )
-        yield _gauge(
+        yield gauge(
             "unattempted_pod_age_seconds", "The longest wait among them.", {(): max(waits, default=0)}
         )
 
     def _watches(self) -> Iterator[Metric]:
         watches = {watch.kind.plural: watch for watch in self._feed.watches}
         ages = self._ledger.sync.ages()
-        yield _gauge(
-            "watch_age_seconds", "Time since the watch last showed that it is current.", ages, "kind"
-        )
-        yield _counter("watch_lists", "Full lists.", {k: w.lists for k, w in watches.items()}, "kind")
-        yield _counter(
+        yield gauge("watch_age_seconds", "Time since the watch last showed that it is current.", ages, "kind")
+        yield counter("watch_lists", "Full lists.", {k: w.lists for k, w in watches.items()}, "kind")
+        yield counter(
             "watch_errors", "Failed lists and watches.", {k: w.errors for k, w in watches.items()}, "kind"
         )
         skipped = {kind: watch.skipped for kind, watch in watches.items()}
-        yield _counter("watch_skipped_objects", "Objects that could not be read.", skipped, "kind")
+        yield counter("watch_skipped_objects", "Objects that could not be read.", skipped, "kind")
 
     def _usage(self, loads: NodeLoads) -> Iterator[Metric]:
         poller = self._feed.poller
@@ -136,22 +134,22 @@ class _State(Collector):
         in_use = {REQUESTS: not loads.measuring}
         if loads.measuring or (poller and poller.expects_samples):
             in_use[source] = loads.measuring
-        yield _gauge("usage_source", "1 for the source of usage that is in use.", in_use, "source")
+        yield gauge("usage_source", "1 for the source of usage that is in use.", in_use, "source")
         ages = loads.sample_age[np.isfinite(loads.sample_age)]
         age = {(): float(np.median(ages))} if len(ages) else {}
-        yield _gauge("usage_sample_age_seconds", "The median age of the nodes' latest samples.", age)
+        yield gauge("usage_sample_age_seconds", "The median age of the nodes' latest samples.", age)
         coverage = {"nodes": loads.is_sampled.sum() / max(1, len(loads.names)), "pods": loads.pod_coverage}
         if not loads.running_pods:
             del coverage["pods"]
-        yield _gauge("usage_coverage_ratio", "The share that has a fresh sample.", coverage, "kind")
+        yield gauge("usage_coverage_ratio", "The share that has a fresh sample.", coverage, "kind")
         polls, errors = ({source: poller.polls}, {source: poller.errors}) if poller else ({}, {})
-        yield _counter("usage_polls", "Polls of usage.", polls, "source")
-        yield _counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
+        yield counter("usage_polls", "Polls of usage.", polls, "source")
+        yield counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
 
     def _load(self, pools: PoolLoads) -> Iterator[Metric]:
         spread = {resource: each.sd / 100 for resource, each in pools.spread().items()}
-        yield _gauge("nodes", "Nodes in the ledger.", {(): len(pools.nodes.names)})
-        yield _gauge(
+        yield gauge("nodes", "Nodes in the ledger.", {(): len(pools.nodes.names)})
+        yield gauge(
             "cluster_spread_ratio",
             "Standard deviation of the nodes' utilization, each from its pool's mean.",
             spread,
@@ -183,16 +181,16 @@ class _State(Collector):
 
 def _load_by_pool(pools: list[PoolSummary]) -> Iterator[Metric]:
     strategies = {(pool.name, str(pool.strategy)): 1 for pool in pools}
-    yield _gauge("pool_info", "Always 1.", strategies, "pool", "strategy")
+    yield gauge("pool_info", "Always 1.", strategies, "pool", "strategy")
     for field, meaning in [
         ("nodes", "Nodes in the pool."),
         ("nodes_over_ceiling", "Those whose use is over the ceiling."),
         ("spare_nodes", "Those that the pool could do without."),
         ("nodes_needed", "How many nodes it needs to stay under the ceiling."),
     ]:
-        yield _gauge(f"pool_{field}", meaning, {pool.name: getattr(pool, field) for pool in pools}, "pool")
+        yield gauge(f"pool_{field}", meaning, {pool.name: getattr(pool, field) for pool in pools}, "pool")
     headroom = {pool.name: pool.headroom / 100 for pool in pools}
-    yield _gauge(
+    yield gauge(
         "pool_headroom_ratio", "How far under the ceiling its nodes would be if level.", headroom, "pool"
     )
     for name, field, meaning in [
@@ -202,14 +200,14 @@ def _load_by_pool(pools: list[PoolSummary]) -> Iterator[Metric]:
         shares = {
             (pool.name, r): points / 100 for pool in pools for r, points in getattr(pool, field).items()
         }
-        yield _gauge(f"pool_{name}_ratio", meaning, shares, "pool", "resource")
+        yield gauge(f"pool_{name}_ratio", meaning, shares, "pool", "resource")
 
 
-def _gauge(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
+def gauge(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
     return _filled(GaugeMetricFamily(f"plimsoll_{name}", meaning, labels=labels), series)
 
 
-def _counter(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
+def counter(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
     return _filled(CounterMetricFamily(f"plimsoll_{name}", meaning, labels=labels), series)
 
 

@@ -19,10 +19,36 @@ UNCHECKED = "a hard constraint that is not checked"
 
 
 @dataclass(frozen=True)
-class PodInfo:
-    pod: Pod
+class Template:
+    """This is what is read from a pod's source. Replicas that share a source can share this too."""
+
     source: api.Pod
     references: References
+    is_bound: bool
+
+    @cached_property
+    def spec(self) -> api.PodSpec:
+        """Give the spec that its replacement would have. A manifest's pod is not bound, and keeps its own."""
+        spec = self.source.spec or api.PodSpec()
+        return replace(spec, node_name=None) if self.is_bound else spec
+
+    @cached_property
+    def constraints(self) -> HardConstraints:
+        return read_hard_constraints(replace(self.source, spec=self.spec), self.references)
+
+    @cached_property
+    def preferences(self) -> Preferences:
+        return replace(read_preferences(self.source), nominated_node=None)
+
+
+@dataclass(frozen=True, slots=True)
+class PodInfo:
+    pod: Pod
+    template: Template
+
+    @classmethod
+    def of(cls, pod: Pod, source: api.Pod, references: References) -> "PodInfo":
+        return cls(pod, Template(source, references, bool(pod.node)))
 
     @property
     def namespace(self) -> str:
@@ -32,19 +58,25 @@ class PodInfo:
     def workload(self) -> str:
         return self.pod.workload.key if self.pod.workload else self.pod.key
 
-    @cached_property
+    @property
+    def source(self) -> api.Pod:
+        return self.template.source
+
+    @property
+    def references(self) -> References:
+        return self.template.references
+
+    @property
     def spec(self) -> api.PodSpec:
-        """Give the spec that its replacement would have. A manifest's pod is not bound, and keeps its own."""
-        spec = self.source.spec or api.PodSpec()
-        return replace(spec, node_name=None) if self.pod.node else spec
+        return self.template.spec
 
-    @cached_property
+    @property
     def constraints(self) -> HardConstraints:
-        return read_hard_constraints(replace(self.source, spec=self.spec), self.references)
+        return self.template.constraints
 
-    @cached_property
+    @property
     def preferences(self) -> Preferences:
-        return replace(read_preferences(self.source), nominated_node=None)
+        return self.template.preferences
 
     def why_unpredictable(self, strategy: Strategy | None) -> str | None:
         """Say why we cannot tell where its replacement would go, if we cannot."""

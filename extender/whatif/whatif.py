@@ -1,5 +1,6 @@
 """A ledger to try things on, with a stand-in for kube-scheduler's filters."""
 
+import dataclasses
 from operator import gt
 
 import numpy as np
@@ -16,7 +17,7 @@ from extender.results import Result
 from extender.usage.settings import UsageSettings
 from extender.usage.spread import Spread
 from extender.whatif.filters import Filters
-from extender.whatif.pod_info import PodInfo
+from extender.whatif.pod_info import PodInfo, Template
 
 _NOWHERE = "(nowhere)"
 
@@ -30,24 +31,27 @@ class WhatIf:
     """Its tables have a row for each measured resource, and a column for each node in order of name."""
 
     def __init__(
-        self, inventory: Inventory, policy: Policy, settings: UsageSettings, samples_nodes: bool = False
+        self, inventory: Inventory, policy: Policy, basis: UsageSettings | Ledger, samples_nodes: bool = False
     ) -> None:
-        """With `samples_nodes`, a pod in a large cluster is offered only some nodes, as by kube-scheduler."""
+        """`basis` is the settings for a new ledger, or a ledger that has the inventory in it already.
+
+        With `samples_nodes`, a pod in a large cluster is offered only some nodes, as by kube-scheduler.
+        """
         self.policy = policy
         self._samples_nodes, self._next_to_try = samples_nodes, 0
-        self.ledger = Ledger.of(inventory, settings)
+        self.ledger = basis if isinstance(basis, Ledger) else Ledger.of(inventory, basis)
         self.cores = CoreBook(self.ledger, policy.max_shared_cores)
         self.start = self.ledger.node_loads()
         self.pools = self.ledger.pool_loads(policy)
         """These are as they were at the start."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
+        sources = {id(source): source for source in inventory.pod_objects}
+        templates = {key: Template(source, inventory.references, True) for key, source in sources.items()}
         self.running = [
-            PodInfo(pod, source, inventory.references)
+            PodInfo(pod, templates[id(source)])
             for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True)
             if pod.node in self.column_of and not pod.finished
         ]
-        self.in_use = {self.column_of[each.pod.node] for each in self.running if not each.pod.is_per_node}
-        """These nodes began with more than their DaemonSets."""
         self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
         self.filters = Filters(self.ledger, inventory.nodes)
         for each in self.running:
@@ -65,6 +69,10 @@ class WhatIf:
         self.ledger.remove_pod(uid)
         self.filters.residents.remove(uid)
 
+    def move(self, each: PodInfo, node: str) -> None:
+        """With no date of its own, the pod cannot pass for proof that new pods become Ready there."""
+        self.put(replace(each.pod, node=node, created_at=0), each)
+
     def stop(self, each: PodInfo) -> None:
         """Take the pod off its node. It keeps its samples, in case it is put back."""
         self.put(replace(each.pod, node=_NOWHERE, terminating=True), each)
@@ -74,7 +82,7 @@ class WhatIf:
         before = self.filters.breaches(each.pod.labels)
         if not before:
             return False
-        self.put(replace(each.pod, node=destination), each)
+        self.move(each, destination)
         after = self.filters.breaches(each.pod.labels)
         self.put(each.pod, each)
         return any(map(gt, after, before))
@@ -105,12 +113,13 @@ class WhatIf:
         """Give the strategy of a running pod, in the pool where it is."""
         return own_strategy(each.preferences) or self.pools.strategy_of(self.column_of[each.pod.node])
 
-    def spare_nodes(self) -> Flags:
+    def spare_nodes(self, more_ceiling: float = 0) -> Flags:
         """Pick out the nodes that are spare now, in the pools that are meant to shrink or to pack."""
         frees_nodes = self.pools.pools.frees_nodes[self.pools.pool]
         if not frees_nodes.any():
             return frees_nodes
-        spare: Flags = frees_nodes & self.ledger.spare_nodes(self.policy)[self.filters.everywhere.columns]
+        policy = dataclasses.replace(self.policy, ceiling=self.policy.ceiling + more_ceiling)
+        spare: Flags = frees_nodes & self.ledger.spare_nodes(policy)[self.filters.everywhere.columns]
         return spare
 
     def hot_nodes(self) -> Flags:

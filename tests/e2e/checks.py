@@ -61,7 +61,7 @@ def two_cores(_pod):
     return {"cpu": 2000, "memory": 8 * 2**30}
 
 
-def make_lopsided(cluster, *deployments):
+def make_lopsided(cluster, *deployments, is_measured=True):
     """Every pod is warm and Ready on `hot`, and then `cool` joins. A scheduler must be running."""
     hot, cool = node("hot", 16, "64Gi", more={GPU: 8}), node("cool", 16, "64Gi", more={GPU: 8})
     cluster.create(hot)
@@ -72,4 +72,5 @@ def make_lopsided(cluster, *deployments):
             "Ready pods", lambda: len(cluster.items(PODS, {"fieldSelector": "status.phase=Running"})) == count
         )
     cluster.create(cool)
-    publish_usage(cluster, [hot, cool], two_cores)
+    if is_measured:
+        publish_usage(cluster, [hot, cool], two_cores)

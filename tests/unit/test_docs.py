@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from extender import __version__
+from extender.web.rebalance_monitoring import create_app
+from tests.unit.rebalance.simulated import Cluster
 from tests.world import ROOT, World
 from tools import dashboard
 
@@ -19,7 +21,11 @@ def anchors(page):
 
 
 def test_the_metrics_reference_has_every_metric_with_its_type():
-    exported = set(re.findall(r"# TYPE (plimsoll_\w+) (\w+)", World().http.get("/metrics").text))
+    text = (
+        World().http.get("/metrics").text
+        + create_app(Cluster().controller, None).test_client().get("/metrics").text
+    )
+    exported = set(re.findall(r"# TYPE (plimsoll_\w+) (\w+)", text))
     reference = re.findall(
         r"^\| `(plimsoll_\w+)` \| (\w+) \|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
     )

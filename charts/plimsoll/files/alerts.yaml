@@ -89,6 +89,22 @@ groups:
           summary: A pool uses more than its nodes can hold under the ceiling, however its pods are placed.
           runbook_url: docs/alerts.md#plimsollpoolneedsnodes
 
+      - alert: PlimsollCannotRelieve
+        expr: max without (instance, pod) (plimsoll_rebalance_nodes_waiting{job="plimsoll-rebalance"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: For 30 minutes, a node has been waiting for relief that rebalance cannot give.
+          runbook_url: docs/alerts.md#plimsollcannotrelieve
+
+      - alert: PlimsollRebalancePaused
+        expr: max without (instance, pod) (plimsoll_rebalance_paused{job="plimsoll-rebalance"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: For 30 minutes, rebalance has held back from evicting anything.
+          runbook_url: docs/alerts.md#plimsollrebalancepaused
+
       - alert: PlimsollSlowDecisions
         expr: >-
           histogram_quantile(0.99,

@@ -6,7 +6,9 @@ metadata:
 spec:
   podSelector:
     matchLabels:
-      {{- include "plimsoll.selectorLabels" . | nindent 6 }}
+      {{- include "plimsoll.releaseLabels" . | nindent 6 }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [scheduler, rebalance]}
   policyTypes: [Ingress]
   ingress:
     - ports:

@@ -1,6 +1,7 @@
 {{- if .Values.prometheusRule.enabled -}}
 {{- $ours := printf "job=\"plimsoll\",namespace=%q,service=%q" .Release.Namespace (include "plimsoll.fullname" .) -}}
-{{- $rules := .Files.Get "files/alerts.yaml" | replace "job=\"plimsoll\"" $ours | fromYaml -}}
+{{- $rebalance := printf "job=\"plimsoll-rebalance\",namespace=%q,service=%q" .Release.Namespace (include "plimsoll.rebalance.name" .) -}}
+{{- $rules := .Files.Get "files/alerts.yaml" | replace "job=\"plimsoll\"" $ours | replace "job=\"plimsoll-rebalance\"" $rebalance | fromYaml -}}
 {{- range (first $rules.groups).rules -}}
 {{- $_ := set .annotations "runbook_url" (replace "docs/alerts.md" $.Values.prometheusRule.runbookUrl .annotations.runbook_url) -}}
 {{- end -}}

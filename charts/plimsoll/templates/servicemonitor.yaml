@@ -15,4 +15,21 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
+{{- if include "plimsoll.rebalance.watches" . }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "plimsoll.rebalance.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ merge (dict) .Values.serviceMonitor.labels (include "plimsoll.rebalance.labels" . | fromJson) | toJson }}
+spec:
+  jobLabel: plimsoll/job
+  selector:
+    matchLabels:
+      {{- include "plimsoll.rebalance.selectorLabels" . | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+{{- end }}
 {{- end }}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from extender.arrays import Flags, Floats
+from extender.ledger.indexes.tally import USUAL
 from extender.ledger.queries.candidates import by_requests_where_unmeasured
 from extender.ledger.state import ClusterState
-from extender.usage.estimate import TYPICAL_USE
+from extender.usage.estimate import PEAK_USE, TYPICAL_USE
 from extender.usage.resources import MEASURED, ROW
 from extender.usage.settings import is_fresh
 
@@ -22,10 +23,14 @@ class NodeLoads:
     allocatable: Floats
     requested: Floats
     typical_use: Floats
+    peak_use: Floats
+    """This is of the measured resources. Load outside pods is smoothed: its latest is mostly noise."""
     held_load: Floats
     sample_age: Floats
     """This is infinite for a node that has had no sample."""
     is_sampled: Flags
+    is_in_use: Flags
+    """The node has more than its DaemonSets."""
     running_pods: int
     sampled_pods: int
 
@@ -57,6 +62,7 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
     requested, held = (
         nodes.table(each, rows, columns) for each in (nodes.bound_requests, nodes.held_requests)
     )
+    outside = usage.nodes.counted_outside_pods
     sampled_pods = is_fresh(usage.pods.sampled_at, now)
     return NodeLoads(
         names=names,
@@ -66,9 +72,11 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
         typical_use=by_requests_where_unmeasured(
             usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
         ),
+        peak_use=(usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE])[:, columns].clip(0),
         held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
         sample_age=now - usage.nodes.sampled_at[columns],
         is_sampled=is_fresh(usage.nodes.sampled_at[columns], now),
+        is_in_use=nodes.pod_count[columns] > nodes.table(nodes.per_node_requests, USUAL, columns)[-1],
         running_pods=int((np.isfinite(usage.pods.started_at) | sampled_pods).sum()),
         sampled_pods=int(sampled_pods.sum()),
     )

@@ -59,8 +59,30 @@ def pool(hot=0, headroom=0.3, needed=3, by_requests=0):
 TARGETS = [series("up", 1), series("up", 1, "b")]
 PAIR = [series("active", 1), series("active", 0, "b")]
 STUCK = {"node": "n4", "reason": "pods_stuck"}
+REBALANCE = {"job": "plimsoll-rebalance", "service": "plimsoll-rebalance"}
 SILENT = None
 CASES = [
+    (
+        "PlimsollCannotRelieve",
+        "it is cooled",
+        [series("rebalance_nodes_waiting", "1x20 0x5 1x15", **REBALANCE)],
+        SILENT,
+    ),
+    (
+        "PlimsollCannotRelieve",
+        "it waits",
+        [series("rebalance_nodes_waiting", 1, **REBALANCE)],
+        JOB | REBALANCE,
+    ),
+    *(
+        (
+            "PlimsollRebalancePaused",
+            values,
+            [series("rebalance_paused", values, reason="stale_usage", **REBALANCE)],
+            labels,
+        )
+        for values, labels in [("0x30 1x10", SILENT), ("1x40", JOB | REBALANCE | {"reason": "stale_usage"})]
+    ),
     ("PlimsollDown", "a leader and a standby", [*TARGETS, *PAIR], SILENT),
     (
         "PlimsollDown",

@@ -1,7 +1,9 @@
 """The chart on the real API server."""
 
+import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -15,10 +17,11 @@ from extender.cli import main
 from extender.kube.scheduler_monitor import minor_version
 from extender.model.core_annotations import CPUSET, PIN_CPU
 from extender.sandbox import objects
-from extender.sandbox.cluster import collection_of
+from extender.sandbox.cluster import NODES, collection_of
 from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api, starting_pods
-from extender.sandbox.process import wait_until
+from extender.sandbox.kubelet import node_metrics, publish, publish_usage, serve_metrics_api, starting_pods
+from extender.sandbox.plimsoll import Plimsoll
+from extender.sandbox.process import free_port, wait_until
 from tests.e2e.checks import assert_answered, deploy, make_lopsided
 from tests.e2e.helm import EVERYTHING, Helm
 from tests.e2e.opt_in_cases import CASES, NAMESPACES
@@ -88,7 +91,7 @@ def test_install_upgrade_and_uninstall(helm, cluster, kubectl, kubernetes_versio
 
     kinds = {found["kind"] for found in yaml.safe_load_all(helm.run("get", "manifest", "plimsoll")) if found}
     remaining = f"kubectl get {','.join(kinds)} -A -l app.kubernetes.io/instance=plimsoll -o name"
-    assert len(kubectl(remaining).split()) >= len(kinds) == (17 if has_policies else 15)
+    assert len(kubectl(remaining).split()) >= len(kinds) == (16 if has_policies else 14)
     helm.run("uninstall", "plimsoll")
     assert kubectl(remaining) == ""
 
@@ -149,7 +152,7 @@ def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_tak
 
 
 def test_the_cron_job_rebalances_under_its_own_account(plane, helm, cluster):
-    helm.with_values("install", rebalance={"enabled": True, "maxMoves": 1})
+    helm.with_values("install", rebalance={"enabled": True, "maxMoves": 1, "schedule": "17 * * * *"})
     template = cluster.get(f"/apis/batch/v1/{OURS}/cronjobs/plimsoll-rebalance")["spec"]["jobTemplate"][
         "spec"
     ]["template"]
@@ -168,6 +171,77 @@ def test_the_cron_job_rebalances_under_its_own_account(plane, helm, cluster):
     assert result.exit_code == 0, result.output
     assert "may not list" not in result.output
     assert cluster.wait_for_placement(4) == {"hot": 3, "cool": 1}
+
+
+def test_a_service_triples_its_use_and_its_node_cools_with_nobody_watching(plane, helm, cluster):
+    helm.with_values("install", rebalance={"enabled": True})
+    template = cluster.get(f"/apis/apps/v1/{OURS}/deployments/plimsoll-rebalance")["spec"]["template"]
+    cluster.post(
+        f"/api/v1/{OURS}/pods", {"metadata": {"name": "a"}, "spec": template["spec"]}, {"dryRun": "All"}
+    )
+    kubeconfig, address = kubeconfig_of(plane, "plimsoll", "plimsoll-rebalance"), f"127.0.0.1:{free_port()}"
+    (container,) = template["spec"]["containers"]
+    # Only the times and the address differ from the chart's.
+    quickly = [
+        "--hot-for=2s",
+        "--poll-interval=300ms",
+        f"--metrics-listen={address}",
+        f"--kubeconfig={kubeconfig}",
+    ]
+    command = [sys.executable, "-m", "extender", *container["args"], *quickly]
+
+    def publish_with(web_cores):
+        def use(pod):
+            return {
+                "cpu": 1000 * (web_cores if pod["metadata"]["labels"]["app"] == "web" else 1),
+                "memory": 2**30,
+            }
+
+        publish_usage(cluster, cluster.items(NODES), use)
+
+    with ExitStack() as stack:
+        start_replica(plane, stack)
+        services = (
+            objects.deployment(name, 2, "100m", schedulerName="plimsoll") for name in ("web", "api", "mail")
+        )
+        make_lopsided(cluster, *services)
+        publish_with(web_cores=2)
+        before = {pod["metadata"]["name"] for pod in cluster.bound_pods()}
+        stack.enter_context(starting_pods(cluster))
+        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher.wait_until_ready()
+        time.sleep(3)
+        assert (watcher.metric("plimsoll_rebalance_evictions_total"), watcher.status("/healthz")) == (0, 200)
+        second = CliRunner().invoke(
+            main,
+            ["rebalance", "--apply", "--scheduler-lease=plimsoll/plimsoll", f"--kubeconfig={kubeconfig}"],
+        )
+        assert (second.exit_code, f"another run has it, {socket.gethostname()}_" in second.stderr) == (
+            1,
+            True,
+        )
+
+        publish_with(web_cores=6)
+        watcher.wait_for(lambda: watcher.metric("plimsoll_rebalance_evictions_total", result="moved"), 60)
+        publish_with(web_cores=6)
+        time.sleep(3)
+        assert watcher.metric("plimsoll_rebalance_evictions_total") == 1
+        assert (
+            watcher.metric("plimsoll_rebalance_nodes_waiting")
+            == watcher.metric("plimsoll_rebalance_paused")
+            == 0
+        )
+        assert (watcher.terminate(), "warning" in watcher.log()) == (0, False), watcher.log()
+    (evicted,) = before - {pod["metadata"]["name"] for pod in cluster.bound_pods()}
+    assert cluster.wait_for_placement(2, "web") == {"hot": 1, "cool": 1}
+    events = cluster.items("/api/v1/namespaces/default/events", {"fieldSelector": "reason=EvictedForRelief"})
+    assert {(each["involvedObject"]["kind"], each["involvedObject"]["name"]) for each in events} == {
+        ("Pod", evicted),
+        ("Deployment", "web"),
+    }
+    lease = cluster.get(f"/apis/coordination.k8s.io/v1/{OURS}/leases/plimsoll-rebalance")
+    assert "holderIdentity" not in lease["spec"]
+    assert len(json.loads(lease["metadata"]["annotations"]["plimsoll/journal"])["evictions"]) == 1
 
 
 class TestNamespaceOptIn:

@@ -7,8 +7,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
 from extender.cli import main
 from extender.cli.serve import serve
+from extender.rebalance.controller import HOT_FOR_SECONDS
 from extender.sandbox.objects import node
 from extender.web.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
@@ -132,11 +134,34 @@ def test_values_reach_serve_as_flags_that_it_takes(helm):
     assert not [found for found in rendered if found["kind"] == "ClusterRole"]
 
 
+def serve_and_rebalance(rendered):
+    found = {}
+    for each in rendered:
+        if each["kind"] in ("Deployment", "CronJob"):
+            found |= containers(each["spec"].get("jobTemplate", each))
+    return found["plimsoll"], found["rebalance"]
+
+
+@pytest.mark.parametrize(("schedule", "limits"), [("", WATCH_LIMITS), ("17 * * * *", HOURLY_LIMITS)])
+def test_rebalance_watches_unless_it_has_a_schedule_and_is_set_as_the_benchmark_is(helm, schedule, limits):
+    rendered = helm.template(HAS_POLICY, rebalance={"enabled": True, "schedule": schedule}, **EVERYTHING)
+    kinds = {each["kind"] for each in rendered if each["metadata"]["name"] == "plimsoll-rebalance"}
+    assert kinds & {"CronJob", "Deployment", "ServiceMonitor"} == (
+        {"CronJob"} if schedule else {"Deployment", "ServiceMonitor"}
+    )
+    name, *arguments = serve_and_rebalance(rendered)[1]["args"]
+    flags = main.get_command(None, name).make_context(name, arguments).params
+    assert (flags["watch"], flags["max_moves"], flags["hot_for"]) == (
+        not schedule,
+        limits.max_moves,
+        HOT_FOR_SECONDS,
+    )
+
+
 @pytest.mark.parametrize(("value", "label"), [("example.com/pool",) * 2, ("", None), (None, None)])
 def test_serve_and_rebalance_agree_on_pools(helm, value, label):
     rendered = helm.template(rebalance={"enabled": True}, strategy="shrink", poolLabel=value)
-    job = only(rendered, "CronJob")["spec"]["jobTemplate"]
-    for container in containers(only(rendered, "Deployment"))["plimsoll"], containers(job)["rebalance"]:
+    for container in serve_and_rebalance(rendered):
         name, *arguments = container["args"]
         flags = main.get_command(None, name).make_context(name, arguments).params
         assert (flags["strategy"], flags["pool_label"]) == ("shrink", label)
@@ -147,8 +172,7 @@ def prometheus_flags(helm, **prometheus):
     rendered = helm.template(
         rebalance={"enabled": True}, usage={"prometheus": {"url": "http://p"} | prometheus}
     )
-    job = only(rendered, "CronJob")["spec"]["jobTemplate"]
-    both = containers(only(rendered, "Deployment"))["plimsoll"], containers(job)["rebalance"]
+    both = serve_and_rebalance(rendered)
     return [[flag for flag in each["args"] if flag.startswith("--prometheus")] for each in both]
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import re
+import sys
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -15,7 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
 from extender.sandbox.objects import deployment, node
-from extender.sandbox.process import wait_until
+from extender.sandbox.plimsoll import Plimsoll
+from extender.sandbox.process import free_port, wait_until
 from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
 from tests.e2e.prometheus import job, query
@@ -47,11 +49,25 @@ def scraped(require, programs, tmp_path_factory):
         active = plane.start_plimsoll(["--scheduler-version=v1.34.0"])
         standby = plane.start_plimsoll(["--scheduler-lease=default/not-ours"])
         observer = plane.start_plimsoll(["--mode=observe"])
+        address = f"127.0.0.1:{free_port()}"
+        flags = [
+            "--watch",
+            "--hot-for=0",
+            "--ceiling=1%",
+            "--poll-interval=500ms",
+            f"--metrics-listen={address}",
+        ]
+        command = [sys.executable, "-m", "extender", "rebalance", f"--kubeconfig={plane.kubeconfig}", *flags]
+        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher.wait_until_ready()
         jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
         url = stack.enter_context(
-            prometheus(tmp_path_factory.mktemp("prometheus"), [*jobs, job("observing", observer.url)])
+            prometheus(
+                tmp_path_factory.mktemp("prometheus"),
+                [*jobs, job("observing", observer.url), job("cooling", watcher.url)],
+            )
         )
-        wait_until("a scrape of each", lambda: len(query(url, "up == 1")) == 3)
+        wait_until("a scrape of each", lambda: len(query(url, "up == 1")) == 4)
 
         with plane.start_scheduler(extender_entry(observer.url)):
             assert deploy(cluster, deployment("observed", 10, 1, "2Gi")) == {"big": 5, "small": 5}
@@ -61,9 +77,10 @@ def scraped(require, programs, tmp_path_factory):
         for scraped_when in [
             'plimsoll_holds_ended_total{outcome="landed"} == 4',
             "sum(plimsoll_observed_pods_total) == 10",
+            "plimsoll_rebalance_pods_left",
         ]:
             wait_until(scraped_when, partial(query, url, scraped_when))
-        yield url, active, observer
+        yield url, active, observer, watcher
 
 
 def values(url, expression, job_name):
@@ -91,7 +108,9 @@ def test_only_the_active_replica_is_counted(scraped):
     assert values(scraped[0], QUERIES["Active replicas", "Active replicas"], "deciding") == [1]
     assert values(scraped[0], re.sub(r"^max", "count", QUERIES["CPU by node", "hottest"]), "deciding") == [2]
     unfiltered = {
-        title for (title, _), expression in QUERIES.items() if "and on (job, instance)" not in expression
+        title
+        for (title, _), expression in QUERIES.items()
+        if "and on (job, instance)" not in expression and "plimsoll_rebalance" not in expression
     }
     assert unfiltered == {"Active replicas", "Longest wait for an attempt"}
 
@@ -108,9 +127,8 @@ def test_the_metrics_reference_has_the_right_labels(scraped):
         r"^\| `(plimsoll_\w+)` \| \w+ \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
     )
     exported = {}
-    for family in text_string_to_metric_families(
-        urllib3.request("GET", f"{scraped[1].url}/metrics").data.decode()
-    ):
+    texts = (urllib3.request("GET", f"{each.url}/metrics").data.decode() for each in (scraped[1], scraped[3]))
+    for family in itertools.chain(*map(text_string_to_metric_families, texts)):
         if family.name.startswith("plimsoll_"):
             name = family.name + ("_total" if family.type == "counter" else "")
             exported[name] = set(family.samples[0].labels) - {"le"}
@@ -123,6 +141,7 @@ def test_the_rows_ask_their_questions_in_order_and_no_panels_overlap():
         "Is the cluster more level?",
         "How are the pools?",
         "Which nodes are hot?",
+        "Are hot nodes being cooled?",
         "Are decisions fast?",
         "Is usage fresh?",
     ]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -17,18 +18,22 @@ from extender.model.errors import BadInputError
 from extender.model.node import HOSTNAME
 from extender.model.selector_syntax import parse_selector
 from extender.model.selectors import selects
-from extender.rebalance import evictor as evicting
+from extender.rebalance import evictor, vigil
 from extender.sandbox.cluster import DEFINITIONS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
 from extender.sandbox.kubelet import (
     NODE_METRICS,
     POD_METRICS,
+    node_metrics,
+    pod_metrics,
+    publish,
     publish_usage,
+    running_since,
     serve_metrics_api,
     stamp,
     starting_pods,
 )
 from extender.sandbox.objects import deployment, node, pod
-from extender.sandbox.process import wait_until
+from extender.sandbox.process import Process, wait_until
 from extender.web.scheduler_config import extender_entry, scheduler_configuration
 from tests.commands import answer
 from tests.e2e.checks import make_lopsided, two_cores
@@ -38,9 +43,20 @@ from tools.testbed import kubeconfig_of, requiring, spreading
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 QUOTAS = "/api/v1/namespaces/default/resourcequotas"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+OWN_LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 READING = {"apiGroups": ["", "metrics.k8s.io"], "resources": ["nodes", "pods"], "verbs": ["list"]}
 EVICTING = {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}
+SEEING_OWNERS = {
+    "apiGroups": ["", "apps"],
+    "resources": ["replicasets", "deployments", "resourcequotas"],
+    "verbs": ["list"],
+}
+LEASING = {
+    "apiGroups": ["coordination.k8s.io"],
+    "resources": ["leases"],
+    "verbs": ["list", "get", "create", "patch"],
+}
 APPLY = ["rebalance", "--apply", "--scheduler-name=default-scheduler"]
 
 
@@ -58,9 +74,9 @@ def scheduler(plane):
 
 @pytest.fixture(autouse=True)
 def _clean(scheduler, cluster, monkeypatch):
-    monkeypatch.setattr(evicting, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr(evictor, "POLL_SECONDS", 0.1)
     yield
-    for path in (BUDGETS, QUOTAS, NODE_METRICS, POD_METRICS):
+    for path in (BUDGETS, QUOTAS, NODE_METRICS, POD_METRICS, OWN_LEASES):
         cluster.delete(path)
 
 
@@ -103,8 +119,8 @@ def status_of(call, *arguments):
 
 @pytest.fixture(scope="module")
 def least(plane):
-    """The least that an account needs: it sees no ReplicaSet and no lease."""
-    return account(plane, "least", READING, EVICTING)
+    """The least that --apply needs: it may write no Event, and sees no StatefulSet or volume."""
+    return account(plane, "least", READING, EVICTING, SEEING_OWNERS, LEASING)
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +163,7 @@ def test_a_disruption_budget_is_never_broken_and_does_not_use_up_the_moves(clust
 def test_a_budget_that_appears_after_the_plan_is_kept_too(cluster, monkeypatch):
     make_lopsided(cluster, small("web", 4))
     before = uids(cluster)
-    monkeypatch.setattr(evicting, "require_fresh_usage", lambda _: guard(cluster, "web", 4))
+    monkeypatch.setattr(vigil, "require_fresh_usage", lambda *_: guard(cluster, "web", 4))
     result = run(cluster, *APPLY)
     assert (result.exit_code, uids(cluster)) == (0, before)
     assert "skipped: its disruption budget refuses" in result.stderr
@@ -206,26 +222,21 @@ def test_it_stops_when_a_replacement_does_not_come_so_no_service_loses_its_last_
     before = uids(cluster)
     result = run(cluster, *APPLY, "--wait=1s")
     assert result.exit_code == 1
-    assert "has no Ready replacement after 1 s" in result.stderr
+    assert "has no available replacement after 1 s" in result.stderr
     assert len(before - uids(cluster)) == 1
 
 
 def test_a_replica_that_has_become_the_last_ready_one_since_the_plan_is_not_evicted(cluster, monkeypatch):
     make_lopsided(cluster, small("web", 2))
-    before, require_fresh_usage = uids(cluster), evicting.require_fresh_usage
+    before = uids(cluster)
 
-    def meanwhile(rebalancing):
-        require_fresh_usage(rebalancing)
-        (other,) = (
-            p["metadata"]["name"]
-            for p in cluster.items(PODS)
-            if p["metadata"]["name"] != rebalancing.moves[0].pod
-        )
+    def meanwhile(*_):
+        other = max(map(name_of, cluster.items(PODS)))
         cluster.patch(
             f"{PODS}/{other}/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
         )
 
-    monkeypatch.setattr(evicting, "require_fresh_usage", meanwhile)
+    monkeypatch.setattr(vigil, "require_fresh_usage", meanwhile)
     assert "it is now the last Ready replica" in run(cluster, *APPLY).stderr
     assert uids(cluster) == before
 
@@ -241,7 +252,7 @@ def test_it_refuses_to_act_without_fresh_usage(cluster):
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "killed"])
-def test_interrupted_it_leaves_nothing_to_clean_up(cluster, interruption):
+def test_interrupted_it_has_changed_nothing_but_one_pod_and_its_lease(cluster, interruption):
     def everything_else():
         return cluster.items(NODES), [
             (each["metadata"]["generation"], each["spec"]) for each in cluster.items(DEPLOYMENTS)
@@ -318,7 +329,7 @@ def test_ten_runs_with_the_scheduler_down_cost_one_replica_in_all(cluster, least
         results = [run(each, *APPLY, "--wait=300ms") for each in [least, cluster] * 5]
         assert len(before - uids(cluster)) == 1
     assert [result.exit_code for result in results] == [1] * 10
-    assert "has no Ready replacement" in results[0].stderr
+    assert "has no available replacement" in results[0].stderr
     for result in results[1:]:
         assert "is not placing pods: it has not attempted default/" in result.stderr
 
@@ -442,7 +453,7 @@ CHANGES = {
 def test_what_has_changed_since_the_plan_counts(cluster, monkeypatch, reason):
     make_lopsided(cluster, small("web", 4))
     before = uids(cluster)
-    monkeypatch.setattr(evicting, "require_fresh_usage", lambda _: CHANGES[reason](cluster))
+    monkeypatch.setattr(vigil, "require_fresh_usage", lambda *_: CHANGES[reason](cluster))
     result = run(cluster, *APPLY, "--wait=1s")
     assert (result.exit_code, before - uids(cluster)) == (0, set())
     assert result.stderr.count(f"skipped: {reason.partition(':')[0]}") == 2
@@ -481,11 +492,154 @@ def test_a_workload_whose_eviction_admission_refuses_is_skipped(cluster, needs_k
     assert [(move["pod"][:4], move["result"]) for move in result["moves"]] == [("open", "moved")]
 
 
-def test_an_account_that_may_not_evict_is_told_so(cluster, reader):
+def without(rule, key, word):
+    return rule | {key: [each for each in rule[key] if each != word]}
+
+
+LACKING = {
+    "this account is forbidden to evict": [SEEING_OWNERS, LEASING],
+    **{
+        f"the permission to list {plural}": [EVICTING, without(SEEING_OWNERS, "resources", plural), LEASING]
+        for plural in SEEING_OWNERS["resources"]
+    },
+    "the permission to list leases": [EVICTING, SEEING_OWNERS, without(LEASING, "verbs", "list")],
+    'cannot get resource "leases"': [EVICTING, SEEING_OWNERS, without(LEASING, "verbs", "get")],
+}
+
+
+def test_an_account_that_lacks_a_permission_is_told_which_and_evicts_nothing(plane, cluster):
     make_lopsided(cluster, small("web", 4))
-    result = run(reader, *APPLY)
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert "this account is forbidden to evict" in result.stderr
+    before = uids(cluster)
+    for number, (error, rules) in enumerate(LACKING.items()):
+        result = run(account(plane, f"lacking{number}", READING, *rules), *APPLY)
+        assert (result.exit_code, result.stdout, error in result.stderr) == (1, "", True), result.stderr
+    assert uids(cluster) == before
+
+
+def test_a_replacement_that_fails_within_min_ready_seconds_ends_the_evictions(cluster):
+    web = small("web", 6)
+    web["spec"]["minReadySeconds"] = 3
+    make_lopsided(cluster, web)
+    before = uids(cluster)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, cluster, *APPLY, "--wait=1s")
+        (new,) = wait_until(
+            "a replacement", lambda: [p for p in cluster.bound_pods() if p["metadata"]["uid"] not in before]
+        )
+        cluster.patch(f"{PODS}/{name_of(new)}/status", {"status": running_since(time.time())})
+        # The first run is still waiting, so a second must not begin.
+        second = run(cluster, *APPLY)
+        time.sleep(0.5)
+        cluster.patch(
+            f"{PODS}/{name_of(new)}/status",
+            {"status": {"conditions": [{"type": "Ready", "status": "False"}]}},
+        )
+    assert (second.exit_code, "another run has it" in second.stderr) == (1, True)
+    assert "has no available replacement after 4 s" in running.result().stderr
+    assert len(before - uids(cluster)) == 1
+
+
+def add_idle_pod(cluster, name, *requests):
+    cluster.create(pod(name, *requests, nodeName="cool"))
+    cluster.patch(f"{PODS}/{name}/status", {"status": running_since(time.time() - 3600)})
+    publish(cluster, pod_metrics(name, {"cpu": "0", "memory": "0"}, time.time()))
+
+
+def test_a_pod_that_was_resized_is_planned_with_its_templates_requests(cluster, needs_kubernetes):
+    needs_kubernetes(33, "Resizing in place")
+    make_lopsided(cluster, deployment("web", 4, 4, "100Mi"))
+    smaller = {"name": "app", "resources": {"requests": {"cpu": "100m", "memory": "100Mi"}}}
+    (status,) = running_since(time.time() - 3600)["containerStatuses"]
+    for each in cluster.bound_pods():
+        path, strategic = f"{PODS}/{name_of(each)}", "application/strategic-merge-patch+json"
+        cluster.patch(f"{path}/status", {"status": {"containerStatuses": [status | smaller]}})
+        cluster.client.request(
+            "PATCH", f"{path}/resize", None, {"spec": {"containers": [smaller]}}, strategic
+        )
+    add_idle_pod(cluster, "big", 13)
+    before = uids(cluster)
+    result = json.loads(run(cluster, *APPLY, "--request-weight=0", "-o", "json").stdout)
+    assert (result["moves"], result["movable"], uids(cluster)) == ([], 4, before)
+    cluster.delete(f"{PODS}/big")
+    add_idle_pod(cluster, "smaller", 11)
+    flags = ["--scheduler-name=default-scheduler", "--request-weight=0"]
+    assert "1 move would help" in run(cluster, "rebalance", *flags).stdout
+
+
+def test_with_plimsoll_down_and_stock_placing_ten_runs_evict_one_pod(plane, cluster):
+    configuration = scheduler_configuration([], name="stock", kubeconfig=str(plane.kubeconfig))
+    with plane.start_scheduler_with(configuration | {"leaderElection": {"leaderElect": False}}):
+        make_lopsided(cluster, *(small(app, 2, schedulerName="stock") for app in ("web", "api", "mail")))
+        # By requests `cool` is nearly full, so stock sends every replacement back.
+        add_idle_pod(cluster, "big", 15, "60Gi")
+        before = uids(cluster)
+        with starting_pods(cluster):
+            results = [
+                run(cluster, *APPLY, "--scheduler-name=stock", "--request-weight=0") for _ in range(10)
+            ]
+    assert "came back to hot" in results[0].stderr
+    assert all("refusing to evict until" in result.stderr for result in results[1:])
+    assert len(before - uids(cluster)) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ready", "sign"),
+    [(["--mode=observe"], True, "has the mode observe"), ([], False, "is not ready")],
+)
+def test_nothing_is_evicted_if_the_leaders_pod_shows_that_plimsoll_is_not_deciding(
+    cluster, arguments, ready, sign
+):
+    make_lopsided(cluster, small("web", 4))
+    leader = pod("leader", nodeName="hot")
+    leader["spec"]["containers"][0] |= {"name": "plimsoll", "args": ["serve", *arguments]}
+    cluster.create(leader)
+    status = {"name": "plimsoll", "ready": ready, "image": "a", "imageID": "a", "restartCount": 0}
+    cluster.patch(f"{PODS}/leader/status", {"status": {"containerStatuses": [status]}})
+    spec = {"holderIdentity": "leader_1", "renewTime": stamp(time.time() + 60).replace("Z", ".000000Z")}
+    cluster.post(OWN_LEASES, {"metadata": {"name": "scheduler"}, "spec": spec})
+    before, result = uids(cluster), run(cluster, *APPLY, "--scheduler-lease=default/scheduler")
+    assert (result.exit_code, f"default/leader {sign}" in result.stderr, uids(cluster)) == (1, True, before)
+
+
+def test_a_replacement_lands_elsewhere_though_serve_still_goes_by_a_lower_mean(cluster):
+    singles = (small(app, 1, annotations={"plimsoll/evict": "always"}) for app in "abcd")
+    make_lopsided(cluster, *singles, is_measured=False)
+    cluster.create(pod("steady", "100m", nodeName="cool"))
+    cluster.patch(f"{PODS}/steady/status", {"status": running_since(time.time() - 3600)})
+
+    def publish_with(millicores, seconds_ago):
+        use = {name_of(each): millicores for each in cluster.bound_pods()} | {"steady": 5000}
+        at = time.time() - seconds_ago
+        publish(
+            cluster, *(pod_metrics(name, {"cpu": f"{m}m", "memory": "1Mi"}, at) for name, m in use.items())
+        )
+        publish(cluster, *(node_metrics(name, {"cpu": "0", "memory": "0"}, at) for name in ("hot", "cool")))
+        time.sleep(0.6)
+
+    for seconds_ago in (170, 2):
+        publish_with(10, seconds_ago)
+    publish_with(2600, 0)
+    with starting_pods(cluster):
+        result = run(cluster, *APPLY, "--max-moves=1")
+    assert (result.exit_code, ": moved to cool" in result.stderr) == (0, True), result.output
+
+
+def test_a_stateful_sets_member_moves_if_it_is_annotated(plane, cluster):
+    members = small("db", 4, annotations={"plimsoll/evict": "always"}) | {"kind": "StatefulSet"}
+    configuration = [
+        f"--kubeconfig={plane.kubeconfig}",
+        "--controllers=statefulset",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    with Process("controllers", [plane.programs / "kube-controller-manager", *configuration], plane.folder):
+        try:
+            make_lopsided(cluster, members)
+            with starting_pods(cluster):
+                assert run(cluster, *APPLY, "--max-moves=1").exit_code == 0
+            assert cluster.wait_for_placement(4) == {"hot": 3, "cool": 1}
+        finally:
+            cluster.delete("/apis/apps/v1/namespaces/default/statefulsets")
 
 
 SELECTORS = (

@@ -7,18 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.kube.client import Client
+from extender.kube.evicting import evict
 from extender.model.core_annotations import PIN_CPU
-from extender.rebalance.evictor import Evictor
 from extender.sandbox.kubelet import stamp
 from extender.sandbox.objects import node
 from tests.commands import answer, measured, run, service
 from tests.servers import serving, write_kubeconfig
-from tests.world import GPU, SIZES, START, bound, inventory, replica, running, share_of, sized
+from tests.world import GPU, SIZES, START, bound, inventory, replica, running, share_of, sized, stuck
 from tools.testbed import preferring
 
 NODES = [sized("M1", more={GPU: 8}), sized("M2", more={GPU: 8})]
 FOUR = ["M1"] * 4
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+ALWAYS = {"plimsoll/evict": "always"}
 SCRATCH = {"volumes": [{"emptyDir": {}}]}
 
 
@@ -89,7 +90,13 @@ def test_a_second_run_undoes_nothing(tmp_path_factory, replicas, ceiling):
 
 
 PROTECTED = [
-    ({"kind": "StatefulSet"}, "not of a ReplicaSet"),
+    ({"kind": "StatefulSet"}, "of a StatefulSet"),
+    ({"kind": "PodSet", "annotations": ALWAYS}, "not of a ReplicaSet"),
+    (
+        {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"}},
+        "annotated not to be evicted",
+    ),
+    ({"annotations": ALWAYS | {DO_NOT_DISRUPT: "true"}}, "annotated not to be evicted"),
     ({"schedulerName": "default-scheduler"}, "not scheduled by plimsoll"),
     ({"annotations": {"plimsoll/strategy": "pack"}}, "its strategy is not level"),
     ({"affinity": preferring("podAffinity", "db")}, "kube-scheduler would choose"),
@@ -151,6 +158,7 @@ def test_karpenters_duration_counts_from_the_pods_start(tmp_path, value, age, st
         (SCRATCH, ["--delete-emptydir-data"]),
         (SCRATCH | {"annotations": {"plimsoll/evict": "true"}}, []),
         (SCRATCH | {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}, []),
+        ({"kind": "StatefulSet", "annotations": ALWAYS, "volumes": [{"hostPath": {}}, {"emptyDir": {}}]}, []),
         ({"volumes": [{"emptyDir": {"medium": "Memory"}}]}, []),
         ({"schedulerName": "default-scheduler"}, ["--scheduler-name=default-scheduler"]),
     ],
@@ -178,6 +186,70 @@ def test_a_node_without_a_sample_is_not_taken_for_an_empty_one(tmp_path):
         moves(tmp_path, [*measured([sized("M1"), *service("web", *FOUR)]), node("unmeasured", 8, "32Gi")])
         == []
     )
+
+
+def said(folder, things, *flags):
+    return " ".join(run(folder, things, "rebalance", *flags).stdout.split())
+
+
+def test_descheduler_102_single_replicas_move_only_if_annotated_and_it_says_so(tmp_path):
+    def singles(**settings):
+        return measured([*NODES, *(service(f"app{n}", "M1", **settings)[0] for n in range(4))])
+
+    assert said(tmp_path, singles()).startswith(
+        'No pod may be moved. The annotation plimsoll/evict: "always"'
+    )
+    assert said(tmp_path, singles(annotations=ALWAYS)).count("M1 -> M2 (plimsoll/evict: always)") == 2
+
+
+def test_members_of_two_revisions_stay_even_if_annotated(tmp_path):
+    members = service("db", *FOUR, kind="StatefulSet", annotations=ALWAYS)
+    for number, each in enumerate(members):
+        each["metadata"]["labels"]["controller-revision-hash"] = f"db-{number // 3}"
+    assert answer(tmp_path, measured([*NODES, *members]), "rebalance")["left"] == {"in a rollout": 4}
+
+
+def test_where_no_pod_has_opted_in_it_says_what_to_do(tmp_path):
+    cluster = measured([*NODES, *service("web", *FOUR, schedulerName="default-scheduler")])
+    assert said(tmp_path, cluster).startswith(
+        "No pod may be moved. 4 pods must first opt in. Set schedulerName: plimsoll"
+    )
+
+
+def test_no_pod_is_moved_to_a_node_where_even_one_is_stuck_and_the_node_is_named(tmp_path):
+    cluster = measured([*NODES, *service("web", *FOUR), *service("api", "M1")])
+    cluster.append(stuck(replica("api", "1m"), "M2"))
+    result = answer(tmp_path, cluster, "rebalance")
+    assert (result["moves"], result["brokenNodes"]) == ([], ["M2"])
+    assert "Pods do not become Ready on M2" in said(tmp_path, cluster)
+
+
+def test_a_pool_whose_use_hovers_where_a_node_becomes_spare_settles(tmp_path):
+    nodes = [sized(f"M{n}", labels={"plimsoll/strategy": "shrink"}) for n in range(4)]
+    pods = [
+        each for app in "abc" for each in service(app, "M0", "M1", "M2", "M3", cpu="100m", memory="100Mi")
+    ]
+    made = []
+    for millicores in [1650, 1750] * 4:
+        cluster = measured([*nodes, *pods], lambda _, millicores=millicores: (f"{millicores}m", "1Gi"))
+        to = {move["pod"]: move["to"] for move in answer(tmp_path, cluster, "rebalance")["moves"]}
+        for each in pods:
+            each["spec"]["nodeName"] = to.get(each["metadata"]["name"], each["spec"]["nodeName"])
+        made.append(len(to))
+    assert made == [0] * 8
+
+
+@pytest.mark.parametrize(
+    ("flags", "error"),
+    [
+        (["--watch"], "needs a cluster"),
+        (["--hot-for=1m"], "needs --watch"),
+        (["--watch", "--window=1m"], "no --window"),
+    ],
+)
+def test_flags_that_do_not_go_together(tmp_path, flags, error):
+    result = run(tmp_path, NODES, "rebalance", *flags)
+    assert (result.exit_code, error in result.stderr) == (1, True)
 
 
 def test_a_snapshot_cannot_be_applied(tmp_path):
@@ -284,5 +356,5 @@ class TestStartingSmall:
 )
 def test_a_429_is_a_budgets_only_by_its_cause(tmp_path, causes, reason):
     with serving(lambda exchange: exchange.reply({"details": {"causes": causes}}, 429)) as url:
-        evictor = Evictor(Client(write_kubeconfig(tmp_path, url)), None, None, 0)
-        assert evictor.why_refused(inventory(service("web", "M1")).pods[0]) == reason
+        client = Client(write_kubeconfig(tmp_path, url))
+        assert evict(client, inventory(service("web", "M1")).pods[0], dry_run=True) == reason

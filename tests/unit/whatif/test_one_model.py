@@ -80,7 +80,7 @@ def test_a_replacement_goes_where_a_live_decision_sends_it_in_mid_rollout(cluste
         labels = source["metadata"]["labels"]
         new = replica(labels["app"], "500m", "1Gi", revision=labels["pod-template-hash"])
         assert (
-            destination(what_if, PodInfo(record_of(new), msgspec.convert(new, api.Pod), listed.references))
+            destination(what_if, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.references))
             == world.order(new)[0]
         )
 

@@ -1,0 +1,128 @@
+"""`rebalance` beside Plimsoll's scheduler, in its two forms, on the simulation's clock."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from msgspec.structs import replace
+
+from benchmarks.traces.data import STEP_SECONDS
+from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.simulation import Replica
+from extender.arrays import Floats
+from extender.kube.events import Event
+from extender.ledger import Ledger
+from extender.model import api
+from extender.model.controllers import Controller, Controllers
+from extender.model.pod import DEFAULT_SCHEDULER, Pod
+from extender.model.references import References
+from extender.placement.policy import Policy
+from extender.rebalance import controller
+from extender.rebalance.eligibility import Limits
+from extender.rebalance.evictor import Evictor
+from extender.rebalance.journal import InMemory
+from extender.rebalance.live import LiveView
+from extender.rebalance.moves import rebalance
+from extender.usage.settings import UsageSettings
+
+# A test holds these to the chart's own values.
+HOURLY_LIMITS, WATCH_LIMITS = Limits(2, DEFAULT_SCHEDULER), Limits(10, DEFAULT_SCHEDULER)
+
+
+class Rebalancing(Plimsoll):
+    def __init__(self, policy: Policy | None = None) -> None:
+        super().__init__(policy=policy)
+        self.evicted = self.came_back = 0
+        self._left: int | None = None
+
+    def _move(self, uid: str, evict: Callable[[Replica], None]) -> None:
+        pod = next(pod for pod in self._pods if pod.name == uid)
+        self.evicted, self._left = self.evicted + 1, pod.node
+        evict(pod)
+        self._left = None
+
+    def bound(self, pod: Replica) -> None:
+        super().bound(pod)
+        self.came_back += pod.node == self._left
+
+
+class Hourly(Rebalancing):
+    """This is the chart's CronJob: each hour a fresh process, which knows only the last five minutes."""
+
+    def act(self, step: int, evict: Callable[[Replica], None]) -> None:
+        if step % (3600 // STEP_SECONDS) == 0:
+            _, evictions = rebalance(self.inventory(), self._scheduler.policy, UsageSettings(), HOURLY_LIMITS)
+            for eviction in evictions:
+                self._move(eviction.pod.pod.uid, evict)
+
+
+class Watching(Rebalancing):
+    """This is `rebalance --watch --apply`, with a ledger of its own. It also stands for the API server."""
+
+    def __init__(self, policy: Policy | None = None) -> None:
+        super().__init__(policy)
+        self._view, self._slept = LiveView(Ledger(lambda: self._now)), 0.0
+        self._view.ledger.sync.freeze()
+        keeper, limits = InMemory(), WATCH_LIMITS
+        evictor = Evictor(self, keeper, limits, wait_seconds=300)
+        self._controller = controller.Controller(
+            self._view, self, keeper, evictor, self._scheduler.policy, limits
+        )
+
+    def act(self, step: int, evict: Callable[[Replica], None]) -> None:
+        self._evict, self._slept = evict, 0
+        self._controller.step()
+
+    def node_added(self, node: int) -> None:
+        super().node_added(node)
+        self._view.ledger.put_node(self._nodes[node][1])
+
+    def node_removed(self, node: int) -> None:
+        self._view.ledger.remove_node(self._nodes[node][1].name)
+        super().node_removed(node)
+
+    def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
+        super().sampled(pods, pod_use, node_use)
+        self._view.ledger.record(self._samples)
+
+    def bound(self, pod: Replica) -> None:
+        super().bound(pod)
+        self._view.put_pod(*self._pods[pod])
+
+    def terminating(self, pod: Replica) -> None:
+        super().terminating(pod)
+        source, record = self._pods[pod]
+        self._view.put_pod(source, replace(record, terminating=True, is_evicted=True))
+
+    def deleted(self, pod: Replica) -> None:
+        super().deleted(pod)
+        self._view.remove_pod(pod.name)
+
+    def now(self) -> float:
+        return self._now + self._slept
+
+    def sleep(self, seconds: float) -> None:
+        self._slept += seconds
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers:
+        replicas = Counter(pod.owner for _, pod in self._pods.values() if pod.owner)
+        by_key = {
+            o.controller: Controller(o.controller, count, parent=o.parent) for o, count in replicas.items()
+        }
+        return Controllers(by_key, listed=frozenset(["ReplicaSet"]))
+
+    def references(self) -> References:
+        return References()
+
+    def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
+        return list(self._pods.values())
+
+    def why_scheduler_is_unfit(self) -> str | None:
+        return None
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        if not dry_run:
+            self._move(pod.uid, self._evict)
+        return None
+
+    def record(self, event: Event) -> None:
+        """Nobody reads Events here."""

@@ -1,0 +1,82 @@
+{{- define "plimsoll.rebalance.name" -}}
+{{ include "plimsoll.fullname" . }}-rebalance
+{{- end -}}
+
+{{- define "plimsoll.rebalance.selectorLabels" -}}
+{{ include "plimsoll.releaseLabels" . }}
+app.kubernetes.io/component: rebalance
+{{- end -}}
+
+{{- define "plimsoll.rebalance.labels" -}}
+{{- merge (include "plimsoll.rebalance.selectorLabels" . | fromYaml) (include "plimsoll.labels" . | fromYaml) | toJson -}}
+{{- end -}}
+
+{{- define "plimsoll.rebalance.metadata" -}}
+name: {{ include "plimsoll.rebalance.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{ include "plimsoll.rebalance.labels" . }}
+{{- end -}}
+
+{{/* Empty unless it runs as a Deployment. */}}
+{{- define "plimsoll.rebalance.watches" -}}
+{{- if and .Values.rebalance.enabled (not .Values.rebalance.schedule) }}true{{ end -}}
+{{- end -}}
+
+{{- define "plimsoll.rebalance.pod" -}}
+{{- $watches := not .Values.rebalance.schedule -}}
+metadata:
+  labels: {{ merge (include "plimsoll.rebalance.labels" . | fromJson) .Values.podLabels (include "plimsoll.noSidecarLabels" . | fromYaml) | toJson }}
+  annotations: {{ merge (dict) (ternary .Values.podAnnotations (dict) $watches) (include "plimsoll.noSidecarAnnotations" . | fromYaml) | toJson }}
+spec:
+  serviceAccountName: {{ include "plimsoll.rebalance.name" . }}
+  restartPolicy: {{ ternary "Always" "Never" $watches }}
+  enableServiceLinks: false
+  securityContext: {{ toJson .Values.podSecurityContext }}
+  nodeSelector: {{ merge (dict) .Values.nodeSelector (dict "kubernetes.io/os" "linux") | toJson }}
+  {{- pick .Values "imagePullSecrets" "tolerations" | toYaml | nindent 2 }}
+  containers:
+    - name: rebalance
+      image: {{ include "plimsoll.image" . | quote }}
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      args:
+        - rebalance
+        - --apply
+        - --scheduler-name={{ .Values.schedulerName }}
+        - --scheduler-lease={{ .Release.Namespace }}/{{ include "plimsoll.fullname" . }}
+        - --max-moves={{ .Values.rebalance.maxMoves | default (ternary 10 2 $watches) }}
+        - --log-format={{ .Values.logFormat }}
+        {{- if $watches }}
+        - --watch
+        - --hot-for={{ .Values.rebalance.hotForMinutes | default 10 }}m
+        - --metrics-listen=:8889
+        {{- else }}
+        - --window={{ .Values.rebalance.windowMinutes }}m
+        {{- end }}
+        {{- include "plimsoll.commonArgs" . | nindent 8 }}
+        {{- range .Values.rebalance.extraArgs }}
+        - {{ toJson . }}
+        {{- end }}
+      env: {{ toJson .Values.extraEnv }}
+      {{- if $watches }}
+      ports:
+        - {name: metrics, containerPort: 8889}
+      startupProbe:
+        httpGet: {path: /healthz, port: metrics}
+        periodSeconds: 2
+        timeoutSeconds: 3
+        failureThreshold: 60
+      livenessProbe:
+        httpGet: {path: /healthz, port: metrics}
+        timeoutSeconds: 5
+      readinessProbe:
+        httpGet: {path: /readyz, port: metrics}
+        timeoutSeconds: 5
+      {{- end }}
+      resources: {{ toJson .Values.rebalance.resources }}
+      securityContext:
+        {{- include "plimsoll.containerSecurityContext" . | nindent 8 }}
+      volumeMounts:
+        {{- include "plimsoll.mounts" . | nindent 8 }}
+  volumes:
+    {{- include "plimsoll.volumes" . | nindent 4 }}
+{{- end -}}

@@ -1,0 +1,44 @@
+"""The part of a pod that says where its replacement may go. Replicas share one copy of it."""
+
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from extender.model import api
+from extender.model.eviction import DO_NOT_DISRUPT, EVICTION_ANNOTATIONS
+from extender.model.preferences import STRATEGY_ANNOTATION
+from extender.recent import Recent
+
+_ANNOTATIONS = {*EVICTION_ANNOTATIONS, STRATEGY_ANNOTATION}
+_REMEMBERED = 20_000
+
+
+class Templates:
+    def __init__(self) -> None:
+        self._shared = Recent[bytes, api.Pod](_REMEMBERED)
+
+    def of(self, pod: api.Pod) -> api.Pod:
+        """The answer must not be changed. A pod's name, node and requests are in its `Pod` record."""
+        metadata, spec, status = api.parts(pod)
+        annotations = {key: text for key, text in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
+        template = api.Pod(
+            api.Metadata(namespace=metadata.namespace, labels=metadata.labels, annotations=annotations),
+            replace(
+                spec,
+                node_name=None,
+                containers=_without_resources(spec.containers),
+                init_containers=_without_resources(spec.init_containers),
+                # The volume for a service account's token has another name in each pod.
+                volumes=[volume for volume in spec.volumes or () if volume != api.Volume(volume.name)],
+            ),
+            api.PodStatus(start_time=status.start_time) if DO_NOT_DISRUPT in annotations else None,
+        )
+        key = blake2b(msgspec.json.encode(template), digest_size=16).digest()
+        template = self._shared.get(key, template)
+        self._shared.put(key, template)
+        return template
+
+
+def _without_resources(containers: list[api.Container] | None) -> list[api.Container] | None:
+    return containers and [replace(each, resources=None) for each in containers]

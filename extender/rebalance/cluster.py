@@ -1,0 +1,64 @@
+"""All that evicting asks of the world outside. The benchmarks and the tests of faults simulate it."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+from extender.kube import events, evicting, listing
+from extender.kube.client import Client
+from extender.model import api
+from extender.model.controllers import Controllers
+from extender.model.errors import PlimsollError
+from extender.model.pod import Pod
+from extender.model.references import References
+
+# Without these, a replacement that will never come cannot be foreseen.
+_NEEDED_TO_EVICT = ("ReplicaSet", "Deployment", "ResourceQuota")
+
+
+class Cluster(Protocol):
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers: ...
+
+    def references(self) -> References: ...
+
+    def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]: ...
+
+    def why_scheduler_is_unfit(self) -> str | None: ...
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None: ...
+
+    def record(self, event: events.Event) -> None: ...
+
+
+class RealCluster:
+    now, sleep = staticmethod(time.time), staticmethod(time.sleep)
+
+    def __init__(self, client: Client, check_scheduler: Callable[[], str | None] | None) -> None:
+        """Only a run that is to evict checks the scheduler, and only it needs every permission."""
+        self._client, self._check_scheduler = client, check_scheduler
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers:
+        controllers = listing.list_controllers(self._client, namespaces)
+        lacking = [f"{kind.lower()}s" for kind in _NEEDED_TO_EVICT if kind not in controllers.listed]
+        if lacking and self._check_scheduler:
+            raise PlimsollError(f"--apply needs the permission to list {', '.join(lacking)}")
+        return controllers
+
+    def references(self) -> References:
+        return listing.list_references(self._client)
+
+    def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
+        return listing.list_pods(self._client, namespace, as_templates=True)
+
+    def why_scheduler_is_unfit(self) -> str | None:
+        return self._check_scheduler() if self._check_scheduler else None
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        return evicting.evict(self._client, pod, dry_run)
+
+    def record(self, event: events.Event) -> None:
+        events.record(self._client, event)

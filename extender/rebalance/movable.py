@@ -1,0 +1,129 @@
+"""The pods of a what-if that may be moved, why the others must stay, and where each would go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from msgspec.structs import replace
+
+from extender.arrays import Flags, Floats
+from extender.model.pod import Pod
+from extender.rebalance.eligibility import Eligibility
+from extender.usage.estimate import PEAK_USE, TYPICAL_USE
+from extender.usage.resources import MEASURED
+from extender.whatif.placing import destination
+from extender.whatif.pod_info import PodInfo
+from extender.whatif.whatif import WhatIf
+
+# Use moves, so a node that is filled right to the ceiling would soon need relief itself.
+MARGIN_POINTS = 5
+
+
+class Purpose(StrEnum):
+    LEVELLING = "levelling"
+    RELIEF = "relief"
+    EMPTYING = "emptying"
+
+
+@dataclass
+class Eviction:
+    pod: PodInfo
+    replacement: PodInfo
+    to: str
+    purpose: Purpose
+    because: str
+    worse_nodes: frozenset[str]
+    """A replacement that lands on one of these was not placed as Plimsoll would have."""
+    gain: float = 0
+    landed_on: str | None = None
+
+
+class Movable:
+    """Pods go by their place in `what_if.running`."""
+
+    def __init__(
+        self,
+        what_if: WhatIf,
+        eligibility: Eligibility,
+        chosen: Flags,
+        why_refused: Callable[[Pod], str | None] = lambda _pod: None,
+    ) -> None:
+        self.what_if, self.pods, self._eligibility = what_if, what_if.running, eligibility
+        self._why_refused = why_refused
+        uids = [each.pod.uid for each in self.pods]
+        self.typical_use, is_sampled = what_if.ledger.use_of(uids, TYPICAL_USE)
+        self.peak_use, _ = what_if.ledger.use_of(uids, PEAK_USE)
+        self.homes = [what_if.column_of[each.pod.node] for each in self.pods]
+        self.broken_nodes = what_if.ledger.nodes_where_pods_fail(what_if.policy)
+        self._has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
+        self.reasons: dict[int, str] = {}
+        """This says why each pod that may not be moved must stay."""
+        for number, (each, home) in enumerate(zip(self.pods, self.homes, strict=True)):
+            reason = (
+                eligibility.why_not(each, what_if.strategy_of(each)) if chosen[home] else "outside --pool"
+            )
+            if what_if.start.measuring and not (is_sampled[number] and what_if.start.is_sampled[home]):
+                reason = reason or "no fresh sample"
+            if reason:
+                self.reasons[number] = reason
+        movable = (number for number in range(len(self.pods)) if number not in self.reasons)
+        self.numbers = sorted(movable, key=lambda number: self.pods[number].pod.key)
+
+    def over_ceiling(self) -> Floats:
+        """Give how many points over the ceiling each node's peak use is now, by resource."""
+        what_if = self.what_if
+        points = what_if.in_points(what_if.ledger.node_loads().peak_use) - 100 * what_if.policy.ceiling
+        return np.where(self._has_ceiling, points.round(6), -np.inf)
+
+    def destination(self, number: int) -> str | None:
+        """Say where the pod's replacement would go, unless that is no node to evict it for.
+
+        The replacement is placed while the pod is terminating: still a load on its node, but not a replica.
+        """
+        what_if, each = self.what_if, self.pods[number]
+        what_if.ledger.put_pod(replace(each.pod, terminating=True))
+        node = destination(what_if, self._replacement(number)) or each.pod.node
+        what_if.ledger.put_pod(each.pod)
+        column = what_if.column_of[node]
+        is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]
+        # From a node that an autoscaler has marked, the pod would be evicted again.
+        is_marked = what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]
+        if node == each.pod.node or node in self.broken_nodes or is_estimated or is_marked:
+            return None
+        return None if what_if.would_break_a_constraint(each, node) else node
+
+    def wakes(self, number: int, node: str) -> bool:
+        """Say whether the move would keep a node that its autoscaler could otherwise remove."""
+        what_if, column = self.what_if, self.what_if.column_of[node]
+        if not what_if.pools.strategy_of(column).frees_nodes:
+            return False
+        # An autoscaler would remove an empty node too, even the one that its zone keeps from being spare.
+        is_from_elsewhere = what_if.pools.pool[self.homes[number]] != what_if.pools.pool[column]
+        return bool(
+            what_if.spare_nodes()[column] or (is_from_elsewhere and not what_if.start.is_in_use[column])
+        )
+
+    def is_refused(self, number: int) -> bool:
+        """A refusal is taken to hold for all of the pod's siblings."""
+        pod = self.pods[number].pod
+        if refusal := self._why_refused(pod):
+            self.reasons |= {n: refusal for n in self.numbers if self.pods[n].pod.owner == pod.owner}
+            self.numbers = [n for n in self.numbers if n not in self.reasons]
+        return bool(refusal)
+
+    def move(self, number: int, node: str, purpose: Purpose, because: str) -> Eviction:
+        """Make the move on paper. Under the same UID, the replacement carries the same use."""
+        what_if, replacement, over = self.what_if, self._replacement(number), self.over_ceiling()
+        with_the_pod = (over + what_if.in_points(self.peak_use[:, [number]])).max(axis=0)
+        limit = 0 if purpose is Purpose.EMPTYING else over[:, self.homes[number]].max()
+        worse = frozenset(what_if.filters.everywhere.where(with_the_pod > limit).names()) - {node}
+        what_if.move(replacement, node)
+        return Eviction(self.pods[number], replacement, node, purpose, because, worse)
+
+    def put_back(self, eviction: Eviction) -> None:
+        self.what_if.put(eviction.pod.pod, eviction.pod)
+
+    def _replacement(self, number: int) -> PodInfo:
+        each = self.pods[number]
+        return PodInfo(self._eligibility.replacement_of(each.pod), each.template)
