@@ -22,14 +22,20 @@ def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: flo
     sizes, tails = [], []
     for nodes, pods, prometheus in progress(clusters, "Under load"):
         name = f"{nodes:,} nodes, {pods:,} pods{', Prometheus' if prometheus else ''}"
-        with subject(nodes, pods, prometheus=prometheus) as running, empty_route() as empty:
+        # On a slow machine Plimsoll steps aside during a long relist, and the table says how often.
+        with (
+            subject(nodes, pods, prometheus=prometheus, may_step_aside=True) as running,
+            empty_route() as empty,
+        ):
             size, phases = _measure(running, empty, seconds)
         sizes.append([name, *size])
         tails += [[name, *phase] for phase in phases]
     print_table(
         ["Cluster", "Ready in", "Only reading the lists", "Peak memory", "Cores at rest", "Cores busy"], sizes
     )
-    print_table(["Cluster", "During", "For", "p99", "Slowest", "Empty route's p99"], tails)
+    print_table(
+        ["Cluster", "During", "For", "p99", "Slowest", "Empty route's p99", "Stepped aside so far"], tails
+    )
 
 
 def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str], list[list[str]]]:
@@ -72,6 +78,7 @@ def _calls(running: Subject, empty: Caller, done: Callable[[], bool]) -> list[st
     return [
         f"{time.monotonic() - began:.0f} s, {len(ours):,} calls",
         *(f"{1000 * each:.1f} ms" for each in seconds),
+        f"{running.plimsoll.metric('plimsoll_decisions_total', outcome='stepped_aside'):,.0f}",
     ]
 
 

@@ -69,7 +69,7 @@ class Scene:
         return f"{self.nodes:,}{', plain' if self.is_plain else ''}"
 
 
-def run(scenes: tuple[Scene, ...] = (Scene(500), Scene(5000), Scene(5000, True)), pods: int = 2000) -> None:
+def run(scenes: tuple[Scene, ...] = (Scene(500), Scene(5000), Scene(5000, True)), pods: int = 1000) -> None:
     """Compare Plimsoll with stock, with the rate limit lifted and at its default."""
     rows = []
     for scene in scenes:
@@ -77,7 +77,7 @@ def run(scenes: tuple[Scene, ...] = (Scene(500), Scene(5000), Scene(5000, True))
             lifted = _in_rounds(plane, scene, [STOCK, DECIDING], ROUNDS, pods, limited=False)
             rows.append([scene.name, "lifted", *_against_stock(lifted, DECIDING)])
             if not scene.is_plain:
-                default = _in_rounds(plane, scene, [STOCK, DECIDING], 1, pods // 2, limited=True)
+                default = _in_rounds(plane, scene, [STOCK, DECIDING], 1, pods, limited=True)
                 rows.append([scene.name, "default", *_against_stock(default, DECIDING)])
     print_table(["Nodes", "Rate limit", *_COLUMNS], rows)
 

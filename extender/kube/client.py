@@ -185,8 +185,8 @@ class Client:
                     raise _refusal(self.host, method, response)
                 yield response
             finally:
-                if not response.closed:
-                    response.close()
+                # A whole answer has given its connection back already. Any other must not be used again.
+                response.close()
                 response.release_conn()
         except urllib3.exceptions.ProtocolError:
             raise ClusterError(f"lost the connection to {self.host}") from None

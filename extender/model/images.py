@@ -33,7 +33,7 @@ def images_of(spec: api.PodSpec) -> set[str]:
     return {image_key(container.image[:512]) for container in containers if container.image}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def image_key(name: str) -> str:
     """Give a short digest that is the same however the name is spelled, and that does not show it."""
     if name.startswith(_KEY_PREFIX):

@@ -28,7 +28,7 @@ MAX_MONITORING_CONNECTIONS = 64
 # a poll, a list or a scrape to give it back. The default is 5 ms.
 SWITCH_SECONDS = 0.0002
 _WORKER_BOOT_ERROR = 3
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def serve(
@@ -66,6 +66,9 @@ def _keep_memory_from_creeping() -> None:
     # glibc gives each thread a heap, and each keeps the most that it ever held. Ours run one at a time.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
+        # Left to itself it soon puts a poll's large arrays in the heap too, where they leave holes.
+        mallopt(_M_MMAP_THRESHOLD, 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2**22)
 
 
 def run_sites(load: Callable[[], Sequence[Site]], listeners: Sequence[socket.socket]) -> None:
