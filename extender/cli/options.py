@@ -12,6 +12,7 @@ import msgspec
 from rich.console import Console
 from rich.progress import track
 
+from extender import logs
 from extender.model.errors import BadInputError, PlimsollError
 from extender.placement.policy import Policy, Strategy
 from extender.web.listening import Tls
@@ -180,6 +181,11 @@ def client_tls(
             "an https URL goes with all of --ca-file, --client-cert-file and --client-key-file"
         )
     return None
+
+
+log_format_option = option(
+    "--log-format", type=click.Choice(list(logs.FORMATTERS)), default="text", help="One line an event."
+)
 
 
 def with_progress(doing: str, items: Sequence[_Item]) -> Iterable[_Item]:

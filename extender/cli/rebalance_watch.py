@@ -4,10 +4,8 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
-import click
-
 from extender import __version__, logs
-from extender.cli.options import option, parsed_by, together
+from extender.cli.options import log_format_option, option, parsed_by, together
 from extender.cli.sources import Sources
 from extender.feed import LedgerFeed
 from extender.kube.leases import NotHeldError, OwnLease
@@ -40,9 +38,7 @@ watch_options = together(
         callback=parsed_by(Address.parse),
         help="With --watch, serve /metrics, /healthz and /readyz here.",
     ),
-    option(
-        "--log-format", type=click.Choice(list(logs.FORMATTERS)), default="text", help="One line an event."
-    ),
+    log_format_option,
 )
 
 

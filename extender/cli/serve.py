@@ -7,7 +7,16 @@ import click
 
 from extender import logs
 from extender.cli.cluster_source import cluster_options
-from extender.cli.options import FILE, option, parse_lease, parse_name, parsed_by, policy_from, policy_options
+from extender.cli.options import (
+    FILE,
+    log_format_option,
+    option,
+    parse_lease,
+    parse_name,
+    parsed_by,
+    policy_from,
+    policy_options,
+)
 from extender.cli.sources import Sources, poll_interval_option, usage_options
 from extender.feed import Feed
 from extender.kube.scheduler_monitor import MonitorSettings, minor_version
@@ -74,7 +83,7 @@ def _parse_minor_version(text: str) -> int:
 @option("--tls-key", type=FILE, metavar="FILE", help="Its private key.")
 @option("--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA.")
 @option("--insecure-listen", is_flag=True, help="Let anyone who can reach --listen steer pods, without TLS.")
-@option("--log-format", type=click.Choice(list(logs.FORMATTERS)), default="text", help="One line an event.")
+@log_format_option
 @option(
     "--log-level", type=click.Choice(["info", "warning"]), default="info", help="info logs every decision."
 )

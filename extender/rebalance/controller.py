@@ -10,6 +10,7 @@ import numpy as np
 
 from extender import logs
 from extender.kube.events import Event
+from extender.kube.evicting import GONE
 from extender.kube.leases import NotHeldError
 from extender.model.controllers import Controllers
 from extender.model.errors import PlimsollError
@@ -210,7 +211,7 @@ class Controller:
                 else None
             )
             if not movable or number is None:
-                return "it has gone"
+                return GONE
             node = destination_with_room(movable, number, MARGIN_POINTS * is_relief)
             if not node or (not is_relief and movable.wakes(number, node)):
                 return f"{eviction.to} can no longer take it"
