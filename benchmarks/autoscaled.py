@@ -1,67 +1,97 @@
-"""The trace benchmark on a pool that an autoscaler grows and shrinks: what each strategy costs and saves."""
+"""The trace benchmark on a pool that an autoscaler grows and shrinks: what each recipe costs and saves."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple
-from itertools import product
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import click
-import numpy as np
 
-from benchmarks.reporting import print_table, progress
-from benchmarks.traces.autoscaled import SCENARIO, Autoscaled, with_hpas
+from benchmarks.reporting import print_table, progress, with_error
+from benchmarks.traces.autoscaled import POOLS, autoscaled_script
+from benchmarks.traces.autoscalers import Autoscaled, ClusterAutoscaler, Karpenter
+from benchmarks.traces.floored import Floored
 from benchmarks.traces.peers import MostAllocated, Stock
 from benchmarks.traces.product import Plimsoll
-from benchmarks.traces.scenario import write_script
+from benchmarks.traces.rebalancing import Watching
 from benchmarks.traces.simulation import Figures, Model
 from extender.placement.policy import Policy, Strategy
 
-# Each has the share of a node that must be requested for it to stay. Eager consolidation tries every node.
-AUTOSCALERS = {"usual": ("Removing nodes under 50%", 0.5), "eager": ("Eager consolidation", 2.0)}
+AUTOSCALERS: dict[str, type[Autoscaled]] = {"Cluster Autoscaler": ClusterAutoscaler, "Karpenter": Karpenter}
+# The floor's maximum is so high that it is never reached.
+_MAXIMUM, _SHRINK = 100, Policy(Strategy.SHRINK)
+STOCK = "stock"
 MODELS: dict[str, Callable[[int], Model]] = {
-    "stock": Stock,
+    STOCK: Stock,
     "stock, `MostAllocated`": MostAllocated,
-    "`pack`": lambda _: Plimsoll(policy=Policy(Strategy.PACK)),
     "`level`": lambda _: Plimsoll(),
-    "`shrink`": lambda _: Plimsoll(policy=Policy(Strategy.SHRINK)),
+    "`shrink`": lambda _: Plimsoll(policy=_SHRINK),
+    "`shrink`, `--watch`": lambda _: Watching(_SHRINK),
+    "`shrink`, `--watch`, floor": lambda _: Floored(_SHRINK, _MAXIMUM),
+    "`level`, `--watch`, floor": lambda _: Floored(Policy(), _MAXIMUM),
 }
-COLUMNS = ["Mean nodes", "Time over the ceiling", "Pod-time over 90%", "Miss a zone", "Evictions a day"]
+RECIPES = {
+    "Cluster Autoscaler": [STOCK, "`shrink`, `--watch`", "`shrink`, `--watch`, floor"],
+    "Karpenter": [STOCK, "`level`, `--watch`, floor"],
+}
+# These are played only on the first pool.
+OTHERS = {"Cluster Autoscaler": ["stock, `MostAllocated`", "`level`", "`shrink`"], "Karpenter": ["`level`"]}
 
 
-def play(job: tuple[Path, str, str, int]) -> tuple[float, ...]:
-    data, autoscaler, model, seed = job
-    script = with_hpas(write_script(SCENARIO, data, seed))
-    return astuple(Autoscaled(script, Stock(seed), AUTOSCALERS[autoscaler][1]).run(MODELS[model](seed)))
+def play(job: tuple[Path, str, str, str, int]) -> Figures:
+    data, pool, autoscaler, model, seed = job
+    logging.disable()
+    script = autoscaled_script(POOLS[pool], data, seed, is_karpenters=AUTOSCALERS[autoscaler] is Karpenter)
+    return AUTOSCALERS[autoscaler](script, Stock(seed)).run(MODELS[model](seed))
 
 
-def _cells(figures: Figures, stock: Figures) -> list[str]:
+def cells(runs: list[Figures], stock: list[Figures]) -> list[str]:
+    def cell(figure: str, form: str, show: Callable[[list[float], str], str]) -> str:
+        own, base = ([getattr(run, figure) for run in each] for each in (runs, stock))
+        ratio = fmean(own) / max(fmean(base), 1e-9)
+        return show(own, form) + (
+            f" ({ratio:.{2 if figure != 'nodes' else 3}f}×)" if runs is not stock else ""
+        )
+
+    def mean(values: list[float], form: str) -> str:
+        return f"{fmean(values):{form}}"
+
     return [
-        f"{figures.nodes:.1f} ({figures.nodes / stock.nodes:.2f}×)",
-        f"{figures.hot_node_time:.1f}% ({figures.hot_node_time / stock.hot_node_time:.2f}×)",
-        f"{figures.very_hot_pod_time:.1f}% ({figures.very_hot_pod_time / stock.very_hot_pod_time:.2f}×)",
-        f"{figures.missing_a_zone:.1f}%",
-        f"{figures.evictions_a_day:.0f}",
+        cell("nodes", ".1f", mean),
+        cell("hot_node_time", ".2f", with_error),
+        cell("evictions_a_day", ".0f", mean),
+        f"{fmean(run.missing_a_zone for run in runs):.1f}%",
     ]
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option(
-    "--autoscaler", "chosen", type=click.Choice(list(AUTOSCALERS)), multiple=True, default=list(AUTOSCALERS)
-)
+@click.option("--pool", "pools", type=click.Choice(list(POOLS)), multiple=True, default=list(POOLS))
+@click.option("--others/--no-others", default=True, help="Also play the strategies that are no recipe.")
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
-def main(data: Path, chosen: list[str], seeds: int) -> None:
+@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+def main(data: Path, pools: list[str], others: bool, seeds: int, first_seed: int) -> None:
     """DATA is as for benchmarks.traces."""
-    jobs = list(product([data], chosen, MODELS, range(seeds)))
-    with ProcessPoolExecutor() as pool:
-        runs = np.array(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
-    for autoscaler, means in zip(
-        chosen, runs.reshape(len(chosen), len(MODELS), seeds, -1).mean(2), strict=True
-    ):
-        figures = [Figures(*row) for row in means]
-        rows = [[name, *_cells(each, figures[0])] for name, each in zip(MODELS, figures, strict=True)]
-        print_table([AUTOSCALERS[autoscaler][0], *COLUMNS], rows)
+    for pool in pools:
+        has_others = others and pool == next(iter(POOLS))
+        cases = [(name, model) for name in AUTOSCALERS for model in RECIPES[name] + OTHERS[name] * has_others]
+        jobs = [(data, pool, *case, first_seed + seed) for case in cases for seed in range(seeds)]
+        with ProcessPoolExecutor() as workers:
+            played = iter(list(progress(workers.map(play, jobs), POOLS[pool].title, len(jobs))))
+        runs = {case: list(islice(played, seeds)) for case in cases}
+        print_table(
+            [
+                POOLS[pool].title,
+                "Under",
+                "Nodes",
+                "Time over the ceiling, %",
+                "Evictions a day",
+                "Miss a zone",
+            ],
+            [[*case, *cells(each, runs[case[0], STOCK])] for case, each in runs.items()],
+        )
 
 
 if __name__ == "__main__":

@@ -11,10 +11,14 @@ from extender.arrays import Floats, Ints
 
 
 class Stock(Model):
-    """Least allocated + balanced allocation + 2 × default spreading, with ties broken at random."""
+    """Least allocated + balanced allocation + 2 × default spreading + 3 × taints. Ties are random."""
 
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng([seed, 1])
+        self._marked: list[int] = []
+
+    def marked(self, nodes: set[int]) -> None:
+        self._marked = list(nodes)
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         share = ((requested + pod.workload.requests[:, None]) / self.fleet.allocatable)[:, feasible]
@@ -24,6 +28,7 @@ class Stock(Model):
             + balanced
             + 2 * _spreading(self.fleet.zones, feasible, siblings)
             + self.plugin(pod)[feasible]
+            - 300 * np.isin(feasible, self._marked)
         )
         return int(self._random.choice(feasible[score == score.max()]))
 

@@ -7,19 +7,27 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.traces.data import STEP_SECONDS
-from benchmarks.traces.scenario import Fleet
+from benchmarks.traces.scenario import Fleet, Keeps
 from benchmarks.traces.simulation import Model, Replica
 from extender.arrays import Floats, Ints
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model import api
+from extender.model.budgets import Budget
+from extender.model.eviction import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from extender.model.node import Node, read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
+from extender.model.selectors import Match
 from extender.placement.policy import Policy
 from extender.scheduling import Question, Scheduler
 from extender.usage.samples import Readings, Samples
 from extender.usage.settings import UsageSettings
+
+_ANNOTATIONS: dict[Keeps | None, dict[str, str]] = {
+    Keeps.NOT_SAFE_TO_EVICT: {SAFE_TO_EVICT: "false"},
+    Keeps.DO_NOT_DISRUPT: {DO_NOT_DISRUPT: "true"},
+}
 
 
 class Plimsoll(Model):
@@ -33,6 +41,8 @@ class Plimsoll(Model):
         self._pods: dict[Replica, tuple[api.Pod, Pod]] = {}
         self._samples = Samples()
         self._nodes: dict[int, tuple[api.Node, Node]] = {}
+        self._ledgers = [self._ledger]
+        """Each of these is told of nodes and budgets."""
         self._ledger.sync.freeze()
 
     def take_over(self, fleet: Fleet, nodes: Ints) -> None:
@@ -42,11 +52,22 @@ class Plimsoll(Model):
 
     def node_added(self, node: int) -> None:
         source = msgspec.convert(self.fleet.nodes[node], api.Node)
-        self._nodes[node] = source, read_node(source)
-        self._ledger.put_node(self._nodes[node][1])
+        self._put_node(node, source, read_node(source))
+
+    def marked(self, nodes: set[int]) -> None:
+        for node, (source, record) in self._nodes.items():
+            if record.is_marked != (node in nodes):
+                self._put_node(node, source, replace(record, is_marked=node in nodes))
+
+    def _put_node(self, node: int, source: api.Node, record: Node) -> None:
+        self._nodes[node] = source, record
+        for ledger in self._ledgers:
+            ledger.put_node(record)
 
     def node_removed(self, node: int) -> None:
-        self._ledger.remove_node(self._nodes.pop(node)[1].name)
+        name = self._nodes.pop(node)[1].name
+        for ledger in self._ledgers:
+            ledger.remove_node(name)
 
     def tick(self, step: int) -> None:
         self._now = float(step * STEP_SECONDS)
@@ -75,6 +96,9 @@ class Plimsoll(Model):
         )
         self._pods[pod] = source, record
         self._ledger.put_pod(record)
+        for ledger in self._ledgers if pod.workload.keeps is Keeps.STRICT_BUDGET else ():
+            app = f"app{pod.workload.number}"
+            ledger.put_budget(Budget("default", app, (Match("app", frozenset([app])),), blocks_from=0))
 
     def terminating(self, pod: Replica) -> None:
         self._ledger.put_pod(replace(self._pods[pod][1], terminating=True, is_evicted=True))
@@ -93,9 +117,18 @@ class Plimsoll(Model):
 def _source(pod: Replica) -> api.Pod:
     cpu, memory = pod.workload.requests
     owner = api.OwnerReference("ReplicaSet", f"app{pod.workload.number}-r{pod.revision}", controller=True)
-    labels = {"pod-template-hash": f"r{pod.revision}"}
+    labels, keeps = {"pod-template-hash": f"r{pod.revision}"}, pod.workload.keeps
+    if keeps is Keeps.STRICT_BUDGET:
+        labels["app"] = f"app{pod.workload.number}"
+    volumes = [api.Volume("tmp", api.EmptyDir())] if keeps is Keeps.EMPTY_DIR else None
     resources = api.Resources({CPU: f"{cpu:.0f}m", MEMORY: f"{memory:.0f}"})
     return api.Pod(
-        api.Metadata(name=pod.name, uid=pod.name, labels=labels, owner_references=[owner]),
-        api.PodSpec(containers=[api.Container(resources=resources)]),
+        api.Metadata(
+            name=pod.name,
+            uid=pod.name,
+            labels=labels,
+            annotations=_ANNOTATIONS.get(keeps),
+            owner_references=[owner],
+        ),
+        api.PodSpec(containers=[api.Container(resources=resources)], volumes=volumes),
     )

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.scenario import Keeps
 from benchmarks.traces.simulation import Replica
 from extender.arrays import Floats
 from extender.kube.events import Event
 from extender.ledger import Ledger
 from extender.model import api
-from extender.model.controllers import Controller, Controllers
+from extender.model.controllers import Controller, ControllerObject, Controllers
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.references import References
 from extender.placement.policy import Policy
@@ -62,6 +63,7 @@ class Watching(Rebalancing):
         super().__init__(policy)
         self._view, self._slept = LiveView(Ledger(lambda: self._now)), 0.0
         self._view.ledger.sync.freeze()
+        self._ledgers.append(self._view.ledger)
         keeper, limits = InMemory(), WATCH_LIMITS
         evictor = Evictor(self, keeper, limits, wait_seconds=300)
         self._controller = controller.Controller(
@@ -71,14 +73,6 @@ class Watching(Rebalancing):
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
         self._evict, self._slept = evict, 0
         self._controller.step()
-
-    def node_added(self, node: int) -> None:
-        super().node_added(node)
-        self._view.ledger.put_node(self._nodes[node][1])
-
-    def node_removed(self, node: int) -> None:
-        self._view.ledger.remove_node(self._nodes[node][1].name)
-        super().node_removed(node)
 
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         super().sampled(pods, pod_use, node_use)
@@ -120,9 +114,17 @@ class Watching(Rebalancing):
         return None
 
     def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        if any(each.name == pod.uid and each.workload.keeps is Keeps.STRICT_BUDGET for each in self._pods):
+            return "its disruption budget refuses"
         if not dry_run:
             self._move(pod.uid, self._evict)
         return None
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject | None:
+        raise NotImplementedError
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
+        raise NotImplementedError
 
     def record(self, event: Event) -> None:
         """Nobody reads Events here."""

@@ -1,6 +1,7 @@
 """The invented part: nodes, workloads and what happens to them. A seed gives every scheduler the same."""
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
@@ -10,6 +11,7 @@ import numpy as np
 
 from benchmarks.traces.data import STEPS_A_DAY, Trace, read_traces
 from extender.arrays import Floats, Ints
+from extender.model.node import INSTANCE_TYPE
 from extender.sandbox import objects
 
 GIB = 2**30
@@ -18,12 +20,19 @@ GIB = 2**30
 class Fleet:
     """These are the machines that a cluster has, or may be given."""
 
-    def __init__(self, shapes: list[tuple[int, int]]) -> None:
+    def __init__(self, shapes: list[tuple[int, int]], labels: dict[str, str] | None = None) -> None:
+        self.shapes = shapes
         self.allocatable: Floats = np.array([[1000.0 * cores, float(gib * GIB)] for cores, gib in shapes]).T
         self.zones: Ints = np.arange(len(shapes)) % 3
         self.names = [f"node-{number:02}" for number in range(len(shapes))]
         self.nodes = [
-            objects.node(name, cores, f"{gib}Gi", zone="abc"[zone])
+            objects.node(
+                name,
+                cores,
+                f"{gib}Gi",
+                zone="abc"[zone],
+                labels=labels and labels | {INSTANCE_TYPE: f"c{cores}"},
+            )
             for name, (cores, gib), zone in zip(self.names, shapes, self.zones, strict=True)
         ]
 
@@ -63,6 +72,8 @@ class Scenario:
     """The workloads are sized to the mixed one, whichever this is."""
     cpu_dataset: str | None = None
     """With this, each workload's CPU follows a trace from here, and only its memory one of `dataset`."""
+    keeping: float = 0
+    """This share of the workloads has something that can keep an autoscaler from removing a node."""
 
 
 _USUAL_MEMORY = Ratio(1.4, 0.3, 1)
@@ -77,6 +88,10 @@ SCENARIOS = {
 }
 
 
+class Keeps(Enum):
+    EMPTY_DIR, NOT_SAFE_TO_EVICT, DO_NOT_DISRUPT, STRICT_BUDGET = auto(), auto(), auto(), auto()
+
+
 @dataclass(frozen=True)
 class Workload:
     number: int
@@ -84,6 +99,7 @@ class Workload:
     requests: Floats
     use: Floats
     """A typical replica's, at each step."""
+    keeps: Keeps | None = None
 
 
 @dataclass(frozen=True)
@@ -125,7 +141,9 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
         if scenario.cpu_dataset:
             of_cpu = read_traces(data / scenario.cpu_dataset)
             trace = Trace(np.array([of_cpu[random.integers(len(of_cpu))].use[0], trace.use[1]]), None)
-        return _workload(scenario, trace, len(workloads), random)
+        own = Random(f"{seed}/{len(workloads)}")
+        keeps = own.choice(list(Keeps)) if own.random() < scenario.keeping else None
+        return replace(_workload(scenario, trace, len(workloads), random), keeps=keeps)
 
     def scaled(workload: Workload) -> Workload:
         scale = np.array([1, memory_scale])

@@ -43,6 +43,11 @@ class Deployment:
 class Model:
     """A scheduler. It is told what a real one could see."""
 
+    floor = 0
+    """It wants this many floor pods."""
+    newest_floor_pod: int | None = None
+    """It has just evicted this node's."""
+
     def take_over(self, fleet: Fleet, nodes: Ints) -> None:
         """This comes before anything else. Of the fleet, only these nodes exist so far."""
         self.fleet = fleet
@@ -52,6 +57,15 @@ class Model:
 
     def node_removed(self, node: int) -> None:
         pass
+
+    def marked(self, nodes: set[int]) -> None:
+        """These are all the nodes that now have Cluster Autoscaler's soft taint."""
+
+    def place_floor_pod(self, feasible: list[int]) -> int:
+        raise NotImplementedError
+
+    def floor_pod_deleted(self, node: int) -> None:
+        raise NotImplementedError
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         """`requested` has each node's requests, and `siblings` its pods of the same ReplicaSet."""
@@ -145,6 +159,9 @@ class Simulation:
     def _autoscale(self, step: int) -> None:
         """Nothing scales a cluster of fixed size."""
 
+    def _count_nodes(self) -> float:
+        return float(self._exists.sum())
+
     def _measure(self, node_use: Floats) -> tuple[float, ...]:
         """Give the figures of this step, in their order."""
         allocatable = self._fleet.allocatable[:, self._exists]
@@ -154,7 +171,7 @@ class Simulation:
         return (
             100 * (np.maximum(cpu, memory) > CEILING).mean(),
             *(cpu.std(), memory.std(), cpu.max(), self._missing_a_zone),
-            *(100 * len(self._pending) / len(self._bound), 100 * is_brimful.mean(), len(cpu)),
+            *(100 * len(self._pending) / len(self._bound), 100 * is_brimful.mean(), self._count_nodes()),
             100 * on_very_hot / len(self._bound),
         )
 

@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from extender import logs
+from extender.cli import evicting
 from extender.cli.cluster_source import cluster_options
 from extender.cli.options import (
     option,
@@ -22,8 +23,6 @@ from extender.cli.options import (
 from extender.cli.rebalance_watch import run_controller, watch_options
 from extender.cli.sources import Sources, usage_options, window_options
 from extender.files.export import labels_dropped
-from extender.kube.leases import OwnLease
-from extender.kube.scheduler_check import SchedulerCheck
 from extender.ledger.inventory import Inventory
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
@@ -32,10 +31,8 @@ from extender.model.selectors import Selector
 from extender.placement.policy import Policy
 from extender.rebalance import applying, vigil
 from extender.rebalance import moves as rebalancing
-from extender.rebalance.cluster import RealCluster
 from extender.rebalance.eligibility import Limits
-from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal import OnLease, lease_name
+from extender.rebalance.emptied import EmptiedNodes
 from extender.views.rebalance import describe_result, show_rebalancing
 
 
@@ -98,7 +95,8 @@ from extender.views.rebalance import describe_result, show_rebalancing
 def rebalance(**flags: Any) -> None:
     """Find the few evictions that would level the cluster most, or empty a spare node.
 
-    With --watch it keeps running, and only cools nodes that stay hot and empties those that stay spare.
+    With --watch it keeps running. It then only cools nodes that stay hot, empties those that stay spare,
+    and keeps any floors.
     """
     logs.configure(flags["log_format"], "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)
@@ -113,7 +111,7 @@ def rebalance(**flags: Any) -> None:
     )
     if flags["watch"]:
         return run_controller(sources, policy, limits, flags)
-    for name in ("hot_for", "metrics_listen"):
+    for name in ("hot_for", "metrics_listen", "floor", "floor_target"):
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
             raise PlimsollError(f"--{name.replace('_', '-')} needs --watch")
     if flags["apply"] and flags["snapshot"]:
@@ -125,21 +123,13 @@ def rebalance(**flags: Any) -> None:
 def _run_once(
     sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any], stack: ExitStack
 ) -> None:
-    client, output, evictor = sources.cluster.client(), flags["output"], None
-    cluster = RealCluster(client, None) if client else None
-    if client and flags["apply"]:
-        scheduler = SchedulerCheck(
-            client,
-            limits.scheduler_name,
-            flags["scheduler_lease"],
-            lambda: zip(inventory.pod_objects, inventory.pods, strict=True),
-            flags["wait"],
+    client, output = sources.cluster.client(), flags["output"]
+    cluster, evictor, emptied = None, None, None
+    if client:
+        cluster, keeper, evictor = evicting.prepare(
+            client, limits, flags, lambda: zip(inventory.pod_objects, inventory.pods, strict=True), stack
         )
-        cluster = RealCluster(client, scheduler.why_unfit)
-        lease = OwnLease(client, scheduler.namespace_of_lease(), lease_name(limits.scheduler_name))
-        lease.renew()
-        stack.enter_context(lease.kept())
-        evictor = Evictor(cluster, OnLease(lease), limits, flags["wait"])
+        emptied = EmptiedNodes(cluster, keeper)
     inventory = sources.inventory(
         flags["window"], flags["poll_interval"], with_history=True, as_templates=True
     )
@@ -155,6 +145,7 @@ def _run_once(
         limits,
         controllers=controllers,
         why_refused=lambda pod: evictor.why_refused(pod) if evictor else None,
+        barred=lambda pools: emptied.barred(pools) if emptied else {},
     )
     if evictor:
         if not result.moves:
@@ -168,6 +159,8 @@ def _run_once(
             applying.apply(
                 client, evictor, policy, moves, lambda move: click.echo(describe_result(move), err=True)
             )
+            if emptied and (node := result.emptied_node()):
+                emptied.note(node)
     finally:
         # JSON comes last, so that it says what came of each move.
         if output == "json":

@@ -1,27 +1,41 @@
 """`plimsoll rebalance --watch`"""
 
+import signal
+import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
+import click
+
 from extender import __version__, logs
-from extender.cli.options import log_format_option, option, parsed_by, together
+from extender.cli import evicting
+from extender.cli.options import log_format_option, option, parse_share, parsed_by, together
 from extender.cli.sources import Sources
 from extender.feed import LedgerFeed
-from extender.kube.leases import NotHeldError, OwnLease
-from extender.kube.scheduler_check import SchedulerCheck
 from extender.kube.watch import kinds
 from extender.model.duration import parse_duration
-from extender.model.errors import PlimsollError
+from extender.model.errors import BadInputError, PlimsollError
+from extender.model.floor import Floor, parse_floor
 from extender.placement.policy import Policy
-from extender.rebalance.cluster import RealCluster
 from extender.rebalance.controller import HOT_FOR_SECONDS, Controller
 from extender.rebalance.eligibility import Limits
-from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal import InMemory, Keeper, OnLease, lease_name
+from extender.rebalance.floors import TARGET, FloorKeeper, Floors
 from extender.rebalance.live import LiveView
 from extender.web.listening import Address
 from extender.web.rebalance_monitoring import monitoring
+
+
+def _parse_floors(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> list[Floor]:
+    try:
+        floors = list(map(parse_floor, texts))
+    except BadInputError as error:
+        raise click.BadParameter(str(error)) from None
+    if len({each.pool for each in floors}) < len(floors) or len({each.key for each in floors}) < len(floors):
+        raise click.BadParameter("each pool may have one floor, and each floor needs a Deployment of its own")
+    return floors
+
 
 watch_options = together(
     option("--watch", is_flag=True, help="Run until stopped."),
@@ -31,6 +45,21 @@ watch_options = together(
         metavar="DURATION",
         callback=parsed_by(parse_duration),
         help="With --watch, act on a node once it has been over the ceiling, or spare, for this long.",
+    ),
+    option(
+        "--floor",
+        multiple=True,
+        metavar="POOL=NAMESPACE/DEPLOYMENT:MAX",
+        callback=_parse_floors,
+        help="With --watch, scale this Deployment so that the pool keeps enough nodes for its use, "
+        "and at most MAX. Repeatable.",
+    ),
+    option(
+        "--floor-target",
+        default=f"{TARGET:.0%}",
+        metavar="PERCENT",
+        callback=parsed_by(parse_share),
+        help="A floor keeps enough nodes for its pool's use to be this share of them.",
     ),
     option(
         "--metrics-listen",
@@ -47,6 +76,10 @@ def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict
         raise PlimsollError(
             "--watch keeps averages of its own and only logs, so it takes no --window or --output"
         )
+    if flags["floor"] and not 0.1 <= flags["floor_target"] <= policy.ceiling:
+        raise PlimsollError(f"--floor-target must be from 10% to the ceiling, which is {policy.ceiling:.0%}")
+    # Being stopped is its normal end, however --watch was given.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     client = sources.cluster.client()
     if client is None:
         raise PlimsollError("--watch needs a cluster, not a snapshot")
@@ -56,22 +89,15 @@ def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict
         raise PlimsollError("--watch needs measured usage, not --usage=requests")
     feed = LedgerFeed(view.ledger, client, kinds(view.ledger, view.put_pod, view.remove_pod), poller)
     with ExitStack() as stack:
-        cluster, evictor = RealCluster(client, None), None
-        keeper: Keeper = InMemory()
-        if flags["apply"]:
-            scheduler = SchedulerCheck(
-                client, limits.scheduler_name, flags["scheduler_lease"], view.pods, flags["wait"]
-            )
-            cluster = RealCluster(client, scheduler.why_unfit)
-            # A permission that is missing should stop us now, and not when a node is hot.
-            cluster.controllers(limits.namespaces or ["default"])
-            lease = OwnLease(client, scheduler.namespace_of_lease(), lease_name(limits.scheduler_name))
-            with suppress(NotHeldError):
-                lease.renew()
-            stack.enter_context(lease.kept())
-            keeper = OnLease(lease)
-            evictor = Evictor(cluster, keeper, limits, flags["wait"])
-        controller = Controller(view, cluster, keeper, evictor, policy, limits, flags["hot_for"])
+        cluster, keeper, evictor = evicting.prepare(client, limits, flags, view.pods, stack)
+        keepers = [
+            FloorKeeper(each, cluster, view.ledger, flags["hot_for"], flags["apply"])
+            for each in flags["floor"]
+        ]
+        for each in keepers:
+            each.check()
+        floors = Floors(keepers, flags["floor_target"])
+        controller = Controller(view, cluster, keeper, evictor, policy, limits, flags["hot_for"], floors)
         if flags["metrics_listen"]:
             stack.enter_context(monitoring(flags["metrics_listen"], controller, feed))
         logs.info("watching", version=__version__, evicts=bool(evictor))

@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.ledger.inventory import Inventory
 from extender.model import api
+from extender.model.autoscalers import FLOOR_LABEL, KEEP_NODE_ANNOTATIONS
+from extender.model.budgets import PodDisruptionBudget, read_budget
 from extender.model.core_annotations import CPUSET, OWN_CPUS, SHARED_CPU
 from extender.model.eviction import EVICTION_ANNOTATIONS, disposable_volumes
 from extender.model.images import image_key
-from extender.model.node import KEEP_NODE_ANNOTATIONS, Node
+from extender.model.node import Node
 from extender.model.owner import REVISION_LABEL, TEMPLATE_HASH_LABELS, owner_of
+from extender.model.pod_labels import NAMESPACE
 from extender.model.preferences import STRATEGY_ANNOTATION
 from extender.model.quantity import CPU
 from extender.model.references import References
@@ -34,6 +37,7 @@ def as_list(inventory: Inventory) -> dict[str, Any]:
         *(_item("v1", "Node", node) for node in map(_sifted_node, inventory.node_objects, inventory.nodes)),
         *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in inventory.pod_objects),
         *_references(inventory.references),
+        *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in inventory.budgets),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(inventory)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(inventory)),
     ]
@@ -86,7 +90,11 @@ def _item(api_version: str, kind: str, body: api.Object) -> dict[str, Any]:
 def _sifted_node(node: api.Node, record: Node) -> api.Node:
     """Any label of a node may be what a manifest selects."""
     metadata = node.metadata or api.Metadata()
-    kept = {key: value for key, value in (metadata.annotations or {}).items() if key in KEEP_NODE_ANNOTATIONS}
+    kept = {
+        key: value
+        for key, value in (metadata.annotations or {}).items()
+        if key in KEEP_NODE_ANNOTATIONS.values()
+    }
     images = [api.Image([image.key], image.size) for image in record.large_images]
     return replace(
         node,
@@ -116,6 +124,13 @@ def _sifted_pod(pod: api.Pod, selected_by: set[str], images: set[str]) -> api.Po
     return replace(pod, metadata=metadata, spec=spec, status=status)
 
 
+def _sifted_budget(budget: PodDisruptionBudget) -> PodDisruptionBudget:
+    named, status = api.Metadata(budget.metadata.name, namespace=budget.metadata.namespace), budget.status
+    if status and status.conditions:
+        status = replace(status, conditions=[replace(each, message=None) for each in status.conditions])
+    return replace(budget, metadata=named, status=status)
+
+
 def _sifted_container(container: api.Container, large_images: set[str]) -> api.Container:
     """An image's name may be private, so only its key is kept, and only if it could steer the pod."""
     key = container.image and image_key(container.image)
@@ -126,11 +141,13 @@ def _labels_kept(pod: api.Pod, selected_by: set[str]) -> set[str]:
     """Labels can hold people's names, so only those that placement reads are kept."""
     metadata = api.parts(pod)[0]
     naming = naming_labels(metadata, owner_of("", metadata))
-    return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, *selected_by, *naming}
+    return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, FLOOR_LABEL, *selected_by, *naming}
 
 
 def _keys_in_any_selector(inventory: Inventory) -> set[str]:
-    return {key for pod in inventory.pod_objects for key in _keys_in_selectors(api.parts(pod)[1])}
+    of_budgets = {match.key for budget in inventory.budgets for match in read_budget(budget).selector}
+    of_pods = {key for pod in inventory.pod_objects for key in _keys_in_selectors(api.parts(pod)[1])}
+    return of_pods | of_budgets - {NAMESPACE}
 
 
 def _keys_in_selectors(spec: api.PodSpec) -> Iterator[str]:

@@ -15,6 +15,7 @@ from extender.files.snapshot_header import SnapshotHeader
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory, at_its_samples
 from extender.model import api
+from extender.model.budgets import PodDisruptionBudget
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
@@ -45,6 +46,7 @@ def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
             _all_of(objects, "PersistentVolume", api.PersistentVolume),
             _all_of(objects, "RuntimeClass", api.RuntimeClass),
         )
+        budgets = _all_of(objects, "PodDisruptionBudget", PodDisruptionBudget)
         header = next(reversed(_all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)), None)
         usage_history = header.history.read() if header and header.history and with_usage else None
         measured = objects if with_usage else []
@@ -58,6 +60,7 @@ def read_snapshot(path: Path, with_usage: bool = True) -> Inventory:
     inventory = replace(
         Inventory.of(nodes, pods, time.time()),
         samples=samples,
+        budgets=budgets,
         history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
         usage_history=usage_history,
         cluster=header.cluster if header else None,

@@ -62,6 +62,7 @@ class Status(msgspec.Struct):
 
 class Identity(api.Object):
     name: str = ""
+    namespace: str = ""
     uid: str = ""
     resource_version: str = ""
     continue_: str = msgspec.field(default="", name="continue")

@@ -14,6 +14,7 @@ from extender import logs
 from extender.kube.client import Client, ClusterError
 from extender.ledger.inventory import Inventory
 from extender.model import api
+from extender.model.budgets import PodDisruptionBudget
 from extender.model.controllers import Controller, ControllerObject, Controllers, Quota, read_controller
 from extender.model.errors import BadInputError, reading
 from extender.model.eviction import CREATED_ON_NODE
@@ -23,6 +24,7 @@ from extender.model.references import References
 from extender.model.templates import Templates
 
 _Item = TypeVar("_Item")
+BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 
 
 class _SpecFields(msgspec.Struct):
@@ -48,7 +50,10 @@ class _Managed(api.Object):
 def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
     nodes, pods = list_nodes(client, as_templates=as_templates), list_pods(client, as_templates=as_templates)
     inventory = Inventory.of(nodes, pods, time.time())
-    return dataclasses.replace(inventory, references=list_references(client), cluster=client.context or None)
+    budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()
+    return dataclasses.replace(
+        inventory, references=list_references(client), budgets=budgets, cluster=client.context or None
+    )
 
 
 def list_references(client: Client) -> References:

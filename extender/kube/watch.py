@@ -13,6 +13,7 @@ from extender.kube.client import Client, ClusterError, Identified, Identity, Sta
 from extender.kube.outage import Outage
 from extender.ledger import Ledger
 from extender.model import api
+from extender.model.budgets import PodDisruptionBudget, read_budget
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
@@ -22,6 +23,7 @@ WATCH_SECONDS = 15
 GRACE_SECONDS = 5
 MAX_BACKOFF_SECONDS = 10
 GATHER_SECONDS = 0.025
+_REFUSED_SECONDS = 300
 
 
 class _Event(api.Object):
@@ -38,6 +40,9 @@ class Kind:
     put: Callable[[msgspec.Raw], None]
     remove: Callable[[str], None]
     known: Callable[[], set[str]]
+    root: str = "/api/v1"
+    is_needed: bool = True
+    """No decision waits for a kind that is not needed, and the account need not be allowed to read it."""
 
 
 def kinds(
@@ -70,6 +75,17 @@ def kinds(
             remove=remove or ledger.remove_pod,
             known=ledger.pod_uids,
         ),
+        Kind(
+            "poddisruptionbudgets",
+            key=lambda identity: f"{identity.namespace}/{identity.name}",
+            put=lambda raw: ledger.put_budget(
+                read_budget(msgspec.json.decode(raw, type=PodDisruptionBudget))
+            ),
+            remove=ledger.remove_budget,
+            known=ledger.budget_keys,
+            root="/apis/policy/v1",
+            is_needed=False,
+        ),
     ]
 
 
@@ -84,10 +100,10 @@ class Watch:
         self._client = client
         self._ledger = ledger
         self._outage = outage
-        self._path = f"/api/v1/{kind.plural}"
+        self._path = f"{kind.root}/{kind.plural}"
         self._version: str | None = None
         self._failures_in_a_row = 0
-        self._doubts_version = False
+        self._doubts_version = self._is_refused = False
 
     def run(self) -> NoReturn:
         while True:
@@ -105,6 +121,8 @@ class Watch:
             self._doubts_version = True
             self._follow(self._version)
         except (ClusterError, BadInputError) as error:
+            if isinstance(error, ClusterError) and error.status in (403, 404) and not self.kind.is_needed:
+                return self._go_without()
             if isinstance(error, _LostError | BadInputError) or error.status == 410:
                 self._version = None
             self.errors += 1
@@ -130,6 +148,12 @@ class Watch:
         self.lists += 1
         logs.info(f"listed {self.kind.plural}", count=count)
         self._heard()
+
+    def _go_without(self) -> float:
+        if not self._is_refused:
+            logs.info(f"may not list and watch {self.kind.plural}, so a node that one keeps can seem spare")
+        self._version, self._is_refused = None, True
+        return _REFUSED_SECONDS
 
     def _check_version(self, version: str) -> None:
         """After a restore of etcd, the API server accepts a watch from the future, and says nothing on it."""
@@ -204,5 +228,6 @@ class Watch:
         return identity
 
     def _heard(self) -> None:
-        self._ledger.sync.heard(self.kind.plural)
+        if self.kind.is_needed:
+            self._ledger.sync.heard(self.kind.plural)
         self._outage.worked(self.kind.plural)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median_low
 
 from extender.model import api
+from extender.model.budgets import PodDisruptionBudget
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.references import References
@@ -26,6 +27,7 @@ class Inventory:
     pod_objects: Sequence[api.Pod] = ()
     """What `nodes` and `pods` were read from, in the same order."""
     references: References = field(default_factory=References)
+    budgets: Sequence[PodDisruptionBudget] = ()
     usage_history: UsageHistory | None = None
     """This covers days, where `history` has only each pod's means over the two smoothing windows."""
     cluster: str | None = None

@@ -12,13 +12,15 @@ from extender.ledger.inventory import Inventory
 from extender.ledger.pools import Pools, label_most_selected_by
 from extender.ledger.queries import room
 from extender.ledger.queries.candidates import read_candidates, read_packing
+from extender.ledger.queries.keepers import Keeper, keeper_of
 from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.pool_loads import PoolLoads, pool_loads
-from extender.ledger.queries.spare import SpareNodes
+from extender.ledger.queries.spare import Spare, SpareNodes
 from extender.ledger.state import ClusterState
 from extender.ledger.sync import Sync
 from extender.ledger.trouble import Trouble, TroubledNodes
 from extender.ledger.wait_budget import WaitBudget
+from extender.model.budgets import Budget, read_budget
 from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.pools import POOL_LABELS
@@ -59,6 +61,8 @@ class Ledger:
             ledger.put_node(node)
         for pod in inventory.pods:
             ledger.put_pod(pod)
+        for budget in inventory.budgets:
+            ledger.put_budget(read_budget(budget))
         if inventory.history:
             ledger.start_from_history(*inventory.history)
         ledger.record(inventory.samples)
@@ -93,6 +97,20 @@ class Ledger:
     def pod_uids(self) -> set[str]:
         with self._lock:
             return {*self._state.pods.column_of, *self._state.waiting.uids()}
+
+    def put_budget(self, budget: Budget) -> None:
+        with self._lock:
+            self._state.pods.budgets.put(budget)
+            self._state.changes += 1
+
+    def remove_budget(self, key: str) -> None:
+        with self._lock:
+            self._state.pods.budgets.remove(key)
+            self._state.changes += 1
+
+    def budget_keys(self) -> set[str]:
+        with self._lock:
+            return self._state.pods.budgets.all_keys()
 
     def bring_up_to_date(self) -> None:
         """Leave the sums ready after a batch of changes, so that the next decision need not."""
@@ -169,10 +187,10 @@ class Ledger:
             labels = (policy.pool_label,) if policy.pool_label else self._pool_labels or POOL_LABELS
             return self._state.nodes.pools(labels, policy.strategy)
 
-    def spare_nodes(self, policy: Policy) -> Flags:
-        """Say of each column whether its pool could do without that node. This may be a second old."""
+    def spare_nodes(self, policy: Policy) -> Spare:
+        """This may be a second old."""
         with self._lock:
-            return self._spare.flags(self.pools(policy), policy.ceiling, self.clock())
+            return self._spare.find(self.pools(policy), policy.ceiling, self.clock())
 
     def room(self, requests: Amounts, offer: Offer) -> dict[str, Floats]:
         """For each resource, say how many times the request fits on each node, beside its bound pods."""
@@ -277,6 +295,17 @@ class Ledger:
         with self._lock:
             self._state.expire_holds(self.clock())
             return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
+
+    def keepers(self, policy: Policy) -> dict[str, Keeper]:
+        """Say what keeps each node that would otherwise be spare."""
+        keepers = {}
+        for column in self.spare_nodes(policy).kept().tolist():
+            # The lock is let go between nodes, since a floor may keep hundreds.
+            with self._lock:
+                node = self._state.nodes.records[column]
+                if node and (keeper := keeper_of(self._state, column, self.clock())):
+                    keepers[node.name] = keeper
+        return keepers
 
     def nodes_in_trouble(self, policy: Policy) -> dict[str, Trouble]:
         with self._lock:

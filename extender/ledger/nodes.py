@@ -28,17 +28,18 @@ class NodeTable(NumberedTable):
         self.records = self._array("records", object, None)
         self.is_known = self._array("is_known", bool)
         self.is_marked = self._array("is_marked", bool)
+        self.is_kept = self._array("is_kept", bool)
+        self.autoscaler = self._array("autoscaler", np.intp)
         self.images = ImageIndex()
         self.pod_count = self._array("pod_count", np.intp)
         self.memory_limits = self._array("memory_limits", np.intp)
-        self.keeping_pods = self._array("keeping_pods", np.intp)
         self.with_a_strategy = 0
         """This many nodes have the label that names one."""
         self.allocatable = Tally()
         self.bound_requests = Tally()
         self.held_requests = Tally()
         self.per_node_requests = Tally()
-        """This is the part of those two that is for DaemonSets and static pods."""
+        """This is the part of those two that is for DaemonSets, static pods and floor pods."""
         # Each of these is worked out when it is first needed, and again after nodes have changed.
         self.by_name = lru_cache(1)(lambda: NameIndex(self.column_of))
         self.pools = lru_cache(1)(self._pools)
@@ -76,6 +77,9 @@ class NodeTable(NumberedTable):
         images = self.images.put(column, node.large_images if node else (), old.large_images if old else ())
         self.records[column] = node and replace(node, large_images=images)
         self.is_known[column], self.is_marked[column] = node is not None, bool(node and node.is_marked)
+        self.is_kept[column], self.autoscaler[column] = (
+            (node.is_kept, node.autoscaler) if node else (False, 0)
+        )
         if not (old and node and _grouped_by(old) == _grouped_by(node)):
             self._regroup()
 
@@ -110,7 +114,7 @@ class NodeTable(NumberedTable):
 
 
 def _grouped_by(node: Node) -> object:
-    return node.labels, node.soft_taints, node.hard_taints, node.is_kept
+    return node.labels, node.soft_taints, node.hard_taints
 
 
 def _numbered(values: Iterable[Hashable]) -> Ints:

@@ -7,8 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.arrays import Ints, NumberedTable
+from extender.ledger.indexes.budgets import Budgets
 from extender.ledger.indexes.groups import Groups
 from extender.ledger.indexes.label_sets import LabelSets
+from extender.model.autoscalers import Autoscaler
 from extender.model.core_annotations import PIN_CPU
 from extender.model.pod import Pod
 from extender.model.selectors import Selector
@@ -26,8 +28,11 @@ class PodTable(NumberedTable):
         self.needs = self._array("needs", np.intp)
         self.created_at = self._array("created_at", float)
         self.unready_since = self._array("unready_since", float, np.inf)
-        self._label_set = self._array("_label_set", np.intp)
+        self.label_set = self._array("label_set", np.intp)
         self.label_sets = LabelSets()
+        self.budgets = Budgets(self.label_sets)
+        self.blocks_until = self._array("blocks_until", np.uint32, rows=(len(Autoscaler), 2))
+        """It keeps its node until then, under each autoscaler, without a disruption budget and with one."""
         # Pods of one controller can seem to have different parents, since their labels can be edited.
         self.by_controller = Groups[tuple[str, str]]()
         """The key is the parent and the controller."""
@@ -42,6 +47,8 @@ class PodTable(NumberedTable):
 
     def put(self, pod: Pod, node: int, held: bool, now: float) -> int:
         label_set = self.label_sets.join(pod.labels)
+        if self.label_sets.pod_count[label_set] == 1:
+            self.budgets.cover(label_set)
         pod = replace(pod, labels=self.label_sets.texts[label_set])
         column = self.column_of.get(pod.uid)
         if column is None:
@@ -51,11 +58,13 @@ class PodTable(NumberedTable):
         else:
             self._unindex(column)
             self.created_at[column] = pod.created_at or self.created_at[column]
-        self._label_set[column] = label_set
+        self.label_set[column] = label_set
         self.records[column], self.node[column] = pod, node
         self.is_held[column], self.is_terminating[column] = held, pod.terminating
         self.is_per_node[column], self.needs[column] = pod.is_per_node, pod.needs.digest if pod.needs else 0
         self.unready_since[column] = np.inf if held else pod.unready_since
+        for block in pod.blocks:
+            self.blocks_until[block.autoscaler, list(map(int, block.has_budget)), column] = block.until
         if not held:
             self._bound_by_key[pod.key] = column
         if owner := pod.owner:
@@ -77,11 +86,13 @@ class PodTable(NumberedTable):
         return np.fromiter(map(self._bound_by_key.get, keys, repeat(0)), np.intp, len(keys))
 
     def selected_by(self, selector: Selector) -> Ints:
-        return np.flatnonzero(self.label_sets.selected_by(selector).take(self._label_set))
+        return np.flatnonzero(self.label_sets.selected_by(selector).take(self.label_set))
 
     def _unindex(self, column: int) -> None:
         pod = self.records[column]
-        self.label_sets.leave(self._label_set[column])
+        self.label_sets.leave(self.label_set[column])
+        if pod.blocks:
+            self.blocks_until[..., column] = 0
         if self._bound_by_key.get(pod.key) == column:
             del self._bound_by_key[pod.key]
         if owner := pod.owner:

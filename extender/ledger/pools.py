@@ -9,7 +9,7 @@ import numpy as np
 from extender.arrays import Flags, Ints
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.model.pools import STRATEGY_LABEL, is_open, may_name_pools, pool_of
+from extender.model.pools import STRATEGY_LABEL, PoolName, are_open, may_name_pools, pool_of
 from extender.placement.policy import Strategy, strategy_named
 
 
@@ -18,33 +18,37 @@ class Pools:
     """Pools are numbered in order of name. Pool 0 is for the columns that hold no known node."""
 
     names: list[str]
+    aliases: list[PoolName]
     strategies: list[Strategy]
     frees_nodes: Flags
-    """This and the two before it go by pool. The rest go by the columns of the table of nodes."""
+    """This and the three before it go by pool. The rest go by the columns of the table of nodes."""
     of_node: Ints
     is_open: Flags
-    is_kept: Flags
 
     @classmethod
     def of(cls, nodes: Sequence[Node | None], labels: Sequence[str], default: Strategy) -> "Pools":
         """A pool has the strategy that most of its nodes' labels name, so a new node need not have one."""
-        named = [pool_of(node, labels) if node else "" for node in nodes]
-        names, of_node = np.unique(named, return_inverse=True)
-        votes: defaultdict[str, Counter[Strategy]] = defaultdict(Counter)
-        for name, node in zip(named, nodes, strict=True):
-            if node and (strategy := strategy_named(node.labels.get(STRATEGY_LABEL))):
-                votes[name][strategy] += 1
-        strategies = [
-            max(sorted(votes[name]), key=votes[name].__getitem__, default=default) for name in names
-        ]
-        return cls(
-            names.tolist(),
-            strategies,
-            np.array([strategy.frees_nodes for strategy in strategies]),
-            of_node,
-            is_open=np.array([bool(node and is_open(node)) for node in nodes]),
-            is_kept=np.array([bool(node and node.is_kept) for node in nodes]),
-        )
+        members: defaultdict[PoolName, dict[int, Node]] = defaultdict(dict)
+        for column, node in enumerate(nodes):
+            if node:
+                members[pool_of(node, labels)][column] = node
+        uses = Counter(each.short for each in members)
+        by_name = {"": PoolName("", "")} | {p.short if uses[p.short] == 1 else p.full: p for p in members}
+        names, strategies = sorted(by_name), []
+        of_node, is_open = np.zeros(len(nodes), np.intp), np.zeros(len(nodes), bool)
+        for number, name in enumerate(names):
+            own = members[by_name[name]]
+            of_node[list(own)], is_open[list(own)] = number, are_open(list(own.values()))
+            votes = Counter(
+                filter(None, (strategy_named(n.labels.get(STRATEGY_LABEL)) for n in own.values()))
+            )
+            strategies.append(max(sorted(votes), key=votes.__getitem__, default=default))
+        frees_nodes = np.array([strategy.frees_nodes for strategy in strategies])
+        return cls(names, [by_name[name] for name in names], strategies, frees_nodes, of_node, is_open)
+
+    def named(self, name: str) -> list[int]:
+        """A short name stands for every pool that has it."""
+        return [number for number, aliases in enumerate(self.aliases) if number and name in aliases]
 
     def strategy_of(self, column: int) -> Strategy:
         strategy: Strategy = self.strategies[self.of_node[column]]

@@ -169,8 +169,6 @@ class ClusterState:
         (self.nodes.held_requests if held else self.nodes.bound_requests).add(column, pod.requests, sign)
         if pod.is_per_node:
             self.nodes.per_node_requests.add(column, pod.requests, sign)
-        elif pod.keeps_node:
-            self.nodes.keeping_pods[column] += sign
         self.changes += 1
         self.nodes.pod_count[column] += sign
         self.nodes.memory_limits[column] += sign * min(pod.limits.memory, _LARGEST_LIMIT)

@@ -44,6 +44,7 @@ class Metadata(Object):
     owner_references: list[OwnerReference] | None = None
     creation_timestamp: Time = None
     deletion_timestamp: Time = None
+    deletion_grace_period_seconds: int | None = None
 
 
 class Requirement(Object):

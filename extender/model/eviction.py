@@ -56,13 +56,6 @@ def disposable_volumes(pod: api.Pod) -> set[str]:
     return {*_VOLUMES_OF_MESHES, *listed}
 
 
-def keeps_its_node(metadata: api.Metadata, has_controller: bool) -> bool:
-    """Say whether an autoscaler would leave a node in place for this pod's sake."""
-    said = metadata.annotations or {}
-    is_safe = said.get(SAFE_TO_EVICT, "true" if has_controller else "false") != "false"
-    return not is_safe or said.get(DO_NOT_DISRUPT, "false") != "false"
-
-
 def was_created_on_node(pod: api.Pod) -> bool:
     return CREATED_ON_NODE in _annotations(pod)
 

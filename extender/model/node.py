@@ -6,18 +6,16 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from extender.model import api
+from extender.model.autoscalers import KEEP_NODE_ANNOTATIONS, Autoscaler, autoscaler_of
 from extender.model.errors import BadInputError
 from extender.model.images import Image, large_images
 from extender.model.quantity import Amounts, parse_resources, round_up
 
 HOSTNAME = "kubernetes.io/hostname"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 ZONE = "topology.kubernetes.io/zone"
 CORDON = api.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 REMOVAL_MARK = "DeletionCandidateOfClusterAutoscaler"
-KEEP_NODE_ANNOTATIONS = (
-    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-    "karpenter.sh/do-not-disrupt",
-)
 
 
 class Node(msgspec.Struct, frozen=True, gc=False):
@@ -31,10 +29,12 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     hard_taints: tuple[api.Taint, ...] = ()
     uid: str = ""
     is_kept: bool = False
-    """An annotation forbids autoscalers to remove it."""
+    """An annotation forbids its autoscaler to remove it."""
     is_marked: bool = False
     """Cluster Autoscaler means to remove it. That mark is not among the soft taints."""
     large_images: tuple[Image, ...] = ()
+    autoscaler: Autoscaler = Autoscaler.CLUSTER_AUTOSCALER
+    """Its removal would follow this one's rules."""
 
 
 def read_node(source: api.Node) -> Node:
@@ -48,6 +48,7 @@ def read_node(source: api.Node) -> Node:
     capacity = round_up(parse_resources(status.capacity))
     allocatable = round_up(parse_resources(status.allocatable)) or capacity
     reserved = {resource: amount - allocatable.get(resource, 0) for resource, amount in capacity.items()}
+    autoscaler = autoscaler_of(source.metadata.labels or {})
     return Node(
         name=name,
         allocatable=allocatable,
@@ -57,9 +58,10 @@ def read_node(source: api.Node) -> Node:
         addresses=tuple(entry.address for entry in status.addresses or ()),
         hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
         uid=source.metadata.uid,
-        is_kept="true" in map((source.metadata.annotations or {}).get, KEEP_NODE_ANNOTATIONS),
+        is_kept=(source.metadata.annotations or {}).get(KEEP_NODE_ANNOTATIONS[autoscaler]) == "true",
         is_marked=any(taint.key == REMOVAL_MARK for taint in taints),
         large_images=large_images(status),
+        autoscaler=autoscaler,
     )
 
 

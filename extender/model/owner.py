@@ -35,6 +35,10 @@ class Owner(msgspec.Struct, frozen=True, gc=False):
     keeps_names: bool
     """A pod that it replaces may come back under the same name, as a StatefulSet's does."""
 
+    @property
+    def kind(self) -> str:
+        return self.controller.split("/")[1]
+
 
 def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
     for reference in metadata.owner_references or ():

@@ -6,8 +6,8 @@ from math import inf
 import msgspec
 
 from extender.model import api
+from extender.model.autoscalers import FLOOR_LABEL, Block, blocks_of
 from extender.model.core_annotations import NO_CORES, PIN_CPU, Cores, read_cores
-from extender.model.eviction import keeps_its_node
 from extender.model.node_needs import NodeNeeds, node_needs
 from extender.model.owner import Owner, owner_of
 from extender.model.pod_labels import as_text
@@ -35,8 +35,10 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     """These are its namespace and labels, as `pod_labels` writes them."""
     needs: NodeNeeds | None = None
     """This is None for a pod that belongs to its node."""
-    keeps_node: bool = False
-    """An autoscaler would not remove its node."""
+    blocks: tuple[Block, ...] = ()
+    """These say why an autoscaler would not remove its node."""
+    is_floor: bool = False
+    """It is there only to keep its node."""
     is_batch: bool = False
     """It runs to completion, and so works from its first second."""
     terminating: bool = False
@@ -64,7 +66,13 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_per_node(self) -> bool:
-        return bool(self.owner and self.owner.is_per_node)
+        """Say whether it belongs to its node, and would be needed on no other."""
+        return self.is_floor or bool(self.owner and self.owner.is_per_node)
+
+    @property
+    def is_evictable(self) -> bool:
+        """Say whether it would have to run elsewhere if its node went."""
+        return not (self.is_per_node or self.terminating)
 
     @property
     def is_tied_to_its_node(self) -> bool:
@@ -86,7 +94,8 @@ def read_pod(source: api.Pod) -> Pod:
     namespace = metadata.namespace or "default"
     requests, defaulted_requests, limits = effective_requests(spec, status)
     owner = owner_of(namespace, metadata)
-    is_per_node = bool(owner and owner.is_per_node)
+    is_floor = FLOOR_LABEL in (metadata.labels or ())
+    is_per_node = is_floor or bool(owner and owner.is_per_node)
     conditions = status.conditions or ()
     is_ready = any(c.type == "Ready" and c.status == "True" for c in conditions)
     rejected = status.phase == "Failed" and status.reason not in (None, "", "DeadlineExceeded")
@@ -99,13 +108,14 @@ def read_pod(source: api.Pod) -> Pod:
         key=f"{namespace}/{metadata.name}",
         node=_one_copy(spec.node_name or ""),
         requests=requests,
-        defaulted_requests=defaulted_requests,
+        defaulted_requests=requests if is_floor else defaulted_requests,
         limits=limits,
         owner=owner,
         workload=workload_of(namespace, metadata, owner),
         labels=as_text(namespace, metadata.labels),
         needs=None if is_per_node else node_needs(spec, requests),
-        keeps_node=not is_per_node and keeps_its_node(metadata, bool(owner)),
+        blocks=blocks_of(source, owner),
+        is_floor=is_floor,
         is_batch=owner.is_one_run if owner else spec.restart_policy in ("Never", "OnFailure"),
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
@@ -115,7 +125,8 @@ def read_pod(source: api.Pod) -> Pod:
         changed_at=_changed_at(metadata, status, rejected),
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,
         started_at=started_at,
-        awaits=None if spec.node_name else _awaited_scheduler(spec, status),
+        # A floor pod is meant to wait for a node, so its waiting says nothing of the scheduler.
+        awaits=None if spec.node_name or is_floor else _awaited_scheduler(spec, status),
         failed_attempt=None if spec.node_name else _failed_attempt(status),
         in_group=_in_group(spec),
         cores=(claim or NO_CORES) if pinned else None,

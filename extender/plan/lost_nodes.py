@@ -36,11 +36,6 @@ def pods_on(what_if: WhatIf, names: Sequence[str]) -> list[PodInfo]:
     return [each for each in what_if.running if each.pod.node in wanted]
 
 
-def is_lost(each: PodInfo) -> bool:
-    """A pod that was ending, or that belongs to its node, is not missed."""
-    return not (each.pod.is_per_node or each.pod.terminating)
-
-
 def comes_back(each: PodInfo) -> bool:
     return each.pod.owner is not None and not was_created_on_node(each.source)
 
@@ -52,7 +47,7 @@ def take_away(what_if: WhatIf, names: Sequence[str], is_made_anew: Callable[[Pod
     """
     by_owner: defaultdict[str, list[PodInfo]] = defaultdict(list)
     for each in sorted(pods_on(what_if, names), key=lambda each: (-(each.spec.priority or 0), each.pod.key)):
-        if each.pod.owner and is_lost(each) and comes_back(each) and not is_made_anew(each):
+        if each.pod.owner and each.pod.is_evictable and comes_back(each) and not is_made_anew(each):
             by_owner[each.pod.owner.parent].append(each)
         else:
             what_if.remove(each.pod.uid)

@@ -10,7 +10,7 @@ from extender.ledger.queries.node_loads import NodeLoads
 from extender.model.errors import BadInputError
 from extender.model.manifest import Workload
 from extender.placement.policy import Policy, Strategy, own_strategy
-from extender.plan.lost_nodes import comes_back, is_lost, nodes_meant, pods_on, take_away
+from extender.plan.lost_nodes import comes_back, nodes_meant, pods_on, take_away
 from extender.plan.shortfall import Shortfall
 from extender.plan.workloads import Task, plan_workload
 from extender.results import Change, Result, points
@@ -74,7 +74,7 @@ def plan(
     what_if = WhatIf(inventory, policy, settings or UsageSettings())
     before = what_if.ledger.node_loads(policy.resources)
     gone = tuple(nodes_meant(inventory.nodes, without))
-    lost = list(filter(is_lost, pods_on(what_if, gone)))
+    lost = [each for each in pods_on(what_if, gone) if each.pod.is_evictable]
     sampled = int(before.is_sampled[~np.isin(before.names, gone)].sum())
     basis = before.measuring, sampled, points(before.pod_coverage)
     not_back = (f"Pod {each.pod.key}, which nothing would make anew" for each in lost if not comes_back(each))

@@ -1,13 +1,13 @@
-"""All that evicting asks of the world outside. The benchmarks and the tests of faults simulate it."""
+"""All that `rebalance` asks of the world outside. The benchmarks and the tests of faults simulate it."""
 
 import time
 from collections.abc import Callable, Collection
 from typing import Protocol
 
-from extender.kube import events, evicting, listing
+from extender.kube import events, evicting, listing, scaling
 from extender.kube.client import Client
 from extender.model import api
-from extender.model.controllers import Controllers
+from extender.model.controllers import ControllerObject, Controllers
 from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
 from extender.model.references import References
@@ -30,6 +30,10 @@ class Cluster(Protocol):
     def why_scheduler_is_unfit(self) -> str | None: ...
 
     def evict(self, pod: Pod, dry_run: bool) -> str | None: ...
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject | None: ...
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None: ...
 
     def record(self, event: events.Event) -> None: ...
 
@@ -59,6 +63,12 @@ class RealCluster:
 
     def evict(self, pod: Pod, dry_run: bool) -> str | None:
         return evicting.evict(self._client, pod, dry_run)
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject | None:
+        return scaling.find_deployment(self._client, namespace, name)
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
+        scaling.scale(self._client, deployment, replicas, dry_run)
 
     def record(self, event: events.Event) -> None:
         events.record(self._client, event)

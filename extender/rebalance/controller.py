@@ -1,8 +1,8 @@
-"""`rebalance --watch`: relieve nodes that stay hot, and empty nodes that stay spare. It never only levels."""
+"""`rebalance --watch`: relieve nodes that stay hot, empty those that stay spare, and keep the floors."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -12,6 +12,7 @@ from extender import logs
 from extender.kube.events import Event
 from extender.kube.evicting import GONE
 from extender.kube.leases import NotHeldError
+from extender.ledger.queries.pool_loads import PoolLoads
 from extender.model.controllers import Controllers
 from extender.model.errors import PlimsollError
 from extender.model.references import References
@@ -19,8 +20,10 @@ from extender.placement.policy import Policy
 from extender.rebalance import evictor as evicting
 from extender.rebalance.cluster import Cluster
 from extender.rebalance.eligibility import Eligibility, Limits
-from extender.rebalance.emptying import keeps_it_in_use, plan_emptying
+from extender.rebalance.emptied import EmptiedNodes
+from extender.rebalance.emptying import plan_emptying
 from extender.rebalance.evictor import Evictor, SetbackError
+from extender.rebalance.floors import Floors
 from extender.rebalance.journal import HOUR, Entry, Keeper
 from extender.rebalance.live import LiveView
 from extender.rebalance.movable import MARGIN_POINTS, Eviction, Movable, Purpose
@@ -76,10 +79,12 @@ class Controller:
         policy: Policy,
         limits: Limits,
         hot_for: float = HOT_FOR_SECONDS,
+        floors: Floors | None = None,
     ) -> None:
         self._view, self._cluster, self._keeper, self._evictor = view, cluster, keeper, evictor
         self._policy, self._limits, self._hot_for = policy, limits, hot_for
         self.vigil = Vigil(view.ledger, policy, limits.pool, hot_for)
+        self.floors, self.emptied = floors or Floors(), EmptiedNodes(cluster, keeper)
         self.pause: Pause | None = None
         self.results = {
             (purpose, each): 0 for purpose in (Purpose.RELIEF, Purpose.EMPTYING) for each in RESULTS
@@ -88,14 +93,14 @@ class Controller:
 
     def step(self) -> None:
         try:
-            self.vigil.look()
+            pools = self._look()
             watched = {*self.vigil.hot, *self.vigil.spare}
             self._attempts = {node: each for node, each in self._attempts.items() if node in watched}
             self.vigil.require_current()
             evicting.require_no_backoff(self._keeper.read(), self._cluster.now())
             for node in self._due(self.vigil.hot):
                 self._relieve(node)
-            self._empty_a_node()
+            self._empty_a_node(self.emptied.barred(pools))
         except PlimsollError as error:
             pause = _PAUSES.get(type(error), Pause.ERROR)
             if pause is not self.pause or pause is Pause.ERROR:
@@ -114,6 +119,20 @@ class Controller:
         """Say why the pods of the nodes that wait for relief were left there."""
         attempts = filter(None, map(self._attempts.get, self.vigil.hot))
         return sum((each.pods_left for each in attempts), Counter())
+
+    def _look(self) -> PoolLoads:
+        """Floors are kept even while a replacement is awaited, or nothing may be evicted."""
+        pools = self.vigil.look()
+        with suppress(BehindError, NotHeldError):
+            self.vigil.require_watch()
+            self._keeper.read()
+            self.floors.step(pools, self._may_all_move)
+        return pools
+
+    def _may_all_move(self, node: str) -> bool:
+        with self._movable(node, self._limits) as movable:
+            numbers = [n for n, each in enumerate(movable.pods) if each.pod.is_evictable]
+            return movable.reasons.keys().isdisjoint(numbers) and not any(map(movable.is_refused, numbers))
 
     def _due(self, nodes: list[str]) -> list[str]:
         """Those that were never tried come first, in the order given."""
@@ -136,7 +155,7 @@ class Controller:
             each.workload for each in self._keeper.read().of_last_hour(Purpose.RELIEF, self._cluster.now())
         }
         with self._movable(node, replace(self._limits, resting=frozenset(resting))) as movable:
-            plan = plan_relief(movable, movable.what_if.column_of[node], heat) if movable else []
+            plan = plan_relief(movable, movable.what_if.column_of[node], heat) if movable.pods else []
         attempt.pods_left = plan if isinstance(plan, Counter) else Counter()
         if isinstance(plan, Counter):
             reasons = "; ".join(f"{reason} ({count})" for reason, count in plan.most_common())
@@ -148,16 +167,16 @@ class Controller:
             self._report(node, f"{heat}, and each move that would cool it was skipped. The log says why.")
         attempt.at = self._cluster.now()
 
-    def _empty_a_node(self) -> None:
+    def _empty_a_node(self, barred: dict[str, str]) -> None:
         begun = self._keeper.read().emptying
         if self._relief_is_due() or not (allowance := self._allowance(Purpose.EMPTYING)):
             return
-        for node in [begun] if begun else self._due(self.vigil.spare):
+        for node in (
+            [begun] if begun else self._due([each for each in self.vigil.spare if each not in barred])
+        ):
             with self._movable(node, self._limits) as movable:
-                numbers = (
-                    [n for n, each in enumerate(movable.pods) if keeps_it_in_use(each)] if movable else []
-                )
-                plan = plan_emptying(movable, numbers, is_begun=bool(begun)) if movable else []
+                numbers = [n for n, each in enumerate(movable.pods) if each.pod.is_evictable]
+                plan = plan_emptying(movable, numbers, is_begun=bool(begun))
             self._attempts.setdefault(node, _Attempt()).at = self._cluster.now()
             if isinstance(plan, str) or not plan:
                 if begun:
@@ -171,6 +190,8 @@ class Controller:
                     self._note_emptying(None)
                     return
             self._note_emptying(node if plan[allowance:] else None)
+            if self._evictor and not plan[allowance:]:
+                self.emptied.note(node)
             return
 
     def _relief_is_due(self) -> bool:
@@ -189,7 +210,7 @@ class Controller:
                     Entry(self._cluster.now(), eviction.purpose, pod.owner.parent if pod.owner else ""),
                 )
                 self._keeper.change(lambda journal: journal.add(entry))
-            elif reason := self._evictor.carry_out(eviction, self._why_not_there, self.vigil.look):
+            elif reason := self._evictor.carry_out(eviction, self._why_not_there, self._look):
                 result = SKIPPED
         except SetbackError as setback:
             self.results[eviction.purpose, setback.result] += 1
@@ -205,12 +226,8 @@ class Controller:
         self.vigil.require_current()
         pod, is_relief = eviction.pod.pod, eviction.purpose is Purpose.RELIEF
         with self._movable(pod.node, self._limits) as movable:
-            number = (
-                next((n for n, each in enumerate(movable.pods) if each.pod.uid == pod.uid), None)
-                if movable
-                else None
-            )
-            if not movable or number is None:
+            number = next((n for n, each in enumerate(movable.pods) if each.pod.uid == pod.uid), None)
+            if number is None:
                 return GONE
             node = destination_with_room(movable, number, MARGIN_POINTS * is_relief)
             if not node or (not is_relief and movable.wakes(number, node)):
@@ -220,8 +237,8 @@ class Controller:
         return None
 
     @contextmanager
-    def _movable(self, node: str, limits: Limits) -> Iterator[Movable | None]:
-        """Give None if the node has gone. The API server is read first, so as not to hold up the watch."""
+    def _movable(self, node: str, limits: Limits) -> Iterator[Movable]:
+        """A node that has gone has no pods. The API server is read first, so as not to hold up the watch."""
         here, wanted = self._view.pods_on(node), limits.namespaces
         namespaces = {pod.key.partition("/")[0] for _, pod in here if not pod.is_per_node}
         namespaces = namespaces.intersection(wanted) if wanted else namespaces
@@ -235,7 +252,7 @@ class Controller:
             eligibility = Eligibility(siblings, controllers, limits, self._cluster.now())
             refusals = [self._evictor.why_refused] if self._evictor else []
             everywhere = np.ones(len(what_if.column_of), bool)
-            yield Movable(what_if, eligibility, everywhere, *refusals) if node in what_if.column_of else None
+            yield Movable(what_if, eligibility, everywhere, *refusals)
 
     def _heat_of(self, node: str) -> str:
         return f"{node} has been over {self._policy.ceiling:.0%} for {self._hot_for / 60:.3g} minutes"

@@ -80,8 +80,10 @@ class Eligibility:
         if reason := self._not_asked_for(each):
             return reason
         owner = each.pod.owner
-        if not owner or _kind(owner) not in ("ReplicaSet", "StatefulSet"):
+        if not owner or owner.kind not in ("ReplicaSet", "StatefulSet"):
             return "not of a ReplicaSet"
+        if each.pod.is_floor:
+            return "a floor pod"
         return (
             self._service_could_suffer(each, owner)
             or self._protected(each)
@@ -117,7 +119,7 @@ class Eligibility:
         available, needs_siblings = self._available[owner.controller], not accepts_a_gap(each.source)
         return _first(
             {
-                _STATEFUL: needs_siblings and _kind(owner) == "StatefulSet",
+                _STATEFUL: needs_siblings and owner.kind == "StatefulSet",
                 "not warm and Ready": not (each.pod.serving and is_warm),
                 LAST_REPLICA: needs_siblings and available < 2,
                 _ROLLING: len(self._revisions[owner.parent]) > 1,
@@ -169,8 +171,8 @@ class Eligibility:
 
     def _not_replaced_in_kind(self, each: PodInfo, owner: Owner) -> str | None:
         """Only the controller says how many pods there should be, and what the next will be like."""
-        controller, is_stateful = self._controller_of(each.pod), _kind(owner) == "StatefulSet"
-        if _kind(owner) not in self._controllers.listed:
+        controller, is_stateful = self._controller_of(each.pod), owner.kind == "StatefulSet"
+        if owner.kind not in self._controllers.listed:
             # A snapshot has no controllers at all, and then the pods must speak for them.
             return "its StatefulSet may not be listed" if is_stateful and self._controllers.listed else None
         if controller is None or controller.is_being_deleted:
@@ -190,10 +192,6 @@ class Eligibility:
                 "its template selects other nodes": not selector.items() <= of_pod.items(),
             }
         )
-
-
-def _kind(owner: Owner) -> str:
-    return owner.controller.split("/")[1]
 
 
 def _revision(pod: Pod) -> str | None:

@@ -33,7 +33,3 @@ def plan_emptying(movable: Movable, numbers: list[int], is_begun: bool = False) 
     if (over > -MARGIN_POINTS).any() and not is_begun:
         return f"another node would come within {MARGIN_POINTS} points of the ceiling"
     return next((movable.reasons[number] for number in numbers if movable.is_refused(number)), evictions)
-
-
-def keeps_it_in_use(each: PodInfo) -> bool:
-    return not (each.pod.is_per_node or each.pod.terminating)

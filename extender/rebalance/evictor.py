@@ -59,7 +59,7 @@ class Evictor:
         self,
         eviction: Eviction,
         why_not_there: Callable[[Eviction], str | None],
-        meanwhile: Callable[[], None] = lambda: None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> str | None:
         """Say why the move was skipped, if it was. Its plan may be minutes old, so all is read anew."""
         cluster, planned = self._cluster, eviction.pod
@@ -127,7 +127,7 @@ class Evictor:
             self._cluster.record(Event(about, uid, f"EvictedFor{eviction.purpose.title()}", message))
 
     def _see_replaced(
-        self, eviction: Eviction, controller: Controller, earlier: set[str], meanwhile: Callable[[], None]
+        self, eviction: Eviction, controller: Controller, earlier: set[str], meanwhile: Callable[[], object]
     ) -> None:
         cluster, old = self._cluster, eviction.pod.pod
         seconds = self._wait_seconds + controller.min_ready_seconds

@@ -25,11 +25,19 @@ class Entry(msgspec.Struct):
     workload: str
 
 
+class Emptied(msgspec.Struct, rename="camel", omit_defaults=True):
+    at: float
+    pool_size: int | None = None
+    """This is set once the node is overdue for removal."""
+
+
 class Journal(msgspec.Struct, rename="camel"):
     evictions: list[Entry] = []
     """These are of the last hour."""
     emptying: str | None = None
     """This node has been begun, and is finished before any other."""
+    emptied: dict[str, Emptied] = {}
+    """These nodes have been emptied, and are still there."""
     not_before: float = 0
     waits_because: str = ""
     setbacks: int = 0

@@ -7,13 +7,14 @@ import msgspec
 
 from extender.arrays import Flags
 from extender.ledger.inventory import Inventory
+from extender.ledger.queries.pool_loads import PoolLoads
 from extender.model.controllers import Controllers
 from extender.model.errors import BadInputError
 from extender.model.eviction import accepts_a_gap
 from extender.model.pod import Pod
 from extender.placement.policy import Policy, Strategy
 from extender.rebalance.eligibility import Eligibility, Limits
-from extender.rebalance.emptying import keeps_it_in_use, plan_emptying
+from extender.rebalance.emptying import plan_emptying
 from extender.rebalance.movable import MARGIN_POINTS, Eviction, Movable, Purpose
 from extender.rebalance.next_move import next_move
 from extender.results import Result
@@ -65,6 +66,11 @@ class Rebalancing(Result):
     broken_nodes: tuple[str, ...] = ()
     """Pods do not run on these, so none is moved there."""
 
+    def emptied_node(self) -> str | None:
+        """Name the node whose last pod these moves have taken away, if they have."""
+        done = sum(move.empties and move.landed_on is not None for move in self.moves)
+        return self.emptying.node if self.emptying and done == self.emptying.pods else None
+
 
 def rebalance(
     inventory: Inventory,
@@ -74,6 +80,7 @@ def rebalance(
     *,
     controllers: Controllers | None = None,
     why_refused: Callable[[Pod], str | None] = lambda _pod: None,
+    barred: Callable[[PoolLoads], dict[str, str]] = lambda _pools: {},
 ) -> tuple[Rebalancing, list[Eviction]]:
     """Greedily, by the fall in the summed squared distance of nodes from their pool's line.
 
@@ -90,7 +97,7 @@ def rebalance(
     if Strategy.SHRINK in what_if.pools.pools.strategies[1:]:
         # A node that runs hot matters more than the bill, and the bill more than the last points of spread.
         run.level(only_from=what_if.hot_nodes())
-        run.empty_a_node(among=chosen)
+        run.empty_a_node(chosen, barred(what_if.pools))
     run.level(only_from=chosen)
     reasons = movable.reasons
     result = Rebalancing(
@@ -157,21 +164,20 @@ class _Run:
                 eviction.gain = best.gain
                 self._add(eviction)
 
-    def empty_a_node(self, among: Flags) -> None:
+    def empty_a_node(self, among: Flags, barred: dict[str, str]) -> None:
         """The emptiest is tried first, so a run goes on with the node that the last one began."""
         movable, what_if, pods_on = self._movable, self._what_if, defaultdict(list)
         is_wanted = what_if.spare_nodes() & among
         for number, (each, home) in enumerate(zip(movable.pods, movable.homes, strict=True)):
-            if is_wanted[home] and keeps_it_in_use(each) and self._is_unmoved(number):
+            if is_wanted[home] and each.pod.is_evictable and self._is_unmoved(number):
                 pods_on[home].append(number)
-        fullness = what_if.in_points(what_if.start.requested).max(axis=0)
-        for home in sorted(pods_on, key=lambda home: (fullness[home], -home)):
+        for home in filter(pods_on.__contains__, what_if.pools.spare_in_order):
             if (
                 what_if.pools.strategy_of(home) is not Strategy.SHRINK
                 or len(self.evictions) >= self._max_moves
             ):
                 continue
-            plan = plan_emptying(movable, pods_on[home])
+            plan = barred.get(what_if.start.names[home]) or plan_emptying(movable, pods_on[home])
             if isinstance(plan, str):
                 self.not_emptied[plan] += 1
                 continue

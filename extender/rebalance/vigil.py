@@ -4,6 +4,7 @@ import numpy as np
 
 from extender import logs
 from extender.ledger import Ledger
+from extender.ledger.queries.pool_loads import PoolLoads
 from extender.model.errors import PlimsollError
 from extender.placement.policy import Policy, Strategy
 from extender.usage.resources import ROW
@@ -42,34 +43,32 @@ class Vigil:
         """These have been spare for as long, and the emptiest comes first."""
         self.looked_at = ledger.clock()
 
-    def look(self) -> None:
+    def look(self) -> PoolLoads:
         pools = self._ledger.pool_loads(self._policy)
         self.looked_at, loads = self._ledger.clock(), pools.nodes
         self._is_sampled = loads.is_sampled
         # A pool may be scaled to zero for a time, so a name that no node has is no error here.
-        had_nodes, self._pool_has_nodes = self._pool_has_nodes, self._pool in (None, *pools.names)
+        wanted = pools.pools.named(self._pool) if self._pool else list(range(len(pools.pools.names)))
+        had_nodes, self._pool_has_nodes = self._pool_has_nodes, bool(wanted)
         if had_nodes and not self._pool_has_nodes:
             logs.warning("no node is in this pool", pool=self._pool, pools=",".join(pools.names[:20]))
-        is_wanted = (
-            np.array([self._pool in (None, name) for name in pools.pools.names])[pools.pool]
-            & loads.is_sampled
-        )
+        is_wanted = np.isin(pools.pool, wanted) & loads.is_sampled
         shrinks = np.array([each is Strategy.SHRINK for each in pools.pools.strategies])[pools.pool]
         size = np.where(loads.allocatable > 0, loads.allocatable, np.inf)[: len(ROW)]
         rows = [ROW[resource] for resource in self._policy.resources if resource in ROW]
         heat = (loads.peak_use / size)[rows].max(axis=0, initial=0)
-        fullness = (loads.requested[: len(ROW)] / size).max(axis=0)
 
         def lasting(since: dict[str, float], columns: list[int]) -> tuple[dict[str, float], list[str]]:
             since = {loads.names[c]: since.get(loads.names[c], self.looked_at) for c in columns}
             return since, [node for node, at in since.items() if self.looked_at - at >= self._seconds]
 
         hot = np.flatnonzero(is_wanted & (heat > self._policy.ceiling + 1e-8)).tolist()
-        spare = np.flatnonzero(is_wanted & shrinks & pools.is_spare & loads.is_in_use).tolist()
+        spare = is_wanted & shrinks & loads.is_in_use
         self._hot_since, self.hot = lasting(self._hot_since, sorted(hot, key=lambda c: -heat[c]))
         self._spare_since, self.spare = lasting(
-            self._spare_since, sorted(spare, key=lambda c: (fullness[c], -c))
+            self._spare_since, [c for c in pools.spare_in_order if spare[c]]
         )
+        return pools
 
     def begin_again(self, node: str) -> None:
         """Pods have just left this node, and its samples do not show that yet."""
@@ -77,7 +76,10 @@ class Vigil:
         self.hot = [each for each in self.hot if each != node]
 
     def require_current(self) -> None:
+        self.require_watch()
+        require_fresh_usage(int((~self._is_sampled).sum()), len(self._is_sampled))
+
+    def require_watch(self) -> None:
         sync = self._ledger.sync
         if not sync.listed or any(age > _BEHIND_SECONDS for age in sync.ages().values()):
             raise BehindError(f"refusing to evict while {sync.problem() or 'the watch is behind'}")
-        require_fresh_usage(int((~self._is_sampled).sum()), len(self._is_sampled))

@@ -1,14 +1,13 @@
-"""Taking nodes away one at a time, for as long as their pods fit elsewhere and no pool gets too hot."""
+"""Taking spare nodes away one at a time, to confirm that their pods fit elsewhere and no pool gets hot."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from enum import StrEnum
 from functools import partial
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.model.node import ZONE
+from extender.ledger.queries.spare import Limit
 from extender.report.peak_demand import PeakDemand, peak_demand
 from extender.report.replay import Replay, fullest, homes_of, requests_of
 from extender.whatif.draining import drain
@@ -26,15 +25,6 @@ RISE_MARGIN = 1.5
 MOST_REQUESTED_AT_PEAK = 0.9
 
 
-class Limit(StrEnum):
-    """This is what keeps a pool from losing another node."""
-
-    REQUESTS = "requests"
-    USAGE = "usage"
-    CONSTRAINTS = "constraints"
-    LAST_NODE = "last node"
-
-
 class Removal:
     """Pools go by number. `today` has each node's utilization at each step, as the pods are placed now."""
 
@@ -44,12 +34,10 @@ class Removal:
         self.homes, self.is_present = homes_of(what_if), what_if.filters.is_present
         self.is_present &= ~gone
         self._pods_on: defaultdict[int, list[int]] = defaultdict(list)
-        self._is_movable = np.array(
-            [not (e.pod.is_per_node or e.pod.terminating) for e in what_if.running], bool
-        )
+        self._is_movable = np.array([each.pod.is_evictable for each in what_if.running], bool)
         for pod in np.flatnonzero(self._is_movable).tolist():
             self._pods_on[self.homes[pod]].append(pod)
-        self._is_open = what_if.pools.pools.is_open[what_if.filters.everywhere.columns]
+        self._is_open = what_if.pools.is_open
         groups, requests = what_if.pools.groups, requests_of(what_if)
         self._requests_that_stay = sum_by(self.homes, requests * ~self._is_movable, len(groups))
         self._peaks: dict[int, PeakDemand] = {}
@@ -62,32 +50,26 @@ class Removal:
         hot_today, peak_today = self._heat_by_pool(today)
         # A replay can put more on a node than it has, and that is no standard to hold fewer nodes to.
         self._allowed = hot_today, np.clip(peak_today, self._ceiling, 100)
+        self.unconfirmed: dict[int, Limit] = {}
+        """This says why each spare node that could not go must stay, and the next sums that up by pool."""
         self.limits: dict[int, Limit] = {}
 
-    def run(self, among: Flags, progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> None:
-        what_if, pools = self._what_if, self._pool.tolist()
-        cells = [
-            (pool, node.labels.get(ZONE)) for pool, node in zip(pools, what_if.filters.nodes, strict=True)
-        ]
-        in_use = np.flatnonzero(self._is_open & self.is_present)
-        left, failures = Counter(cells[node] for node in in_use), Counter[int]()
-        requested = sum_by(self.homes, requests_of(what_if) * self._is_movable, len(pools))
-        fullness = what_if.in_points(requested).max(axis=0)
-        for node in progress(
-            sorted(in_use[among[in_use]].tolist(), key=lambda node: (fullness[node], -node))
-        ):
-            pool = pools[node]
-            if failures[pool] < _FAILURES_A_POOL:
-                limit = Limit.LAST_NODE if left[cells[node]] == 1 else self._try_to_remove(node)
-                left[cells[node]] -= limit is None
-                failures[pool] += limit in (Limit.REQUESTS, Limit.USAGE)
-                # PodInfo out of room says more than a node that was passed over.
-                if limit and failures[pool] <= 1:
+    def run(self, spare: Sequence[int], progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> None:
+        """Confirm that each of these spare nodes could go, in order."""
+        failures = Counter[int]()
+        for node in progress([node for node in spare if self.is_present[node]]):
+            pool = int(self._pool[node])
+            limit = self._try_to_remove(node) if failures[pool] < _FAILURES_A_POOL else self.limits[pool]
+            if limit:
+                failures[pool] += limit is not Limit.CONSTRAINTS
+                self.unconfirmed[node] = limit
+                # Running out of room says more than a node that was passed over.
+                if failures[pool] <= 1:
                     self.limits[pool] = min(limit, self.limits.get(pool, limit), key=list(Limit).index)
 
     def _try_to_remove(self, node: int) -> Limit | None:
         what_if, pods = self._what_if, self._pods_on[node]
-        if what_if.filters.nodes[node].is_kept or self._must_stay[pods].any():
+        if self._must_stay[pods].any():
             return Limit.CONSTRAINTS
         drained = drain(what_if, [what_if.running[pod] for pod in pods], partial(place, what_if), gone=[node])
         moves = {pod: what_if.column_of[name] for pod, name in zip(pods, drained.went_to, strict=False)}

@@ -89,10 +89,11 @@ class Report(Result):
 def report(
     trial: Trial, inventory: Inventory, pool: str | None = None, prices: Mapping[str, float] | None = None
 ) -> Report:
-    today, prices = trial.today, prices or {}
+    today = trial.today
+    prices = {each: price for name, price in (prices or {}).items() for each in today.pools.named(name)}
     shown = today.pools.members(pool)
     pods = shown[trial.before.homes]
-    by_pool = [pool_report(trial, name, prices.get(name)) for name in ([pool] if pool else today.pools.names)]
+    by_pool = [pool_report(trial, name, prices.get(name)) for name in today.pools.named(pool)]
     verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
     before, after = (heat(trial, each.points[shown]) for each in (trial.before, trial.after))
     shares = trial.replay.means() * pods
@@ -136,7 +137,7 @@ def _unmodelled(trial: Trial, pods: Flags, shares: Floats) -> list[Unmodelled]:
     by_workload = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
         each, reason = trial.today.running[pod], trial.stays_for[pod]
-        if reason and not (each.pod.is_per_node or each.pod.terminating):
+        if reason and each.pod.is_evictable:
             detail = f": {', '.join(each.constraints.unchecked)}" if reason == UNCHECKED else ""
             by_workload[each.workload, reason + detail].append(pod)
     listed = [Unmodelled(*_share(these, shares), *key) for key, these in sorted(by_workload.items())]

@@ -44,7 +44,7 @@ def roll_everything(what_if: WhatIf, progress: Progress = iter, scheduler_name: 
     batches: defaultdict[object, Batch] = defaultdict(list)
     for each in what_if.running:
         pod, owner = each.pod, each.pod.owner
-        if not owner or not owner.replicated or owner.is_one_run or pod.terminating:
+        if not owner or not owner.replicated or owner.is_one_run or not pod.is_evictable:
             rolled.stayed_for[pod.uid] = "not of a Deployment or StatefulSet"
         elif reason := why_it_stays(what_if, each, scheduler_name):
             rolled.stayed_for[pod.uid] = reason

@@ -8,8 +8,9 @@ import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.ledger.inventory import Inventory
+from extender.ledger.queries.spare import Limit
 from extender.placement.policy import Policy
-from extender.report.removal import Limit, Removal
+from extender.report.removal import Removal
 from extender.report.replay import Replay, fullest, homes_of, requests_of
 from extender.report.rollouts import roll_everything, why_it_stays
 from extender.usage.resources import MEASURED
@@ -51,6 +52,10 @@ class Trial:
         self.before = self._placement(homes_of(today))
 
         rolling = today if self.replay is moment else self._with_pods_at(self.before.homes)
+        # Without a sample of this moment, the history says more of use than requests do.
+        judge = today if today.start.measuring else rolling
+        self.spare, self.keepers = judge.ledger.pool_loads(policy), judge.ledger.keepers(policy)
+        """These have the nodes that `top` would call spare now, and those that something keeps."""
         rolled = roll_everything(
             rolling, lambda batches: progress("Rolling each workload, on paper", batches), scheduler_name
         )
@@ -58,10 +63,10 @@ class Trial:
         homes = [today.column_of[rolled.went_to.get(each.pod.uid, each.pod.node)] for each in today.running]
         self.after = self._placement(np.array(homes, np.intp))
 
-        reasons = (each.pod.keeps_node or why_it_stays(today, each, scheduler_name) for each in today.running)
+        reasons = (why_it_stays(today, each, scheduler_name) for each in today.running)
         self._must_stay = np.array(list(map(bool, reasons)), bool)
-        everywhere = np.ones(len(today.start.names), bool)
-        self.removal = self._remove(self.after.homes, ~everywhere, everywhere, progress)
+        nowhere = np.zeros(len(today.start.names), bool)
+        self.removal = self._remove(self.after.homes, nowhere, self.spare.spare_in_order, progress)
         self.is_spare: Flags = ~self.removal.is_present
 
         requests = requests_of(today)
@@ -69,12 +74,18 @@ class Trial:
         self.requests_near_use = np.where(
             is_known, np.minimum(requests, NEAR_USE * self.replay.busy()), requests
         )
-        by_requests = [pool for pool, limit in self.removal.limits.items() if limit is Limit.REQUESTS]
+        by_requests = [
+            pool for pool in np.unique(today.pools.pool).tolist() if self.limit(pool) is Limit.REQUESTS
+        ]
         self.is_spare_if_resized = self.is_spare
         if by_requests and (self.requests_near_use < requests).any():
-            among = np.isin(today.pools.pool, by_requests)
+            pools = self._with_pods_at(self.before.homes, self.requests_near_use).ledger.pool_loads(policy)
+            among = [node for node in pools.spare_in_order if pools.pool[node] in by_requests]
             resized = self._remove(self.removal.homes, self.is_spare, among, progress, self.requests_near_use)
             self.is_spare_if_resized = ~resized.is_present
+
+    def limit(self, pool: int) -> Limit:
+        return self.removal.limits.get(pool) or self.spare.spare.limit(pool)
 
     def level(self, placement: Placement, among: Flags) -> Level:
         allocatable = self.today.start.allocatable[..., None]
@@ -96,7 +107,7 @@ class Trial:
         return what_if
 
     def _remove(
-        self, homes: Ints, gone: Flags, among: Flags, progress: Progress, requests: Floats | None = None
+        self, homes: Ints, gone: Flags, among: list[int], progress: Progress, requests: Floats | None = None
     ) -> Removal:
         removal = Removal(
             self._with_pods_at(homes, requests), self.replay, self.before.points, self._must_stay, gone

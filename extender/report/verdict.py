@@ -5,9 +5,10 @@ from enum import StrEnum
 import numpy as np
 
 from extender.arrays import Flags, Floats
+from extender.ledger.queries.keepers import Keeper
+from extender.ledger.queries.spare import Limit
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.placement.policy import Strategy
-from extender.report.removal import Limit
 from extender.report.replay import requests_of
 from extender.report.request_gaps import furthest_from_requests
 from extender.report.trial import Placement, Trial
@@ -58,6 +59,9 @@ class PoolReport(Result):
     after: Level
     spare_nodes: int
     spare_node_names: list[str]
+    unconfirmed: dict[str, Limit]
+    """These nodes are spare now, and could not go when their pods were placed."""
+    kept_by: dict[str, Keeper]
     limited_by: Limit
     without_spare_nodes: Heat
     more_with_requests_near_use: int
@@ -80,8 +84,9 @@ def pool_report(trial: Trial, name: str, price: float | None) -> PoolReport:
     else:
         is_worthwhile = _is_worth_levelling(trial, peers, gains_on)
     otherwise = Verdict.CANNOT_TELL if modelled < 0.5 else Verdict.LITTLE_TO_GAIN
-    spare, limit = trial.is_spare & members, trial.removal.limits.get(pools.pool[first], Limit.LAST_NODE)
+    spare, limit = trial.is_spare & members, trial.limit(pools.pool[first])
     count, more = int(spare.sum()), int((trial.is_spare_if_resized & members & ~spare).sum())
+    names = trial.today.start.names
     return PoolReport(
         name=name,
         nodes=int(members.sum()),
@@ -99,6 +104,8 @@ def pool_report(trial: Trial, name: str, price: float | None) -> PoolReport:
         after=trial.level(trial.after, members),
         spare_nodes=count,
         spare_node_names=trial.today.filters.everywhere.where(spare).names(),
+        unconfirmed={names[node]: why for node, why in trial.removal.unconfirmed.items() if members[node]},
+        kept_by={name: each for name, each in trial.keepers.items() if members[trial.today.column_of[name]]},
         limited_by=limit,
         without_spare_nodes=heat(trial, trial.removal.points[members]),
         more_with_requests_near_use=more,

@@ -27,7 +27,7 @@ def rank_nodes(
         is_spare = ledger.marked_nodes(among)
         if strategy is Strategy.SHRINK:
             candidates.shrinks = np.ones(len(among), bool) if shrinks is None else shrinks
-            is_spare |= candidates.shrinks & ledger.spare_nodes(policy)[among.columns]
+            is_spare |= candidates.shrinks & ledger.spare_nodes(policy).flags[among.columns]
         if np.count_nonzero(is_spare):
             candidates.is_spare = is_spare
         if strategy is Strategy.PACK or candidates.is_spare is not None:

@@ -1,5 +1,6 @@
 """How full each node is. This is the JSON of `/top` and of `plimsoll top -o json`."""
 
+from extender.ledger.queries.keepers import Keeper
 from extender.ledger.queries.pool_loads import PoolSummary
 from extender.results import Result, points, seconds_or_none
 from extender.scheduling.history import Verdict
@@ -18,9 +19,11 @@ class NodeFill(Result):
     resources: dict[str, Fill]
     pool: str | None = None
     spare: bool = False
-    """Its pool is meant to shrink, and could do without it."""
+    """Its pool is meant to shrink and could do without it, or its autoscaler has marked it."""
     trouble: str | None = None
     """This says why pods do not run there, if they do not."""
+    kept_by: Keeper | None = None
+    """It would be spare but for this."""
 
     @property
     def fullest(self) -> float:
@@ -50,6 +53,7 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
     pools = scheduler.ledger.pool_loads(scheduler.policy)
     loads, shown = pools.nodes, pools.members(pool)
     trouble = scheduler.ledger.nodes_in_trouble(scheduler.policy)
+    keepers = scheduler.ledger.keepers(scheduler.policy)
     tables = [loads.shares(amounts) for amounts in (loads.requested, loads.typical_use, loads.held_load)]
     nodes = [
         NodeFill(
@@ -61,8 +65,10 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
                 if loads.allocatable[row, column]
             },
             pools.name_of(column),
-            bool(pools.is_spare[column]) and pools.strategy_of(column).frees_nodes,
+            bool(pools.is_spare[column])
+            and (pools.strategy_of(column).frees_nodes or pools.records[column].is_marked),
             trouble.get(name),
+            keepers.get(name),
         )
         for column, name in enumerate(loads.names)
         if shown[column]
@@ -77,5 +83,5 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
         observed={v.value: Observed(pods[v], round(total_points[v] / max(1, pods[v]), 2)) for v in Verdict},
         nodes=sorted(nodes, key=lambda node: -node.fullest),
         pod_coverage=points(loads.pod_coverage),
-        pools=tuple(map(pools.summary, [pool] if pool else pools.names)),
+        pools=tuple(map(pools.summary, pools.named(pool))),
     )

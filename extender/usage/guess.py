@@ -19,6 +19,8 @@ _HIGH_PERCENTILE = 90
 
 def guess_for(pod: Pod) -> tuple[float, ...]:
     """Give twice its requests, within its limits. Without a request, only a limit bounds the guess."""
+    if pod.is_floor:
+        return (0,) * len(MEASURED)
     return tuple([min(2 * pod.requests.get(r, 0) or inf, pod.limits.caps.get(r, inf)) for r in MEASURED])
 
 

@@ -10,7 +10,7 @@ from extender.logs import printable
 from extender.placement.policy import Strategy
 from extender.scheduling.history import Verdict
 from extender.scheduling.overview import Fill, NodeFill, Overview
-from extender.views import coverage, words
+from extender.views import coverage, keepers, words
 from extender.views.bars import bar
 
 _NAME_WIDTH = 19
@@ -33,6 +33,11 @@ def show_overview(overview: Overview, console: Console, limit: int) -> None:
     if len(overview.pools) > 1 or any(pool.strategy != Strategy.LEVEL for pool in overview.pools):
         console.print()
         console.print(_pools(overview.pools))
+    freeing = {pool.name for pool in overview.pools if Strategy(pool.strategy).frees_nodes}
+    kept = {node.name: node.kept_by for node in overview.nodes if node.kept_by and node.pool in freeing}
+    spare = [node.name for node in reversed(overview.nodes) if node.spare]
+    for sentence in [*([f"Spare: {words.some(spare, _NAMED)}."] if spare else []), *keepers.sentences(kept)]:
+        console.print(Text(printable(sentence)))
     nodes = overview.nodes
     hidden = max(0, len(nodes) - limit) if limit else 0
     coolest = min(_COOLEST_SHOWN, limit // 2) if hidden else 0

@@ -4,16 +4,17 @@ import shlex
 from dataclasses import dataclass
 from datetime import datetime
 
+from extender.ledger.queries.spare import Limit
 from extender.placement.policy import Strategy
-from extender.report.removal import Limit
 from extender.report.report import Report
 from extender.report.verdict import WORTHWHILE_SHARE, PoolReport, Verdict
-from extender.views import coverage, words
+from extender.views import coverage, keepers, words
 
 _INSTALL = (
     "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace "
     "--set image.repository=example.com/plimsoll --set mode=observe"
 )
+_NAMED = 50
 _LIMITS = {
     Limit.REQUESTS: "the pods' requests would no longer fit",
     Limit.USAGE: "the rest would then run too hot",
@@ -78,7 +79,8 @@ def title_of(pool: PoolReport, report: Report) -> str:
 
 
 def about_pool(pool: PoolReport, report: Report) -> list[str]:
-    return [" ".join(each) for each in (_heat(pool, report), _nodes(pool, report), _advice(pool))]
+    parts = _heat(pool, report), _nodes(pool, report), keepers.sentences(pool.kept_by), _advice(pool)
+    return [" ".join(each) for each in parts if each]
 
 
 def _heat(pool: PoolReport, report: Report) -> list[str]:
@@ -115,7 +117,8 @@ def _nodes(pool: PoolReport, report: Report) -> list[str]:
         limit = "the pods' requests would leave too little room"
     if pool.spare_nodes:
         saving = f", saving {pool.monthly_saving:,.0f} a month" if pool.monthly_saving is not None else ""
-        said = [f"{words.count(pool.spare_nodes, 'node')} could go{saving}."]
+        named = words.some(pool.spare_node_names, _NAMED)
+        said = [f"{words.count(pool.spare_nodes, 'node')} could go{saving}: {named}."]
         if report.measured:
             said.append(_heat_without(pool, report))
         said.append(f"No more could go, since {limit}.")
@@ -123,6 +126,11 @@ def _nodes(pool: PoolReport, report: Report) -> list[str]:
             said.append(f"Any scheduler could free {'these nodes' if pool.spare_nodes > 1 else 'that node'}.")
     else:
         said = [f"No node could go, since {limit}."]
+    if names := list(pool.unconfirmed):
+        said.append(
+            f"By the pool's totals at this moment, {words.some(names)} would be spare too, "
+            "but that did not hold when the pods were placed."
+        )
     if more := pool.more_with_requests_near_use:
         said += [
             f"With requests near use, {more:,} more could.",

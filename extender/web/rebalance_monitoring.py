@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler
 
@@ -15,6 +16,8 @@ from prometheus_client.registry import Collector
 
 from extender.feed import LedgerFeed
 from extender.rebalance.controller import Controller, Pause
+from extender.rebalance.floor_count import Hold
+from extender.rebalance.floors import FloorKeeper
 from extender.web.connections import SILENCE_SECONDS
 from extender.web.listening import Address
 from extender.web.metrics import counter, gauge
@@ -42,6 +45,24 @@ class _State(Collector):
         )
         pauses = {each.value: each is controller.pause for each in Pause}
         yield gauge("rebalance_paused", "1 for the reason why nothing may be evicted now.", pauses, "reason")
+        staying = {(): len(controller.emptied.staying)}
+        yield gauge("rebalance_nodes_not_removed", "Emptied nodes that should have gone by now.", staying)
+        yield from _floors(controller.floors.keepers)
+
+
+def _floors(keepers: Sequence[FloorKeeper]) -> Iterator[Metric]:
+    for name, field, meaning in [
+        ("nodes", "replicas", "The floor's replicas."),
+        ("nodes_wanted", "wanted", "The nodes that use calls for now."),
+        ("max_nodes", "floor.maximum", "The most that the floor may have."),
+        ("pods_pending", "pending", "The floor's replicas that have no node."),
+    ]:
+        known = {each.floor.pool: n for each in keepers if (n := attrgetter(field)(each)) is not None}
+        yield gauge(f"floor_{name}", meaning, known, "pool")
+    changes = {(each.floor.pool, way): count for each in keepers for way, count in each.changes.items()}
+    yield counter("floor_changes", "Changes of the floor's replicas.", changes, "pool", "direction")
+    holds = {(each.floor.pool, hold.value): hold is each.hold for each in keepers for hold in Hold}
+    yield gauge("floor_held", "1 for the reason why the floor does not follow use.", holds, "pool", "reason")
 
 
 def create_app(controller: Controller, feed: LedgerFeed) -> Flask:

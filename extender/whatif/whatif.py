@@ -119,7 +119,7 @@ class WhatIf:
         if not frees_nodes.any():
             return frees_nodes
         policy = dataclasses.replace(self.policy, ceiling=self.policy.ceiling + more_ceiling)
-        spare: Flags = frees_nodes & self.ledger.spare_nodes(policy)[self.filters.everywhere.columns]
+        spare: Flags = frees_nodes & self.ledger.spare_nodes(policy).flags[self.filters.everywhere.columns]
         return spare
 
     def hot_nodes(self) -> Flags:

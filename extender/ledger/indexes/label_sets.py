@@ -16,7 +16,7 @@ class LabelSets(NumberedTable):
     def __init__(self) -> None:
         super().__init__()
         self.texts = self._array("texts", object, "")
-        self._pod_count = self._array("_pod_count", np.intp)
+        self.pod_count = self._array("pod_count", np.intp)
         self._column_of: dict[str, int] = {}
         self._values_by_key = Recent[str, Ints](_KEYS_INDEXED)
 
@@ -33,17 +33,17 @@ class LabelSets(NumberedTable):
                 self._values_by_key.clear()
             for key, values in self._values_by_key.items():
                 values[column] = _hashed(value_in(text, key))
-        self._pod_count[column] += 1
+        self.pod_count[column] += 1
         return column
 
     def leave(self, column: int) -> None:
-        self._pod_count[column] -= 1
-        if not self._pod_count[column]:
+        self.pod_count[column] -= 1
+        if not self.pod_count[column]:
             del self._column_of[self.texts[column]]
             self._free_column(column)
 
     def selected_by(self, selector: Selector) -> Flags:
-        selected: Flags = self._pod_count > 0
+        selected: Flags = self.pod_count > 0
         for match in selector:
             values = self._values(match.key)
             if match.values is None:

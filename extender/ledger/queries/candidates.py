@@ -105,6 +105,8 @@ def read_packing(state: ClusterState, pod: Pod, candidates: Candidates) -> Packi
     latest = usage.latest_use.take(columns, axis=1) * candidates.is_sampled
     known = np.maximum(usage.bound[KNOWN_USE].take(columns, axis=1), latest)
     known += usage.held[KNOWN_USE].take(columns, axis=1) + state.usage.of_new_pod(pod)[0][KNOWN_USE]
+    # A floor pod adds no heat, and a hot node is the last that its pool could do without.
+    known *= not pod.is_floor
     per_node = nodes.table(nodes.per_node_requests, (*candidates.resources, PODS), columns)[:-1]
     return Packing(
         known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / divisor,

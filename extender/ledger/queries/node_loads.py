@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from extender.arrays import Flags, Floats
+from extender.arrays import Flags, Floats, sum_by
 from extender.ledger.indexes.tally import USUAL
 from extender.ledger.queries.candidates import by_requests_where_unmeasured
 from extender.ledger.state import ClusterState
@@ -25,12 +25,16 @@ class NodeLoads:
     typical_use: Floats
     peak_use: Floats
     """This is of the measured resources. Load outside pods is smoothed: its latest is mostly noise."""
+    latest_use: Floats
+    """This is each node's own latest sample, or 0 if that is not fresh."""
+    staying_use: Floats
+    """This much of the typical use would go away with the node."""
     held_load: Floats
     sample_age: Floats
     """This is infinite for a node that has had no sample."""
     is_sampled: Flags
     is_in_use: Flags
-    """The node has more than its DaemonSets."""
+    """The node has more than the pods that belong to it, such as those of DaemonSets."""
     running_pods: int
     sampled_pods: int
 
@@ -54,6 +58,16 @@ class NodeLoads:
         return dict(zip(self.resources, shares, strict=True))
 
 
+def staying_use(state: ClusterState) -> Floats:
+    """Give, for each column, the typical use of the pods that belong to the node, and of its host."""
+    usage, staying = state.usage, np.flatnonzero(state.pods.is_per_node)
+    of_pods = sum_by(
+        state.pods.node[staying], usage.pods.estimate[TYPICAL_USE][:, staying], state.nodes.capacity
+    )
+    of_pods += usage.nodes.counted_outside_pods[TYPICAL_USE]
+    return of_pods
+
+
 def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> NodeLoads:
     nodes, usage = state.nodes, state.usage
     usage.bring_up_to_date(now)
@@ -73,6 +87,8 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
             usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
         ),
         peak_use=(usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE])[:, columns].clip(0),
+        latest_use=usage.nodes.latest_use[:, columns] * is_fresh(usage.nodes.sampled_at[columns], now),
+        staying_use=staying_use(state)[:, columns],
         held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
         sample_age=now - usage.nodes.sampled_at[columns],
         is_sampled=is_fresh(usage.nodes.sampled_at[columns], now),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from extender.arrays import Floats, Ints
-from extender.model.node import ZONE, Node
+from extender.model.node import INSTANCE_TYPE, ZONE, Node
 from extender.model.node_needs import NodeNeeds
 from extender.model.pools import is_lasting
 
@@ -64,7 +64,7 @@ def _examples(nodes: Sequence[Node], pools: Ints) -> dict[int, list[Node]]:
     """Give a few unlike nodes of each pool, as they would be without a cordon or the like."""
     unlike: defaultdict[int, dict[Hashable, Node]] = defaultdict(dict)
     for node, pool in zip(nodes, pools.tolist(), strict=True):
-        traits = node.labels.get(ZONE), node.labels.get("node.kubernetes.io/instance-type"), len(node.labels)
+        traits = node.labels.get(ZONE), node.labels.get(INSTANCE_TYPE), len(node.labels)
         if len(unlike[pool]) < _NODES_TRIED and traits not in unlike[pool]:
             unlike[pool][traits] = replace(node, hard_taints=tuple(filter(is_lasting, node.hard_taints)))
     return {pool: list(examples.values()) for pool, examples in unlike.items()}

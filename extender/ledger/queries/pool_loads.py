@@ -11,9 +11,11 @@ from extender.arrays import Flags, Floats, Ints
 from extender.ledger.pools import Pools
 from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.peers import MovableLoad, peer_groups
+from extender.ledger.queries.spare import Spare
 from extender.ledger.state import ClusterState
 from extender.model.errors import BadInputError
 from extender.model.node import Node
+from extender.model.quantity import is_accelerator
 from extender.placement.policy import Policy, Strategy
 from extender.results import Result, points
 from extender.usage.estimate import TYPICAL_USE
@@ -33,7 +35,7 @@ class PoolSummary(Result):
     headroom: float
     """This is how many points under the ceiling its nodes would be if they were level."""
     nodes_needed: int
-    """With this many nodes like its own, they would be just under the ceiling."""
+    """With this many nodes like its own, they would be just under the ceiling, and have enough devices."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,28 @@ class PoolLoads:
     policy: Policy
     pools: Pools
     pool: Ints
-    is_spare: Flags
-    _records: Sequence[Node]
+    is_open: Flags
+    spare: Spare
+    records: Sequence[Node]
+    _columns: Ints
+    _accelerators: tuple[Floats, Floats]
+    """These are how many of each kind are requested, and how many there are."""
     _movable: MovableLoad
 
     @cached_property
     def groups(self) -> Ints:
         """Nodes that are levelled against each other have the same number."""
-        return peer_groups(self._records, self.pool, self._movable)
+        return peer_groups(self.records, self.pool, self._movable)
+
+    @cached_property
+    def is_spare(self) -> Flags:
+        return self.spare.flags[self._columns]
+
+    @cached_property
+    def spare_in_order(self) -> list[int]:
+        """The first to go comes first."""
+        node_of = {column: node for node, column in enumerate(self._columns.tolist())}
+        return [node_of[column] for column in self.spare.order.tolist() if column in node_of]
 
     @property
     def names(self) -> list[str]:
@@ -65,14 +81,16 @@ class PoolLoads:
         strategy: Strategy = self.pools.strategies[self.pool[node]]
         return strategy
 
-    def members(self, name: str | None) -> Flags:
-        """Pick out the nodes of this pool, or with None, of all."""
+    def named(self, name: str | None) -> list[str]:
+        """Give the pools that this name stands for, or with None, all."""
         if name is None:
-            return np.ones(len(self.pool), bool)
-        if name not in self.names:
+            return self.names
+        if not (numbers := self.pools.named(name)):
             raise BadInputError(f"there is no pool {name!r}; the pools are {', '.join(self.names[:20])}")
-        members: Flags = self.pool == self.pools.names.index(name)
-        return members
+        return [self.pools.names[number] for number in numbers]
+
+    def members(self, name: str | None) -> Flags:
+        return np.isin(self.pool, list(map(self.pools.names.index, self.named(name))))
 
     def spread(self, among: Flags | slice = slice(None), use: Floats | None = None) -> dict[str, Spread]:
         """Give the spread of each resource that one of these nodes has. By default it is of their use now."""
@@ -84,8 +102,15 @@ class PoolLoads:
         nodes, ceiling, members = self.nodes, self.policy.ceiling, self.members(name)
         first, count = int(members.argmax()), int(members.sum())
         peers = self.groups == self.groups[first]
-        used_by_peers = self._used(peers)
+        # A node that takes no pods is no room, unless the whole pool is like that for the moment.
+        is_room = self.is_open | (not self.is_open[members].any())
+        used_by_peers, room = self._used(peers, peers & is_room), members & is_room
+        taken, devices = (
+            self._accelerators[0][:, members].sum(axis=1),
+            self._accelerators[1][:, room].sum(axis=1),
+        )
         fullest = max((used_by_peers.get(r, 0) for r in self.policy.resources if r in MEASURED), default=0)
+        need = max([fullest / max(ceiling, 0.01), *(taken[devices > 0] / devices[devices > 0])])
         is_over = nodes.is_over(ceiling, self.policy.resources)
         return PoolSummary(
             name=name,
@@ -93,20 +118,21 @@ class PoolLoads:
             nodes=count,
             spare_nodes=int(self.is_spare[members].sum()),
             nodes_over_ceiling=int(is_over[members].sum()),
-            used={resource: points(share) for resource, share in self._used(members).items()},
+            used={resource: points(share) for resource, share in self._used(members, members).items()},
             sd={resource: spread.rounded().sd for resource, spread in self.spread(peers).items()},
             headroom=points(ceiling - fullest),
-            nodes_needed=ceil(count * fullest / max(ceiling, 0.01) - 1e-9),
+            nodes_needed=ceil(room.sum() * need - 1e-9),
         )
 
-    def _used(self, among: Flags) -> dict[str, float]:
+    def _used(self, among: Flags, room: Flags) -> dict[str, float]:
         used, allocatable = (
-            each[:, among].sum(axis=1) for each in (self.nodes.typical_use, self.nodes.allocatable)
+            self.nodes.typical_use[:, among].sum(axis=1),
+            self.nodes.allocatable[:, room].sum(axis=1),
         )
         return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, allocatable, strict=True) if a}
 
 
-def pool_loads(state: ClusterState, policy: Policy, pools: Pools, is_spare: Flags, now: float) -> PoolLoads:
+def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, now: float) -> PoolLoads:
     nodes, pods, usage = node_loads(state, policy.resources, now), state.pods, state.usage.pods
     columns = state.nodes.known_columns(nodes.names)
     # With one pool there is nothing to compare, and the pods need not be copied.
@@ -117,4 +143,10 @@ def pool_loads(state: ClusterState, policy: Policy, pools: Pools, is_spare: Flag
         pods.records[copied].copy(), pools.of_node[pods.node[copied]], pods.needs[copied].copy(), weights
     )
     records = state.nodes.records[columns].tolist()
-    return PoolLoads(nodes, policy, pools, pools.of_node[columns], is_spare[columns], records, movable)
+    kinds = tuple(filter(is_accelerator, state.nodes.allocatable.total))
+    taken, devices = (
+        state.nodes.table(tally, kinds, columns).reshape(len(kinds), len(columns))
+        for tally in (state.nodes.bound_requests, state.nodes.allocatable)
+    )
+    pool, is_open = pools.of_node[columns], pools.is_open[columns]
+    return PoolLoads(nodes, policy, pools, pool, is_open, spare, records, columns, (taken, devices), movable)

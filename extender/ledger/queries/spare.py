@@ -1,10 +1,19 @@
-"""Which nodes a pool could do without. The answer is kept for a moment."""
+"""Which nodes are spare: their pool can do without them, and their autoscaler would remove them once empty.
+
+The scheduler, `top`, the metrics, `rebalance` and `report` all take the order and the count from here.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.ledger.indexes.tally import USUAL
 from extender.ledger.pools import Pools
+from extender.ledger.queries.keepers import kept_nodes
+from extender.ledger.queries.node_loads import staying_use
 from extender.ledger.shelf_life import ShelfLife
 from extender.ledger.state import ClusterState
 from extender.model.node import ZONE
@@ -14,27 +23,109 @@ from extender.usage.resources import MEASURED
 
 # Pods do not fit together perfectly, so the nodes that stay are not counted on for their last room.
 MOST_REQUESTED = 0.95
+_ROUNDING = 1e-3
+
+
+class Limit(StrEnum):
+    """This is what keeps a pool from losing another node."""
+
+    REQUESTS = "requests"
+    USAGE = "usage"
+    CONSTRAINTS = "constraints"
+    LAST_NODE = "last node"
+
+
+@dataclass(frozen=True)
+class Spare:
+    """This is a copy, to be read without the lock. Its fields have the open nodes, the first to go first."""
+
+    capacity: int
+    columns: Ints
+    pools: Ints
+    zones: Ints
+    is_kept: Flags
+    is_marked: Flags
+    takes: Floats
+    """A node takes this room away with it. The rows are those of the requests, and then those of use."""
+    slack: Floats
+    """This has the same rows, and a column for each pool."""
+
+    @cached_property
+    def order(self) -> Ints:
+        """Give the spare nodes' columns in the table of nodes."""
+        return self.columns[self._is_spare]
+
+    @cached_property
+    def flags(self) -> Flags:
+        flags = np.zeros(self.capacity, bool)
+        flags[self.order] = True
+        return flags
+
+    def kept(self) -> Ints:
+        """Give the columns of the nodes that would be spare if nothing kept them."""
+        return self.columns[self.is_kept & self._would_be_spare]
+
+    def limit(self, pool: int) -> Limit:
+        members = self.pools == pool
+        if self._would_be_spare[members].sum() > self._is_spare[members].sum():
+            return Limit.CONSTRAINTS
+        is_next = members & ~self._is_spare & self._may_go(np.zeros_like(members))
+        if not is_next.any():
+            return Limit.LAST_NODE
+        left = self.slack[:, pool] - self.takes[:, members & self._is_spare].sum(axis=1)
+        is_short = self.takes[:, is_next] > left[:, None] + _ROUNDING
+        return Limit.REQUESTS if is_short[: -len(MEASURED)].any(axis=0).all() else Limit.USAGE
+
+    @cached_property
+    def _is_spare(self) -> Flags:
+        return self._within_slack(self.is_kept)
+
+    @cached_property
+    def _would_be_spare(self) -> Flags:
+        return self._within_slack(np.zeros_like(self.is_kept))
+
+    def _within_slack(self, is_kept: Flags) -> Flags:
+        """Go through each pool's nodes, and take each whose room is within what is left of the slack."""
+        is_spare, may_go = self.is_marked & ~is_kept, self._may_go(is_kept)
+        while True:
+            left = self.slack - sum_by(self.pools, self.takes * is_spare, self.slack.shape[1]) + _ROUNDING
+            # A small node may still go where a large one could not.
+            order = np.flatnonzero(may_go & ~is_spare & (self.takes <= left[:, self.pools]).all(axis=0))
+            if not len(order):
+                return is_spare
+            order = order[self.pools[order].argsort(kind="stable")]
+            pools, so_far = self.pools[order], np.cumsum(self.takes[:, order], axis=1)
+            firsts = pools.searchsorted(pools)
+            within_pool = so_far - so_far[:, firsts] + self.takes[:, order[firsts]]
+            is_spare[order] = (within_pool <= left[:, pools]).all(axis=0)
+
+    def _may_go(self, is_kept: Flags) -> Flags:
+        """Each zone of a pool keeps a node, or replicas could not be spread over it."""
+        cells = np.unique(self.pools * (self.zones.max(initial=0) + 1) + self.zones, return_inverse=True)[1]
+        fullest_of_cells = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
+        may_go = ~is_kept
+        may_go[fullest_of_cells[np.bincount(cells, is_kept) == 0]] = False
+        return may_go
 
 
 class SpareNodes:
+    """It keeps the answer for a moment."""
+
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._asked: tuple[Pools, float] | None = None
-        self._flags: Flags = np.zeros(0, bool)
+        self._known: tuple[Pools, float, Spare] | None = None
         self._shelf_life = ShelfLife(state)
 
-    def flags(self, pools: Pools, ceiling: float, now: float) -> Flags:
-        """Say of each column of the table of nodes whether its pool could do without it."""
-        state, asked = self._state, self._asked
-        is_same = asked and asked[0] is pools and asked[1] == ceiling
-        if not is_same or self._shelf_life.is_over(now):
-            state.usage.bring_up_to_date(now)
-            self._asked, self._flags = (pools, ceiling), _work_out(state, pools, ceiling)
+    def find(self, pools: Pools, ceiling: float, now: float) -> Spare:
+        known = self._known
+        if not (known and known[0] is pools and known[1] == ceiling) or self._shelf_life.is_over(now):
+            self._state.usage.bring_up_to_date(now)
+            known = self._known = pools, ceiling, _read(self._state, pools, ceiling, now)
             self._shelf_life.renew(now)
-        return self._flags
+        return known[2]
 
 
-def _work_out(state: ClusterState, pools: Pools, ceiling: float) -> Flags:
+def _read(state: ClusterState, pools: Pools, ceiling: float, now: float) -> Spare:
     nodes, usage = state.nodes, state.usage
     # Of equal nodes the last by name is spare first, since the first by name is the first to get a pod.
     columns = nodes.by_name().columns[::-1]
@@ -43,50 +134,28 @@ def _work_out(state: ClusterState, pools: Pools, ceiling: float) -> Flags:
         nodes.table(tally, resources, columns)
         for tally in (nodes.allocatable, nodes.bound_requests, nodes.held_requests, nodes.per_node_requests)
     )
-    staying = np.flatnonzero(state.pods.is_per_node)
-    staying_use = sum_by(
-        state.pods.node[staying], usage.pods.estimate[TYPICAL_USE][:, staying], nodes.capacity
-    )
-    staying_use = staying_use[:, columns] + usage.nodes.counted_outside_pods[TYPICAL_USE][:, columns]
+    staying = staying_use(state)[:, columns]
     use = usage.nodes.bound[TYPICAL_USE][:, columns] + usage.nodes.held[TYPICAL_USE][:, columns]
 
-    # The rows are those of the requests, and then those of use. What belongs to a node goes away with it.
+    # What belongs to a node goes away with it.
     measured, usual = slice(len(MEASURED)), slice(len(USUAL))
     limits = np.concatenate([allocatable, ceiling * allocatable[measured]])
     limits[usual] *= MOST_REQUESTED
-    is_open = pools.is_open[columns]
-    offers = (limits - np.concatenate([per_node, staying_use])) * is_open
-    movable = np.concatenate([bound + held - per_node, use - staying_use])
+    is_open, is_marked = pools.is_open[columns], nodes.is_marked[columns]
+    offers = (limits - np.concatenate([per_node, staying])) * is_open
+    movable = np.concatenate([bound + held - per_node, use - staying])
     slack = sum_by(pools.of_node[columns], offers - movable, len(pools.names))
 
     fullness = (movable[measured] / np.maximum(allocatable[measured], 1)).max(axis=0)
-    order = np.flatnonzero(is_open)[fullness[is_open].argsort(kind="stable")]
+    order = np.flatnonzero(is_open)[np.lexsort([fullness[is_open], ~is_marked[is_open]])]
     ordered = columns[order]
-    is_removable = ~pools.is_kept[ordered] & (nodes.keeping_pods[ordered] == 0)
-    flags = np.zeros(nodes.capacity, bool)
-    zones = nodes.domains(ZONE)[ordered]
-    flags[ordered] = _within_slack(pools.of_node[ordered], zones, is_removable, offers[:, order], slack)
-    return flags
-
-
-def _within_slack(pools: Ints, zones: Ints, is_removable: Flags, takes: Floats, slack: Floats) -> Flags:
-    """Mark each pool's first nodes, for as long as what they take away is within the pool's slack.
-
-    The nodes come emptiest first. `takes` has a column for each node, `slack` one for each pool, and both
-    have a row for each thing that could run out.
-    """
-    cells = np.unique(pools * (zones.max(initial=0) + 1) + zones, return_inverse=True)[1]
-    fullest_of_cells = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
-    keeps_a_node = np.bincount(cells, ~is_removable) > 0
-    is_removable = is_removable.copy()
-    # Each zone of a pool keeps a node, or replicas could not be spread over it.
-    is_removable[fullest_of_cells[~keeps_a_node]] = False
-
-    order = np.flatnonzero(is_removable)
-    order = order[pools[order].argsort(kind="stable")]
-    so_far = np.cumsum(np.maximum(takes[:, order], 0), axis=1)
-    before_each = np.concatenate([np.zeros((len(takes), 1)), so_far], axis=1)
-    within_pool = so_far - before_each[:, pools[order].searchsorted(pools[order])]
-    is_spare = np.zeros(len(pools), bool)
-    is_spare[order] = (within_pool <= slack[:, pools[order]] + 1e-3).all(axis=0)
-    return is_spare
+    return Spare(
+        nodes.capacity,
+        ordered,
+        pools.of_node[ordered],
+        nodes.domains(ZONE)[ordered],
+        kept_nodes(state, now)[ordered],
+        is_marked[order],
+        np.maximum(offers[:, order], 0),
+        slack,
+    )

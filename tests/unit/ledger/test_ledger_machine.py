@@ -80,7 +80,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world = World()
-        of_nodes, of_pods = kinds(self.world.ledger)
+        of_nodes, of_pods, _ = kinds(self.world.ledger)
         self.nodes = Server(self.world.ledger, of_nodes, lambda thing: thing["metadata"]["name"])
         self.pods = Server(self.world.ledger, of_pods, uid_of)
         self.serial = itertools.count()

@@ -1,0 +1,74 @@
+"""`rebalance --watch --floor`, with the Deployment that the chart would make for it."""
+
+import msgspec
+from msgspec.structs import replace
+
+from benchmarks.traces.autoscalers import USUAL_CORES
+from benchmarks.traces.rebalancing import Watching
+from extender.model import api
+from extender.model.autoscalers import FLOOR_LABEL
+from extender.model.controllers import ControllerObject
+from extender.model.floor import Floor
+from extender.model.node import HOSTNAME, INSTANCE_TYPE
+from extender.model.pod import Pod, read_pod
+from extender.model.preferences import STRATEGY_ANNOTATION
+from extender.placement.policy import Policy
+from extender.rebalance.controller import HOT_FOR_SECONDS
+from extender.rebalance.floors import FloorKeeper, Floors
+from extender.scheduling import Question
+
+POOL = "pool"
+_APART = api.PodAffinityTerm(HOSTNAME, api.LabelSelector({FLOOR_LABEL: POOL}))
+_TEMPLATE = api.Pod(
+    api.Metadata(
+        labels={FLOOR_LABEL: POOL, "pod-template-hash": "a"},
+        annotations={STRATEGY_ANNOTATION: "pack"},
+        owner_references=[api.OwnerReference("ReplicaSet", "floor-a", controller=True)],
+    ),
+    api.PodSpec(
+        containers=[api.Container()],
+        node_selector={INSTANCE_TYPE: f"c{USUAL_CORES}"},
+        affinity=api.Affinity(pod_anti_affinity=api.PodAffinity([_APART])),
+    ),
+)
+
+
+class Floored(Watching):
+    def __init__(self, policy: Policy, maximum: int) -> None:
+        super().__init__(policy)
+        floor = Floor(POOL, "default", "floor", maximum)
+        self._controller.floors = Floors([FloorKeeper(floor, self, self._view.ledger, HOT_FOR_SECONDS, True)])
+        self._floor_pods: dict[int, str] = {}
+        self._made = 0
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject:
+        deployment = msgspec.convert({"metadata": {"name": name}}, ControllerObject)
+        deployment.spec.replicas, deployment.spec.template = self.floor, _TEMPLATE
+        return deployment
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
+        self.floor = replicas
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        if not pod.is_floor:
+            return super().evict(pod, dry_run)
+        self.newest_floor_pod = self.fleet.names.index(pod.node)
+        return None
+
+    def place_floor_pod(self, feasible: list[int]) -> int:
+        self._made += 1
+        name = f"floor-a-{self._made}"
+        source = replace(_TEMPLATE, metadata=replace(api.parts(_TEMPLATE)[0], name=name, uid=name))
+        _, (winner,) = self._scheduler.select(Question.about(source, [self.fleet.names[n] for n in feasible]))
+        record = replace(
+            read_pod(source), node=winner, created_at=self._now, started_at=self._now, ready=True
+        )
+        self._ledger.put_pod(record)
+        self._view.put_pod(source, record)
+        self._floor_pods[node := self.fleet.names.index(winner)] = name
+        return node
+
+    def floor_pod_deleted(self, node: int) -> None:
+        name = self._floor_pods.pop(node)
+        self._ledger.remove_pod(name)
+        self._view.remove_pod(name)
