@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lowest-versions test-versions fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout
+.PHONY: demo test lowest-versions test-versions test-karpenter fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -28,6 +28,11 @@ test-versions: lowest-versions
 	$(OTHER)/bin/pytest --kubernetes=1.29.4
 	$(DEPENDENCIES) --resolution highest
 	$(OTHER)/bin/pytest
+
+# Karpenter listens on every interface, so it runs in a network namespace that has only loopback.
+test-karpenter: $(VENV)/.dev
+	$(BIN)/python -m tools.karpenter
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -rP tests/karpenter'
 
 FUZZ_SECONDS ?= 120
 fuzz: $(VENV)/.dev

@@ -8,9 +8,11 @@ from pathlib import Path
 import msgspec
 
 from extender.feed import Feed
+from extender.files.snapshot import load_snapshot
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model import api
+from extender.model.budgets import PodDisruptionBudget, read_budget
 from extender.model.core_annotations import cpu_runs
 from extender.model.node import read_node
 from extender.model.pod import read_pod
@@ -120,11 +122,17 @@ class World:
         if synced:
             self.ledger.sync.freeze()
 
+    @classmethod
+    def of_snapshot(cls, path, **policy):
+        return cls(ledger=load_snapshot(path), **policy)
+
     def add(self, *things):
         for thing in things:
             if thing["kind"] == "Node":
                 self.ledger.put_node(read_node(msgspec.convert(thing, api.Node)))
                 self.names[thing["metadata"]["name"]] = None
+            elif thing["kind"] == "PodDisruptionBudget":
+                self.ledger.put_budget(read_budget(msgspec.convert(thing, PodDisruptionBudget)))
             else:
                 self.scheduler.note_landing(record_of(thing))
                 self.ledger.put_pod(record_of(thing))

@@ -227,6 +227,9 @@ def _is_it_cooling() -> list[timeseries.Panel]:
         """It is a job of its own, with one replica."""
         return f'plimsoll_rebalance_{name}{{namespace=~"$namespace"}}'
 
+    def floor(name: str) -> str:
+        return f'max by (pool) (plimsoll_floor_{name}{{namespace=~"$namespace",pool=~"$pool"}})'
+
     evictions = series("evictions_total")
     panels = {
         "Evictions an hour": (
@@ -245,8 +248,20 @@ def _is_it_cooling() -> list[timeseries.Panel]:
             "1 while nothing may be evicted.",
             {"{{reason}}": f"max by (reason) ({series('paused')})"},
         ),
+        "Floors": (
+            "The nodes that each floor keeps, those that use calls for, and the most that it may keep.",
+            {
+                "{{pool}} keeps": floor("nodes"),
+                "{{pool}} wants": floor("nodes_wanted"),
+                "{{pool}} at most": floor("max_nodes"),
+            },
+        ),
+        "Floor pods Pending": (
+            "Each waits for its autoscaler to add a node.",
+            {"{{pool}}": floor("pods_pending")},
+        ),
     }
-    return [_graph(title, about, "none", queries, span=6) for title, (about, queries) in panels.items()]
+    return [_graph(title, about, "none", queries, span=8) for title, (about, queries) in panels.items()]
 
 
 def _is_it_fast() -> list[timeseries.Panel]:

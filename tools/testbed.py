@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+from extender.model.autoscalers import FLOOR_LABEL
 from extender.model.node import HOSTNAME, ZONE
+from extender.model.preferences import STRATEGY_ANNOTATION
 from extender.sandbox.cluster import Cluster
 from extender.sandbox.control_plane import ControlPlane
-from extender.sandbox.objects import Json
+from extender.sandbox.objects import Json, deployment
 
 
 def create_in_any_order(cluster: Cluster, bodies: Iterable[Json]) -> None:
@@ -34,6 +37,18 @@ def requiring(kind: str, app: str, topology_key: str = HOSTNAME, **more: object)
     """Give an `affinity` with one required term."""
     term = {"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": app}}, **more}
     return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def floor_deployment(replicas: int, name: str = "floor", **spec: Any) -> Json:
+    built = deployment(
+        name,
+        replicas,
+        affinity=requiring("podAntiAffinity", name),
+        annotations={STRATEGY_ANNOTATION: "pack"},
+        **spec,
+    )
+    built["spec"]["template"]["metadata"]["labels"][FLOOR_LABEL] = name
+    return built
 
 
 def spreading(app: str, topology_key: str = ZONE, **more: object) -> list[Json]:

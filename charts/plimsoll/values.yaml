@@ -99,6 +99,15 @@ rebalance:
   hotForMinutes: 10
   # With a schedule, usage is averaged over this long. On less than 5, noise alone causes evictions.
   windowMinutes: 5
+  # A floor makes a pool's autoscaler keep enough nodes for its use, so it costs money. docs/pools.md has recipes.
+  #   - pool: general    # as `plimsoll top` names it
+  #     selector: {karpenter.sh/nodepool: general, node.kubernetes.io/instance-type: m7i.2xlarge}    # nodes of one size
+  #     maximum: 40      # the most nodes that you agree to pay for
+  #     tolerations: []  # for a pool with taints
+  floors: []
+  # A floor keeps enough nodes for its pool's use to be this percentage of them.
+  floorTarget: 70
+  floorImage: registry.k8s.io/pause:3.10
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 192Mi}

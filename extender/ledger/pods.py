@@ -25,6 +25,7 @@ class PodTable(NumberedTable):
         self.is_held = self._array("is_held", bool)
         self.is_terminating = self._array("is_terminating", bool)
         self.is_per_node = self._array("is_per_node", bool)
+        self.is_floor = self._array("is_floor", bool)
         self.needs = self._array("needs", np.intp)
         self.created_at = self._array("created_at", float)
         self.unready_since = self._array("unready_since", float, np.inf)
@@ -62,6 +63,7 @@ class PodTable(NumberedTable):
         self.records[column], self.node[column] = pod, node
         self.is_held[column], self.is_terminating[column] = held, pod.terminating
         self.is_per_node[column], self.needs[column] = pod.is_per_node, pod.needs.digest if pod.needs else 0
+        self.is_floor[column] = pod.is_floor
         self.unready_since[column] = np.inf if held else pod.unready_since
         for block in pod.blocks:
             self.blocks_until[block.autoscaler, list(map(int, block.has_budget)), column] = block.until

@@ -19,7 +19,7 @@ _LIMITS = {
     Limit.REQUESTS: "the pods' requests would no longer fit",
     Limit.USAGE: "the rest would then run too hot",
     Limit.CONSTRAINTS: "some pods or nodes must stay where they are",
-    Limit.LAST_NODE: "each zone keeps a node",
+    Limit.LAST_NODE: "each zone keeps a node, and room for its replicas",
 }
 _STRATEGIES = {
     Strategy.LEVEL: "level",

@@ -105,6 +105,32 @@ groups:
           summary: For 30 minutes, rebalance has held back from evicting anything.
           runbook_url: docs/alerts.md#plimsollrebalancepaused
 
+      - alert: PlimsollFloorAtMaximum
+        expr: >-
+          max without (instance, pod)
+          (plimsoll_floor_nodes{job="plimsoll-rebalance"} >= plimsoll_floor_max_nodes{job="plimsoll-rebalance"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A floor keeps as many nodes as it may, so its pool will not grow with its use.
+          runbook_url: docs/alerts.md#plimsollflooratmaximum
+
+      - alert: PlimsollFloorPodsPending
+        expr: max without (instance, pod) (plimsoll_floor_pods_pending{job="plimsoll-rebalance"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: For 20 minutes, the autoscaler has not added all the nodes that a floor asks for.
+          runbook_url: docs/alerts.md#plimsollfloorpodspending
+
+      - alert: PlimsollFloorHeld
+        expr: max without (instance, pod) (plimsoll_floor_held{job="plimsoll-rebalance"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: For 30 minutes, a floor has not followed its pool's use.
+          runbook_url: docs/alerts.md#plimsollfloorheld
+
       - alert: PlimsollSlowDecisions
         expr: >-
           histogram_quantile(0.99,

@@ -22,6 +22,12 @@ labels: {{ include "plimsoll.rebalance.labels" . }}
 {{- if and .Values.rebalance.enabled (not .Values.rebalance.schedule) }}true{{ end -}}
 {{- end -}}
 
+{{/* Takes the root and a pool. A pool's name may be long, or have characters that an object's may not. */}}
+{{- define "plimsoll.floor.name" -}}
+{{- $word := regexReplaceAll "[^a-z0-9]+" (lower (last .)) "-" | trunc 10 | trimAll "-" -}}
+{{ include "plimsoll.fullname" (first .) }}-floor-{{ $word }}-{{ last . | sha256sum | trunc 5 }}
+{{- end -}}
+
 {{- define "plimsoll.rebalance.pod" -}}
 {{- $watches := not .Values.rebalance.schedule -}}
 metadata:
@@ -49,6 +55,14 @@ spec:
         - --watch
         - --hot-for={{ .Values.rebalance.hotForMinutes | default 10 }}m
         - --metrics-listen=:8889
+        {{- range .Values.rebalance.floors }}
+        - {{ include "plimsoll.arg" (printf "--floor=%s=%s/%s:%d" .pool $.Release.Namespace (include "plimsoll.floor.name" (list $ .pool)) (int .maximum)) }}
+        {{- end }}
+        {{- if .Values.rebalance.floors }}
+        {{- $target := .Values.rebalance.floorTarget | default 70 }}
+        {{- if gt (float64 $target) (float64 .Values.ceiling) }}{{ fail "rebalance.floorTarget must not be over the ceiling." }}{{ end }}
+        - --floor-target={{ $target }}%
+        {{- end }}
         {{- else }}
         - --window={{ .Values.rebalance.windowMinutes }}m
         {{- end }}

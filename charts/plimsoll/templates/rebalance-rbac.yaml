@@ -14,6 +14,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list{{ if not .Values.rebalance.schedule }}, watch{{ end }}]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  # These show which nodes an autoscaler would keep.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list{{ if not .Values.rebalance.schedule }}, watch{{ end }}]}
   # These show where a pod with a volume may go.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
   # These show whether a replacement will come.
@@ -41,6 +43,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, patch]}
   # Argo CD skips Leases, and RBAC cannot limit a create to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  {{- range .Values.rebalance.floors }}
+  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "plimsoll.floor.name" (list $ .pool) }}], verbs: [patch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -77,7 +77,9 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
         nodes.table(each, rows, columns) for each in (nodes.bound_requests, nodes.held_requests)
     )
     outside = usage.nodes.counted_outside_pods
-    sampled_pods = is_fresh(usage.pods.sampled_at, now)
+    # A floor pod uses nothing, so no sample of it is missed.
+    counted = ~state.pods.is_floor
+    sampled_pods = is_fresh(usage.pods.sampled_at, now) & counted
     return NodeLoads(
         names=names,
         resources=rows,
@@ -93,6 +95,6 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
         sample_age=now - usage.nodes.sampled_at[columns],
         is_sampled=is_fresh(usage.nodes.sampled_at[columns], now),
         is_in_use=nodes.pod_count[columns] > nodes.table(nodes.per_node_requests, USUAL, columns)[-1],
-        running_pods=int((np.isfinite(usage.pods.started_at) | sampled_pods).sum()),
+        running_pods=int((np.isfinite(usage.pods.started_at) & counted | sampled_pods).sum()),
         sampled_pods=int(sampled_pods.sum()),
     )

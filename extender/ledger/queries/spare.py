@@ -23,6 +23,8 @@ from extender.usage.resources import MEASURED
 
 # Pods do not fit together perfectly, so the nodes that stay are not counted on for their last room.
 MOST_REQUESTED = 0.95
+# Replicas are spread over zones, and would fill a spare node again if their zone had no other room.
+_LEAST_OF_ITS_SHARE = 0.5
 _ROUNDING = 1e-3
 
 
@@ -70,10 +72,10 @@ class Spare:
         if self._would_be_spare[members].sum() > self._is_spare[members].sum():
             return Limit.CONSTRAINTS
         is_next = members & ~self._is_spare & self._may_go(np.zeros_like(members))
-        if not is_next.any():
-            return Limit.LAST_NODE
         left = self.slack[:, pool] - self.takes[:, members & self._is_spare].sum(axis=1)
         is_short = self.takes[:, is_next] > left[:, None] + _ROUNDING
+        if not (is_next.any() and is_short.any(axis=0).all()):
+            return Limit.LAST_NODE
         return Limit.REQUESTS if is_short[: -len(MEASURED)].any(axis=0).all() else Limit.USAGE
 
     @cached_property
@@ -84,28 +86,50 @@ class Spare:
     def _would_be_spare(self) -> Flags:
         return self._within_slack(np.zeros_like(self.is_kept))
 
+    @cached_property
+    def _cells(self) -> tuple[Ints, Floats]:
+        """Number each zone of each pool, and give its slack."""
+        keys = self.pools * (self.zones.max(initial=0) + 1) + self.zones
+        _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+        pools = self.pools[firsts]
+        load = sum_by(self.pools, self.takes, self.slack.shape[1]) - self.slack
+        even_share = load[:, pools] / np.bincount(pools)[pools]
+        return cells, (sum_by(cells, self.takes, len(firsts)) - _LEAST_OF_ITS_SHARE * even_share).clip(0)
+
     def _within_slack(self, is_kept: Flags) -> Flags:
-        """Go through each pool's nodes, and take each whose room is within what is left of the slack."""
+        """Go through the nodes, and take each whose room is within what its pool and zone have left."""
         is_spare, may_go = self.is_marked & ~is_kept, self._may_go(is_kept)
         while True:
-            left = self.slack - sum_by(self.pools, self.takes * is_spare, self.slack.shape[1]) + _ROUNDING
+            gone = self.takes * is_spare
+            lefts = [
+                (groups, (slack - sum_by(groups, gone, slack.shape[1]) + _ROUNDING)[:, groups])
+                for groups, slack in [(self.pools, self.slack), self._cells]
+            ]
             # A small node may still go where a large one could not.
-            order = np.flatnonzero(may_go & ~is_spare & (self.takes <= left[:, self.pools]).all(axis=0))
-            if not len(order):
+            is_small_enough = np.all([self.takes <= left for _, left in lefts], axis=(0, 1))
+            if not len(order := np.flatnonzero(may_go & ~is_spare & is_small_enough)):
                 return is_spare
-            order = order[self.pools[order].argsort(kind="stable")]
-            pools, so_far = self.pools[order], np.cumsum(self.takes[:, order], axis=1)
-            firsts = pools.searchsorted(pools)
-            within_pool = so_far - so_far[:, firsts] + self.takes[:, order[firsts]]
-            is_spare[order] = (within_pool <= left[:, pools]).all(axis=0)
+            fits = [
+                _running_sums(self.takes[:, order], groups[order]) <= left[:, order] for groups, left in lefts
+            ]
+            is_spare[order] = np.all(fits, axis=(0, 1))
 
     def _may_go(self, is_kept: Flags) -> Flags:
-        """Each zone of a pool keeps a node, or replicas could not be spread over it."""
-        cells = np.unique(self.pools * (self.zones.max(initial=0) + 1) + self.zones, return_inverse=True)[1]
+        """Each zone of a pool keeps a node, however little runs there."""
+        cells = self._cells[0]
         fullest_of_cells = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
         may_go = ~is_kept
         may_go[fullest_of_cells[np.bincount(cells, is_kept) == 0]] = False
         return may_go
+
+
+def _running_sums(amounts: Floats, groups: Ints) -> Floats:
+    """Add to each column those before it in its group."""
+    order = groups.argsort(kind="stable")
+    so_far, firsts = amounts[:, order].cumsum(axis=1), groups[order].searchsorted(groups[order])
+    sums = np.empty_like(amounts)
+    sums[:, order] = so_far - so_far[:, firsts] + amounts[:, order[firsts]]
+    return sums
 
 
 class SpareNodes:

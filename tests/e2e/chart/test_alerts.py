@@ -56,10 +56,15 @@ def pool(hot=0, headroom=0.3, needed=3, by_requests=0):
     ]
 
 
+def floor(**figures):
+    return [series(f"floor_{name}", value, **FLOOR) for name, value in figures.items()]
+
+
 TARGETS = [series("up", 1), series("up", 1, "b")]
 PAIR = [series("active", 1), series("active", 0, "b")]
 STUCK = {"node": "n4", "reason": "pods_stuck"}
 REBALANCE = {"job": "plimsoll-rebalance", "service": "plimsoll-rebalance"}
+FLOOR = REBALANCE | {"pool": "web"}
 SILENT = None
 CASES = [
     (
@@ -83,6 +88,12 @@ CASES = [
         )
         for values, labels in [("0x30 1x10", SILENT), ("1x40", JOB | REBALANCE | {"reason": "stale_usage"})]
     ),
+    ("PlimsollFloorAtMaximum", "one short", floor(nodes=39, max_nodes=40), SILENT),
+    ("PlimsollFloorAtMaximum", "there", floor(nodes=40, max_nodes=40), JOB | FLOOR),
+    ("PlimsollFloorPodsPending", "nodes are starting", floor(pods_pending="0x30 3x10"), SILENT),
+    ("PlimsollFloorPodsPending", "none come", floor(pods_pending=3), JOB | FLOOR),
+    ("PlimsollFloorHeld", "for a moment", floor(held="0x30 1x10"), SILENT),
+    ("PlimsollFloorHeld", "for long", floor(held=1), JOB | FLOOR),
     ("PlimsollDown", "a leader and a standby", [*TARGETS, *PAIR], SILENT),
     (
         "PlimsollDown",

@@ -14,10 +14,11 @@ import yaml
 from click.testing import CliRunner
 
 from extender.cli import main
+from extender.kube.client import ClusterError
 from extender.kube.scheduler_monitor import minor_version
 from extender.model.core_annotations import CPUSET, PIN_CPU
 from extender.sandbox import objects
-from extender.sandbox.cluster import NODES, collection_of
+from extender.sandbox.cluster import NODES, Cluster, collection_of
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.kubelet import node_metrics, publish, publish_usage, serve_metrics_api, starting_pods
 from extender.sandbox.plimsoll import Plimsoll
@@ -31,6 +32,11 @@ from tools.manifests import HELM_VERSIONS, helm_program
 from tools.testbed import kubeconfig_of
 
 LEASE = f"/apis/coordination.k8s.io/v1/{OURS}/leases/plimsoll"
+FLOORS = f"/apis/apps/v1/{OURS}/deployments"
+WITH_A_FLOOR = {
+    "enabled": True,
+    "floors": [{"pool": "web", "selector": {"plimsoll/pool": "web"}, "maximum": 5}],
+}
 WITH_POLICIES = [
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
@@ -242,6 +248,56 @@ def test_a_service_triples_its_use_and_its_node_cools_with_nobody_watching(plane
     lease = cluster.get(f"/apis/coordination.k8s.io/v1/{OURS}/leases/plimsoll-rebalance")
     assert "holderIdentity" not in lease["spec"]
     assert len(json.loads(lease["metadata"]["annotations"]["plimsoll/journal"])["evictions"]) == 1
+
+
+@pytest.mark.parametrize("helm", HELM_VERSIONS, indirect=True)
+def test_an_upgrade_keeps_a_floors_count_and_turning_it_off_deletes_it(helm, cluster):
+    helm.with_values("install", rebalance=WITH_A_FLOOR)
+    (floor,) = cluster.items(FLOORS, {"labelSelector": "plimsoll/floor"})
+    path = f"{FLOORS}/{floor['metadata']['name']}"
+    cluster.patch(f"{path}/scale", {"spec": {"replicas": 3}})
+    # The namespace enforces the restricted level.
+    wait_until(
+        "its pods",
+        lambda: len(cluster.items(f"/api/v1/{OURS}/pods", {"labelSelector": "plimsoll/floor"})) == 3,
+    )
+    helm.with_values("upgrade", rebalance=WITH_A_FLOOR | {"floorImage": "example.com/pause"})
+    assert cluster.get(path)["spec"]["replicas"] == 3
+    helm.with_values("upgrade", rebalance={"enabled": True})
+    assert not cluster.exists(path)
+
+
+def test_a_floor_rises_under_the_charts_account_and_its_pending_pods_stop_no_relief(plane, helm, cluster):
+    helm.with_values("install", rebalance=WITH_A_FLOOR)
+    template = cluster.get(f"{FLOORS}/plimsoll-rebalance")["spec"]["template"]
+    kubeconfig, address = kubeconfig_of(plane, "plimsoll", "plimsoll-rebalance"), f"127.0.0.1:{free_port()}"
+    quickly = [
+        "--hot-for=1s",
+        "--poll-interval=300ms",
+        f"--metrics-listen={address}",
+        f"--kubeconfig={kubeconfig}",
+    ]
+    command = [sys.executable, "-m", "extender", *template["spec"]["containers"][0]["args"], *quickly]
+    with ExitStack() as stack:
+        start_replica(plane, stack)
+        make_lopsided(cluster, objects.deployment("web", 6, "100m", schedulerName="plimsoll"))
+        for name in ("hot", "cool"):
+            cluster.patch(f"{NODES}/{name}", {"metadata": {"labels": {"plimsoll/pool": "web"}}})
+        publish_usage(cluster, cluster.items(NODES), lambda _: {"cpu": 4000, "memory": 2**30})
+        stack.enter_context(starting_pods(cluster))
+        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher.wait_until_ready()
+        watcher.wait_for(lambda: watcher.metric("plimsoll_floor_nodes", pool="web") == 3)
+        watcher.wait_for(lambda: watcher.metric("plimsoll_floor_pods_pending") == 1)
+        watcher.wait_for(lambda: watcher.metric("plimsoll_rebalance_evictions_total", result="moved") == 3)
+        assert (
+            watcher.metric("plimsoll_floor_changes_total"),
+            watcher.metric("plimsoll_rebalance_paused"),
+        ) == (1, 0)
+    (event,) = cluster.items(f"/api/v1/{OURS}/events", {"fieldSelector": "reason=FloorRaised"})
+    assert "from 1 to 3 nodes" in event["message"]
+    with pytest.raises(ClusterError, match="forbidden"):
+        Cluster(kubeconfig).patch(f"{DEPLOYMENT}/scale", {"spec": {"replicas": 0}})
 
 
 class TestNamespaceOptIn:

@@ -3,6 +3,7 @@
 import json
 import re
 
+import msgspec
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -10,7 +11,10 @@ from click.testing import CliRunner
 from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
 from extender.cli import main
 from extender.cli.serve import serve
+from extender.model import api
+from extender.model.floor import parse_floor, why_no_floor
 from extender.rebalance.controller import HOT_FOR_SECONDS
+from extender.rebalance.floors import TARGET
 from extender.sandbox.objects import node
 from extender.web.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
@@ -256,3 +260,45 @@ def test_one_replica_has_no_disruption_budget(helm):
 def test_bad_values_are_refused_by_name(helm, values, cause):
     with pytest.raises(HelmError, match=cause):
         helm.template(**values)
+
+
+FLOOR = {"pool": "tainted/GPU=yes", "selector": {"a": "b"}, "maximum": 9}
+
+
+def test_each_floor_has_a_deployment_that_only_its_flag_and_one_permission_name(helm):
+    floors = [
+        FLOOR,
+        FLOOR | {"pool": "tainted/GPU=no", "tolerations": [{"operator": "Exists", "key": "GPU"}]},
+    ]
+    rendered = helm.template(fullnameOverride="a" * 40, rebalance={"enabled": True, "floors": floors})
+    deployments = {each["metadata"]["name"]: each for each in rendered if each["kind"] == "Deployment"}
+    flags = containers(deployments["a" * 40 + "-rebalance"])["rebalance"]["args"]
+    parsed = [parse_floor(flag.removeprefix("--floor=")) for flag in flags if flag.startswith("--floor=")]
+    assert [(each.pool, each.maximum) for each in parsed] == [(each["pool"], 9) for each in floors]
+    assert f"--floor-target={TARGET:.0%}" in flags
+    rules = [
+        rule
+        for each in rendered
+        for rule in each.get("rules", ())
+        if "deployments/scale" in rule["resources"]
+    ]
+    assert [rule["resourceNames"] for rule in rules] == [[each.name] for each in parsed]
+    for each in parsed:
+        spec = deployments[each.name]["spec"]
+        assert (len(each.name) <= 63, "replicas" in spec) == (True, False)
+        assert why_no_floor("plimsoll", msgspec.convert(spec["template"], api.Pod)) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"floors": [{"pool": "a", "selector": {"a": "b"}}]}, "maximum"),
+        ({"floors": [FLOOR, FLOOR]}, "twice"),
+        ({"floors": [FLOOR], "schedule": "17 * * * *"}, "leave rebalance.schedule empty"),
+        ({"floors": [FLOOR], "floorTarget": 90}, "over the ceiling"),
+        ({"floors": [FLOOR | {"selector": {"karpenter.sh/nodepool": "a"}}]}, "instance-type"),
+    ],
+)
+def test_a_floor_that_could_not_work_is_refused(helm, settings, cause):
+    with pytest.raises(HelmError, match=cause):
+        helm.template(rebalance={"enabled": True} | settings)

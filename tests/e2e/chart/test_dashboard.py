@@ -13,6 +13,7 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from extender.model.node import HOSTNAME
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
 from extender.sandbox.objects import deployment, node
@@ -24,6 +25,7 @@ from tests.e2e.prometheus import job, query
 from tests.world import ROOT
 from tools.dashboard import PATH
 from tools.prometheus import find_programs, prometheus
+from tools.testbed import floor_deployment
 
 PANELS = json.loads(PATH.read_text())["panels"]
 QUERIES = {
@@ -49,11 +51,14 @@ def scraped(require, programs, tmp_path_factory):
         active = plane.start_plimsoll(["--scheduler-version=v1.34.0"])
         standby = plane.start_plimsoll(["--scheduler-lease=default/not-ours"])
         observer = plane.start_plimsoll(["--mode=observe"])
+        cluster.create(floor_deployment(0, nodeSelector={HOSTNAME: "small"}))
         address = f"127.0.0.1:{free_port()}"
         flags = [
             "--watch",
             "--hot-for=0",
-            "--ceiling=1%",
+            "--ceiling=10%",
+            "--floor=unlabelled=default/floor:5",
+            "--floor-target=10%",
             "--poll-interval=500ms",
             f"--metrics-listen={address}",
         ]
@@ -110,7 +115,8 @@ def test_only_the_active_replica_is_counted(scraped):
     unfiltered = {
         title
         for (title, _), expression in QUERIES.items()
-        if "and on (job, instance)" not in expression and "plimsoll_rebalance" not in expression
+        if "and on (job, instance)" not in expression
+        and not re.search("plimsoll_(rebalance|floor)", expression)
     }
     assert unfiltered == {"Active replicas", "Longest wait for an attempt"}
 

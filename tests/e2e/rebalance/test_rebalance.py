@@ -38,7 +38,7 @@ from extender.web.scheduler_config import extender_entry, scheduler_configuratio
 from tests.commands import answer
 from tests.e2e.checks import make_lopsided, two_cores
 from tests.world import GPU
-from tools.testbed import kubeconfig_of, requiring, spreading
+from tools.testbed import floor_deployment, kubeconfig_of, requiring, spreading
 
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 QUOTAS = "/api/v1/namespaces/default/resourcequotas"
@@ -215,6 +215,28 @@ def test_a_spare_node_is_emptied_over_two_runs(cluster):
             assert run(cluster, *APPLY, "--max-moves=2").exit_code == 0
         assert sorted(cluster.wait_for_placement(12).values()) == expected
         publish_usage(cluster, nodes, two_cores)
+    (lease,) = cluster.items(OWN_LEASES)
+    assert list(json.loads(lease["metadata"]["annotations"]["plimsoll/journal"])["emptied"]) == ["c"]
+
+
+def test_a_floor_that_is_no_floor_or_may_not_be_scaled_is_refused(cluster, least):
+    cluster.create(small("web", 0), floor_deployment(0))
+    for name, cause in {
+        "web": "need not each have a node",
+        "absent": "no such Deployment",
+        "floor": 'cannot patch resource "deployments/scale"',
+    }.items():
+        command = [
+            sys.executable,
+            "-m",
+            "extender",
+            *APPLY,
+            "--watch",
+            f"--floor=a=default/{name}:3",
+            f"--kubeconfig={least.kubeconfig}",
+        ]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
 
 
 def test_it_stops_when_a_replacement_does_not_come_so_no_service_loses_its_last_ready_replica(cluster):

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+import urllib3
 
 from extender.sandbox.kubelet import starting_pods
 from extender.sandbox.objects import deployment, node
@@ -50,3 +51,32 @@ def test_a_roll_leaves_spare_nodes_empty_in_one_pool_and_levels_the_other(plane,
     # The pods would fill a quarter of the nodes. Three of them take a node to 75%, and four over the ceiling.
     assert in_use <= size / 2
     assert plimsoll.metric("plimsoll_pool_spare_nodes", pool="spot") >= size / 2
+
+
+def test_a_strict_budget_keeps_a_node_from_being_spare_for_as_long_as_it_is_there(plane, cluster):
+    budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+    cluster.create(node("a", 8, "32Gi"), node("b", 8, "32Gi"))
+    cluster.create(deployment("web", 4, 1, nodeName="a"), deployment("db", 1, 1, nodeName="b"))
+    with plane.start_plimsoll(["--strategy=shrink"]) as plimsoll:
+
+        def wait_for_spare(name):
+            def spare():
+                return [
+                    n["name"]
+                    for n in urllib3.request("GET", f"{plimsoll.url}/top").json()["nodes"]
+                    if n["spare"]
+                ]
+
+            plimsoll.wait_for(lambda: spare() == [name])
+
+        wait_for_spare("b")
+        cluster.post(
+            budgets,
+            {
+                "metadata": {"name": "db"},
+                "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}},
+            },
+        )
+        wait_for_spare("a")
+        cluster.delete(budgets)
+        wait_for_spare("b")

@@ -10,7 +10,7 @@ from extender.model.pools import POOL_LABELS
 from extender.placement.policy import Strategy
 from extender.sandbox.objects import node
 from tests.commands import answer, measured, run, service
-from tests.world import EXAMPLES, GPU, World, filler, pod, replica, running, share_of, sized
+from tests.world import EXAMPLES, GPU, World, pod, replica, running, share_of, sized
 
 SHRINK = {"strategy": Strategy.SHRINK}
 CORDONED = {"unschedulable": True}
@@ -41,6 +41,21 @@ class TestNames:
             "M1": "a",
             "M2": "unlabelled",
         }
+
+    def test_by_a_label_with_no_value(self):
+        label = "node-role.kubernetes.io/infra"
+        world = World(sized("M1", labels={label: ""}), sized("M2"), pool_label=label)
+        assert pools_of(world) == {"M1": "infra", "M2": "unlabelled"}
+
+    def test_a_node_group_and_a_node_pool_of_one_name_are_two(self, tmp_path):
+        things = [
+            sized("M1", labels={"karpenter.sh/nodepool": "main"}),
+            sized("M2", labels={"eks.amazonaws.com/nodegroup": "main"}),
+        ]
+        assert pools_of(World(*things)) == {"M1": "nodepool/main", "M2": "nodegroup/main"}
+        by_pool = answer(tmp_path, things, "report", "--pool=main", "--price=main=1")["byPool"]
+        assert [each["monthlySaving"] for each in by_pool] == [0, 0]
+        assert World(things[0]).http.get("/top?pool=nodepool/main").json["pools"][0]["name"] == "main"
 
     def test_our_own_label_comes_first_and_the_flag_replaces_them_all(self):
         labelled = sized("M", labels={"karpenter.sh/nodepool": "a", "plimsoll/pool": "b", "team": "c"})
@@ -174,29 +189,35 @@ class TestSpareNodes:
         nodes = [sized(f"M{n}", zone=zone) for n, zone in enumerate("aabb", start=1)]
         assert spare(World(*nodes, load("M2", 10), **SHRINK)) == ["M1", "M4"]
 
+    @pytest.mark.parametrize("is_karpenters", [False, True])
     @pytest.mark.parametrize(
         "annotation", ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"]
     )
-    def test_a_node_that_may_not_be_removed_is_never_spare(self, tmp_path, annotation):
-        kept = sized("M4")
-        kept["metadata"]["annotations"] = {annotation: "true"}
-        assert spare(World(*self.NODES[:3], kept, *self.LOADS, **SHRINK)) == ["M2", "M3"]
-        assert annotation in run(tmp_path, [kept], "snapshot").stdout
+    def test_a_node_that_its_autoscaler_may_not_remove_is_never_spare(
+        self, tmp_path, annotation, is_karpenters
+    ):
+        nodes = [
+            sized(f"M{n}", labels={"karpenter.sh/nodepool": "a"} if is_karpenters else {})
+            for n in range(1, 5)
+        ]
+        nodes[3]["metadata"]["annotations"] = {annotation: "true"}
+        is_kept = annotation.startswith("karpenter") == is_karpenters
+        assert spare(World(*nodes, *self.LOADS, **SHRINK)) == (["M2", "M3"] if is_kept else ["M3", "M4"])
+        assert annotation in run(tmp_path, nodes, "snapshot").stdout
 
     @pytest.mark.parametrize(
-        "keeper",
-        [
-            filler("M4", 10),
-            load("M4", 10, annotations={"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}),
-            load("M4", 10, annotations={"karpenter.sh/do-not-disrupt": "true"}),
-        ],
-        ids=["no controller", "not safe to evict", "not to be disrupted"],
+        "key", ["readiness.k8s.io/cni", "aws-node-termination-handler/spot-itn", "repair"]
     )
-    def test_nor_is_one_with_a_pod_that_may_not_be_evicted(self, keeper):
-        world = World(*self.NODES, *self.LOADS[:3], keeper, **SHRINK)
-        assert spare(world) == ["M2", "M3"]
-        world.delete(keeper)
-        assert spare(world) == ["M3", "M4"]
+    def test_a_node_with_a_taint_that_its_pool_lacks_is_no_room(self, key):
+        closed = in_pool("a", "M4", taints=[{"key": key, "effect": "NoSchedule"}])
+        world = World(*in_pool("a", "M1", "M2", "M3"), *closed, *(load(f"M{n}", 60) for n in (1, 2, 3)))
+        (pool,) = world.http.get("/top").json["pools"]
+        assert (pool["spareNodes"], pool["headroom"]) == (0, 25)
+
+    def test_a_pool_whose_nodes_all_have_a_taint_has_room(self):
+        assert spare(
+            World(*in_pool("a", "M1", "M2", taints=[{"key": "a", "effect": "NoSchedule"}]), **SHRINK)
+        ) == ["M2"]
 
     def test_a_cordoned_nodes_pods_need_room_and_it_offers_none(self):
         assert spare(World(sized("M1", **CORDONED), *self.NODES[1:], *self.LOADS, **SHRINK)) == ["M4"]
@@ -281,6 +302,13 @@ class TestLevelness:
         }
         assert world.metric("pool_utilization_ratio", pool="a", resource="cpu") == 0.9375
         assert world.metric("pool_spread_ratio", pool="a", resource="cpu") == 0.0625
+
+    def test_a_pool_needs_the_nodes_that_hold_its_gpus(self):
+        names = ["M1", "M2", "M3", "M4"]
+        world = World(
+            *in_pool("a", *names, more={GPU: 8}), *service("train", *names, cpu="100m", devices={GPU: 5})
+        )
+        assert world.metric("pool_nodes_needed", pool="a") == 3
 
     def test_a_hot_pool_needs_no_more_nodes_if_its_pods_may_move_to_a_cool_one(self):
         assert self.sampled(two_pools([8, 7], [1, 1])).metric("pool_nodes_needed", pool="a") == 2

@@ -194,3 +194,37 @@ def test_through_days_of_faults_no_workload_lacks_two_replicas_because_of_it(see
     assert len(times) >= 5
     assert all(lacking == 0 for *_, lacking in cluster.evictions)
     assert all(later - earlier >= 3600 for earlier, later in zip(times, times[3:], strict=False))
+
+
+def with_two_spare_nodes():
+    """No autoscaler removes them."""
+    cluster = Cluster(nodes=4, policy=Policy(Strategy.SHRINK))
+    cluster.add("web", ["M0", "M0", "M1", "M1", "M2", "M3"], 1600)
+    return cluster
+
+
+def test_an_emptied_node_that_does_not_go_is_named_and_not_emptied_again_even_after_a_restart():
+    cluster = with_two_spare_nodes()
+    cluster.run(minutes=50)
+    assert moved(cluster) == [("web", "M3"), ("web", "M2")]
+    assert [event.about for event in cluster.events if event.reason == "NotRemoved"] == [
+        "/Node/M3",
+        "/Node/M2",
+    ]
+    cluster.add("api", ["M2", "M3"], 100)
+    cluster.restart()
+    cluster.run(minutes=300)
+    assert (len(cluster.evictions), cluster.controller.emptied.staying) == (2, ["M3", "M2"])
+
+
+def test_while_an_emptied_node_stays_no_other_of_its_pool_is_emptied_until_the_pool_changes_size():
+    cluster = with_two_spare_nodes()
+    cluster.run(minutes=50)
+    cluster.services["web"].millicores = 100
+    cluster.run(minutes=300)
+    assert len(cluster.evictions) == 2
+    cluster.names.remove("M3")
+    for ledger in (cluster.view.ledger, cluster.scheduler.ledger):
+        ledger.remove_node("M3")
+    cluster.run(minutes=15)
+    assert len(cluster.evictions) > 2

@@ -131,7 +131,7 @@ class TestSpareNodes:
         )
 
     def test_limited_by_requests_any_scheduler_could_free_them_and_more_would_go_if_resized(self, tmp_path):
-        cluster = self.cluster("1", "200m")
+        cluster = self.cluster("900m", "200m")
         pool = only_pool(tmp_path, cluster, "--price=unlabelled=0.5")
         assert (pool["spareNodes"], pool["limitedBy"], pool["monthlySaving"]) == (2, "requests", 730)
         assert (pool["moreWithRequestsNearUse"], pool["oversized"]) == (1, ["default/Deployment/web"])

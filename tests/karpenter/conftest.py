@@ -1,0 +1,97 @@
+"""The real Karpenter on a real control plane, with a stand-in for kubelets and metrics-server."""
+
+import socket
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import pytest
+import yaml
+
+from extender.kube.client import ClusterError
+from extender.sandbox.cluster import DEFINITIONS, NODES
+from extender.sandbox.control_plane import control_plane
+from extender.sandbox.kubelet import node_metrics, pod_metrics, publish, running_since, serve_metrics_api
+from extender.sandbox.process import Process, wait_until
+from extender.sandbox.programs import control_plane_programs
+from tools import karpenter
+
+
+class Kubelets(threading.Thread):
+    """Nodes and pods become Ready at once, and each pod of `default` uses `millicores`."""
+
+    def __init__(self, cluster):
+        super().__init__(daemon=True)
+        self.cluster, self.millicores, self.done = cluster, 0, threading.Event()
+
+    def run(self):
+        while not self.done.wait(1):
+            with suppress(ClusterError):
+                self.start_nodes()
+                self.run_pods()
+
+    def start_nodes(self):
+        for node in self.cluster.items(NODES):
+            if not node["status"].get("conditions"):
+                status = {
+                    "conditions": [{"type": "Ready", "status": "True"}],
+                    "capacity": node["status"]["allocatable"],
+                }
+                self.cluster.patch(f"{NODES}/{node['metadata']['name']}/status", {"status": status})
+
+    def run_pods(self):
+        used, now = Counter(), time.time()
+        for pod in self.cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName!="}):
+            namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+            if pod["status"]["phase"] == "Pending":
+                self.cluster.patch(
+                    f"/api/v1/namespaces/{namespace}/pods/{name}/status",
+                    {"status": running_since(now - 3600)},
+                )
+            if namespace == "default":
+                used[pod["spec"]["nodeName"]] += self.millicores
+                publish(self.cluster, pod_metrics(name, {"cpu": f"{self.millicores}m", "memory": "1Mi"}, now))
+        for name in (node["metadata"]["name"] for node in self.cluster.items(NODES)):
+            publish(self.cluster, node_metrics(name, {"cpu": f"{used[name]}m", "memory": "0"}, now))
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as entered:
+        yield entered
+
+
+@pytest.fixture
+def plane(stack):
+    if [
+        name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))
+    ] or not karpenter.PROGRAM.exists():
+        pytest.fail("Karpenter listens on every interface, so run this with `make test-karpenter`.")
+    running = stack.enter_context(control_plane(control_plane_programs()))
+    cluster = running.cluster
+    serve_metrics_api(cluster)
+    for path in karpenter.DEFINITIONS.iterdir():
+        cluster.post(DEFINITIONS, yaml.safe_load(path.read_text()))
+    wait_until("the definitions", lambda: cluster.exists("/apis/karpenter.kwok.sh/v1alpha1/kwoknodeclasses"))
+    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "plimsoll"}})
+    cluster.create(
+        {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}}
+    )
+    running.start_controllers("garbagecollector")
+    command, settings = (
+        [karpenter.PROGRAM, "--disable-leader-election"],
+        {"KUBECONFIG": str(running.kubeconfig)},
+    )
+    process = stack.enter_context(Process("karpenter", command, running.folder, settings))
+    stack.callback(lambda: print(*(line[:300] for line in process.log().splitlines()[-15:]), sep="\n"))
+    return running
+
+
+@pytest.fixture
+def kubelets(plane, stack):
+    thread = Kubelets(plane.cluster)
+    thread.start()
+    stack.callback(thread.join)
+    stack.callback(thread.done.set)
+    return thread
