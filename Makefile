@@ -57,7 +57,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 oracle: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.oracle
+	$(BIN)/python -m benchmarks.oracle $(PARTS)
 
 bench-mixed: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.mixed

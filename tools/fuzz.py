@@ -37,7 +37,9 @@ with atheris.instrument_imports(include=["extender"]):
     from extender.usage.settings import UsageSettings
     from extender.web.verbs import Verbs
 
-_LEDGER = load_snapshot(Path(__file__).parent.parent / "examples/cluster.yaml", UsageSettings(), True)
+_LEDGER = load_snapshot(
+    Path(__file__).parent.parent / "examples/cluster.yaml", settings=UsageSettings(), with_usage=True
+)
 _ROUTES = Verbs(Scheduler(_LEDGER, Policy()), Pinner(_LEDGER, None, ApiBinder(None))).by_route()
 _ODD: list[Any] = [None, "", [], {}, [{}], 0, -1, 2**63, 1e308, True, "\ud800", "7Ei", "1n", "Gt", "pack"]
 _ODD += ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59.999999999Z", "Always", "Failed", "StatefulSet"]

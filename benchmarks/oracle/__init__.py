@@ -1,1 +1,1 @@
-"""The what-if's filters beside the real kube-scheduler's, on random clusters and pods."""
+"""The what-if's filters and `plan`'s verdicts beside what really happens, on random clusters."""

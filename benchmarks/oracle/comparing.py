@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks.oracle.drawing import SHARED_OBJECTS, Draw
 from extender.kube.listing import list_cluster
-from extender.model.manifest import read_workload
+from extender.model.manifest import Manifest, read_workload
 from extender.placement.policy import Policy
+from extender.plan.admission import Admission
 from extender.plan.workloads import as_created
 from extender.sandbox.cluster import NODES, Cluster, collection_of
 from extender.sandbox.control_plane import ControlPlane
@@ -50,8 +51,10 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Cas
                 pods = [draw.newcomer(f"new-{seed}-{number}") for number in range(pods_a_seed)]
                 cluster.create(*pods)
                 wait_until("every pod to be tried", lambda: not _untried(cluster))
+            admission = Admission(inventory, inventory.catalog, Manifest(), None, upgrade=False)
             for pod in pods:
-                like = as_created(read_workload(pod, "default").pod, inventory.references)
+                admitted = admission.admit(read_workload(pod, "default"))
+                like = as_created(admitted.workload.pod, inventory.references)
                 allowed = what_if.filters.everywhere.where(feasible(what_if, like)).names()
                 refusals = {
                     name

@@ -1,7 +1,7 @@
 """The flags that say which cluster to read, and what they build."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from extender.cli.options import FILE, option, together
 from extender.files.snapshot import read_snapshot
 from extender.kube.client import Client
-from extender.kube.listing import list_cluster
+from extender.kube.listing import list_catalog, list_cluster
 from extender.ledger.inventory import Inventory
 from extender.model.errors import PlimsollError
 
@@ -29,8 +29,10 @@ cluster_options = together(
     option(
         "--snapshot",
         type=FILE,
+        multiple=True,
         metavar="FILE",
-        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster.",
+        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster. "
+        "Several, or a folder of them, are read together.",
     ),
 )
 
@@ -39,7 +41,7 @@ cluster_options = together(
 class ClusterSource:
     kubeconfig: Path | None
     context: str | None
-    snapshot: Path | None
+    snapshot: tuple[Path, ...]
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "ClusterSource":
@@ -53,8 +55,12 @@ class ClusterSource:
     def inventory(self, with_samples: bool, as_templates: bool = False) -> Inventory:
         """Only a snapshot has samples of its own."""
         if self.snapshot:
-            return read_snapshot(self.snapshot, with_samples)
+            return read_snapshot(*self.snapshot, with_usage=with_samples)
         return list_cluster(self._client, as_templates)
+
+    def with_catalog(self, inventory: Inventory) -> Inventory:
+        """A snapshot has its own already."""
+        return inventory if self.snapshot else replace(inventory, catalog=list_catalog(self._client))
 
     @cached_property
     def _client(self) -> Client:

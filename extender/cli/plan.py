@@ -1,6 +1,8 @@
 """`plimsoll plan`"""
 
+import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +10,37 @@ import click
 
 from extender import logs
 from extender.cli.cluster_source import cluster_options
-from extender.cli.options import FILE, option, output_option, policy_from, policy_options, show
+from extender.cli.options import (
+    FILE,
+    option,
+    output_option,
+    parse_share,
+    parsed_by,
+    policy_from,
+    policy_options,
+    show,
+)
 from extender.cli.sources import Sources, usage_options
 from extender.files.manifest import read_manifest
-from extender.model.errors import PlimsollError
+from extender.kube.dry_run import dry_run
+from extender.logs import printable
+from extender.model.errors import BadInputError, PlimsollError
 from extender.model.manifest import SCALED_KINDS, Workload
-from extender.model.references import References
 from extender.plan import plan as planning
-from extender.views import words
-from extender.views.plan import describe_shortfall, show_plan
+from extender.plan.plan import Outcome
+from extender.views.plan import as_sentence, show_plan, verdict_of
+
+
+def _parse_max_use(text: str) -> float:
+    if not (share := parse_share(text)):
+        raise BadInputError("it must be more than 0%")
+    return share
 
 
 @click.command(
     epilog="\b\nExample:\n  plimsoll plan web.yaml --replicas 10\n"
-    "  helm template ./chart | plimsoll plan - --upgrade --strict\n"
-    "  plimsoll plan --without topology.kubernetes.io/zone=a"
+    "  helm template ./chart | plimsoll plan - --upgrade\n"
+    "  plimsoll plan --without topology.kubernetes.io/zone=a --max-use 85%"
 )
 @click.argument("manifests", nargs=-1, type=FILE, metavar="[MANIFEST]...")
 @option(
@@ -38,7 +56,15 @@ from extender.views.plan import describe_shortfall, show_plan
 @option(
     "--without", multiple=True, metavar="NODE|LABEL=VALUE", help="Take these nodes away first. Repeatable."
 )
-@option("--strict", is_flag=True, help="Fail if anything is left unchecked or unplanned.")
+@option("--recursive", "-R", is_flag=True, help="Also read the folders within a folder.")
+@option("--strict/--no-strict", default=True, help="Fail if anything is left unchecked or unplanned.")
+@option(
+    "--max-use",
+    metavar="PERCENT",
+    show_default="100% of memory",
+    callback=parsed_by(_parse_max_use),
+    help="Fail if a node's use of CPU or memory would rise past this.",
+)
 @option("--limit", type=click.IntRange(0), default=30, metavar="N", help="Nodes to draw, or 0 for all.")
 @output_option
 @cluster_options
@@ -47,7 +73,7 @@ from extender.views.plan import describe_shortfall, show_plan
 def plan(
     manifests: tuple[Path, ...], without: tuple[str, ...], limit: int, output: str, **flags: Any
 ) -> None:
-    """Say whether a manifest's replicas would fit, and where. It changes nothing.
+    """Say whether a manifest's pods would run, and where. It exits 0 only if so, and changes nothing.
 
     MANIFEST is a file, a folder, or - for standard input. With --without, none is needed.
     """
@@ -55,31 +81,29 @@ def plan(
     if not (manifests or (without and flags["replicas"] is None and not flags["workload"])):
         raise click.UsageError("give a MANIFEST, or --without alone")
     policy, sources = policy_from(flags), Sources.from_flags(flags)
-    manifest = read_manifest(manifests, flags["namespace"])
-    workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
-    inventory = sources.inventory()
-    classes = {
-        **inventory.references.runtime_classes,
-        **References.of((), (), manifest.runtime_classes).runtime_classes,
-    }
+    manifest = read_manifest(manifests, flags["namespace"], flags["recursive"])
+    manifest.workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
+    if flags["workload"]:
+        manifest.unplanned, manifest.left_out = [], []
+    inventory, client = sources.cluster.with_catalog(sources.inventory()), sources.cluster.client()
     result = planning.plan(
-        replace(inventory, references=replace(inventory.references, runtime_classes=classes)),
-        workloads,
+        inventory,
+        manifest,
         policy,
         sources.settings,
         upgrade=flags["upgrade"],
         without=without,
-        unplanned=() if flags["workload"] else manifest.unplanned,
+        max_use=flags["max_use"],
+        dry_run=partial(dry_run, client) if client else None,
     )
-    if output == "json" or not result.shortfall:
-        show(output, result, lambda console: show_plan(result, policy.ceiling, limit, console))
-    if result.shortfall:
-        raise PlimsollError(describe_shortfall(result.shortfall))
-    doubts = [f"{each.name} ({', '.join(each.unchecked)})" for each in result.workloads if each.unchecked]
-    if flags["strict"] and (doubts or result.unplanned):
-        raise PlimsollError(
-            f"--strict: not checked or not planned: {words.some([*doubts, *result.unplanned])}"
-        )
+    result.verdict = verdict_of(result)
+    show(output, result, lambda console: show_plan(result, policy.ceiling, limit, console))
+    # A plan of nothing at all does not pass, however lenient it is.
+    may_pass = not flags["strict"] and (manifest.workloads or not manifest.unplanned)
+    if result.outcome is Outcome.DOES_NOT_FIT or (result.outcome is Outcome.UNCHECKED and not may_pass):
+        if output == "json" or not sys.stdout.isatty():
+            click.echo(printable(as_sentence(result.verdict)), err=True)
+        sys.exit(1)
 
 
 def _chosen(workloads: list[Workload], name: str | None, replicas: int | None) -> list[Workload]:

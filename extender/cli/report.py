@@ -114,7 +114,7 @@ def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period:
         "poolLabel": policy.pool_label,
     }
     return ReportContext(
-        cluster=inventory.cluster or (cluster.snapshot.name if cluster.snapshot else "This cluster"),
+        cluster=inventory.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(inventory.at, UTC),
         source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],
         # The page is passed round, so a password in the address is left out.

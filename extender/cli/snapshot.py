@@ -24,4 +24,4 @@ def snapshot(window: float, poll_interval: float, history: float | None, **flags
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)
     inventory = sources.with_usage_history(sources.inventory(window, poll_interval), history)
-    click.echo(json.dumps(as_list(inventory), indent=1))
+    click.echo(json.dumps(as_list(sources.cluster.with_catalog(inventory)), indent=1))

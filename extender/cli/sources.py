@@ -222,7 +222,9 @@ class Sources:
 
     def ledger(self) -> Ledger:
         if self.cluster.snapshot:
-            return load_snapshot(self.cluster.snapshot, self.settings, self._takes_a_snapshots_samples)
+            return load_snapshot(
+                *self.cluster.snapshot, settings=self.settings, with_usage=self._takes_a_snapshots_samples
+            )
         return Ledger(time.time, self.settings)
 
     def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:

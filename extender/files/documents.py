@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import msgspec
 import yaml
 
 from extender.files import yaml_loader
+from extender.model.catalog import KINDS
 from extender.model.errors import BadInputError
 from extender.model.manifest import PLANNED_KINDS
 
@@ -22,6 +23,7 @@ SNAPSHOT_HEADER = "PlimsollSnapshot"
 
 Json = dict[str, Any]
 
+_SUFFIXES = (".json", ".yaml", ".yml")
 _NOT_SPACE = re.compile(r"\S")
 _READ_KINDS = {kind.lower(): kind for kind in ("Node", "NodeMetrics", "PodMetrics", *PLANNED_KINDS)}
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
@@ -29,12 +31,22 @@ _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 _KINDS_WITH_GROUPS = (
     *("NodeMetrics.metrics.k8s.io", "PodMetrics.metrics.k8s.io"),
     *("RuntimeClass.node.k8s.io", "Rollout.argoproj.io"),
+    *(f"{kind.__name__}.{served.api_version.partition('/')[0]}" for kind, served in KINDS.items()),
 )
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
+
+
+def files_in(paths: Iterable[Path], recursive: bool) -> Iterator[Path]:
+    """Of a folder, kubectl reads the files with these endings, and the folders within it only if asked."""
+    for path in paths:
+        within = path.glob("**/*" if recursive else "*")
+        yield from (
+            sorted(p for p in within if p.suffix in _SUFFIXES and p.is_file()) if path.is_dir() else [path]
+        )
 
 
 def read_objects(path: Path, may_be_empty: bool = False) -> list[Json]:

@@ -12,6 +12,8 @@ from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.autoscalers import FLOOR_LABEL, KEEP_NODE_ANNOTATIONS
 from extender.model.budgets import PodDisruptionBudget, read_budget
+from extender.model.catalog import KINDS, Known
+from extender.model.controllers import ControllerObject
 from extender.model.core_annotations import CPUSET, OWN_CPUS, SHARED_CPU
 from extender.model.eviction import EVICTION_ANNOTATIONS, disposable_volumes
 from extender.model.images import image_key
@@ -21,6 +23,8 @@ from extender.model.pod_labels import NAMESPACE
 from extender.model.preferences import STRATEGY_ANNOTATION
 from extender.model.quantity import CPU
 from extender.model.references import References
+from extender.model.sidecars import signs_of_injection
+from extender.model.storage import DEFAULT_CLASS_ANNOTATIONS, PLACE_LABELS
 from extender.model.workload import WORKLOAD_ANNOTATION, naming_labels
 from extender.usage.resources import MEASURED
 from extender.usage.samples import Readings
@@ -38,12 +42,21 @@ def as_list(inventory: Inventory) -> dict[str, Any]:
         *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in inventory.pod_objects),
         *_references(inventory.references),
         *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in inventory.budgets),
+        *(
+            _item(KINDS[type(each)].api_version, type(each).__name__, _sifted_entry(each))
+            for each in inventory.catalog
+        ),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(inventory)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(inventory)),
     ]
     keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, inventory.references.label_keys
     history = StoredHistory.of(inventory.usage_history) if inventory.usage_history else None
-    header = SnapshotHeader(sorted(keys if had is None else keys & had), inventory.cluster, history)
+    header = SnapshotHeader(
+        sorted(keys if had is None else keys & had),
+        inventory.cluster,
+        history,
+        sorted(kind.__name__ for kind in inventory.catalog.listed),
+    )
     return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(header), "items": items}
 
 
@@ -79,7 +92,10 @@ def _references(references: References) -> Iterator[dict[str, Any]]:
     ]
     for api_version, kind, objects in kinds:
         for each in objects.values():
-            named = api.Metadata(each.metadata.name, namespace=each.metadata.namespace)
+            labels = {
+                key: value for key, value in (each.metadata.labels or {}).items() if key in PLACE_LABELS
+            }
+            named = api.Metadata(each.metadata.name, namespace=each.metadata.namespace, labels=labels or None)
             yield _item(api_version, kind, replace(each, metadata=named))
 
 
@@ -122,6 +138,37 @@ def _sifted_pod(pod: api.Pod, selected_by: set[str], images: set[str]) -> api.Po
         )
         spec = replace(spec, containers=containers, init_containers=init_containers)
     return replace(pod, metadata=metadata, spec=spec, status=status)
+
+
+def _sifted_entry(entry: Known) -> Known:
+    """Of a controller's template, only its containers' names and sizes are read."""
+    old, signs = entry.metadata, signs_of_injection(entry.metadata)
+    labels = {key: str(is_on).lower() for key, is_on in signs.items()}
+    annotations = {
+        key: value for key, value in (old.annotations or {}).items() if key in DEFAULT_CLASS_ANNOTATIONS
+    }
+    metadata = api.Metadata(
+        old.name,
+        namespace=old.namespace,
+        labels=labels or None,
+        annotations=annotations or None,
+        creation_timestamp=old.creation_timestamp,
+    )
+    if not isinstance(entry, ControllerObject):
+        return replace(entry, metadata=metadata)
+    spec = api.parts(entry.spec.template)[1]
+    containers, init_containers = (
+        each
+        and [
+            api.Container(one.name, resources=one.resources, restart_policy=one.restart_policy)
+            for one in each
+        ]
+        for each in (spec.containers, spec.init_containers)
+    )
+    template = api.Pod(
+        spec=api.PodSpec(containers=containers, init_containers=init_containers, resources=spec.resources)
+    )
+    return replace(entry, metadata=metadata, spec=replace(entry.spec, template=template))
 
 
 def _sifted_budget(budget: PodDisruptionBudget) -> PodDisruptionBudget:

@@ -1,23 +1,31 @@
 """Reading manifests: files such as the output of `helm template`, or folders of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from extender.files.documents import Json, describe, name_of, read_objects, without_nulls
+from extender.files.documents import Json, describe, files_in, name_of, read_objects, without_nulls
+from extender.files.reading import read_catalog, read_references
 from extender.model import api
 from extender.model.errors import BadInputError, reading
-from extender.model.manifest import PLANNED_KINDS, Workload, read_workload
+from extender.model.manifest import ARGO_HOOK, PLANNED_KINDS, Manifest, Workload, read_workload
 
-_SUFFIXES = (".json", ".yaml", ".yml")
+_AUTOSCALERS = {"HorizontalPodAutoscaler": "HorizontalPodAutoscaler", "ScaledObject.keda.sh": "ScaledObject"}
+# Each of these stands for manifests that are rendered or fetched later.
+_KINDS_THAT_DEPLOY = (
+    *("Template", "Template.template.openshift.io", "DeploymentConfig", "Subscription.operators.coreos.com"),
+    *("Application.argoproj.io", "ApplicationSet.argoproj.io", "HelmChart.helm.cattle.io"),
+    *("HelmRelease.helm.toolkit.fluxcd.io", "Kustomization.kustomize.toolkit.fluxcd.io"),
+    *("Kustomization.kustomize.config.k8s.io", "Release.helm.crossplane.io"),
+)
 _SIGNS_OF_PODS = ("replicas", "instances", "containers", "requests", "tasks")
 
 
 class _Target(api.Object):
-    kind: str = ""
+    kind: str = "Deployment"
     name: str = ""
 
 
@@ -25,86 +33,88 @@ class _AutoscalerSpec(api.Object):
     scale_target_ref: _Target
     min_replicas: Annotated[int, msgspec.Meta(ge=0)] = 1
     max_replicas: float = float("inf")
+    # These two are KEDA's.
+    min_replica_count: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    max_replica_count: float = float("inf")
 
 
 class _Autoscaler(api.Object):
     spec: _AutoscalerSpec
-    metadata: api.Metadata = msgspec.field(default_factory=api.Metadata)
 
 
-@dataclass
-class Manifest:
-    workloads: list[Workload] = field(default_factory=list)
-    unplanned: list[str] = field(default_factory=list)
-    """This names what else in it makes pods."""
-    runtime_classes: list[api.RuntimeClass] = field(default_factory=list)
+class _Name(api.Object):
+    name: str = ""
+    namespace: str = ""
 
 
-def read_manifest(paths: Sequence[Path], namespace: str) -> Manifest:
-    manifest, autoscalers, kinds = Manifest(), {}, dict[str, None]()
-    for path in _files(paths):
+class _Named(api.Object):
+    metadata: _Name = msgspec.field(default_factory=_Name)
+
+
+def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False) -> Manifest:
+    manifest, autoscalers, others = Manifest(), {}, []
+    for path in files_in(paths, recursive):
         with reading(name_of(path)):
-            for found in map(without_nulls, read_objects(path, may_be_empty=path not in paths)):
-                kinds[found["kind"]] = None
+            objects = [without_nulls(found) for found in read_objects(path, may_be_empty=path not in paths)]
+            for found in objects:
                 with reading(describe(found)):
-                    if found["kind"] == "HorizontalPodAutoscaler":
-                        autoscaler = msgspec.convert(found, _Autoscaler)
-                        target = autoscaler.spec.scale_target_ref
-                        key = f"{autoscaler.metadata.namespace or namespace}/{target.kind}/{target.name}"
-                        autoscalers[key] = autoscaler.spec
+                    metadata = msgspec.convert(found, _Named).metadata
+                    manifest.names.append((found["kind"].partition(".")[0], metadata.name))
+                    if found["kind"] in _AUTOSCALERS:
+                        spec = msgspec.convert(found, _Autoscaler).spec
+                        target = spec.scale_target_ref
+                        key = f"{metadata.namespace or namespace}/{target.kind}/{target.name}"
+                        autoscalers[key] = _AUTOSCALERS[found["kind"]], spec
                     else:
                         _take(found, namespace, manifest)
-    if paths and not manifest.workloads:
+            in_namespace = [
+                each | {"metadata": {"namespace": namespace} | each.get("metadata", {})}
+                for each in objects
+                if each["kind"] not in PLANNED_KINDS
+            ]
+            # This is done here as well so that a mistake is laid at its own file.
+            read_references(in_namespace), read_catalog(in_namespace)
+            others += in_namespace
+    if paths and not (manifest.workloads or manifest.unplanned or manifest.left_out):
+        kinds = ", ".join(dict.fromkeys(kind for kind, _ in manifest.names))
         raise BadInputError(
             f"{', '.join(map(name_of, paths))}: there is no {', '.join(PLANNED_KINDS)} to plan; "
-            f"it holds {', '.join(kinds)[:200] or 'nothing'}"
+            f"it holds {kinds[:200] or 'nothing'}"
         )
     # An autoscaler whose target is elsewhere may add pods of which nothing is known.
     alone = autoscalers.keys() - {workload.key for workload in manifest.workloads}
-    manifest.unplanned += [f"the HorizontalPodAutoscaler of {key.partition('/')[2]}" for key in sorted(alone)]
-    manifest.workloads = [_scaled(each, autoscalers.get(each.key)) for each in manifest.workloads]
+    manifest.unplanned += [f"the {autoscalers[key][0]} of {key.partition('/')[2]}" for key in sorted(alone)]
+    manifest.workloads = [
+        _scaled(each, autoscalers[each.key][1]) if each.key in autoscalers else each
+        for each in manifest.workloads
+    ]
+    manifest.references, manifest.catalog = read_references(others), read_catalog(others)
     return manifest
 
 
-def _files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Of a folder, kubectl reads the files with these endings, and no folder within it."""
-    for path in paths:
-        yield from (
-            sorted(p for p in path.glob("*") if p.suffix in _SUFFIXES and p.is_file())
-            if path.is_dir()
-            else [path]
-        )
-
-
 def _take(found: Json, namespace: str, manifest: Manifest) -> None:
-    kind, spec = found["kind"], found.get("spec")
-    if kind == "RuntimeClass":
-        manifest.runtime_classes.append(msgspec.convert(found, api.RuntimeClass))
+    kind, spec = found["kind"], found["spec"] if isinstance(found.get("spec"), dict) else {}
+    if kind == "Rollout" and "workloadRef" in spec:
+        # It borrows a Deployment's template, and then that one is scaled down in its turn.
+        manifest.unplanned.append(describe(found))
     elif kind in PLANNED_KINDS:
-        # A Rollout may borrow a Deployment's template, and then that one is scaled down in its turn.
-        if _is_helm_hook(found) or (kind == "Rollout" and isinstance(spec, dict) and "workloadRef" in spec):
-            manifest.unplanned.append(describe(found))
+        workload = read_workload(found, namespace)
+        if kind in ("Job", "CronJob") and spec.get("suspend") is True:
+            manifest.left_out.append(f"{workload.name}, which is suspended")
+        elif found.get("metadata", {}).get("annotations", {}).get(ARGO_HOOK) == "Skip":
+            manifest.left_out.append(f"{workload.name}, which Argo CD skips")
         else:
-            manifest.workloads.append(read_workload(found, namespace))
-    elif "." in kind and not kind.endswith(".k8s.io") and _seems_to_make_pods(spec):
+            manifest.workloads.append(workload)
+    elif kind in _KINDS_THAT_DEPLOY or (
+        "." in kind and not kind.endswith(".k8s.io") and _seems_to_make_pods(spec)
+    ):
         manifest.unplanned.append(describe(found))
 
 
-def _scaled(workload: Workload, autoscaler: _AutoscalerSpec | None) -> Workload:
-    if autoscaler is None:
-        return workload
-    return replace(
-        workload,
-        replicas=max(workload.replicas, autoscaler.min_replicas),
-        most_replicas=autoscaler.max_replicas,
-    )
-
-
-def _is_helm_hook(found: Json) -> bool:
-    """A test or a migration runs for a moment, and is not part of the release."""
-    metadata = found.get("metadata")
-    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
-    return isinstance(annotations, dict) and "helm.sh/hook" in annotations
+def _scaled(workload: Workload, autoscaler: _AutoscalerSpec) -> Workload:
+    least = autoscaler.min_replicas if autoscaler.min_replica_count is None else autoscaler.min_replica_count
+    most = min(autoscaler.max_replicas, autoscaler.max_replica_count)
+    return replace(workload, replicas=max(workload.replicas, least), most_replicas=most)
 
 
 def _seems_to_make_pods(value: object) -> bool:

@@ -72,3 +72,5 @@ class SnapshotHeader(api.Object):
     """Every pod has kept its labels with these keys. A made-up cluster has them all, and omits this."""
     cluster: str | None = None
     history: StoredHistory | None = None
+    kinds: list[str] = msgspec.field(default_factory=list)
+    """It has every object of these kinds, even where that is none."""

@@ -15,6 +15,7 @@ from extender.kube.client import Client, ClusterError
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.budgets import PodDisruptionBudget
+from extender.model.catalog import KINDS, Catalog, Known, ReplicaSet
 from extender.model.controllers import Controller, ControllerObject, Controllers, Quota, read_controller
 from extender.model.errors import BadInputError, reading
 from extender.model.eviction import CREATED_ON_NODE
@@ -54,6 +55,23 @@ def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
     return dataclasses.replace(
         inventory, references=list_references(client), budgets=budgets, cluster=client.context or None
     )
+
+
+def list_catalog(client: Client) -> Catalog:
+    """A Deployment's old ReplicaSets are left out."""
+    objects: list[Known] = []
+    listed = []
+    for kind, served in KINDS.items():
+        root = f"/{'apis' if '/' in served.api_version else 'api'}/{served.api_version}"
+        if (found := _if_allowed(client, [f"{root}/{served.plural}"], "", partial(_entry, kind))) is not None:
+            objects += filter(None, found)
+            listed.append(kind)
+    return Catalog.of(objects, listed)
+
+
+def _entry(kind: type[Known], raw: msgspec.Raw) -> Known | None:
+    entry = msgspec.json.decode(raw, type=kind)
+    return None if isinstance(entry, ReplicaSet) and not entry.spec.replicas else entry
 
 
 def list_references(client: Client) -> References:

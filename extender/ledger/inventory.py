@@ -6,6 +6,7 @@ from statistics import median_low
 
 from extender.model import api
 from extender.model.budgets import PodDisruptionBudget
+from extender.model.catalog import Catalog
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.references import References
@@ -28,6 +29,7 @@ class Inventory:
     """What `nodes` and `pods` were read from, in the same order."""
     references: References = field(default_factory=References)
     budgets: Sequence[PodDisruptionBudget] = ()
+    catalog: Catalog = field(default_factory=Catalog)
     usage_history: UsageHistory | None = None
     """This covers days, where `history` has only each pod's means over the two smoothing windows."""
     cluster: str | None = None

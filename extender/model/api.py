@@ -140,12 +140,35 @@ class ClaimName(Object):
     claim_name: str = ""
 
 
+class ClaimSpec(Object):
+    volume_name: str | None = None
+    access_modes: list[str] | None = None
+    storage_class_name: str | None = None
+    resources: Resources | None = None
+    selector: Present | None = None
+    data_source: Present | None = None
+    data_source_ref: Present | None = None
+
+
+class PersistentVolumeClaim(Object):
+    metadata: Metadata | None = None
+    spec: ClaimSpec | None = None
+
+
+class _ClaimTemplate(Object):
+    spec: ClaimSpec | None = None
+
+
+class Ephemeral(Object):
+    volume_claim_template: _ClaimTemplate | None = None
+
+
 class Volume(Object):
     name: str = ""
     empty_dir: EmptyDir | None = None
     host_path: Present | None = None
     persistent_volume_claim: ClaimName | None = None
-    ephemeral: Present | None = None
+    ephemeral: Ephemeral | None = None
 
 
 class Container(Object):
@@ -174,6 +197,9 @@ class PodSpec(Object):
     topology_spread_constraints: list[SpreadConstraint] | None = None
     node_selector: Labels = None
     priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: str | None = None
+    active_deadline_seconds: int | None = None
     runtime_class_name: str | None = None
     host_network: bool | None = None
     volumes: list[Volume] | None = None
@@ -257,22 +283,21 @@ class Node(Object):
     status: NodeStatus | None = None
 
 
-class ClaimSpec(Object):
-    volume_name: str | None = None
-    access_modes: list[str] | None = None
-
-
-class PersistentVolumeClaim(Object):
-    metadata: Metadata | None = None
-    spec: ClaimSpec | None = None
-
-
 class PersistentVolumeAffinity(Object):
     required: NodeSelector | None = None
 
 
+class CsiVolume(Object):
+    driver: str = ""
+
+
 class PersistentVolumeSpec(Object):
     node_affinity: PersistentVolumeAffinity | None = None
+    csi: CsiVolume | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    gce_persistent_disk: Present | None = None
+    cinder: Present | None = None
 
 
 class PersistentVolume(Object):

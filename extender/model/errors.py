@@ -11,6 +11,18 @@ class BadInputError(PlimsollError):
     """A file, a request or an object in one is not what it should be."""
 
 
+class DeniedError(PlimsollError):
+    """Admission or validation refuses an object."""
+
+
+class NotAllowedError(PlimsollError):
+    """RBAC refuses this account, and so nothing is learned about the object."""
+
+
+class NoVerdictError(PlimsollError):
+    """The API server could not judge an object just now."""
+
+
 class reading:  # noqa: N801
     """Turn whatever is wrong with the input read inside into a BadInputError that names `place`.
 

@@ -10,6 +10,7 @@ from extender.model import api
 from extender.model.pod_labels import NAMESPACE
 from extender.model.references import References
 from extender.model.selectors import Match, Selector, pod_selector, read_selector
+from extender.model.volumes import VolumeNeeds, volume_needs
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ANY_ADDRESS = "0.0.0.0"
@@ -42,7 +43,7 @@ class HostPort(NamedTuple):
 class HardConstraints:
     spec: api.PodSpec
     """This has those on a node's name, labels and taints."""
-    volumes: list[api.NodeSelector]
+    volumes: VolumeNeeds
     ports: list[HostPort]
     affinity: list[Term]
     anti_affinity: list[Term]
@@ -52,7 +53,9 @@ class HardConstraints:
 
     @property
     def is_about_other_pods(self) -> bool:
-        return bool(self.ports or self.affinity or self.anti_affinity or self.spreading)
+        return bool(
+            self.ports or self.affinity or self.anti_affinity or self.spreading or self.volumes.attachments
+        )
 
 
 def read_hard_constraints(pod: api.Pod, references: References) -> HardConstraints:
@@ -62,13 +65,9 @@ def read_hard_constraints(pod: api.Pod, references: References) -> HardConstrain
     near = reader.terms(affinity.pod_affinity, "pod affinity")
     apart = reader.terms(affinity.pod_anti_affinity, "pod anti-affinity")
     spreading = reader.spread_limits(spec)
-    volumes, unchecked = [], reader.unchecked
-    for claim in references.claims_of(pod):
-        volume = references.volumes.get(claim.volume_name or "")
-        if volume is None or "ReadWriteOncePod" in (claim.access_modes or ()):
-            unchecked.append("volume claims")
-        elif volume.spec and volume.spec.node_affinity and volume.spec.node_affinity.required:
-            volumes.append(volume.spec.node_affinity.required)
+    volumes, unchecked = volume_needs(pod, references), reader.unchecked
+    if not volumes.is_known:
+        unchecked.append("volume claims")
     if spec.resource_claims:
         unchecked.append("resource claims")
     if spec.node_name:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from extender.model import api
 from extender.model.core_annotations import PIN_CPU
 from extender.model.requests import effective_requests
+from extender.model.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class References:
     runtime_classes: Mapping[str, api.RuntimeClass] = field(default_factory=dict)
     label_keys: frozenset[str] | None = None
     """A snapshot has only these of its pods' labels. With None, the pods have all of theirs."""
+    storage: Storage = field(default_factory=Storage)
+    new_claims: frozenset[str] = frozenset()
+    """Only a plan has these two. The second names the claims that its manifest would create."""
 
     @classmethod
     def of(
@@ -34,15 +38,17 @@ class References:
             label_keys,
         )
 
-    def claims_of(self, pod: api.Pod) -> list[api.ClaimSpec]:
-        """A claim that is not known is given as one that is not bound, and so is an ephemeral volume's."""
+    def claims_of(self, pod: api.Pod) -> list[tuple[str, api.ClaimSpec | None]]:
+        """Give each claim's namespace/name, which is empty for an ephemeral volume, and its spec if known."""
         metadata, spec, _ = api.parts(pod)
-        found = []
+        found: list[tuple[str, api.ClaimSpec | None]] = []
         for volume in spec.volumes or ():
-            if volume.persistent_volume_claim or volume.ephemeral:
-                name = volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else ""
-                claim = self.claims.get(f"{metadata.namespace or 'default'}/{name}")
-                found.append((claim and claim.spec) or api.ClaimSpec())
+            if volume.persistent_volume_claim:
+                key = f"{metadata.namespace or 'default'}/{volume.persistent_volume_claim.claim_name}"
+                found.append((key, self.claims[key].spec if key in self.claims else None))
+            elif volume.ephemeral:
+                template = volume.ephemeral.volume_claim_template
+                found.append(("", template.spec if template else None))
         return found
 
 

@@ -1,6 +1,7 @@
 """A pod's effective requests, as kube-scheduler computes them, and its limits."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 import msgspec
 
@@ -52,6 +53,41 @@ def effective_requests(spec: api.PodSpec, status: api.PodStatus) -> Sizes:
     if len(key) <= _LONGEST_REMEMBERED:
         _remembered.put(key, answer)
     return answer
+
+
+def summed(spec: api.PodSpec, field: Literal["requests", "limits"]) -> Nanos:
+    """Add up a pod's requests or its limits, as a quota does."""
+
+    def amounts(resources: api.Resources | None) -> Nanos:
+        return (
+            _declared(resources)
+            if field == "requests"
+            else parse_resources((resources or api.Resources()).limits)
+        )
+
+    init_containers = [
+        (amounts(each.resources), each.restart_policy == "Always") for each in spec.init_containers or ()
+    ]
+    total = _aggregate([amounts(each.resources) for each in spec.containers or ()], init_containers, {})
+    total |= _pod_level(spec.resources, total) if field == "requests" else amounts(spec.resources)
+    overhead = parse_resources(spec.overhead)
+    return _sum(
+        [total, overhead if field == "requests" else {r: n for r, n in overhead.items() if r in total}]
+    )
+
+
+def quality_of_service(spec: api.PodSpec) -> str:
+    containers = [*(spec.containers or ()), *(spec.init_containers or ())]
+    pairs = [
+        (_declared(each).get(resource, 0), parse_resources((each or api.Resources()).limits).get(resource, 0))
+        for each in (
+            [spec.resources] if spec.resources else [container.resources for container in containers]
+        )
+        for resource in (CPU, MEMORY)
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(request == limit > 0 for request, limit in pairs) else "Burstable"
 
 
 def _worked_out(

@@ -6,10 +6,17 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from extender.model import api
+from extender.model.catalog import Catalog
 from extender.model.errors import BadInputError
 from extender.model.eviction import was_created_on_node
 from extender.model.node import Node
-from extender.plan.workloads import Task
+from extender.model.quantity import nano_units
+from extender.model.requests import effective_requests
+from extender.model.sidecars import containers_of
+from extender.plan.giving_way import priority_of
+from extender.plan.stage import Stage
+from extender.plan.task import Task
 from extender.whatif.draining import drain
 from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
@@ -40,26 +47,31 @@ def comes_back(each: PodInfo) -> bool:
     return each.pod.owner is not None and not was_created_on_node(each.source)
 
 
-def take_away(what_if: WhatIf, names: Sequence[str], is_made_anew: Callable[[PodInfo], bool]) -> list[Task]:
+def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInfo], bool]) -> list[Task]:
     """Give a task for each controller that loses pods, in the order in which kube-scheduler would take them.
 
     The tasks have placed as many as fit, up to the first that does not.
     """
-    by_owner: defaultdict[str, list[PodInfo]] = defaultdict(list)
-    for each in sorted(pods_on(what_if, names), key=lambda each: (-(each.spec.priority or 0), each.pod.key)):
-        if each.pod.owner and each.pod.is_evictable and comes_back(each) and not is_made_anew(each):
-            by_owner[each.pod.owner.parent].append(each)
+    what_if, by_owner = stage.what_if, defaultdict[str, list[PodInfo]](list)
+    for each in sorted(pods_on(what_if, names), key=lambda each: (-priority_of(each), each.pod.key)):
+        stage.release(each)
+        is_wanted = each.pod.is_evictable and comes_back(each) and not is_made_anew(each)
+        if is_wanted and priority_of(each) >= 0:
+            by_owner[each.pod.maker].append(each)
         else:
             what_if.remove(each.pod.uid)
+            stage.placeholders.gave_way |= dict.fromkeys([each.pod.key] * is_wanted)
+    catalog = stage.inventory.catalog
     tasks = {
-        name: Task(what_if, name, len(pods), list(map(_replacement, pods)).__getitem__)
+        name: Task(stage, name, len(pods), [_replacement(each, catalog) for each in pods].__getitem__)
         for name, pods in by_owner.items()
     }
-    owner_of = {each.pod.uid: name for name, pods in by_owner.items() for each in pods}
 
     def replace_pod(each: PodInfo) -> str | None:
-        task = tasks[owner_of[each.pod.uid]]
-        return task.place(task.placements.total())
+        task = tasks[each.pod.maker]
+        if _was_changed(each) and not _template_of(each, catalog):
+            task.unchecked["the template of a pod that may have been resized"] = None
+        return task.place(len(task.placed))
 
     lost = list(chain.from_iterable(by_owner.values()))
     drain(what_if, lost, replace_pod, gone=[what_if.column_of[name] for name in names])
@@ -68,6 +80,51 @@ def take_away(what_if: WhatIf, names: Sequence[str], is_made_anew: Callable[[Pod
     return list(tasks.values())
 
 
-def _replacement(each: PodInfo) -> PodInfo:
-    new = replace(each.pod, node="", started_at=float("inf"))
-    return PodInfo.of(new, replace(each.source, spec=each.spec), each.references)
+def _replacement(each: PodInfo, catalog: Catalog) -> PodInfo:
+    """A pod that was resized in place comes back with its template's requests, and with any sidecars.
+
+    One that was never changed may differ from its template by admission, which would do the same again.
+    """
+    spec = each.spec
+    if template := _template_of(each, catalog):
+        declared = {
+            name: one.container.resources for name, one in containers_of(api.parts(template)[1]).items()
+        }
+
+        def renewed(container: api.Container) -> api.Container:
+            own, first = (
+                container.resources or api.Resources(),
+                declared.get(container.name) or api.Resources(),
+            )
+            requests = (own.requests or {}) | {
+                resource: amount
+                for resource, amount in ((first.limits or {}) | (first.requests or {})).items()
+                if _was_changed(each)
+                or nano_units(amount) > nano_units((own.requests or {}).get(resource, 0))
+            }
+            return replace(
+                container, resources=api.Resources(requests, (own.limits or {}) | (first.limits or {}))
+            )
+
+        containers, init_containers = (
+            [renewed(one) for one in some or ()] for some in (spec.containers, spec.init_containers)
+        )
+        spec = replace(spec, containers=containers, init_containers=init_containers)
+    requests, defaulted, limits = effective_requests(spec, api.PodStatus())
+    new = replace(
+        each.pod,
+        node="",
+        started_at=float("inf"),
+        requests=requests,
+        defaulted_requests=defaulted,
+        limits=limits,
+    )
+    return PodInfo.of(new, replace(each.source, spec=spec), each.references)
+
+
+def _template_of(each: PodInfo, catalog: Catalog) -> api.Pod | None:
+    return catalog.template_of(each.pod.owner.controller) if each.pod.owner else None
+
+
+def _was_changed(each: PodInfo) -> bool:
+    return (api.parts(each.source)[0].generation or 1) > 1

@@ -2,23 +2,41 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from math import inf
 
 import numpy as np
+from msgspec.structs import replace
 
 from extender.ledger.inventory import Inventory
 from extender.ledger.queries.node_loads import NodeLoads
+from extender.model import api
 from extender.model.errors import BadInputError
-from extender.model.manifest import Workload
+from extender.model.manifest import Manifest
+from extender.model.quantity import MEMORY
+from extender.model.requests import effective_requests
 from extender.placement.policy import Policy, Strategy, own_strategy
-from extender.plan.lost_nodes import comes_back, nodes_meant, pods_on, take_away
+from extender.plan.admission import Admission, Admitted, DryRun
+from extender.plan.applying import as_applied
+from extender.plan.attempt import attempt
+from extender.plan.lost_nodes import comes_back, nodes_meant, pods_on
 from extender.plan.shortfall import Shortfall
-from extender.plan.workloads import Task, plan_workload
+from extender.plan.stage import Stage
+from extender.plan.task import Task
 from extender.results import Change, Result, points
+from extender.usage.resources import MEASURED, in_rows
 from extender.usage.settings import UsageSettings
-from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 
 MAX_REPLICAS = 150_000
+# Past this many replicas times nodes, each pod is offered only some nodes, as it is by kube-scheduler.
+_MOST_CHOICES = 1_000_000
+
+
+class Outcome(StrEnum):
+    FITS = "fits"
+    DOES_NOT_FIT = "does not fit"
+    UNCHECKED = "could not be checked"
 
 
 class WorkloadPlan(Result):
@@ -32,6 +50,8 @@ class WorkloadPlan(Result):
     replaced: int = 0
     """This many running pods make way for these."""
     notes: tuple[str, ...] = ()
+    admission: str | None = None
+    """This says whether its pod is that of a dry run, or of a model."""
 
 
 class NodeChange(Result):
@@ -39,6 +59,13 @@ class NodeChange(Result):
     added: int
     used: dict[str, Change]
     requested: dict[str, Change]
+
+
+class OverLimit(Result):
+    node: str
+    resource: str
+    used: Change
+    limit: float
 
 
 class Plan(Result):
@@ -56,82 +83,125 @@ class Plan(Result):
     """This names what makes pods, or has them, and is left out of the plan."""
     without: tuple[str, ...] = ()
     """These nodes were taken away."""
+    left_out: tuple[str, ...] = ()
+    """These would make no pod."""
+    gave_way: tuple[str, ...] = ()
+    """These pods have a negative priority, and would lose their nodes."""
+    over_limit: tuple[OverLimit, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """These doubts are about the plan as a whole."""
+    verdict: str = ""
+
+    @property
+    def doubts(self) -> list[str]:
+        about: defaultdict[str, list[str]] = defaultdict(list)
+        for each in self.workloads:
+            for doubt in each.unchecked:
+                about[doubt].append(each.name)
+        of_workloads = (
+            f"{doubt}, for {' and '.join(names[:2])}{' and others' * bool(names[2:])}"
+            for doubt, names in about.items()
+        )
+        return [*of_workloads, *self.unchecked, *(f"not planned: {each}" for each in self.unplanned)]
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.shortfall or self.over_limit:
+            return Outcome.DOES_NOT_FIT
+        return Outcome.UNCHECKED if self.doubts else Outcome.FITS
 
 
 def plan(
     inventory: Inventory,
-    workloads: Sequence[Workload],
+    manifest: Manifest,
     policy: Policy,
     settings: UsageSettings | None = None,
     *,
     upgrade: bool = False,
     without: Sequence[str] = (),
-    unplanned: Sequence[str] = (),
+    max_use: float | None = None,
+    dry_run: DryRun | None = None,
 ) -> Plan:
-    """The pods of any nodes that are taken away come first, and then each workload in order."""
-    if (total := sum(workload.replicas for workload in workloads)) > MAX_REPLICAS:
+    if (total := sum(workload.replicas for workload in manifest.workloads)) > MAX_REPLICAS:
         raise BadInputError(f"{total:,} replicas are more than the {MAX_REPLICAS:,} that can be planned")
-    what_if = WhatIf(inventory, policy, settings or UsageSettings())
-    before = what_if.ledger.node_loads(policy.resources)
-    gone = tuple(nodes_meant(inventory.nodes, without))
-    lost = [each for each in pods_on(what_if, gone) if each.pod.is_evictable]
-    sampled = int(before.is_sampled[~np.isin(before.names, gone)].sum())
-    basis = before.measuring, sampled, points(before.pod_coverage)
-    not_back = (f"Pod {each.pod.key}, which nothing would make anew" for each in lost if not comes_back(each))
-    unplanned = (*unplanned, *not_back)
-
-    tasks, waiting = [], []
-    for task, shortfall in _attempts(what_if, inventory, workloads, gone, upgrade):
-        tasks.append(task)
-        if shortfall and not _may_fit_later(task, shortfall):
-            return Plan({}, [], [], *basis, shortfall, unplanned, gone)
-        if shortfall:
-            waiting.append(task)
-    if shortfall := _try_again(waiting):
-        return Plan({}, [], [], *basis, shortfall, unplanned, gone)
-    placements = sum((task.placements for task in tasks), Counter[str]())
-    changes = _changes(before, what_if.ledger.node_loads(policy.resources), placements)
-    nodes, plans = (
-        [node for node in changes if node.name not in gone],
-        [_summed_up(what_if, task) for task in tasks],
-    )
-    return Plan(dict(sorted(placements.items())), plans, nodes, *basis, None, unplanned, gone)
-
-
-def _attempts(
-    what_if: WhatIf, inventory: Inventory, workloads: Sequence[Workload], gone: Sequence[str], upgrade: bool
-) -> Iterator[tuple[Task, Shortfall | None]]:
-    running: defaultdict[str, list[PodInfo]] = defaultdict(list)
-    gone_names = set(gone)
-    for each in what_if.running:
-        if each.pod.node not in gone_names and not each.pod.terminating:
-            running[_maker_of(each)].append(each)
-    # An upgrade makes all its replicas anew, so those that were lost need not be made first.
-    upgraded = {workload.key for workload in workloads if upgrade and workload.kind != "CronJob"}
-    for task in take_away(what_if, gone, lambda each: _maker_of(each) in upgraded):
-        yield task, task.add()
-    for workload in workloads:
-        yield plan_workload(what_if, workload, running.pop(workload.key, []), inventory.references, upgrade)
-
-
-def _maker_of(each: PodInfo) -> str:
-    return each.pod.owner.parent if each.pod.owner else each.pod.key.replace("/", "/Pod/", 1)
-
-
-def _may_fit_later(task: Task, shortfall: Shortfall) -> bool:
-    """kube-scheduler tries a pod again when others arrive, and those may be what it needs to be near."""
-    constraints = task.pod(0).constraints
-    return bool(constraints.affinity or constraints.spreading) and not (
-        shortfall.while_rolling or shortfall.nodes
+    gone, applied = tuple(nodes_meant(inventory.nodes, without)), as_applied(inventory, manifest)
+    workloads = list(
+        map(Admission(applied, inventory.catalog, manifest, dry_run, upgrade).admit, manifest.workloads)
     )
 
+    samples_nodes = total * len(inventory.nodes) > _MOST_CHOICES
 
-def _try_again(waiting: list[Task]) -> Shortfall | None:
-    while True:
-        placed = sum(task.placements.total() for task in waiting)
-        shortfalls = list(filter(None, [task.add() for task in waiting]))
-        if not shortfalls or placed == sum(task.placements.total() for task in waiting):
-            return next(iter(shortfalls), None)
+    def new_stage() -> Stage:
+        return Stage(WhatIf(applied, policy, settings or UsageSettings(), samples_nodes), applied)
+
+    stage = new_stage()
+    before = stage.what_if.ledger.node_loads(policy.resources)
+    lost = (each for each in pods_on(stage.what_if, gone) if each.pod.is_evictable and not comes_back(each))
+    result = Plan(
+        *({}, [], []),
+        *(
+            before.measuring,
+            int(before.is_sampled[~np.isin(before.names, gone)].sum()),
+            points(before.pod_coverage),
+        ),
+        unplanned=(
+            *manifest.unplanned,
+            *(f"Pod {each.pod.key}, which nothing would make anew" for each in lost),
+        ),
+        without=gone,
+        left_out=tuple(manifest.left_out),
+    )
+    played = attempt(stage, workloads, gone, upgrade)
+    if played.after is None:
+        return replace(result, shortfall=played.shortfall)
+    placements = sum((task.placements for task in played.tasks if not task.is_hook), Counter[str]())
+    result.placements = dict(sorted(placements.items()))
+    result.workloads = [_summed_up(stage.what_if, task) for task in played.tasks]
+    result.nodes = [node for node in _changes(before, played.after, placements) if node.name not in gone]
+    result.gave_way = tuple(stage.placeholders.gave_way)
+    result.over_limit = tuple(_over_limit(played.after, before, max_use))
+    result.unchecked = tuple(_unmeasured(before, placements)) if max_use else ()
+    del stage, played
+    other = _smallest_first(workloads, before)
+    is_in_doubt = result.outcome is Outcome.FITS and other != workloads
+    if is_in_doubt and (shortfall := attempt(new_stage(), other, gone, upgrade).shortfall):
+        result.unchecked += (f"{shortfall.workload} fits only if its pods come before the smaller ones",)
+    return result
+
+
+def _smallest_first(workloads: list[Admitted], loads: NodeLoads) -> list[Admitted]:
+    """Controllers work side by side, so pods come in any order. This one breaks the room up most."""
+
+    def size(each: Admitted) -> float:
+        requests = effective_requests(api.parts(each.workload.pod)[1], api.PodStatus())[0]
+        shares = in_rows(requests) / np.maximum(loads.allocatable[: len(MEASURED)].sum(axis=1), 1)
+        # A DaemonSet's pod has only one node to go to, so it suffers most from coming last.
+        return inf if each.workload.kind == "DaemonSet" else float(shares.max())
+
+    return sorted(workloads, key=size)
+
+
+def _over_limit(after: NodeLoads, before: NodeLoads, max_use: float | None) -> Iterator[OverLimit]:
+    """A node that is short of CPU slows down, and one that is short of memory kills pods."""
+    limits = dict.fromkeys(MEASURED, max_use) if max_use else {MEMORY: 1}
+    old, new = before.shares(before.typical_use), after.shares(after.typical_use)
+    for resource, limit in limits.items() if before.measuring else ():
+        (nodes,) = (new[resource] > np.maximum(old[resource], limit) + 1e-6).nonzero()
+        for node in nodes[np.argsort(-new[resource][nodes], kind="stable")].tolist():
+            used = Change(points(old[resource][node]), points(new[resource][node]))
+            yield OverLimit(before.names[node], resource, used, points(limit))
+
+
+def _unmeasured(before: NodeLoads, placements: Counter[str]) -> Iterator[str]:
+    names = [
+        name
+        for name, is_sampled in zip(before.names, before.is_sampled, strict=True)
+        if name in placements and not is_sampled
+    ]
+    if not before.measuring:
+        yield "--max-use needs metrics, and there are none"
+    elif names and before.pod_coverage < 1:
+        yield f"--max-use needs the use of {names[0]}, which has no fresh sample"
 
 
 def _summed_up(what_if: WhatIf, task: Task) -> WorkloadPlan:
@@ -141,7 +211,14 @@ def _summed_up(what_if: WhatIf, task: Task) -> WorkloadPlan:
     }
     advised = [*preferences.left_to_stock, *(["strategy none"] if Strategy.NONE in strategies else [])]
     return WorkloadPlan(
-        task.name, task.replicas, placements, list(task.unchecked), advised, task.replaced, tuple(task.notes)
+        task.name,
+        task.replicas,
+        placements,
+        list(task.unchecked),
+        advised,
+        task.replaced,
+        tuple(task.notes),
+        task.admission,
     )
 
 

@@ -27,6 +27,8 @@ class Shortfall(Result):
     """For a DaemonSet, these are the nodes that cannot take its pod."""
     while_rolling: bool = False
     """The rollout would stall there, since it may stop no more old pods until a new one runs."""
+    refused: str | None = None
+    """This says why the API server would not create the next pod, whatever room the nodes have."""
 
 
 def shortfall_of(

@@ -1,100 +1,112 @@
 """One workload's part of a plan: adding its replicas, covering its nodes, or replacing what runs."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import ChainMap, Counter
+from collections.abc import Sequence
+from dataclasses import replace as with_fields
 from functools import cache
-from itertools import count
 
 import numpy as np
 from msgspec.structs import replace
 
-from extender.arrays import Flags
 from extender.model import api
+from extender.model.catalog import DeviceClass
 from extender.model.errors import reading
+from extender.model.hard_constraints import of_another_revision
 from extender.model.manifest import Workload
-from extender.model.pod import Pod, read_pod
-from extender.model.references import References, admitted, tolerations_for_devices
+from extender.model.owner import TEMPLATE_HASH_LABELS
+from extender.model.pod import read_pod
+from extender.model.pod_labels import value_in
+from extender.model.quantity import NANO
+from extender.model.quotas import Charge, charge_of_claim
+from extender.model.references import References, tolerations_for_devices
 from extender.model.tolerations import tolerated
-from extender.plan.shortfall import Shortfall, shortfall_of
-from extender.whatif.placing import feasible, place, room_for
+from extender.plan.admission import DRY_RUN, Admitted
+from extender.plan.shortfall import Shortfall
+from extender.plan.stage import Stage
+from extender.plan.task import Task
+from extender.whatif.placing import feasible, room_for
 from extender.whatif.pod_info import PodInfo
 from extender.whatif.rolling import in_order_of_deletion, roll
-from extender.whatif.whatif import WhatIf
 
-_serial = count()
-
-
-@dataclass
-class Task:
-    what_if: WhatIf
-    name: str
-    replicas: int
-    pod: Callable[[int], PodInfo]
-    """Given how many have been placed, this gives the next."""
-    placements: Counter[str] = field(default_factory=Counter)
-    replaced: int = 0
-    unchecked: dict[str, None] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    def place(self, number: int, among: Flags | None = None) -> str | None:
-        like = self.pod(number)
-        self.unchecked |= dict.fromkeys(like.constraints.unchecked)
-        if node := place(self.what_if, like, f"planned-{next(_serial)}", among):
-            self.placements[node] += 1
-        return node
-
-    def add(self) -> Shortfall | None:
-        """Place the replicas that are still to be placed."""
-        for number in range(self.placements.total(), self.replicas):
-            if not self.place(number):
-                return self.shortfall(number, self.pod(number))
-        return None
-
-    def shortfall(self, fit: int, like: PodInfo, among: Flags | None = None) -> Shortfall:
-        return shortfall_of(self.what_if, self.name, like, self.replicas, fit, among)
+# One that has no pod is taken to be new, which holds only for the kinds that always have pods.
+_COUNTED_AS = {
+    "Deployment": ("count/deployments.apps", "count/replicasets.apps"),
+    "StatefulSet": ("count/statefulsets.apps",),
+    "DaemonSet": ("count/daemonsets.apps",),
+}
 
 
 def plan_workload(
-    what_if: WhatIf, workload: Workload, running: list[PodInfo], references: References, upgrade: bool
+    stage: Stage, admitted: Admitted, running: list[PodInfo], upgrade: bool
 ) -> tuple[Task, Shortfall | None]:
     """`running` are the pods that this workload has already."""
+    workload, references = admitted.workload, stage.inventory.references
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
     replicas = max(workload.replicas, int(min(len(running), workload.most_replicas)) * is_upgrade)
     # A StatefulSet adds its new ordinals first, and then replaces the others.
     ordinals = range(len(running), replicas if is_upgrade else len(running) + replicas)
+    new_claims = {
+        key: claim
+        for ordinal in ordinals
+        for key, claim in workload.claims_of(ordinal).items()
+        if key not in references.claims
+    }
+    references = with_fields(
+        references, claims=ChainMap(new_claims, dict(references.claims)) if new_claims else references.claims
+    )
 
     @cache
     def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
-            like = as_created(workload.pod_with_ordinal(ordinal), references)
-        return (
-            like if is_upgrade else PodInfo.of(_as_more_replicas(like.pod, running), like.source, references)
-        )
+            like = as_created(workload.pod_with_ordinal(ordinal), references, admitted.basis != DRY_RUN)
+        like = _without_devices_from_classes(task, like)
+        return like if is_upgrade else _as_more_replicas(like, running)
 
     def pod(number: int) -> PodInfo:
         ordinal = ordinals[number] if number < len(ordinals) else replicas - 1 - number
-        return pod_with(ordinal if workload.claim_templates else 0)
+        return pod_with(ordinal if workload.kind == "StatefulSet" else 0)
 
-    task = Task(what_if, workload.name, replicas, pod)
-    _note_assumptions(task, what_if, api.parts(workload.pod)[1], references)
+    unchecked = dict.fromkeys(admitted.unchecked)
+    task = Task(
+        stage,
+        workload.name,
+        replicas,
+        pod,
+        unchecked=unchecked,
+        notes=[*admitted.notes],
+        admission=admitted.basis,
+    )
+    _note_assumptions(task, admitted)
+    charges = [_charge_of(claim, references) for claim in new_claims.values()]
+    if not running:
+        charges.append(dict.fromkeys(_COUNTED_AS.get(workload.kind, ()), NANO))
+    if refusal := admitted.denied or stage.charge(workload.namespace, charges):
+        task.may_wait = False
+        return task, task.refused(refusal)
     if workload.kind == "DaemonSet":
-        return task, _cover_nodes(task, what_if, workload, running)
-    return task, _upgrade(task, what_if, workload, running) if is_upgrade else _add(task, what_if, workload)
+        task.may_wait = False
+        return task, _cover_nodes(task, workload, running)
+    return task, _upgrade(task, workload, running) if is_upgrade else _add(task, workload)
 
 
-def _add(task: Task, what_if: WhatIf, workload: Workload) -> Shortfall | None:
-    like = task.pod(0)
-    if not (like.constraints.is_about_other_pods or workload.claim_templates):
+def _charge_of(claim: api.PersistentVolumeClaim, references: References) -> Charge:
+    spec = claim.spec or api.ClaimSpec()
+    return charge_of_claim(spec, references.storage.class_name_of(spec))
+
+
+def _add(task: Task, workload: Workload) -> Shortfall | None:
+    like, stage = task.pod(0), task.stage
+    is_simple = not (like.constraints.is_about_other_pods or workload.claim_templates or stage.placeholders)
+    if is_simple and not stage.quotas.apply_in(like.namespace):
         # Such pods do not affect where the next may go, so a shortfall shows without placing any.
-        capacity = np.minimum.reduce(list(room_for(what_if, like.pod, task.replicas).values()))
-        fit = int(capacity[what_if.filters.allowed(like.pod, like.constraints)].sum())
+        capacity = np.minimum.reduce(list(room_for(stage.what_if, like.pod, task.replicas).values()))
+        fit = int(capacity[stage.what_if.filters.allowed(like.pod, like.constraints)].sum())
         if fit < task.replicas:
             return task.shortfall(fit, like)
     return task.add()
 
 
-def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
+def _upgrade(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
     """A manifest does not show whether its template has changed, so it is taken to have."""
     if workload.kind == "StatefulSet":
         old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
@@ -102,18 +114,19 @@ def _upgrade(task: Task, what_if: WhatIf, workload: Workload, running: list[PodI
         old = in_order_of_deletion(running)
 
     def stop(number: int) -> None:
-        what_if.remove(old[number].pod.uid)
+        task.stage.remove(old[number])
         task.replaced += 1
 
     started = roll(len(old), task.replicas, workload.pace, task.place, stop)
     if started == task.replicas:
         return None
-    shortfall = task.shortfall(started, task.pod(started))
-    return replace(shortfall, while_rolling=task.replaced < len(old))
+    task.may_wait = task.replaced == len(old)
+    return replace(task.shortfall(started, task.pod(started)), while_rolling=not task.may_wait)
 
 
-def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
+def _cover_nodes(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
     """A node never has two pods of a DaemonSet for long, so one that runs is replaced, upgrade or not."""
+    stage, what_if = task.stage, task.stage.what_if
     like, wanted = task.pod(0), what_if.filters.is_present.copy()
     for _, nodes in what_if.filters.by_labels_and_taints(like.spec):
         wanted &= ~nodes
@@ -121,35 +134,38 @@ def _cover_nodes(task: Task, what_if: WhatIf, workload: Workload, running: list[
     task.unchecked |= dict.fromkeys(like.constraints.unchecked)
     surges = workload.pace.in_pods(task.replicas)[0] > 0
     for each in () if surges else running:
-        what_if.remove(each.pod.uid)
-    lacking = wanted & ~feasible(what_if, like)
-    if lacking.any():
+        stage.remove(each)
+    columns = np.arange(len(wanted))
+    for node in np.flatnonzero(wanted & ~feasible(what_if, like)).tolist():
+        stage.placeholders.make_room(like, columns == node)
+    if (lacking := wanted & ~feasible(what_if, like)).any():
         shortfall = task.shortfall(task.replicas - int(lacking.sum()), like, lacking)
         return replace(shortfall, nodes=tuple(what_if.filters.everywhere.where(lacking).names()))
-    for column in np.flatnonzero(wanted):
-        if not task.place(0, np.arange(len(wanted)) == column):
-            return task.shortfall(task.placements.total(), like, wanted)
-    for each in running if surges else ():
-        what_if.remove(each.pod.uid)
+    old_on = {what_if.column_of[each.pod.node]: each for each in running if surges}
+    for node in np.flatnonzero(wanted).tolist():
+        if not task.place(0, columns == node):
+            return task.shortfall(len(task.placed), like, wanted)
+        if node in old_on:
+            stage.remove(old_on.pop(node))
+    for each in old_on.values():
+        stage.remove(each)
     return None
 
 
-def as_created(template: api.Pod, references: References) -> PodInfo:
-    """Give the pod that the API server would make of this."""
-    spec = api.parts(template)[1]
-    spec = admitted(spec, references.runtime_classes.get(spec.runtime_class_name or ""))
-    tolerations = [*(spec.tolerations or ()), *tolerations_for_devices(spec)]
-    source = replace(template, spec=replace(spec, tolerations=tolerations))
+def as_created(source: api.Pod, references: References, tolerates_devices: bool = True) -> PodInfo:
+    """Without a dry run to show it, the pod is taken to tolerate the taints of its devices."""
+    spec = api.parts(source)[1]
+    if tolerates_devices and (added := tolerations_for_devices(spec)):
+        source = replace(source, spec=replace(spec, tolerations=[*(spec.tolerations or ()), *added]))
     return PodInfo.of(replace(read_pod(source), node=""), source, references)
 
 
-def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references: References) -> None:
-    if spec.runtime_class_name and spec.runtime_class_name not in references.runtime_classes:
-        task.unchecked[f"the RuntimeClass {spec.runtime_class_name}"] = None
+def _note_assumptions(task: Task, admitted: Admitted) -> None:
+    spec = api.parts(admitted.workload.pod)[1]
     if spec.scheduling_gates:
         task.unchecked["scheduling gates"] = None
-    for added in tolerations_for_devices(spec):
-        taints = (taint for node in what_if.filters.nodes for taint in node.hard_taints)
+    for added in tolerations_for_devices(spec) if admitted.basis != DRY_RUN else ():
+        taints = (taint for node in task.stage.what_if.filters.nodes for taint in node.hard_taints)
         if any(
             tolerated(taint, [added]) and not tolerated(taint, spec.tolerations or ()) for taint in taints
         ):
@@ -158,11 +174,35 @@ def _note_assumptions(task: Task, what_if: WhatIf, spec: api.PodSpec, references
             )
 
 
-def _as_more_replicas(pod: Pod, running: Sequence[PodInfo]) -> Pod:
+def _without_devices_from_classes(task: Task, like: PodInfo) -> PodInfo:
+    """A DeviceClass can offer devices that no node advertises, and we cannot count those."""
+    what_if, requests = task.stage.what_if, dict(like.pod.requests)
+    for each in task.stage.inventory.catalog.all(DeviceClass):
+        for name in (
+            each.spec.extended_resource_name,
+            f"deviceclass.resource.kubernetes.io/{each.metadata.name}",
+        ):
+            if name in requests:
+                advertised = what_if.ledger.room({name: requests[name]}, what_if.filters.everywhere)[name]
+                if advertised[what_if.filters.is_present].sum() < task.replicas - len(task.placed):
+                    task.unchecked[f"{name}, which the DeviceClass {each.metadata.name} offers"] = None
+                    del requests[name]
+    return PodInfo(replace(like.pod, requests=requests), like.template)
+
+
+def _as_more_replicas(like: PodInfo, running: Sequence[PodInfo]) -> PodInfo:
     """If the workload runs already with these requests, this is a scale-up. It is never a rollout."""
+    pod = like.pod
     if pod.owner is None:
-        return pod
-    same = (each.pod.owner for each in running if each.pod.defaulted_requests == pod.defaulted_requests)
-    owners = Counter(filter(None, same))
-    owner = max(owners, key=owners.__getitem__, default=pod.owner)
-    return replace(pod, owner=replace(owner, rolls=False))
+        return like
+    same = {each.pod.owner: each for each in running if each.pod.defaulted_requests == pod.defaulted_requests}
+    counts = Counter(each.pod.owner for each in running)
+    owner = max(filter(None, same), key=counts.__getitem__, default=pod.owner)
+    hashes = {
+        key: text
+        for key in TEMPLATE_HASH_LABELS
+        if owner in same and (text := value_in(same[owner].pod.labels, key))
+    }
+    source = of_another_revision(like.source, hashes) if hashes else like.source
+    pod = replace(pod, labels=read_pod(source).labels, owner=replace(owner, rolls=False))
+    return PodInfo.of(pod, source, like.references)

@@ -144,7 +144,9 @@ class Eligibility:
         scratch = any(volume.empty_dir and not volume.empty_dir.medium for volume in volumes)
         return _first(
             {
-                _ONE_NODE_AT_A_TIME: any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims),
+                _ONE_NODE_AT_A_TIME: any(
+                    key and claim and "ReadWriteOnce" in (claim.access_modes or ()) for key, claim in claims
+                ),
                 _HOST_PATH: any(volume.host_path for volume in volumes),
                 _EMPTY_DIR: scratch
                 and not (self._limits.delete_emptydir_data or may_lose_empty_dir(each.source)),

@@ -138,7 +138,9 @@ def _unmodelled(trial: Trial, pods: Flags, shares: Floats) -> list[Unmodelled]:
     for pod in np.flatnonzero(pods).tolist():
         each, reason = trial.today.running[pod], trial.stays_for[pod]
         if reason and each.pod.is_evictable:
-            detail = f": {', '.join(each.constraints.unchecked)}" if reason == UNCHECKED else ""
+            detail = (
+                f": {', '.join(each.constraints.unchecked) or 'volume claims'}" if reason == UNCHECKED else ""
+            )
             by_workload[each.workload, reason + detail].append(pod)
     listed = [Unmodelled(*_share(these, shares), *key) for key, these in sorted(by_workload.items())]
     return sorted(listed, key=lambda each: -max(each.cpu, each.memory))

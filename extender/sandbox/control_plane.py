@@ -55,6 +55,9 @@ class ControlPlane:
         return path
 
     def start_api_server(self) -> Process:
+        # No controller makes default accounts or lifts a new node's taint, unless the caller sees to that.
+        plugins = ("ServiceAccount", "TaintNodesByCondition")
+        disabled = [each for each in plugins if f"--enable-admission-plugins={each}" not in self._api_flags]
         server = self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
@@ -69,7 +72,7 @@ class ControlPlane:
             "--service-account-issuer=https://127.0.0.1",
             f"--service-account-key-file={self._key}",
             f"--service-account-signing-key-file={self._key}",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(disabled)}",
             *self._api_flags,
         )
         server.wait_for(self._api_is_ready)

@@ -7,6 +7,7 @@ from rich.text import Text
 from extender.logs import printable
 from extender.model.core_annotations import PIN_CPU
 from extender.model.quantity import CPU, PODS
+from extender.plan.admission import DRY_RUN, MODEL
 from extender.plan.plan import Plan, WorkloadPlan
 from extender.plan.shortfall import Shortfall
 from extender.results import Change
@@ -15,14 +16,47 @@ from extender.views.bars import bar
 
 _NAME_WIDTH = 21
 _BAR_WIDTH = 12
+_DOUBTS_NAMED = 5
+_ADMISSION = {
+    DRY_RUN: "A server-side dry run showed what admission does.",
+    MODEL: "Where there was no dry run, admission was worked out from what could be read.",
+}
 
 
 def show_plan(plan: Plan, ceiling: float, limit: int, console: Console) -> None:
+    if not plan.shortfall:
+        _show_placements(plan, ceiling, limit, console)
+    console.print(Text(printable(as_sentence(plan.verdict)), "bold"), soft_wrap=True)
+
+
+def as_sentence(verdict: str) -> str:
+    return f"{verdict[0].upper()}{verdict[1:]}."
+
+
+def verdict_of(plan: Plan) -> str:
+    if plan.shortfall:
+        why = _describe_shortfall(plan.shortfall)
+    elif plan.over_limit:
+        worst, others = plan.over_limit[0], len({each.node for each in plan.over_limit}) - 1
+        why = f"{worst.node} would use {worst.used.after:.0f}% of its {worst.resource}"
+        why += f", and the limit is {worst.limit:g}%"
+        why += f"; {words.count(others, 'more node')} would pass it too" if others else ""
+    elif doubts := plan.doubts:
+        why = "; ".join(doubts[:_DOUBTS_NAMED]) + (
+            f"; and {len(doubts) - _DOUBTS_NAMED:,} more" if doubts[_DOUBTS_NAMED:] else ""
+        )
+    else:
+        pods = words.count(sum(each.replicas for each in plan.workloads), "pod")
+        why = f"{pods} would be placed" + (f", without {words.some(plan.without)}" if plan.without else "")
+    return f"{plan.outcome}: {why}"
+
+
+def _show_placements(plan: Plan, ceiling: float, limit: int, console: Console) -> None:
     sentences = [sentence for workload in plan.workloads for sentence in _about(workload)]
-    if plan.without:
-        sentences.insert(0, f"Without {words.some(plan.without)}, everything fits.")
-    if plan.unplanned:
-        sentences.append(f"Not planned: {', '.join(plan.unplanned)}.")
+    for title, things in [("Not planned", plan.unplanned), ("Left out", plan.left_out)]:
+        sentences += [f"{title}: {'; '.join(things)}."] * bool(things)
+    if plan.gave_way:
+        sentences.append(f"Of negative priority, and giving way: {words.some(plan.gave_way, 20)}.")
     for sentence in sentences:
         console.print(Text(printable(sentence)))
 
@@ -49,6 +83,9 @@ def show_plan(plan: Plan, ceiling: float, limit: int, console: Console) -> None:
         replicas = words.count(sum(node.added for node in hidden), "replica")
         console.print(f"... {words.count(len(hidden), 'more node')}, with {replicas}; --limit 0 shows all")
     console.print(f"\n{_basis(plan)}")
+    if bases := {each.admission for each in plan.workloads} & _ADMISSION.keys():
+        console.print(" ".join(sentence for basis, sentence in _ADMISSION.items() if basis in bases))
+    console.print()
 
 
 def _basis(plan: Plan) -> str:
@@ -62,7 +99,7 @@ def _basis(plan: Plan) -> str:
 def _about(workload: WorkloadPlan) -> list[str]:
     nodes = words.count(len(workload.placements), "node")
     replacing = f", in place of {workload.replaced:,}" if workload.replaced else ""
-    sentences = [f"{workload.name} fits: {words.count(workload.replicas, 'replica')} on {nodes}{replacing}."]
+    sentences = [f"{workload.name}: {words.count(workload.replicas, 'replica')} on {nodes}{replacing}."]
     sentences += [f"  {note}" for note in workload.notes]
     if workload.unchecked:
         sentences.append(f"  Not checked, so pods may go elsewhere or wait: {', '.join(workload.unchecked)}.")
@@ -78,11 +115,14 @@ def _cell(change: Change | None, ceiling: float, console: Console) -> Text:
     return drawn.append(f"{change.before:4.0f} >{change.after:4.0f}% ")
 
 
-def describe_shortfall(shortfall: Shortfall) -> str:
+def _describe_shortfall(shortfall: Shortfall) -> str:
+    if shortfall.refused and not (shortfall.fit or shortfall.while_rolling):
+        return f"the API server would refuse {shortfall.workload}: {shortfall.refused}"
     needed, short = words.count(shortfall.needed, "replica"), shortfall.needed - shortfall.fit
     parts = [f"{shortfall.workload} needs {needed} and {shortfall.fit:,} fit: {short:,} short"]
     if shortfall.while_rolling:
         parts[0] += ", and its rollout may stop no more old pods to make room"
+    parts += [shortfall.refused] if shortfall.refused else []
     if shortfall.nodes:
         parts[0] += f", on {words.some(shortfall.nodes, 10)}"
     for resource, nodes in shortfall.ran_out.items():

@@ -24,6 +24,7 @@ from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pod_labels import NAMESPACE
 from extender.model.selectors import selects_pod
+from extender.model.storage import Attachment, Storage
 from extender.whatif.residents import Residents
 
 Refusal = tuple[str, Flags]
@@ -31,12 +32,16 @@ Refusal = tuple[str, Flags]
 
 
 class Filters:
-    def __init__(self, ledger: Ledger, nodes: Sequence[Node]) -> None:
+    def __init__(self, ledger: Ledger, nodes: Sequence[Node], storage: Storage) -> None:
         self._ledger, self.nodes = ledger, sorted(nodes, key=lambda node: node.name)
         self.everywhere = ledger.offer([node.name for node in self.nodes])
         self.is_present = np.ones(len(self.nodes), bool)
         """A node that is taken away stays in the tables, and is passed over."""
         self.residents = Residents()
+        self._volume_limits = {
+            driver: np.array([limits.get(node.name, np.inf) for node in self.nodes])
+            for driver, limits in storage.limits.items()
+        }
         self._by_node: dict[bytes, list[Refusal]] = {}
 
     def allowed(self, pod: Pod, constraints: HardConstraints) -> Flags:
@@ -49,8 +54,13 @@ class Filters:
         """A node may be in several of these."""
         spec = constraints.spec
         yield from self.by_labels_and_taints(spec)
-        for selector in constraints.volumes:
-            yield from self._of_each_node(selector, partial(_out_of_reach, selector))
+        if constraints.volumes.reach:
+            yield "a volume's node affinity", ~self.within_reach(constraints.volumes.reach)
+        for driver in self._volume_limits.keys() & {each.driver for each in constraints.volumes.attachments}:
+            yield (
+                f"the limit on volumes of {driver}",
+                self._would_pass_limit(driver, constraints.volumes.attachments),
+            )
         for port in constraints.ports:
             for nodes in self.residents.nodes_using(port):
                 yield f"the host port {port.port}", self._flags(nodes)
@@ -69,6 +79,13 @@ class Filters:
         key = spec.node_name, spec.node_selector, spec.tolerations, required_node_affinity(spec)
         return self._of_each_node(key, partial(obstacle, spec))
 
+    def within_reach(self, selectors: list[api.NodeSelector]) -> Flags:
+        reached = np.ones(len(self.nodes), bool)
+        for selector in selectors:
+            for _, nodes in self._of_each_node(selector, partial(_out_of_reach, selector)):
+                reached &= ~nodes
+        return reached
+
     def breaches(self, labels: str) -> list[int]:
         """Measure how far the placed pods are from each constraint of theirs that is about pods like this."""
         breaches = []
@@ -78,6 +95,14 @@ class Filters:
             counts, least = self._spread(limit, self.residents.example_of[limit])
             breaches.append(max(0, int(counts.max(initial=0)) - least - limit.max_skew))
         return breaches
+
+    def _would_pass_limit(self, driver: str, attachments: list[Attachment]) -> Flags:
+        new = sum(
+            ~self._flags(self.residents.nodes_with(each)) for each in attachments if each.driver == driver
+        )
+        attached, counts = np.zeros(len(self.nodes)), self.residents.attached(driver)
+        attached[list(counts)] = list(counts.values())
+        return np.asarray((new > 0) & (attached + new > self._volume_limits[driver]))
 
     def _meets_affinity(self, pod: Pod, terms: list[Term]) -> Flags:
         """Only a pod that matches all the terms counts for any. The first of its kind may go anywhere."""
@@ -143,4 +168,4 @@ class Filters:
 
 
 def _out_of_reach(selector: api.NodeSelector, node: Node) -> str | None:
-    return None if selects_node(selector, node) else "a volume's node affinity"
+    return None if selects_node(selector, node) else "out of reach"

@@ -82,7 +82,8 @@ class PodInfo:
         """Say why we cannot tell where its replacement would go, if we cannot."""
         if was_created_on_node(self.source):
             return NAMES_ITS_NODE
-        if self.constraints.unchecked:
+        # A replacement would wait for the old pod to let go of a claim that only one pod can mount.
+        if self.constraints.unchecked or any(self.constraints.volumes.exclusive.values()):
             return UNCHECKED
         if self.preferences.left_to_stock or strategy is Strategy.NONE:
             return "kube-scheduler would choose"

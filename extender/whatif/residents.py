@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from extender.model.hard_constraints import ANY_ADDRESS, HardConstraints, HostPort, SpreadLimit, Term
 from extender.model.pod_labels import NAMESPACE, pairs_in
 from extender.model.selectors import selects_pod
+from extender.model.storage import Attachment
 
 _Key = TypeVar("_Key")
 
@@ -46,6 +47,9 @@ class Residents:
         self._ports: defaultdict[tuple[str, int], defaultdict[str, Counter[int]]] = defaultdict(
             lambda: defaultdict(Counter)
         )
+        self._attached: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        """For each driver, this counts its volumes on each node."""
+        self._mounts: defaultdict[Attachment, Counter[int]] = defaultdict(Counter)
         self._placed: dict[str, tuple[int, HardConstraints]] = {}
 
     def put(self, uid: str, node: int, constraints: HardConstraints) -> None:
@@ -63,6 +67,12 @@ class Residents:
             if ANY_ADDRESS in (address, wanted.address) or address == wanted.address:
                 yield nodes
 
+    def attached(self, driver: str) -> Counter[int]:
+        return self._attached[driver]
+
+    def nodes_with(self, attachment: Attachment) -> Counter[int]:
+        return self._mounts.get(attachment, Counter())
+
     def _count(self, node: int, constraints: HardConstraints, sign: int) -> None:
         for term in constraints.affinity:
             self.affinity.count(term, term, node, sign)
@@ -71,6 +81,13 @@ class Residents:
         for limit in constraints.spreading:
             self.spreading.count(limit, limit.term, node, sign)
             self.example_of[limit] = constraints
+        for each in constraints.volumes.attachments:
+            # A volume that several pods of a node share is attached once.
+            was_there = node in self.nodes_with(each)
+            if each.claim:
+                _count(self._mounts[each], node, sign)
+            if not each.claim or was_there != (node in self.nodes_with(each)):
+                _count(self._attached[each.driver], node, sign)
         for port in constraints.ports:
             _count(self._ports[port.protocol, port.port][port.address], node, sign)
 

@@ -20,7 +20,7 @@ def roll(
         running = old - stopped + started
         if running < replicas + surge and start(started):
             started += 1
-        elif stopped < old and running > replicas - unavailable:
+        elif stopped < old and running > replicas - unavailable and not pace.keeps_old:
             stop(stopped)
             stopped += 1
         else:

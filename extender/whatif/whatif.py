@@ -53,7 +53,7 @@ class WhatIf:
             if pod.node in self.column_of and not pod.finished
         ]
         self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
-        self.filters = Filters(self.ledger, inventory.nodes)
+        self.filters = Filters(self.ledger, inventory.nodes, inventory.references.storage)
         for each in self.running:
             self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
 

@@ -105,7 +105,7 @@ def test_a_bad_value_names_its_flag(arguments, cause):
     [
         (["serve", "--snapshot=missing.json"], "snapshot missing.json: No such file"),
         (["serve", "--snapshot=\x1b[2Jtwo\nlines"], r"\x1b[2Jtwo\nlines"),
-        (["serve", f"--snapshot={EXAMPLES}"], "Is a directory"),
+        (["serve", f"--snapshot={EXAMPLES.parent / 'docs'}"], "it holds no Node"),
         (["serve", "--kubeconfig=missing"], "kubeconfig missing: No such file"),
         (["serve", f"--kubeconfig={EXAMPLES / 'cluster.yaml'}"], "cluster.yaml: it is not a kubeconfig"),
         (["serve"], "name one with --kubeconfig, or a file with --snapshot"),

@@ -33,7 +33,7 @@ def test_the_constraints_that_format_1_only_hinted_at_are_unchecked_and_not_take
     )
     manifest = tmp_path / "manifest.yaml"
     manifest.write_text(yaml.safe_dump(deployment("new", 1, affinity=requiring("podAntiAffinity", "api"))))
-    (planned,) = answer(tmp_path, FORMAT_1, "plan", str(manifest))["workloads"]
+    (planned,) = answer(tmp_path, FORMAT_1, "plan", str(manifest), "--no-strict")["workloads"]
     assert planned["unchecked"] == ["pod anti-affinity by the label app, which the snapshot lacks"]
 
 

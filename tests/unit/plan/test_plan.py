@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from extender.cli import main
 from extender.model.core_annotations import OWN_CPUS, PIN_CPU
-from extender.model.manifest import read_workload
+from extender.model.manifest import Manifest, read_workload
 from extender.model.node import ZONE
 from extender.placement.policy import Policy, Strategy
 from extender.plan.plan import plan
@@ -79,7 +79,10 @@ def test_the_least_usage_plus_rate_gets_each_replica(nodes, needed, expected):
     )
     workload = read_workload(job("work", needed, "1m", "0", devices={SLOT: 1}), "default")
     result = plan(
-        inventory([*things, teacher], samples), [workload], CPU_ONLY, UsageSettings(request_weight=0)
+        inventory([*things, teacher], samples),
+        Manifest([workload]),
+        CPU_ONLY,
+        UsageSettings(request_weight=0),
     )
     assert result.placements == {f"n{n}": count for n, count in enumerate(expected or ()) if count}
     assert expected or (result.shortfall.needed, result.shortfall.fit) == (needed, 6)
@@ -101,7 +104,7 @@ def built(cluster):
 def test_it_is_all_or_nothing_within_capacity_and_changes_no_input(cluster, replicas, millicores, kind):
     given_to_it = (
         inventory(built(cluster)),
-        [read_workload(kind("web", replicas, f"{millicores}m", "0"), "default")],
+        Manifest([read_workload(kind("web", replicas, f"{millicores}m", "0"), "default")]),
     )
     untouched = copy.deepcopy((given_to_it[0].nodes, given_to_it[0].pods, given_to_it[1]))
     result = plan(*given_to_it, Policy())
@@ -125,7 +128,9 @@ def test_on_one_resource_no_other_plan_has_a_lower_maximum(cluster, replicas, mi
         return max(shares)
 
     result = plan(
-        inventory(built(cluster)), [read_workload(job("a", replicas, f"{millicores}m", "0"), "")], CPU_ONLY
+        inventory(built(cluster)),
+        Manifest([read_workload(job("a", replicas, f"{millicores}m", "0"), "")]),
+        CPU_ONLY,
     )
     assume(not result.shortfall)
     every_plan = (
@@ -140,7 +145,7 @@ def test_it_agrees_with_deciding_one_pod_at_a_time(cluster, replicas, strategy, 
     wish = {"affinity": preferring("podAntiAffinity", "web", ZONE) if apart else None}
     things = [*built(cluster), replica("web", "500m", "1Gi", on="n0", **wish)]
     workload = read_workload(deployment("web", replicas, "500m", "1Gi", **wish), "default")
-    result = plan(inventory(things), [workload], Policy(Strategy(strategy)))
+    result = plan(inventory(things), Manifest([workload]), Policy(Strategy(strategy)))
     assume(not result.shortfall)
     world, landed = World(*things, strategy=Strategy(strategy)), []
     for _ in range(replicas):
@@ -180,11 +185,11 @@ def test_a_manifest_as_users_have_it(run, placements):
     del limits_only["metadata"]["namespace"]
     batch = job("batch", 9, 1)
     batch["spec"]["completions"] = 2
-    hook = pod(100, annotations={"helm.sh/hook": "test"})
+    hook = pod("0", annotations={"helm.sh/hook": "test"})
     documents = [None, {"kind": "ConfigMap", "data": {"a": "b"}}, limits_only, hook, batch, None]
     text = yaml.safe_dump_all(documents).replace("\n", "\r\n").encode("utf-8-sig")
     assert placements([sized("M")], text) == {"M": 4}
-    assert "Not planned: Pod pod-" in run([sized("M")], text).stdout
+    assert "It is a hook" in run([sized("M")], text).stdout
     assert "Job/batch needs 2 replicas and 1 fit" in run([node("a", 7, "8Gi")], text).stderr
     assert placements([sized("M")], text, "--workload=batch", "--replicas=7") == {"M": 7}
 
@@ -212,8 +217,8 @@ def test_a_shortfall_says_what_is_short_and_by_how_much(run):
     result = run(cluster, [deployment("web", 10, 1, "1Gi")], "-o", "json")
     assert (result.exit_code, json.loads(result.stdout)["placements"]) == (1, {})
     assert result.stderr == (
-        "Error: Deployment/web needs 10 replicas and 8 fit: 2 short; "
-        "cpu ran out on 2 nodes (the rest need 2000m); a cordon rules out 1 node\n"
+        "Does not fit: Deployment/web needs 10 replicas and 8 fit: 2 short; "
+        "cpu ran out on 2 nodes (the rest need 2000m); a cordon rules out 1 node.\n"
     )
     assert f"{GPU} ran out on 2 nodes (the rest need 2)" in run(cluster, [pod(devices={GPU: 2})]).stderr
     assert "the cluster has no nodes" in run({"kind": "List", "items": []}, [pod(1)]).stderr

@@ -8,36 +8,12 @@ import yaml
 from extender.model.node import HOSTNAME, ZONE
 from extender.sandbox.objects import deployment, node
 from tests.commands import answer, measured, run, service
+from tests.unit.plan.kinds import of_kind
 from tests.world import GPU, pod, replica, running, sized
 from tools.testbed import bound_claim, requiring, spreading
 
 THREE_ZONES = [sized(f"M{zone}", zone=zone) for zone in "abc"]
 ONE_A_NODE = {"affinity": requiring("podAntiAffinity", "web")}
-
-
-@pytest.fixture
-def plan(tmp_path):
-    def invoke(cluster, manifest, *flags):
-        text = manifest if isinstance(manifest, str) else yaml.safe_dump_all(manifest or ())
-        (tmp_path / "manifest.yaml").write_text(text)
-        return run(
-            tmp_path, cluster, "plan", *([str(tmp_path / "manifest.yaml")] if manifest else []), *flags
-        )
-
-    return invoke
-
-
-@pytest.fixture
-def planned(plan):
-    return lambda *arguments: json.loads(plan(*arguments, "-o", "json").stdout)
-
-
-def of_kind(kind, name, replicas, *requests, api_version="apps/v1", spec=None, **settings):
-    built = deployment(name, replicas, *requests, **settings) | {"kind": kind, "apiVersion": api_version}
-    built["spec"] |= spec or {}
-    if replicas is None:
-        del built["spec"]["replicas"]
-    return built
 
 
 def autoscaler(name, least, most=100):
@@ -55,8 +31,8 @@ class TestConstraints:
         result = plan([sized(f"M{n}") for n in range(18)], [deployment("web", 50, "10m", **ONE_A_NODE)])
         assert (result.exit_code, result.stderr) == (
             1,
-            "Error: Deployment/web needs 50 replicas and 18 fit: 32 short; "
-            "pod anti-affinity rules out 18 nodes\n",
+            "Does not fit: Deployment/web needs 50 replicas and 18 fit: 32 short; "
+            "pod anti-affinity rules out 18 nodes.\n",
         )
 
     def test_a_shortfall_names_the_constraint_for_each_group_of_nodes(self, planned):
@@ -137,8 +113,8 @@ class TestConstraints:
             (autoscaler("elsewhere", 3), "the HorizontalPodAutoscaler of Deployment/elsewhere"),
         ],
     )
-    def test_what_is_unchecked_or_unplanned_is_named_and_fails_only_if_strict(self, plan, extra, named):
-        lenient, strict = (plan(THREE_ZONES, [pod(1), extra], *flags) for flags in ([], ["--strict"]))
+    def test_what_is_unchecked_or_unplanned_is_named_and_fails_unless_lenient(self, plan, extra, named):
+        lenient, strict = (plan(THREE_ZONES, [pod(1), extra], *flags) for flags in (["--no-strict"], []))
         assert (lenient.exit_code, named in " ".join(lenient.stdout.split())) == (0, True)
         assert (strict.exit_code, named in strict.stderr) == (1, True)
         assert plan(THREE_ZONES, [pod(1)], "--strict").exit_code == 0

@@ -1,0 +1,203 @@
+"""Planning each manifest, and then applying it under the real controllers and kube-scheduler."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.oracle.manifests import DRIVER, RELEASE_LABEL, SHARED_OBJECTS, Case, DrawCase
+from extender.files.manifest import read_manifest
+from extender.kube.client import ClusterError
+from extender.kube.dry_run import dry_run
+from extender.kube.listing import list_catalog, list_cluster
+from extender.model.node import ZONE
+from extender.placement.policy import Policy
+from extender.plan.plan import Plan, plan
+from extender.sandbox.cluster import NODES, Cluster, collection_of
+from extender.sandbox.control_plane import ControlPlane, control_plane
+from extender.sandbox.kubelet import running_since
+from extender.sandbox.objects import Json
+from extender.sandbox.process import wait_until
+from extender.web.scheduler_config import extender_entry, scheduler_configuration
+from tools.webhook import injecting
+
+CASES_AT_ONCE = 25
+# The scheduler tries a pod again within a second here, and binding a volume takes about two.
+_QUIET_SECONDS = 6
+_CONTROLLERS = ("statefulset", "job", "daemonset", "resourcequota", "persistentvolume-binder")
+_IN_A_NAMESPACE = (
+    *(f"apis/apps/v1/{plural}" for plural in ("deployments", "replicasets", "statefulsets", "daemonsets")),
+    *("apis/batch/v1/jobs", "api/v1/resourcequotas", "api/v1/pods", "api/v1/persistentvolumeclaims"),
+)
+
+
+@dataclass(frozen=True)
+class Judged:
+    case: Case
+    live: Plan
+    modelled: Plan
+    """This is without the dry run, as on a snapshot."""
+    unplaced: list[str]
+    """These are the workloads that really lacked a pod in the end."""
+
+
+def judge(programs: Path, seeds: range, with_plimsoll: bool) -> Iterator[Judged]:
+    flags = ["--disable-admission-plugins=StorageObjectInUseProtection"]
+    with control_plane(programs, flags) as plane, ExitStack() as stack:
+        plane.cluster.create(*SHARED_OBJECTS)
+        plane.start_controllers(*_CONTROLLERS)
+        stack.enter_context(injecting(plane.cluster))
+        extenders = [extender_entry(plane.start_plimsoll().url)] if with_plimsoll else []
+        settings = {
+            "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 1000, "burst": 1000},
+            "leaderElection": {"leaderElect": False},
+            "podMaxBackoffSeconds": 1,
+        }
+        plane.start_scheduler_with(scheduler_configuration(extenders) | settings, logs_sync=False)
+        for first in range(0, len(seeds), CASES_AT_ONCE):
+            yield from _judge_together(
+                plane, [DrawCase(seed).case() for seed in seeds[first:][:CASES_AT_ONCE]]
+            )
+
+
+def _judge_together(plane: ControlPlane, cases: Sequence[Case]) -> Iterator[Judged]:
+    cluster = plane.cluster
+    cluster.create(*(each for case in cases for each in case.running))
+    _settle(cluster, [replace(case, manifest=case.running) for case in cases])
+    cluster.create(*(each for case in cases for each in case.rules))
+    _wait_for_quotas(cluster)
+    inventory = replace(list_cluster(cluster.client), catalog=list_catalog(cluster.client))
+    # A workload that was short of a pod before is not the manifest's doing.
+    short_before = {
+        _workload_of(pod) for pod in cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName="})
+    }
+    plans = []
+    for case in cases:
+        (path := plane.folder / "manifest.json").write_text(json.dumps(case.manifest))
+        planned = partial(plan, inventory, read_manifest([path], case.name), Policy(), upgrade=True)
+        plans.append((planned(dry_run=partial(dry_run, cluster.client)), planned()))
+    for is_rule in (True, False):
+        for each in (each for case in cases for each in case.manifest):
+            if (each["apiVersion"] == "v1") == is_rule:
+                _apply(cluster, each)
+        _wait_for_quotas(cluster)
+    pods = _settle(cluster, cases)
+    for case, (live, modelled) in zip(cases, plans, strict=True):
+        waiting = {
+            _workload_of(p) for p in pods if "nodeName" not in p["spec"] and p["spec"]["priority"] >= 0
+        }
+        displaced = {app for namespace, app in waiting - short_before if namespace == case.name}
+        yield Judged(case, live, modelled, sorted({*_lacking(case, pods), *displaced}))
+    _clear(cluster, cases)
+
+
+def _apply(cluster: Cluster, body: Json) -> None:
+    path = f"{collection_of(body)}/{body['metadata']['name']}"
+    cluster.client.request(
+        *(("PUT", path) if cluster.exists(path) else ("POST", collection_of(body))), body=body
+    )
+
+
+def _wait_for_quotas(cluster: Cluster) -> None:
+    wait_until(
+        "the quotas to be counted",
+        lambda: all(q["status"].get("used") for q in cluster.items("/api/v1/resourcequotas")),
+    )
+    # Admission reads them from a cache.
+    time.sleep(0.3)
+
+
+def _workload_of(pod: Json) -> tuple[str, str]:
+    return pod["metadata"]["namespace"], pod["metadata"]["labels"]["app"]
+
+
+def _lacking(case: Case, pods: list[Json]) -> Iterator[str]:
+    placed = Counter(
+        (pod["metadata"]["labels"]["app"], pod["metadata"]["labels"][RELEASE_LABEL])
+        for pod in pods
+        if pod["metadata"]["namespace"] == case.name and "nodeName" in pod["spec"]
+    )
+    for spec in (each["spec"] for each in case.manifest if "template" in each.get("spec", ())):
+        labels = spec["template"]["metadata"]["labels"]
+        if placed[labels["app"], labels[RELEASE_LABEL]] < spec.get(
+            "replicas", spec.get("parallelism", case.nodes)
+        ):
+            yield labels["app"]
+
+
+def _settle(cluster: Cluster, cases: Sequence[Case]) -> list[Json]:
+    """Stand in for kubelets and a volume driver, until every case has run or all is quiet."""
+    seen, changed_at = None, time.monotonic()
+    while time.monotonic() - changed_at < _QUIET_SECONDS:
+        pods = cluster.items("/api/v1/pods")
+        has_acted = _start_pods(cluster, pods) | _make_volumes(cluster)
+        state = {(pod["metadata"]["uid"], pod["spec"].get("nodeName")) for pod in pods}
+        if has_acted or state != seen:
+            seen, changed_at = state, time.monotonic()
+        elif not any(list(_lacking(case, pods)) for case in cases):
+            break
+        time.sleep(0.4)
+    return pods
+
+
+def _start_pods(cluster: Cluster, pods: list[Json]) -> bool:
+    starting = [pod for pod in pods if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending"]
+    for pod in starting:
+        path = "/api/v1/namespaces/{namespace}/pods/{name}/status".format(**pod["metadata"])
+        with suppress(ClusterError):
+            cluster.patch(path, {"status": running_since(time.time() - 3600)})
+    return bool(starting)
+
+
+def _make_volumes(cluster: Cluster) -> bool:
+    has_made = False
+    for claim in cluster.items("/api/v1/persistentvolumeclaims"):
+        metadata, spec = claim["metadata"], claim["spec"]
+        node = metadata.get("annotations", {}).get("volume.kubernetes.io/selected-node")
+        if node and "volumeName" not in spec:
+            zone = cluster.get(f"{NODES}/{node}")["metadata"]["labels"][ZONE]
+            volume = {
+                "capacity": spec["resources"]["requests"],
+                **{key: spec[key] for key in ("accessModes", "storageClassName")},
+                "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
+                "csi": {"driver": DRIVER, "volumeHandle": metadata["uid"]},
+                "nodeAffinity": {
+                    "required": {
+                        "nodeSelectorTerms": [
+                            {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+                        ]
+                    }
+                },
+            }
+            with suppress(ClusterError):
+                cluster.post(
+                    "/api/v1/persistentvolumes", {"metadata": {"name": metadata["uid"]}, "spec": volume}
+                )
+            has_made = True
+    return has_made
+
+
+def _clear(cluster: Cluster, cases: Sequence[Case]) -> None:
+    names = {case.name for case in cases}
+
+    def is_clear() -> bool:
+        """A controller may still be making what its deleted owner asked for."""
+        left = [
+            (path, each["metadata"]["namespace"])
+            for path in _IN_A_NAMESPACE
+            for each in cluster.items(f"/{path}")
+        ]
+        for path, namespace in dict.fromkeys(each for each in left if each[1] in names):
+            root, _, plural = path.rpartition("/")
+            cluster.client.request(
+                "DELETE", f"/{root}/namespaces/{namespace}/{plural}", {"propagationPolicy": "Background"}
+            )
+        return not left
+
+    wait_until("the cases to go", is_clear, every=0.3)
+    for path in (NODES, "/apis/storage.k8s.io/v1/csinodes", "/api/v1/persistentvolumes"):
+        cluster.delete(path)

@@ -1,0 +1,92 @@
+"""A real mutating webhook on loopback. It injects a sidecar as a mesh does, and denies some pods."""
+
+import base64
+import json
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import trustme
+
+from extender.kube.client import ClusterError
+from extender.sandbox.cluster import PODS, Cluster
+from extender.sandbox.objects import Json, pod
+from extender.sandbox.process import wait_until
+
+INJECT_LABEL, DENY_LABEL = "mesh-injection", "deny"
+SIDECAR = {
+    "name": "mesh-proxy",
+    "image": "proxy",
+    "resources": {"requests": {"cpu": "250m", "memory": "64Mi"}, "limits": {"cpu": "500m"}},
+}
+_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def do_POST(self) -> None:
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        response: Json = {"uid": review.pop("request")["uid"], "allowed": not self.path.startswith("/deny")}
+        if response["allowed"]:
+            patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": SIDECAR}])
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(patch.encode()).decode()}
+        else:
+            response["status"] = {"code": 403, "message": "this team may not run pods"}
+        body = json.dumps(review | {"response": response}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@contextmanager
+def injecting(cluster: Cluster) -> Iterator[None]:
+    """It injects in the namespaces that have INJECT_LABEL, and denies any pod that has DENY_LABEL."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.socket, server.block_on_close = context.wrap_socket(server.socket, server_side=True), False
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+        def hook(name: str, selector: str, label: str) -> Json:
+            bundle = base64.b64encode(authority.cert_pem.bytes()).decode()
+            return {
+                "name": f"{name}.example.com",
+                "clientConfig": {"url": f"https://127.0.0.1:{server.server_port}/{name}", "caBundle": bundle},
+                "rules": [
+                    {
+                        "apiGroups": [""],
+                        "apiVersions": ["v1"],
+                        "operations": ["CREATE"],
+                        "resources": ["pods"],
+                    }
+                ],
+                selector: {"matchExpressions": [{"key": label, "operator": "Exists"}]},
+                **{"sideEffects": "None", "admissionReviewVersions": ["v1"]},
+            }
+
+        hooks = [
+            hook("inject", "namespaceSelector", INJECT_LABEL),
+            hook("deny", "objectSelector", DENY_LABEL),
+        ]
+        cluster.post(_CONFIGURATIONS, {"metadata": {"name": "mesh"}, "webhooks": hooks})
+        try:
+            wait_until("the webhook to count", lambda: _is_denying(cluster))
+            yield
+        finally:
+            cluster.delete(f"{_CONFIGURATIONS}/mesh")
+            server.shutdown()
+
+
+def _is_denying(cluster: Cluster) -> bool:
+    try:
+        return not cluster.post(PODS, pod("trial", labels={DENY_LABEL: "true"}), {"dryRun": "All"})
+    except ClusterError as error:
+        return "this team may not" in str(error)
