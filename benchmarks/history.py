@@ -1,4 +1,4 @@
-"""`report --history` against a real Prometheus that is backfilled with a week of the Google trace."""
+"""`report --history` and `rightsize` against a real Prometheus, backfilled with weeks of the Google trace."""
 
 import json
 import re
@@ -6,68 +6,124 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import click
 import msgspec
 import numpy as np
 
-from benchmarks.promise import Watched, promise_of
 from benchmarks.reporting import print_table
+from benchmarks.traces.autoscaled import POOLS, autoscaled_script
+from benchmarks.traces.autoscalers import ClusterAutoscaler
 from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import Stock
-from benchmarks.traces.scenario import MIXED, SCENARIOS, write_script
+from benchmarks.traces.scenario import SCENARIOS, Script, write_script
+from benchmarks.traces.watched import MERGED, Watched
 from extender.model import api
+from extender.placement.policy import Policy
 from extender.report.report import Report
 from extender.sandbox import objects
 from extender.sandbox.objects import Json
-from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, prometheus
+from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, prometheus
 
 SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
-OUTAGE = range(1200, 1272)
-PODS_A_NODE, REPLICAS = 30, 5
+# Prometheus was down for six hours, and on the last day one node was not scraped for four.
+OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
+PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
 
 
-def simulated_week(data: Path) -> tuple[Report, list[Json], list[Cgroup]]:
-    """Give the report on the simulation's own figures, the cluster at the week's end, and all that ran."""
-    week = Watched(write_script(SCENARIOS["tight"], data, 0), Stock(0))
-    week.run(Stock(0))
-    inventory, cgroups = week.as_inventory(), []
-    for replica, (first, use) in week.lives().items():
-        cgroups.append(Cgroup(_labels("week", replica.name, MIXED.names[replica.node]), first, use))
-    for name, use in zip(MIXED.names, np.array(week.nodes).T, strict=True):
-        cgroups.append(Cgroup({"cluster": "week", "node": name, "id": "/"}, 0, use))
-    pods = []
-    for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True):
-        spec = msgspec.structs.replace(api.parts(source)[1], node_name=pod.node)
-        pods.append({"kind": "Pod", **msgspec.to_builtins(msgspec.structs.replace(source, spec=spec))})
-    return promise_of(week), [*MIXED.nodes, *pods], cgroups
+class WatchedAutoscaled(Watched, ClusterAutoscaler):
+    pass
 
 
-def large_cluster(data: Path, nodes: int) -> tuple[list[Json], list[Cgroup]]:
-    """Every workload follows a trace, and rolled once in the week."""
-    traces, random = read_traces(data / "google"), np.random.default_rng(0)
+class Week:
+    """This is a simulated week under stock, as Prometheus would have it. A node that comes back is a new one."""
+
+    def __init__(self, title: str, script: Script, kind: type[Watched]) -> None:
+        self.title, self._fleet = title, script.fleet
+        week = kind(script, Stock(script.seed))
+        week.run(Stock(script.seed))
+        self._use, inventory = np.array(week.nodes).transpose(1, 2, 0), week.as_inventory()
+        self._is_scraped = self._use[0] > 0
+        self._names = np.full(self._is_scraped.shape, "", object)
+        self.cgroups: list[Cgroup] = []
+        self.gauges: list[Gauge] = []
+        for node, life in list(self._lives()):
+            self._add_node(node, life)
+        for pod, (first, use) in week.lives().items():
+            self.cgroups.append(Cgroup(_labels(title, pod.name, self._names[pod.node, first]), first, use))
+        self._is_scraped[:, OUTAGE] = False
+        today = dict(zip(self._fleet.names, self._names[:, -1], strict=True))
+        self.items = [
+            each | {"metadata": each["metadata"] | {"name": name}}
+            for each in self._fleet.nodes
+            if (name := today[each["metadata"]["name"]])
+        ]
+        for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True):
+            spec = msgspec.structs.replace(api.parts(source)[1], node_name=today[pod.node])
+            self.items.append(
+                {"kind": "Pod", **msgspec.to_builtins(msgspec.structs.replace(source, spec=spec))}
+            )
+
+    def hot_node_hours(self, first: int, merged: int, only_scraped: bool) -> float:
+        """Count from this scrape on, by the mean of so many scrapes."""
+        counted = (self._is_scraped if only_scraped else self._use[0] > 0)[:, first:]
+        shares = self._use[..., first:] / self._fleet.allocatable[..., None] * counted
+        scrapes = counted.reshape(len(counted), -1, merged).sum(axis=2)
+        means = shares.reshape(2, len(counted), -1, merged).sum(axis=3) / np.maximum(scrapes, 1)
+        return float(scrapes[means.max(axis=0) > Policy.ceiling].sum() * SCRAPE_SECONDS / 3600)
+
+    def _lives(self) -> Iterator[tuple[int, range]]:
+        for node, row in enumerate(self._is_scraped.tolist()):
+            for exists, run in groupby(range(len(row)), row.__getitem__):
+                if exists:
+                    steps = list(run)
+                    yield node, range(steps[0], steps[-1] + 1)
+
+    def _add_node(self, node: int, life: range) -> None:
+        name = self._names[node, life] = f"{self._fleet.names[node]}-{life.start}"
+        labels, (millicores, size) = {"cluster": self.title, "node": name}, self._fleet.allocatable[:, node]
+        missed = UNSCRAPED if node == 0 else range(0)
+        self._is_scraped[node, missed] = False
+        self.cgroups.append(Cgroup(labels | {"id": "/"}, life.start, self._use[:, node, life], missed))
+        self.gauges += [
+            Gauge("machine_cpu_cores", labels, life, millicores / 1000),
+            Gauge("machine_memory_bytes", labels, life, size),
+        ]
+
+
+def shard(data: Path, number: int, nodes: int) -> tuple[list[Json], list[Cgroup]]:
+    """This is a part of a large cluster. Every workload follows a trace, and rolled once in the week."""
+    traces, random, cluster = read_traces(data / "google"), np.random.default_rng(number), f"s{number}"
+    names, on_nodes = [f"{cluster}-n{n}" for n in range(nodes)], np.zeros((nodes, 2, SCRAPES))
     items = [
-        objects.node(f"n{n}", 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
-        for n in range(nodes)
+        objects.node(name, 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
+        for n, name in enumerate(names)
     ]
     cgroups = []
-    for number in range(PODS_A_NODE * nodes // REPLICAS):
-        trace, rolled = traces[number % len(traces)].use[:, :SCRAPES], int(random.integers(1, SCRAPES))
-        use = trace / np.percentile(trace, 95, axis=1, keepdims=True) * [[random.uniform(100, 900)], [2**30]]
+    for workload in range(PODS_A_NODE * nodes // REPLICAS):
+        app, rolled = f"{cluster}-app{workload}", int(random.integers(1, SCRAPES))
+        trace = traces[workload % len(traces)].use[:, :SCRAPES]
+        use = trace / np.percentile(trace, 95, axis=1, keepdims=True) * [[random.uniform(50, 500)], [2**30]]
         for replica in range(REPLICAS):
-            old, new = (f"app{number}-{revision}-{replica}" for revision in ("h1", "h2"))
-            node = f"n{(number * REPLICAS + replica) % nodes}"
+            old, new = (f"{app}-{revision}-{replica}" for revision in ("h1", "h2"))
+            node = (workload * REPLICAS + replica) % nodes
+            on_nodes[node] += use
             cgroups += [
-                Cgroup(_labels(str(nodes), old, node), 0, use[:, :rolled]),
-                Cgroup(_labels(str(nodes), new, node), rolled, use[:, rolled:]),
+                Cgroup(_labels(cluster, old, names[node]), 0, use[:, :rolled]),
+                Cgroup(_labels(cluster, new, names[node]), rolled, use[:, rolled:]),
             ]
-            items.append(
-                objects.pod(new, "500m", "1536Mi", labels={"pod-template-hash": "h2"}, nodeName=node)
-            )
-            items[-1]["metadata"]["ownerReferences"] = [
-                {"kind": "ReplicaSet", "name": f"app{number}-h2", "controller": True}
+            pod = objects.pod(new, "500m", "2Gi", labels={"pod-template-hash": "h2"}, nodeName=names[node])
+            pod["metadata"]["ownerReferences"] = [
+                {"kind": "ReplicaSet", "name": f"{app}-h2", "controller": True}
             ]
+            items.append(pod)
+    cgroups += [
+        Cgroup({"cluster": cluster, "node": n, "id": "/"}, 0, use)
+        for n, use in zip(names, on_nodes, strict=True)
+    ]
     return items, cgroups
 
 
@@ -75,80 +131,104 @@ def _labels(cluster: str, pod: str, node: str) -> dict[str, str]:
     return {"cluster": cluster, "namespace": "default", "pod": pod, "container": "app", "node": node}
 
 
-def run_report(
-    folder: Path, url: str, cluster: str, items: list[Json], history: str
-) -> tuple[Report, float, float]:
-    """Give the report, and the whole command's seconds and peak MiB."""
+def run(command: str, folder: Path, url: str, clusters: str, items: list[Json]) -> tuple[bytes, float, float]:
+    """Give the JSON, and the whole command's seconds and peak MiB."""
     (folder / "cluster.json").write_text(json.dumps(items))
-    flags = [
-        f"--snapshot={folder}/cluster.json",
-        f"--prometheus-url={url}",
-        f"--history={history}",
-        "-o",
-        "json",
-    ]
-    began = time.perf_counter()
-    with (folder / "report.json").open("w") as output:
-        command = [
-            sys.executable,
-            "-m",
-            "extender",
-            "report",
-            f'--prometheus-selector=cluster="{cluster}"',
-            *flags,
-        ]
-        process, peak_kib = subprocess.Popen(command, stdout=output), 0
+    flags = [f"--snapshot={folder}/cluster.json", f"--prometheus-url={url}", "--history=7d", "--output=json"]
+    began, selector = time.perf_counter(), f'--prometheus-selector=cluster=~"{clusters}"'
+    with (folder / "answer.json").open("w") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "extender", command, selector, *flags], stdout=output
+        )
+        peak_kib = 0
         while process.poll() is None:
             # The kernel's own figure for a child would count what this process had when it forked.
             status = Path(f"/proc/{process.pid}/status").read_text()
             peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
             time.sleep(0.1)
     if process.returncode:
-        raise click.ClickException("the report failed")
-    result = msgspec.json.decode((folder / "report.json").read_bytes(), type=Report)
-    return result, time.perf_counter() - began, peak_kib / 1024
+        raise click.ClickException(f"{command} failed")
+    return (folder / "answer.json").read_bytes(), time.perf_counter() - began, peak_kib / 1024
 
 
-def _figures(report: Report) -> list[str]:
-    hours, period = report.hot_node_hours, report.period
-    return [
-        f"{period.covered_hours:.0f} of {period.asked_hours:.0f}" if period else "",
-        f"{report.before.cpu.sd:.1f} → {report.after.cpu.sd:.1f}",
-        f"{hours.before:.0f} → {hours.after:.0f}" if hours else "",
-        f"{report.peak.before:.0f}% → {report.peak.after:.0f}%",
+def _start() -> int:
+    """Each step of a week then has the same six scrapes as in the simulation's own count."""
+    step = MERGED * SCRAPE_SECONDS
+    return int(time.time()) // step * step - (SCRAPES - 1) * SCRAPE_SECONDS - 10
+
+
+def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
+    weeks = [Week("fixed", write_script(SCENARIOS["tight"], data, 0), Watched)] + [
+        Week(f"autoscaled {seed}", autoscaled_script(POOLS["large"], data, seed), WatchedAutoscaled)
+        for seed in range(seeds)
     ]
+    start, rows = _start(), []
+    cgroups, gauges = [c for week in weeks for c in week.cgroups], [g for week in weeks for g in week.gauges]
+    backfill(folder, cgroups, start, SCRAPES, OUTAGE, gauges)
+    with prometheus(folder, []) as url:
+        for week in weeks:
+            report = msgspec.json.decode(run("report", folder, url, week.title, week.items)[0], type=Report)
+            if not (report.period and report.hot_node_hours):
+                raise click.ClickException("the report used no history")
+            first = round((report.period.judged_from.timestamp() - start) / SCRAPE_SECONDS) + 1
+            hours, own = report.hot_node_hours, week.hot_node_hours(first, MERGED, only_scraped=True)
+            others = week.hot_node_hours(first, MERGED, False), week.hot_node_hours(first, 1, False)
+            measured = f"{hours.before:.1f} ({100 * (hours.before / own - 1):+.1f}%)"
+            cells = (f"{each:.0f}" for each in (*others, hours.replayed, report.period.unknown_node_hours))
+            rows.append([week.title, str(len(week.gauges) // 2), measured, f"{own:.1f}", *cells])
+    titles = [
+        "Week",
+        "Nodes seen",
+        "Measured",
+        "Own count",
+        "With the outages",
+        "By 5 minutes",
+        "Replayed",
+        "Unknown",
+    ]
+    print_table(titles, rows)
+
+
+def measure_time(data: Path, folder: Path, nodes: int) -> None:
+    shards = [shard(data, number, nodes // SHARDS) for number in range(SHARDS)]
+    backfill(folder, [each for _, cgroups in shards for each in cgroups], _start(), SCRAPES)
+    cases, costs = (
+        [("report", 1), ("report", SHARDS), ("report", SHARDS // 2), ("rightsize", SHARDS // 2)],
+        [],
+    )
+    with prometheus(folder, []) as url:
+        for command, count in cases:
+            clusters, items = (
+                "|".join(f"s{n}" for n in range(count)),
+                [i for s, _ in shards[:count] for i in s],
+            )
+            costs.append(run(command, folder, url, clusters, items)[1:])
+    baselines = [costs[0][0]] * 3 + [costs[2][0]]
+    rows = [
+        [
+            f"`{command}`",
+            f"{count * nodes // SHARDS:,}",
+            f"{seconds:.0f} s ({seconds / base:.1f}×)",
+            f"{mib:.0f} MiB",
+        ]
+        for (command, count), (seconds, mib), base in zip(cases, costs, baselines, strict=True)
+    ]
+    print_table(["A week's", "Nodes", "Takes", "Peak memory"], rows)
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("parts", nargs=-1, type=click.Choice(["accuracy", "time"]))
+@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="Autoscaled weeks.")
 @click.option(
-    "--nodes", type=click.IntRange(10), default=500, show_default=True, help="The larger of two sizes."
+    "--nodes", type=click.IntRange(SHARDS), default=1000, show_default=True, help="The largest size."
 )
-def main(data: Path, nodes: int) -> None:
+def main(data: Path, parts: tuple[str, ...], seeds: int, nodes: int) -> None:
     """DATA is as for benchmarks.traces."""
-    promised, week, cgroups = simulated_week(data)
-    sizes = {count: large_cluster(data, count) for count in (nodes // 10, nodes)}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        everything = [*cgroups, *(each for _, its in sizes.values() for each in its)]
-        backfill(folder, everything, int(time.time()) - SCRAPES * SCRAPE_SECONDS, SCRAPES, OUTAGE)
-        with prometheus(folder, []) as url:
-            read, *_ = run_report(folder, url, "week", week, "7d12h")
-            rows = [
-                ["From the simulation itself", *_figures(promised)],
-                ["Through Prometheus", *_figures(read)],
-            ]
-            print_table(["The report", "Hours with data", "CPU sd", "Hot node-hours", "Peak"], rows)
-            costs = {
-                count: run_report(folder, url, str(count), items, "7d")[1:]
-                for count, (items, _) in sizes.items()
-            }
-    smaller = costs[nodes // 10][0]
-    rows = [
-        [f"{n:,}", f"{PODS_A_NODE * n:,}", f"{s:.0f} s ({s / smaller:.1f}×)", f"{mib:.0f} MiB"]
-        for n, (s, mib) in costs.items()
-    ]
-    print_table(["Nodes", "Pods", "A week's report takes", "Peak memory"], rows)
+    for part, measure, size in ("accuracy", measure_accuracy, seeds), ("time", measure_time, nodes):
+        if part in parts or not parts:
+            with tempfile.TemporaryDirectory() as scratch:
+                measure(data, Path(scratch), size)
 
 
 if __name__ == "__main__":

@@ -3,15 +3,18 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn
 
 from extender import logs
 from extender.kube.binding import ApiBinder
 from extender.kube.client import Client
+from extender.kube.listing import list_pods, list_references
 from extender.kube.outage import Outage
 from extender.kube.scheduler_monitor import MonitorSettings, SchedulerMonitor
 from extender.kube.watch import Kind, Watch, kinds
 from extender.ledger import Ledger
+from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.pod import Pod
 from extender.pinning.pinner import Pinner
@@ -63,6 +66,7 @@ class Feed(LedgerFeed):
         client: Client | None = None,
         poller: Poller | None = None,
         monitor: MonitorSettings | None = None,
+        snapshot: Inventory | None = None,
     ) -> None:
         def put_pod(_source: api.Pod, pod: Pod) -> None:
             scheduler.note_landing(pod)
@@ -71,6 +75,17 @@ class Feed(LedgerFeed):
         super().__init__(scheduler.ledger, client, kinds(scheduler.ledger, put_pod), poller)
         self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
         self.pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, ApiBinder(client))
+        self._client, self._snapshot = client, snapshot or Inventory([], [], 0)
+
+    def pods_on(self, node: str) -> Inventory:
+        """Read one node's pods in full. The ledger has only what a decision needs of each."""
+        if not self._client:
+            pairs = zip(self._snapshot.pod_objects, self._snapshot.pods, strict=True)
+            here = Inventory.of([], (pair for pair in pairs if pair[1].node == node), 0)
+            return replace(here, references=self._snapshot.references)
+        here = Inventory.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
+        has_claims = any(map(here.references.claims_of, here.pod_objects))
+        return replace(here, references=list_references(self._client)) if has_claims else here
 
     def start(self) -> None:
         super().start()

@@ -14,6 +14,11 @@ class Change(Result):
     after: float
 
 
+class Range(Result):
+    low: float
+    high: float
+
+
 def points(share: float) -> float:
     return round(100 * float(share), 2)
 

@@ -110,13 +110,21 @@ def filler(node_name, percent):
 
 class World:
     def __init__(
-        self, *things, ledger=None, synced=True, settings=None, client=None, mode=Mode.DECIDE, **policy
+        self,
+        *things,
+        ledger=None,
+        synced=True,
+        settings=None,
+        client=None,
+        snapshot=None,
+        mode=Mode.DECIDE,
+        **policy,
     ):
         self.now = START
         self.ledger = ledger or Ledger(lambda: self.now, settings or DEFAULTS["settings"])
         self.names = dict.fromkeys(self.ledger.node_loads().names)
         self.scheduler = Scheduler(self.ledger, Policy(**{"orders": DEFAULTS["orders"]} | policy), mode)
-        self.feed = Feed(self.scheduler, client)
+        self.feed = Feed(self.scheduler, client, snapshot=snapshot)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
         if synced:

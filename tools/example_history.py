@@ -1,11 +1,13 @@
 """Write examples/week.json: a made-up cluster of two pools, with a made-up week of use."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from extender.arrays import Floats
 from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.model import api
 from extender.model.node import read_node
@@ -69,7 +71,6 @@ def make_pods() -> list[Json]:
             settings: Json = {
                 "nodeName": homes[-1],
                 "nodeSelector": {"plimsoll/pool": pool},
-                "schedulerName": "plimsoll",
             }
             pod = objects.pod(
                 f"{app}-7d9f-{number}",
@@ -103,7 +104,12 @@ def generate() -> str:
         lines = (
             Line(pod.key, pod.node, steps, each[row]) for pod, each in zip(records, of_pods, strict=True)
         )
-        recorder.add(row, range(STEPS), lines, ())
+        of_nodes = defaultdict[str, Floats](lambda: np.zeros(STEPS))
+        for pod, each in zip(records, of_pods, strict=True):
+            of_nodes[pod.node] += each[row]
+        recorder.add(
+            row, range(STEPS), lines, (Line(None, name, steps, use) for name, use in of_nodes.items())
+        )
     history = StoredHistory.of(recorder.history(STEPS * STEP_SECONDS, END, STEP_SECONDS))
     samples = [
         pod_metrics(pod.key[5:], {"cpu": f"{each[0, -1]:.0f}m", "memory": f"{each[1, -1]:.0f}"}, END)

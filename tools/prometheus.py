@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,16 @@ class Cgroup(NamedTuple):
     first_scrape: int
     use: Floats
     """This has a row of millicores and a row of bytes, with a column for each scrape."""
+    missed: range = range(0)
+
+
+class Gauge(NamedTuple):
+    """This has one value over some scrapes."""
+
+    metric: str
+    labels: dict[str, str]
+    scrapes: range
+    value: float
 
 
 def find_programs() -> Path:
@@ -58,30 +69,33 @@ def prometheus(folder: Path, jobs: Sequence[Json], history: Sequence[str] = ()) 
 
 
 def backfill(
-    folder: Path, cgroups: Sequence[Cgroup], start: int, scrapes: int, outage: range = range(0)
+    folder: Path,
+    cgroups: Sequence[Cgroup],
+    start: int,
+    scrapes: int,
+    outage: range = range(0),
+    gauges: Sequence[Gauge] = (),
 ) -> None:
     """Give the Prometheus of this folder a past. It missed the scrapes of the outage."""
     times = start + SCRAPE_SECONDS * np.arange(scrapes)
     stamps = [f" {at}\n" for at in times.tolist()]
 
+    def series(metric: str, labels: dict[str, str], own: list[int], values: Floats) -> str:
+        name = f"{metric}{{{','.join(f'{key}={json.dumps(value)}' for key, value in labels.items())}}} "
+        return "".join(
+            [f"{name}{v:.15g}{stamps[n]}" for v, n in zip(values.round(3).tolist(), own, strict=True)]
+        )
+
     def lines(wanted: list[int]) -> Iterator[str]:
-        for labels, first, use in cgroups:
-            own = [scrape for scrape in wanted if first <= scrape < first + use.shape[1]]
-            text = ",".join(f"{key}={json.dumps(value)}" for key, value in labels.items())
-            for metric, values in [
-                ("cpu_usage_seconds_total", use[0].cumsum(dtype=float) * SCRAPE_SECONDS / 1000),
-                ("memory_working_set_bytes", use[1]),
-            ]:
-                name, whole = (
-                    f"container_{metric}{{{text}}} ",
-                    values[np.array(own, int) - first].round().astype(int),
-                )
-                yield "".join(
-                    [
-                        f"{name}{value}{stamps[scrape]}"
-                        for value, scrape in zip(whole.tolist(), own, strict=True)
-                    ]
-                )
+        for labels, first, use, missed in cgroups:
+            own = wanted[bisect_left(wanted, first) : bisect_left(wanted, first + use.shape[1])]
+            if own := [scrape for scrape in own if scrape not in missed] if missed else own:
+                seconds, columns = use[0].cumsum(dtype=float) * SCRAPE_SECONDS / 1000, np.subtract(own, first)
+                yield series("container_cpu_usage_seconds_total", labels, own, seconds[columns])
+                yield series("container_memory_working_set_bytes", labels, own, use[1, columns].round())
+        for metric, labels, span, value in gauges:
+            own = [scrape for scrape in wanted if scrape in span]
+            yield series(metric, labels, own, np.full(len(own), float(value)))
 
     for block in np.unique(times // _BLOCK_SECONDS):
         _load(

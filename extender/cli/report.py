@@ -1,7 +1,6 @@
 """`plimsoll report`"""
 
-import re
-from collections.abc import Sequence
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +12,6 @@ from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.options import (
     option,
-    parse_name,
     parsed_by,
     policy_from,
     policy_options,
@@ -21,28 +19,33 @@ from extender.cli.options import (
     show,
     with_progress,
 )
-from extender.cli.sources import Sources, history_option, usage_options, window_options
-from extender.ledger import Ledger
+from extender.cli.sources import (
+    LONGEST_HISTORY,
+    SHORTEST_HISTORY,
+    Sources,
+    history_option,
+    usage_options,
+    window_options,
+)
+from extender.cli.trial_options import price_option, require_pool, scheduler_name_option
 from extender.ledger.inventory import Inventory
-from extender.model.errors import BadInputError
+from extender.model.errors import BadInputError, PlimsollError
 from extender.placement.policy import Policy
-from extender.rebalance.eligibility import Limits
 from extender.report import report as reporting
-from extender.report.trial import Trial
+from extender.trial.trial import Trial
 from extender.views.report import show_report
 from extender.views.report_page import report_page
 from extender.views.verdicts import ReportContext
 
 
-def _parse_prices(
-    _context: click.Context, _parameter: click.Parameter, texts: Sequence[str]
-) -> dict[str, float]:
-    prices = {}
-    for text in texts:
-        if not (match := re.fullmatch(r"(.+)=([0-9]{1,9}\.?[0-9]*|\.[0-9]+)", text.strip())):
-            raise click.BadParameter(f"{text!r} is not POOL=AMOUNT, such as general=0.38")
-        prices[match[1]] = float(match[2])
-    return prices
+def _parse_moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise BadInputError(
+            f"{text!r} is not a date or a time, such as 2026-09-18 or 2026-09-18T14:30Z"
+        ) from None
 
 
 @click.command(
@@ -52,21 +55,15 @@ def _parse_prices(
 @option("--output", "-o", type=click.Choice(["text", "json", "html"]), default="text", help="The format.")
 @history_option
 @option(
-    "--price",
-    multiple=True,
-    metavar="POOL=AMOUNT",
-    callback=_parse_prices,
-    help="What one of a pool's nodes costs an hour. Repeatable.",
+    "--compare-at",
+    metavar="TIME",
+    callback=parsed_by(_parse_moment),
+    help="Measure the history before and after this date or time, which is in UTC unless it says otherwise.",
 )
+@price_option
 @pool_option
 @option("--limit", type=click.IntRange(0), default=10, metavar="N", help="Nodes to draw, or 0 for all.")
-@option(
-    "--scheduler-name",
-    default=Limits.scheduler_name,
-    metavar="NAME",
-    callback=parsed_by(parse_name),
-    help="Pods of any scheduler but this and the default one stay put.",
-)
+@scheduler_name_option
 @cluster_options
 @usage_options
 @window_options
@@ -74,13 +71,16 @@ def _parse_prices(
 def report(output: str, limit: int, window: float, poll_interval: float, **flags: Any) -> None:
     """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
     logs.configure("text", "info")
-    sources, policy = Sources.from_flags(flags), policy_from(flags)
+    sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
+    history = flags["history"] or (_both_sides_of(compare_at) if compare_at and sources.prometheus else None)
     with Console(stderr=True).status("Reading the cluster"):
-        inventory = sources.inventory(window, poll_interval, with_history=False if flags["history"] else None)
-    _require_pools(inventory, policy, [*flags["price"], *filter(None, [flags["pool"]])])
-    inventory = sources.with_usage_history(inventory, flags["history"])
+        inventory = sources.inventory(window, poll_interval, with_history=False if history else None)
+    require_pool(inventory, policy, flags["pool"])
+    inventory = sources.with_usage_history(inventory, history)
+    if compare_at and not inventory.usage_history:
+        raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
     trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
-    result = reporting.report(trial, inventory, flags["pool"], flags["price"])
+    result = reporting.report(trial, flags["pool"], flags["price"], compare_at)
     context = _context(sources, policy, inventory, has_period=bool(result.period))
     if inventory.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")
@@ -90,14 +90,9 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
         show(output, result, lambda console: show_report(result, context, limit, console))
 
 
-def _require_pools(inventory: Inventory, policy: Policy, names: list[str]) -> None:
-    """A mistyped name should stop the command before the long part, and not after."""
-    if not inventory.nodes:
-        raise BadInputError("the cluster has no nodes")
-    if names:
-        pools = Ledger.of(inventory).pool_loads(policy)
-        for name in names:
-            pools.members(name)
+def _both_sides_of(moment: datetime) -> float:
+    """Give a history with as long before the moment as after it."""
+    return min(max(2 * (time.time() - moment.timestamp()), SHORTEST_HISTORY), LONGEST_HISTORY)
 
 
 def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period: bool) -> ReportContext:
@@ -117,6 +112,7 @@ def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period:
         cluster=inventory.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(inventory.at, UTC),
         source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],
+        snapshot_flags=[part for path in cluster.snapshot for part in ("--snapshot", str(path))],
         # The page is passed round, so a password in the address is left out.
         prometheus_url=parse_url(prometheus.url)._replace(auth=None).url if prometheus else None,
         chart_values={name: str(value) for name, value in values.items() if value},

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import click
@@ -11,7 +11,7 @@ import click
 from extender.cli.cluster_source import ClusterSource
 from extender.cli.options import FILE, option, parse_share, parse_url, parsed_by, together, with_progress
 from extender.feed import Feed
-from extender.files.snapshot import load_snapshot
+from extender.files.snapshot import ledger_to_serve_from
 from extender.kube.client import Client
 from extender.kube.listing import list_cluster
 from extender.kube.scheduler_monitor import MonitorSettings
@@ -21,15 +21,17 @@ from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
 from extender.scheduling import Scheduler
-from extender.sources.history import read_usage_history
+from extender.sources.history import HistoryReader
 from extender.sources.measuring import read_history, with_usage
 from extender.sources.metrics_api import MetricsApi
 from extender.sources.poller import POLL_SECONDS, REQUESTS, Poller, UsageSource
-from extender.sources.prometheus import Prometheus, PrometheusSettings, parse_header
+from extender.sources.prometheus import Prometheus
+from extender.sources.prometheus_api import PrometheusSettings, parse_header
 from extender.sources.promql import QUERY_NAMES, parse_selector
 from extender.usage.settings import FRESH_SECONDS, UsageSettings
 
 AUTO = "auto"
+SHORTEST_HISTORY, LONGEST_HISTORY = 2 * 3600, 31 * 24 * 3600
 
 
 def _parse_interval(text: str) -> float:
@@ -48,7 +50,7 @@ def _parse_window(text: str) -> float:
 
 def _parse_history(text: str) -> float:
     seconds = parse_duration(text, with_days=True)
-    if not 2 * 3600 <= seconds <= 31 * 24 * 3600:
+    if not SHORTEST_HISTORY <= seconds <= LONGEST_HISTORY:
         raise BadInputError(f"{text!r} is not from 2h to 31d")
     return seconds
 
@@ -207,11 +209,8 @@ class Sources:
         if seconds is None:
             return inventory
         if self.prometheus:
-            aliases = aliases_of(inventory.nodes)
             progress = partial(with_progress, "Reading the history from Prometheus")
-            history = read_usage_history(
-                Prometheus(self.prometheus, lambda: aliases), inventory, seconds, progress
-            )
+            history = HistoryReader(self.prometheus, inventory, seconds).read(progress)
         elif inventory.usage_history:
             history = inventory.usage_history.last(seconds)
         else:
@@ -221,18 +220,23 @@ class Sources:
         return replace(inventory, usage_history=history)
 
     def ledger(self) -> Ledger:
-        if self.cluster.snapshot:
-            return load_snapshot(
-                *self.cluster.snapshot, settings=self.settings, with_usage=self._takes_a_snapshots_samples
-            )
-        return Ledger(time.time, self.settings)
+        return (
+            ledger_to_serve_from(self._snapshot, self.settings)
+            if self._snapshot
+            else Ledger(time.time, self.settings)
+        )
 
     def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
-        return Feed(scheduler, self.cluster.client(), self.poller(scheduler.ledger, poll_seconds), monitor)
+        poller = self.poller(scheduler.ledger, poll_seconds)
+        return Feed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
 
     def poller(self, ledger: Ledger, seconds: float) -> Poller | None:
         source = self._source(self.cluster.client(), ledger.node_aliases)
         return Poller(source, ledger, seconds) if source else None
+
+    @cached_property
+    def _snapshot(self) -> Inventory | None:
+        return self.cluster.inventory(self._takes_a_snapshots_samples) if self.cluster.snapshot else None
 
     @property
     def _takes_a_snapshots_samples(self) -> bool:

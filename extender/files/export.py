@@ -114,7 +114,12 @@ def _sifted_node(node: api.Node, record: Node) -> api.Node:
     images = [api.Image([image.key], image.size) for image in record.large_images]
     return replace(
         node,
-        metadata=api.Metadata(metadata.name, labels=metadata.labels, annotations=kept or None),
+        metadata=api.Metadata(
+            metadata.name,
+            labels=metadata.labels,
+            annotations=kept or None,
+            creation_timestamp=metadata.creation_timestamp,
+        ),
         status=node.status and replace(node.status, images=images or None),
     )
 

@@ -24,8 +24,11 @@ from extender.usage.settings import UsageSettings
 
 
 def load_snapshot(*paths: Path, settings: UsageSettings | None = None, with_usage: bool = True) -> Ledger:
-    """A ledger to serve from. Its clock runs, so that holds expire, unless there are samples to go stale."""
-    inventory = read_snapshot(*paths, with_usage=with_usage)
+    return ledger_to_serve_from(read_snapshot(*paths, with_usage=with_usage), settings)
+
+
+def ledger_to_serve_from(inventory: Inventory, settings: UsageSettings | None) -> Ledger:
+    """Its clock runs, so that holds expire, unless there are samples to go stale."""
     return Ledger.of(inventory, settings, None if inventory.samples.newest() else time.time)
 
 

@@ -7,12 +7,18 @@ import numpy as np
 
 from extender.model import api
 from extender.model.errors import BadInputError
-from extender.usage.history import Series, UsageHistory
+from extender.usage.history import UsageHistory
+from extender.usage.node_history import FormerNode, NodeHistory, Series
 from extender.usage.resources import MEASURED
 
 _NUMBER = np.dtype("<f2")
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
 _ByResource = Annotated[list[_Amount], msgspec.Meta(min_length=len(MEASURED), max_length=len(MEASURED))]
+
+
+class _FormerNode(api.Object):
+    allocatable: _ByResource
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class StoredHistory(api.Object):
@@ -27,6 +33,9 @@ class StoredHistory(api.Object):
     unmatched_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
     unmatched: dict[str, bytes] = msgspec.field(default_factory=dict)
     """These go by node, and have the same rows as a workload has."""
+    nodes: dict[str, bytes] = msgspec.field(default_factory=dict)
+    """The last of a node's rows has 0 where it was not there, 1 where its use is unknown, and else 2."""
+    former_nodes: dict[str, _FormerNode] = msgspec.field(default_factory=dict)
 
     @classmethod
     def of(cls, history: UsageHistory) -> "StoredHistory":
@@ -38,6 +47,11 @@ class StoredHistory(api.Object):
             outside_pods={name: list(each) for name, each in history.outside_pods.items() if any(each)},
             unmatched_share=history.unmatched_share,
             unmatched={node: each.astype(_NUMBER).tobytes() for node, each in history.unmatched.items()},
+            nodes=_stored_nodes(history.nodes) if history.nodes else {},
+            former_nodes={
+                name: _FormerNode(list(each.allocatable), dict(each.labels))
+                for name, each in (history.nodes.former if history.nodes else {}).items()
+            },
         )
 
     def read(self) -> UsageHistory:
@@ -53,7 +67,13 @@ class StoredHistory(api.Object):
             self.outside_pods,
             dict(zip(self.unmatched, self._rows(self.unmatched), strict=True)),
             self.unmatched_share,
+            self._node_history() if self.nodes else None,
         )
+
+    def _node_history(self) -> NodeHistory:
+        rows = self._rows(self.nodes).transpose(1, 0, 2)
+        former = {name: FormerNode(each.allocatable, each.labels) for name, each in self.former_nodes.items()}
+        return NodeHistory(list(self.nodes), rows[:-1], rows[-1] > 0, rows[-1] > 1, former)
 
     def _rows(self, by_name: dict[str, bytes]) -> Series:
         """Give them by name, row and step."""
@@ -65,6 +85,11 @@ class StoredHistory(api.Object):
         if not (np.isfinite(rows).all() and (rows >= 0).all()):
             raise BadInputError("the history has a figure that is negative or not a number")
         return rows
+
+
+def _stored_nodes(nodes: NodeHistory) -> dict[str, bytes]:
+    rows = np.concatenate([nodes.use, [nodes.existed.astype(int) + nodes.is_known]]).astype(_NUMBER)
+    return {name: rows[:, row].tobytes() for row, name in enumerate(nodes.names)}
 
 
 class SnapshotHeader(api.Object):

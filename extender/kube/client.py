@@ -168,6 +168,9 @@ class Client:
             "Content-Type": content_type,
             "User-Agent": f"plimsoll/{__version__}",
         }
+        # A compressed watch could hold events back.
+        if self._connection.takes_gzip and "watch" not in (query or ()):
+            headers["Accept-Encoding"] = "gzip"
         try:
             response = pool.request(
                 method,

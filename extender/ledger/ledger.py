@@ -324,6 +324,10 @@ class Ledger:
             columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
             return usage.pods.estimate[figure][:, columns], is_fresh(usage.pods.sampled_at[columns], now)
 
+    def latest_use_of(self, uids: Sequence[str]) -> Floats:
+        with self._lock:
+            return self._state.usage.pods.latest_use[:, [self._state.pods.column_of[uid] for uid in uids]]
+
     def is_use_known(self, uids: Sequence[str]) -> Flags:
         """Say of each pod whether its typical use was measured or learned, and is not just its requests."""
         with self._lock:

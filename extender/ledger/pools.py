@@ -24,6 +24,8 @@ class Pools:
     """This and the three before it go by pool. The rest go by the columns of the table of nodes."""
     of_node: Ints
     is_open: Flags
+    labels: Sequence[str]
+    """The first of these that a node has names its pool."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node | None], labels: Sequence[str], default: Strategy) -> "Pools":
@@ -44,7 +46,9 @@ class Pools:
             )
             strategies.append(max(sorted(votes), key=votes.__getitem__, default=default))
         frees_nodes = np.array([strategy.frees_nodes for strategy in strategies])
-        return cls(names, [by_name[name] for name in names], strategies, frees_nodes, of_node, is_open)
+        return cls(
+            names, [by_name[name] for name in names], strategies, frees_nodes, of_node, is_open, labels
+        )
 
     def named(self, name: str) -> list[int]:
         """A short name stands for every pool that has it."""

@@ -35,6 +35,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     large_images: tuple[Image, ...] = ()
     autoscaler: Autoscaler = Autoscaler.CLUSTER_AUTOSCALER
     """Its removal would follow this one's rules."""
+    created_at: float = 0
 
 
 def read_node(source: api.Node) -> Node:
@@ -62,6 +63,7 @@ def read_node(source: api.Node) -> Node:
         is_marked=any(taint.key == REMOVAL_MARK for taint in taints),
         large_images=large_images(status),
         autoscaler=autoscaler,
+        created_at=created.timestamp() if (created := source.metadata.creation_timestamp) else 0,
     )
 
 

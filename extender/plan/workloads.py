@@ -4,6 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Sequence
 from dataclasses import replace as with_fields
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from extender.model import api
 from extender.model.catalog import DeviceClass
 from extender.model.errors import reading
 from extender.model.hard_constraints import of_another_revision
-from extender.model.manifest import Workload
+from extender.model.manifest import ALL_AT_ONCE, Workload
 from extender.model.owner import TEMPLATE_HASH_LABELS
 from extender.model.pod import read_pod
 from extender.model.pod_labels import value_in
@@ -111,17 +112,29 @@ def _upgrade(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfal
     if workload.kind == "StatefulSet":
         old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
     else:
-        old = in_order_of_deletion(running)
+        old = in_order_of_deletion([*running, *_more_old_pods(task, workload, running)])
 
     def stop(number: int) -> None:
         task.stage.remove(old[number])
         task.replaced += 1
 
     started = roll(len(old), task.replicas, workload.pace, task.place, stop)
+    task.may_wait, task.replaced = task.replaced == len(old), min(task.replaced, len(running))
     if started == task.replicas:
         return None
-    task.may_wait = task.replaced == len(old)
     return replace(task.shortfall(started, task.pod(started)), while_rolling=not task.may_wait)
+
+
+def _more_old_pods(task: Task, workload: Workload, running: list[PodInfo]) -> list[PodInfo]:
+    """A Deployment whose count rises scales its old ReplicaSet first, which matters if its pod is larger."""
+    like, new = running[0], task.pod(0).pod.requests
+    is_larger = any(amount > new.get(resource, 0) for resource, amount in like.pod.requests.items())
+    if workload.kind != "Deployment" or workload.pace == ALL_AT_ONCE or not is_larger:
+        return []
+    made = list(takewhile(bool, (task.stage.create(like) for _ in range(task.replicas - len(running)))))
+    if made:
+        task.notes.append("Its old ReplicaSet grows to the new count before the rollout begins.")
+    return list(filter(None, made))
 
 
 def _cover_nodes(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfall | None:

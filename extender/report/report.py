@@ -9,12 +9,17 @@ import numpy as np
 
 from extender.arrays import Flags, Floats
 from extender.ledger.inventory import Inventory
+from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
-from extender.report.replay import requests_of
+from extender.report.comparison import Comparison, compare
+from extender.report.heat import Figure, heats, level
 from extender.report.request_gaps import WorkloadReport, furthest_from_requests
-from extender.report.trial import Trial
-from extender.report.verdict import PoolReport, Verdict, heat, hours_changed, pool_report
+from extender.report.verdict import PoolReport, Verdict, pool_report
 from extender.results import Change, Result, points
+from extender.trial.prices import total
+from extender.trial.replay import requests_of
+from extender.trial.rollouts import STOCK_SCHEDULERS
+from extender.trial.trial import Trial
 from extender.usage.resources import ROW
 from extender.whatif.pod_info import UNCHECKED
 from extender.whatif.whatif import Level
@@ -55,6 +60,12 @@ class Period(Result):
     judged_hours: float
     unmatched: float
     """This share of the CPU, in points, was used by workloads that have no pod today, and is left out."""
+    nodes_measured: bool
+    """The history has the nodes' own use. Without that, every `before` is a replay."""
+    unknown_node_hours: float | None
+    """For this long in the judged time, nodes were there and have no sample."""
+    unattributed_node_hours: float | None
+    """For this long there were nodes that have gone, and whose size or pool is not known."""
 
 
 class Report(Result):
@@ -77,30 +88,43 @@ class Report(Result):
     """The furthest from their requests first."""
     verdict: Verdict
     ceiling: float
-    peak: Change
-    hot_node_hours: Change | None
+    peak: Figure
+    hot_node_hours: Figure | None
     spare_nodes: int
+    monthly_saving: float | None
+    unpriced_spare_nodes: int
+    on_plimsoll: float
+    """This share of the load that a scheduler could move, in points, names Plimsoll's already."""
     by_pool: list[PoolReport]
     unmodelled: list[Unmodelled]
     """The heaviest first."""
     period: Period | None
+    comparison: Comparison | None
+
+    @property
+    def is_on_plimsoll(self) -> bool:
+        return self.on_plimsoll > 50
 
 
 def report(
-    trial: Trial, inventory: Inventory, pool: str | None = None, prices: Mapping[str, float] | None = None
+    trial: Trial,
+    pool: str | None = None,
+    prices: Mapping[str, float] = {},
+    compare_at: datetime | None = None,
 ) -> Report:
-    today = trial.today
-    prices = {each: price for name, price in (prices or {}).items() for each in today.pools.named(name)}
+    """`prices` are for an hour, by pool or instance type."""
+    today, inventory = trial.today, trial.inventory
+    monthly = trial.monthly_prices(prices)
     shown = today.pools.members(pool)
     pods = shown[trial.before.homes]
-    by_pool = [pool_report(trial, name, prices.get(name)) for name in today.pools.named(pool)]
+    by_pool = [pool_report(trial, name, monthly[: len(shown)]) for name in today.pools.named(pool)]
     verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
-    before, after = (heat(trial, each.points[shown]) for each in (trial.before, trial.after))
+    overall, of_spare = heats(trial, shown), monthly[: len(shown)][trial.is_spare & shown]
     shares = trial.replay.means() * pods
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
     return Report(
-        before=trial.level(trial.before, shown),
-        after=trial.level(trial.after, shown),
+        before=level(trial, trial.before, shown),
+        after=level(trial, trial.after, shown),
         worthwhile=verdict is Verdict.WORTHWHILE,
         gains_on=sorted({resource for each in by_pool for resource in each.gains_on}),
         sampled_nodes=int(today.start.is_sampled[shown].sum()),
@@ -115,13 +139,34 @@ def report(
         ),
         verdict=verdict,
         ceiling=points(today.policy.ceiling),
-        peak=Change(before.peak, after.peak),
-        hot_node_hours=hours_changed(before, after),
+        peak=overall.of("peak"),
+        hot_node_hours=overall.hours,
+        monthly_saving=total(of_spare) if prices else None,
+        unpriced_spare_nodes=int(np.isnan(of_spare).sum()),
+        on_plimsoll=_on_plimsoll(trial, shares),
         spare_nodes=sum(each.spare_nodes for each in by_pool),
         by_pool=by_pool,
         unmodelled=_unmodelled(trial, pods, shares),
-        period=_period(trial, inventory),
+        period=_period(trial, shown),
+        comparison=_comparison(trial, compare_at, shown, monthly if prices else None) if compare_at else None,
     )
+
+
+def _comparison(trial: Trial, at: datetime, shown: Flags, prices: Floats | None) -> Comparison:
+    if not (past := trial.whole_past):
+        raise BadInputError(
+            "--compare-at needs the nodes' own past, and this history has none: Prometheus must scrape "
+            "node-exporter or cAdvisor's whole machines, and an older snapshot must be made again"
+        )
+    return compare(past, at, past.with_former(shown), 100 * trial.today.policy.ceiling, prices)
+
+
+def _on_plimsoll(trial: Trial, shares: Floats) -> float:
+    """Pods name a stock scheduler whether or not Plimsoll extends it, so that name shows nothing."""
+    running, name = trial.today.running, trial.scheduler_name
+    load = shares.sum(axis=0) * np.array([each.pod.is_evictable for each in running], bool)
+    is_ours = np.array([each.spec.scheduler_name == name for each in running], bool)
+    return points(load[is_ours].sum() / load.sum()) if load.any() and name not in STOCK_SCHEDULERS else 0
 
 
 def _staying(trial: Trial, pods: Flags, shares: Floats) -> dict[str, Staying]:
@@ -182,8 +227,8 @@ def _furthest_from_requests(
     return furthest_from_requests(names, requests_of(trial.today)[:, measured], use[:, measured], allocatable)
 
 
-def _period(trial: Trial, inventory: Inventory) -> Period | None:
-    replay, history = trial.replay, inventory.usage_history
+def _period(trial: Trial, shown: Flags) -> Period | None:
+    replay, history, past = trial.replay, trial.inventory.usage_history, trial.past
     if replay.times is None or history is None:
         return None
     step, judged = history.step_seconds, replay.times[replay.judged]
@@ -194,4 +239,20 @@ def _period(trial: Trial, inventory: Inventory) -> Period | None:
         round(seconds / 3600, 2)
         for seconds in (history.asked_seconds, len(replay.times) * step, len(judged) * step)
     )
-    return Period(start, middle, end, step, asked, covered, judged_hours, points(history.unmatched_share))
+    period = Period(
+        start,
+        middle,
+        end,
+        step,
+        asked,
+        covered,
+        judged_hours,
+        points(history.unmatched_share),
+        bool(past),
+        None,
+        None,
+    )
+    if past:
+        period.unknown_node_hours = past.node_hours(past.is_unknown[past.with_former(shown)])
+        period.unattributed_node_hours = past.node_hours(past.existed[past.is_unattributed])
+    return period

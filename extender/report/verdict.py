@@ -9,10 +9,12 @@ from extender.ledger.queries.keepers import Keeper
 from extender.ledger.queries.spare import Limit
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.placement.policy import Strategy
-from extender.report.replay import requests_of
+from extender.report.heat import Figure, Heats, HeatWithout, heat_without, heats, level, measured_level
 from extender.report.request_gaps import furthest_from_requests
-from extender.report.trial import Placement, Trial
 from extender.results import Change, Result, points
+from extender.trial.prices import total
+from extender.trial.replay import requests_of
+from extender.trial.trial import Placement, Trial
 from extender.usage.spread import Spread
 from extender.whatif.whatif import Level
 
@@ -22,21 +24,12 @@ WORTHWHILE_SHARE, WORTHWHILE_POINTS = 1 / 3, 3
 WHEN_COOL_SHARE, WHEN_COOL_POINTS = 1 / 4, 10
 # Nodes must have been hot for this share of their time, for that to decide the verdict.
 NOTICEABLY_HOT = 0.01
-HOURS_A_MONTH = 730
 
 
 class Verdict(StrEnum):
     WORTHWHILE = "worthwhile"
     CANNOT_TELL = "cannot tell"
     LITTLE_TO_GAIN = "little to gain"
-
-
-class Heat(Result):
-    peak: float
-    """This is the most that any node used of its CPU or its memory, in points."""
-    hot_nodes: float
-    """This many nodes were over the ceiling, on average."""
-    hot_node_hours: float | None
 
 
 class PoolReport(Result):
@@ -50,9 +43,14 @@ class PoolReport(Result):
     strategy: str
     """This is the one that was tried."""
     recommended_strategy: str
-    peak: Change
-    hot_nodes: Change
-    hot_node_hours: Change | None
+    peak: Figure
+    hot_nodes: Figure
+    hot_node_hours: Figure | None
+    unknown_node_hours: float | None
+    measured_nodes: int
+    unmeasured_nodes: list[str]
+    """These lack samples for part of the time, or for all of it."""
+    is_autoscaled: bool
     empty_nodes: Change
     """These have no pod but their DaemonSets."""
     before: Level
@@ -63,30 +61,34 @@ class PoolReport(Result):
     """These nodes are spare now, and could not go when their pods were placed."""
     kept_by: dict[str, Keeper]
     limited_by: Limit
-    without_spare_nodes: Heat
+    without_spare_nodes: HeatWithout
     more_with_requests_near_use: int
     oversized: list[str]
     """If requests are the limit, these workloads' matter most."""
     monthly_saving: float | None
 
 
-def pool_report(trial: Trial, name: str, price: float | None) -> PoolReport:
+def pool_report(trial: Trial, name: str, prices: Floats) -> PoolReport:
+    """`prices` has each node's for a month, or NaN."""
     pools = trial.today.pools
     members = pools.members(name)
     first = int(members.argmax())
     peers, strategy = pools.groups == pools.groups[first], pools.strategy_of(first)
     placements = trial.before, trial.after
-    before, after = (heat(trial, each.points[members]) for each in placements)
+    own, past = heats(trial, members), trial.past
     empty = Change(*(_empty_nodes(trial, each, members) for each in placements))
     gains_on, modelled = _gains_on(trial, peers), _modelled(trial, peers)
     if strategy.frees_nodes:
-        is_worthwhile = empty.after > empty.before
+        is_worthwhile = empty.after > empty.before and not _is_made_hotter(heats(trial, peers), 100)
     else:
         is_worthwhile = _is_worth_levelling(trial, peers, gains_on)
-    otherwise = Verdict.CANNOT_TELL if modelled < 0.5 else Verdict.LITTLE_TO_GAIN
+    is_unsure = modelled < 0.5 or trial.doubts.is_pool_in_doubt[first]
+    otherwise = Verdict.CANNOT_TELL if is_unsure else Verdict.LITTLE_TO_GAIN
+    is_worthwhile &= not trial.doubts.is_unmeasured[members].all()
     spare, limit = trial.is_spare & members, trial.limit(pools.pool[first])
     count, more = int(spare.sum()), int((trial.is_spare_if_resized & members & ~spare).sum())
     names = trial.today.start.names
+    lacks_samples = past.is_unknown[: len(names)].any(axis=1) if past else trial.doubts.is_unmeasured
     return PoolReport(
         name=name,
         nodes=int(members.sum()),
@@ -96,52 +98,53 @@ def pool_report(trial: Trial, name: str, price: float | None) -> PoolReport:
         modelled=points(modelled),
         strategy=strategy,
         recommended_strategy=_recommended(trial, members, count),
-        peak=Change(before.peak, after.peak),
-        hot_nodes=Change(before.hot_nodes, after.hot_nodes),
-        hot_node_hours=hours_changed(before, after),
+        peak=own.of("peak"),
+        hot_nodes=own.of("hot_nodes"),
+        hot_node_hours=own.hours,
+        unknown_node_hours=past.node_hours(past.is_unknown[past.with_former(members)]) if past else None,
+        measured_nodes=int((members & ~trial.doubts.is_unmeasured).sum()) * trial.is_measured,
+        unmeasured_nodes=trial.today.filters.everywhere.where(lacks_samples & members).names(),
+        is_autoscaled=bool(past and past.is_autoscaled(past.with_former(peers))),
         empty_nodes=empty,
-        before=trial.level(trial.before, members),
-        after=trial.level(trial.after, members),
+        before=level(trial, trial.before, members),
+        after=level(trial, trial.after, members),
         spare_nodes=count,
         spare_node_names=trial.today.filters.everywhere.where(spare).names(),
         unconfirmed={names[node]: why for node, why in trial.removal.unconfirmed.items() if members[node]},
         kept_by={name: each for name, each in trial.keepers.items() if members[trial.today.column_of[name]]},
         limited_by=limit,
-        without_spare_nodes=heat(trial, trial.removal.points[members]),
+        without_spare_nodes=heat_without(trial, trial.removal.heating, members),
         more_with_requests_near_use=more,
         oversized=_oversized(trial, peers) if more else [],
-        monthly_saving=None if price is None else round(count * price * HOURS_A_MONTH, 2),
+        monthly_saving=None if np.isnan(prices[members]).all() else total(prices[spare]),
     )
 
 
-def heat(trial: Trial, utilization: Floats) -> Heat:
-    """`utilization` is in points, by node and step."""
-    hot, hours = (utilization > 100 * trial.today.policy.ceiling).sum(axis=0), trial.replay.step_hours
-    hot_hours = round(float(hot.sum() * hours), 2) if hours else None
-    return Heat(round(float(utilization.max()), 2), round(float(hot.mean()), 2), hot_hours)
-
-
-def hours_changed(before: Heat, after: Heat) -> Change | None:
-    return None if before.hot_node_hours is None else Change(before.hot_node_hours, after.hot_node_hours or 0)
-
-
 def _gains_on(trial: Trial, peers: Flags) -> list[str]:
-    before, after = (trial.level(each, peers) for each in (trial.before, trial.after))
+    """A gain must hold against today's placement, and against what was measured."""
+    befores = list(filter(None, [level(trial, trial.before, peers), measured_level(trial, peers)]))
+    after = level(trial, trial.after, peers)
 
     def gains(old: Spread, new: Spread) -> bool:
         fall, is_hot = round(old.sd - new.sd, 2), old.max > 100 * trial.today.policy.ceiling
         matters = is_hot or fall >= WHEN_COOL_POINTS or new.max <= (1 - WHEN_COOL_SHARE) * old.max
         return matters and fall >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * old.sd)
 
-    return [name for name in (CPU, MEMORY) if gains(getattr(before, name), getattr(after, name))]
+    return [r for r in (CPU, MEMORY) if all(gains(getattr(each, r), getattr(after, r)) for each in befores)]
 
 
 def _is_worth_levelling(trial: Trial, peers: Flags, gains_on: list[str]) -> bool:
     """Hot time is what matters. One moment cannot show it, and a cool pool has none: those go by spread."""
-    before, after = (heat(trial, each.points[peers]) for each in (trial.before, trial.after))
-    if trial.replay.step_hours and before.hot_nodes >= NOTICEABLY_HOT * peers.sum():
-        return after.hot_nodes <= (1 - WORTHWHILE_SHARE) * before.hot_nodes
-    return bool(gains_on)
+    each = heats(trial, peers)
+    hot_nodes = min(each.before.hot_nodes, each.replayed.hot_nodes)
+    if trial.replay.step_hours and hot_nodes >= NOTICEABLY_HOT * peers.sum():
+        return each.after.hot_nodes <= (1 - WORTHWHILE_SHARE) * hot_nodes
+    is_hotter = each.after.hot_nodes > hot_nodes or _is_made_hotter(each, 100 * trial.today.policy.ceiling)
+    return bool(gains_on) and not is_hotter
+
+
+def _is_made_hotter(each: Heats, beyond: float) -> bool:
+    return each.after.peak > max(beyond, min(each.before.peak, each.replayed.peak))
 
 
 def _modelled(trial: Trial, peers: Flags) -> float:

@@ -5,12 +5,19 @@ from extender.ledger.queries.pool_loads import PoolSummary
 from extender.results import Result, points, seconds_or_none
 from extender.scheduling.history import Verdict
 from extender.scheduling.scheduler import Scheduler
+from extender.usage.resources import MEASURED
 
 
 class Fill(Result):
     requested: float
     used: float
     held: float
+    latest: float | None = None
+    """This is the node's own latest sample, if that is fresh. `used` is smoothed."""
+
+    @property
+    def highest(self) -> float:
+        return max(self.used + self.held, self.latest or 0)
 
 
 class NodeFill(Result):
@@ -27,7 +34,7 @@ class NodeFill(Result):
 
     @property
     def fullest(self) -> float:
-        return max((fill.used + fill.held for fill in self.resources.values()), default=0)
+        return max((fill.highest for fill in self.resources.values()), default=0)
 
 
 class Observed(Result):
@@ -54,13 +61,20 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
     loads, shown = pools.nodes, pools.members(pool)
     trouble = scheduler.ledger.nodes_in_trouble(scheduler.policy)
     keepers = scheduler.ledger.keepers(scheduler.policy)
-    tables = [loads.shares(amounts) for amounts in (loads.requested, loads.typical_use, loads.held_load)]
+    requested, used, held = map(loads.shares, (loads.requested, loads.typical_use, loads.held_load))
     nodes = [
         NodeFill(
             name,
             seconds_or_none(loads.sample_age[column]),
             {
-                resource: Fill(*(points(table[resource][column]) for table in tables))
+                resource: Fill(
+                    points(requested[resource][column]),
+                    points(used[resource][column]),
+                    points(held[resource][column]),
+                    points(loads.latest_use[row, column] / loads.allocatable[row, column])
+                    if loads.is_sampled[column] and resource in MEASURED
+                    else None,
+                )
                 for row, resource in enumerate(loads.resources)
                 if loads.allocatable[row, column]
             },

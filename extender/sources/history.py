@@ -1,58 +1,149 @@
 """Reading days of usage from Prometheus, in pieces that are small enough to be kind to it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from math import ceil
 from string import ascii_lowercase, digits
 
 import numpy as np
 
+from extender.arrays import Flags, Floats, Ints
 from extender.ledger.inventory import Inventory
+from extender.model.node import INSTANCE_TYPE, aliases_of
+from extender.model.pools import POOL_LABELS, may_name_pools
 from extender.model.quantity import NANO, nano_units_per_amount
-from extender.sources.prometheus import Prometheus
+from extender.sources.prometheus_api import Labels, PrometheusApi, PrometheusSettings
+from extender.sources.promql import NODE_FACTS, nodes_with_containers, query_over_steps, series
+from extender.sources.series import host_of, pod_key, stated_node, without_other_clusters
 from extender.usage.history import UsageHistory
+from extender.usage.node_recording import Sighting
 from extender.usage.recording import Line, Recorder
 from extender.usage.resources import MEASURED
 
 # A week has this many steps of 30 minutes. A shorter history has shorter steps, down to 5 minutes.
 MOST_STEPS, SHORTEST_STEP_SECONDS = 336, 300
 STEPS_A_QUERY, PODS_A_QUERY = 48, 30_000
+_LOOKS_FOR_OTHER_CLUSTERS = 12
 _ABSURD = 1e20
 
-Piece = tuple[range, int]
-"""These are some steps, and the row of one resource."""
-Progress = Callable[[Sequence[Piece]], Iterable[Piece]]
+Progress = Callable[[Sequence[range]], Iterable[range]]
 
 
-def read_usage_history(
-    source: Prometheus, inventory: Inventory, seconds: float, progress: Progress = iter
-) -> UsageHistory:
-    step = SHORTEST_STEP_SECONDS * ceil(seconds / MOST_STEPS / SHORTEST_STEP_SECONDS)
-    count, end = ceil(seconds / step), inventory.at // step * step
-    first = end - (count - 1) * step
-    recorder = Recorder(inventory.nodes, inventory.pods, count)
+@dataclass(frozen=True)
+class Steps:
+    """Each step goes by the time at which it ends."""
 
-    def lines(kind: str, resource: str, steps: range, endings: Sequence[str]) -> Iterator[Line]:
-        scale = NANO // nano_units_per_amount(resource)
-        for ending in endings:
-            asked = f"{kind}-{resource}", first + steps[0] * step, first + steps[-1] * step, step, ending
-            for pod, node, points in source.over_time(*asked):
-                at, amounts = np.rint((points[:, 0] - first) / step), scale * points[:, 1]
-                is_sound = (amounts >= 0) & (amounts < _ABSURD) & (at >= steps.start) & (at < steps.stop)
-                yield Line(pod, node, at[is_sound].astype(np.intp), amounts[is_sound])
+    first: float
+    seconds: int
+    count: int
 
-    # A query reaches one step past each end of its stretch, to show which pods began or ended in it.
-    length = STEPS_A_QUERY - 2
-    stretches = [range(count)[start : start + length] for start in range(0, count, length)]
-    for steps, row in progress([(steps, row) for steps in stretches for row in range(len(MEASURED))]):
-        resource = MEASURED[row]
-        endings = _endings(len(inventory.pods)) if source.has_default(f"pod-{resource}") else [""]
-        wider = range(count)[max(steps.start - 1, 0) : steps.stop + 1]
-        recorder.add(row, steps, lines("pod", resource, wider, endings), lines("node", resource, steps, [""]))
-    return recorder.history(seconds, end, step)
+    @classmethod
+    def ending_by(cls, moment: float, span: float) -> "Steps":
+        seconds = SHORTEST_STEP_SECONDS * ceil(span / MOST_STEPS / SHORTEST_STEP_SECONDS)
+        count = ceil(span / seconds)
+        return cls((moment // seconds - count + 1) * seconds, seconds, count)
+
+    def time_of(self, step: int) -> float:
+        return self.first + step * self.seconds
+
+    def in_stretches(self, length: int) -> list[range]:
+        return [range(self.count)[start : start + length] for start in range(0, self.count, length)]
 
 
-def _endings(pods: int) -> list[str]:
-    """Share a large cluster's pods out among queries, by the last character of their names."""
-    characters = digits + ascii_lowercase
-    queries = min(ceil(pods / PODS_A_QUERY), len(characters))
-    return [characters[number::queries] for number in range(queries)] if queries > 1 else [""]
+class HistoryReader:
+    def __init__(self, settings: PrometheusSettings, inventory: Inventory, seconds: float) -> None:
+        self.api, self._replaced = PrometheusApi(settings), settings.queries
+        self.inventory, self._asked_seconds = inventory, seconds
+        self.steps = Steps.ending_by(inventory.at, seconds)
+        self._aliases = aliases_of(inventory.nodes)
+        self.selector = settings.selector or ("" if settings.queries else self._own_cluster())
+        keys = {key for node in inventory.nodes for key in node.labels if may_name_pools(key)}
+        self._label_keys = {
+            prefix + re.sub(r"[^A-Za-z0-9]", "_", key): key
+            for key in [*keys, *POOL_LABELS, INSTANCE_TYPE]
+            for prefix in ("label_", "")
+        }
+        """kube-state-metrics writes a node's label with the prefix, and a scrape job's labelmap without."""
+
+    def read(self, progress: Progress = iter) -> UsageHistory:
+        steps, end = self.steps, self.steps.time_of(self.steps.count - 1)
+        recorder = Recorder(self.inventory.nodes, self.inventory.pods, steps.count)
+        # A query reaches one step past each end of its stretch, to show which pods began or ended in it.
+        for stretch in progress(steps.in_stretches(STEPS_A_QUERY - 2)):
+            wider = range(steps.count)[max(stretch.start - 1, 0) : stretch.stop + 1]
+            for row, resource in enumerate(MEASURED):
+                recorder.add(row, stretch, self._of_pods(resource, wider), self._of_nodes(resource, stretch))
+            for sighting in () if "node-cpu" in self._replaced else self._sightings(stretch):
+                recorder.nodes.note(sighting)
+        return recorder.history(self._asked_seconds, end, steps.seconds)
+
+    def endings(self) -> list[str]:
+        """Share a large cluster's pods out among queries, by the last character of their names."""
+        characters = digits + ascii_lowercase
+        queries = min(ceil(len(self.inventory.pods) / PODS_A_QUERY), len(characters))
+        return [characters[number::queries] for number in range(queries)] if queries > 1 else [""]
+
+    def _own_cluster(self) -> str:
+        apart = ceil(self._asked_seconds / _LOOKS_FOR_OTHER_CLUSTERS)
+        span = self.inventory.at - (_LOOKS_FOR_OTHER_CLUSTERS - 1) * apart, self.inventory.at, apart
+        seen = list(self.api.over_time("clusters", nodes_with_containers(), *span))
+        current = [labels for labels, points in seen if points[:, 0].max(initial=0) > self.inventory.at - 1]
+        return without_other_clusters([labels for labels, _ in seen], current, self._aliases)
+
+    def _of_pods(self, resource: str, stretch: range) -> Iterator[Line]:
+        name = f"pod-{resource}"
+        for ending in [""] if name in self._replaced else self.endings():
+            for labels, at, amounts in self._use(name, resource, stretch, ending):
+                host = host_of(labels.get("instance", ""))
+                node = stated_node(labels, self._aliases) or self._aliases.get(host, host)
+                yield Line(pod_key(labels), node or None, at, amounts)
+
+    def _of_nodes(self, resource: str, stretch: range) -> Iterator[Line]:
+        for labels, at, amounts in self._use(f"node-{resource}", resource, stretch):
+            address = host_of(labels.get("instance", ""))
+            yield Line(None, stated_node(labels, self._aliases), at, amounts, address)
+
+    def _use(
+        self, name: str, resource: str, stretch: range, ending: str = ""
+    ) -> Iterator[tuple[Labels, Ints, Floats]]:
+        query = self._replaced.get(name) or query_over_steps(name, self.selector, self.steps.seconds, ending)
+        return (
+            (labels, at, scale_of(resource) * values)
+            for labels, at, values in self._ask(name, query, stretch)
+        )
+
+    def _sightings(self, stretch: range) -> Iterator[Sighting]:
+        for fact in NODE_FACTS:
+            for labels, at, values in self._ask(
+                fact.metric, series(fact.metric, fact.matchers, self.selector), stretch
+            ):
+                # The instance of a series from kube-state-metrics is that program, and no node.
+                is_listed = fact.metric.startswith("kube_")
+                host = labels.get("internal_ip", "") if is_listed else host_of(labels.get("instance", ""))
+                name = labels.get("node") if is_listed else stated_node(labels, self._aliases) or host
+                resource = fact.resource or labels.get("resource", "")
+                amounts = {resource: scale_of(resource) * values[-1]} if resource in MEASURED else {}
+                known = {self._label_keys[k]: text for k, text in labels.items() if k in self._label_keys}
+                sizes = (amounts, {}) if fact.is_allocatable else ({}, amounts)
+                if name:
+                    yield Sighting(self._aliases.get(name, name), at, host, known, *sizes, is_listed)
+
+    def _ask(self, name: str, query: str, stretch: range) -> Iterator[tuple[Labels, Ints, Floats]]:
+        steps = self.steps
+        span = steps.time_of(stretch[0]), steps.time_of(stretch[-1]), steps.seconds
+        for labels, points in self.api.over_time(name, query, *span):
+            at, values = np.rint((points[:, 0] - steps.first) / steps.seconds), points[:, 1]
+            is_sound = are_sound(values) & (at >= stretch.start) & (at < stretch.stop)
+            if is_sound.any():
+                yield labels, at[is_sound].astype(np.intp), values[is_sound]
+
+
+def are_sound(values: Floats) -> Flags:
+    """A value that is NaN, infinite or negative is no sample."""
+    return (values >= 0) & (values < _ABSURD)
+
+
+def scale_of(resource: str) -> int:
+    """Prometheus gives cores where we count millicores."""
+    return NANO // nano_units_per_amount(resource)

@@ -1,12 +1,23 @@
 """The default queries. They name no job, since each way to install Prometheus has its own names."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import ceil
+from typing import NamedTuple
 
 from extender.model.errors import BadInputError
+from extender.model.quantity import CPU, MEMORY
 
 QUERY_NAMES = ("node-cpu", "node-memory", "node-time", "pod-cpu", "pod-memory", "pod-time")
+CLUSTER_LABELS = (
+    "cluster",
+    "cluster_id",
+    "cluster_name",
+    "k8s_cluster",
+    "k8s_cluster_name",
+    "kubernetes_cluster",
+)
 _POINTS_A_WINDOW = 12
 # cAdvisor visits each container in its own time, so the samples of one scrape can be 30 s apart.
 _ENDED_AFTER_SECONDS = 45
@@ -14,10 +25,31 @@ _ENDED_AFTER_SECONDS = 45
 _CPU, _MEMORY = "container_cpu_usage_seconds_total", "container_memory_working_set_bytes"
 _CONTAINERS = 'container!="",container!="POD",pod!="",metrics_path!~"/metrics/resource.*"'
 _WHOLE_MACHINE = 'id="/"'
+_BUSY = 'mode!~"idle|iowait|steal|guest.*"'
+_TOTAL, _AVAILABLE = "node_memory_MemTotal_bytes", "node_memory_MemAvailable_bytes"
 
 _ESCAPE = r"\\(?:[abfnrtv\\]|[0-3][0-7]{2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"
 _STRING = rf"""(?:"(?:[^"\\]|\\"|{_ESCAPE})*"|'(?:[^'\\]|\\'|{_ESCAPE})*'|`[^`]*`)"""
 _MATCHER = rf"(?!__name__\b)[a-zA-Z_][a-zA-Z0-9_]* *(?:=~|!~|!=|=) *{_STRING}"
+
+
+class NodeFact(NamedTuple):
+    """This metric may tell a node's size, address or labels."""
+
+    metric: str
+    matchers: str = ""
+    resource: str = ""
+    is_allocatable: bool = False
+
+
+NODE_FACTS = (
+    NodeFact("machine_cpu_cores", resource=CPU),
+    NodeFact("machine_memory_bytes", resource=MEMORY),
+    NodeFact("kube_node_status_capacity", 'resource=~"cpu|memory"'),
+    NodeFact("kube_node_status_allocatable", 'resource=~"cpu|memory"', is_allocatable=True),
+    NodeFact("kube_node_info"),
+    NodeFact("kube_node_labels"),
+)
 
 
 def parse_selector(text: str) -> str:
@@ -39,17 +71,22 @@ def averaged(query: str, seconds: float) -> str:
     return f"avg_over_time(({query}\n){window})" if seconds else query
 
 
-def default_queries(
-    selector: str = "", seconds: float = 0, rate: Callable[[str], str] | None = None
-) -> dict[str, str]:
+def series(metric: str, *matchers: str) -> str:
+    return f"{metric}{{{','.join(filter(None, matchers))}}}"
+
+
+def any_of(values: Iterable[str]) -> str:
+    """Give a quoted pattern that matches just these texts."""
+    escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in sorted(values))
+    return json.dumps("|".join(escaped), ensure_ascii=False)
+
+
+def nodes_with_containers() -> str:
+    return f"count by (node, instance, {', '.join(CLUSTER_LABELS)}) ({series(_MEMORY, _CONTAINERS)})"
+
+
+def default_queries(selector: str = "", seconds: float = 0) -> dict[str, str]:
     """By name. Use is the latest, or the mean over that many seconds; a time is always the latest."""
-    rate = rate or _rate
-
-    def series(metric: str, matchers: str = "") -> str:
-        return f"{metric}{{{','.join(filter(None, [matchers, selector]))}}}"
-
-    def of_nodes(from_node_exporter: str, from_cadvisor: str) -> str:
-        return f"max by (node, instance) ({from_node_exporter} or {from_cadvisor})"
 
     def of_pods(use: str, containers: str) -> str:
         # Containers are averaged one by one, so that no earlier pod of the same name gets into the mean.
@@ -57,17 +94,13 @@ def default_queries(
         mean = f"({averaged(use, seconds)} or {use})" if seconds else use
         return f"sum by (namespace, pod) ({mean} and {_running(containers)})"
 
-    busy = rate(series("node_cpu_seconds_total", 'mode!~"idle|iowait|steal|guest.*"'))
-    total, available = series("node_memory_MemTotal_bytes"), series("node_memory_MemAvailable_bytes")
-    machine_cpu, machine_memory = series(_CPU, _WHOLE_MACHINE), series(_MEMORY, _WHOLE_MACHINE)
-    cpu, memory = series(_CPU, _CONTAINERS), series(_MEMORY, _CONTAINERS)
-    # An exporter may be scraped twice, which the inner max undoes.
-    node_cpu = f"sum by (node, instance) (max by (node, instance, cpu, mode) {busy})"
+    cpu, memory = (series(metric, _CONTAINERS, selector) for metric in (_CPU, _MEMORY))
+    dated = series(_AVAILABLE, selector), series(_MEMORY, _WHOLE_MACHINE, selector)
     return {
-        "node-cpu": averaged(of_nodes(node_cpu, rate(machine_cpu)), seconds),
-        "node-memory": averaged(of_nodes(f"{total} - {available}", machine_memory), seconds),
-        "node-time": of_nodes(f"timestamp({available})", f"timestamp({machine_memory})"),
-        "pod-cpu": of_pods(rate(cpu), cpu),
+        "node-cpu": averaged(_node_cpu(selector, _rate), seconds),
+        "node-memory": averaged(_node_memory(selector, str), seconds),
+        "node-time": _of_nodes(*(f"timestamp({each})" for each in dated)),
+        "pod-cpu": of_pods(_rate(cpu), cpu),
         "pod-memory": of_pods(memory, memory),
         "pod-time": _last_heard_of(memory),
     }
@@ -75,28 +108,36 @@ def default_queries(
 
 def query_over_steps(name: str, selector: str, step_seconds: float, endings: str) -> str:
     """Give the query for a range, whose points are means over a step. Any `endings` pick pods by name."""
-    if not name.startswith("pod-"):
-        return (
-            default_queries(selector)[name]
-            if name == "node-memory"
-            else _node_cpu_over(selector, step_seconds)
-        )
-    matchers = ",".join(filter(None, [_CONTAINERS, selector, endings and f'pod=~".*[{endings}]"']))
-    window = _window(step_seconds)
-    use = (
-        f"rate({_CPU}{{{matchers}}}{window})"
-        if name == "pod-cpu"
-        else f"avg_over_time({_MEMORY}{{{matchers}}}{window})"
-    )
+    kind, _, resource = name.partition("-")
+
+    def mean(samples: str) -> str:
+        return f"({'rate' if resource == CPU else 'avg_over_time'}({samples}{_window(step_seconds)}))"
+
+    if kind == "node":
+        return (_node_cpu if resource == CPU else _node_memory)(selector, mean)
+    use = mean(series(_CPU if resource == CPU else _MEMORY, _CONTAINERS, selector, _ending_in(endings)))
     # A container may be scraped twice, or have restarted, and each leaves two series.
-    once_each = f"max by (namespace, pod, container, node, instance) ({use})"
+    once_each = f"max by (namespace, pod, container, node, instance) {use}"
     return f"sum by (namespace, pod, node, instance) ({once_each})"
 
 
-def _node_cpu_over(selector: str, step_seconds: float) -> str:
-    return default_queries(selector, rate=lambda counter: f"(rate({counter}{_window(step_seconds)}))")[
-        "node-cpu"
-    ]
+def _ending_in(characters: str) -> str:
+    return characters and f'pod=~".*[{characters}]"'
+
+
+def _node_cpu(selector: str, rate: Callable[[str], str]) -> str:
+    # An exporter may be scraped twice, which the inner max undoes.
+    busy = f"max by (node, instance, cpu, mode) {rate(series('node_cpu_seconds_total', _BUSY, selector))}"
+    return _of_nodes(f"sum by (node, instance) ({busy})", rate(series(_CPU, _WHOLE_MACHINE, selector)))
+
+
+def _node_memory(selector: str, mean: Callable[[str], str]) -> str:
+    total, available = (mean(series(metric, selector)) for metric in (_TOTAL, _AVAILABLE))
+    return _of_nodes(f"{total} - {available}", mean(series(_MEMORY, _WHOLE_MACHINE, selector)))
+
+
+def _of_nodes(from_node_exporter: str, from_cadvisor: str) -> str:
+    return f"max by (node, instance) ({from_node_exporter} or {from_cadvisor})"
 
 
 def _window(step_seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""What each workload used over days, for `report` to replay."""
+"""What each workload and each node used over days."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extender.arrays import Floats
-from extender.model.quantity import CPU, MEMORY
-from extender.usage.resources import MEASURED
-
-UNITS = np.array([{CPU: 1000.0, MEMORY: 2.0**30}[resource] for resource in MEASURED])
-"""Series are in cores and GiB, which three digits hold well enough, and which do not overflow them."""
-Series = NDArray[np.float16]
+from extender.usage.node_history import NodeHistory, Series
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,7 @@ class UsageHistory:
     """This is what ran on a node of workloads that have no pod today: a row a resource, and one of pods."""
     unmatched_share: float
     """This share of the CPU was used by those workloads."""
+    nodes: NodeHistory | None = None
 
     def times(self) -> Floats:
         """Give the end of each step."""
@@ -48,4 +44,5 @@ class UsageHistory:
         steps = slice(-max(1, round(seconds / self.step_seconds)), None)
         use, pods = self.use[..., steps], self.pods[:, steps]
         unmatched = {node: rows[:, steps] for node, rows in self.unmatched.items()}
-        return replace(self, asked_seconds=seconds, use=use, pods=pods, unmatched=unmatched)
+        nodes = self.nodes and self.nodes.over(steps)
+        return replace(self, asked_seconds=seconds, use=use, pods=pods, unmatched=unmatched, nodes=nodes)

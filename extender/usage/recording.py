@@ -4,14 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from extender.arrays import Floats, Ints
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pod_names import WorkloadsByPodName
 from extender.model.quantity import CPU
-from extender.usage.history import UNITS, Series, UsageHistory
+from extender.usage.history import UsageHistory
+from extender.usage.node_history import UNITS, as_series
+from extender.usage.node_recording import NodeRecorder
 from extender.usage.resources import MEASURED, ROW, in_rows
 
 # Unless nearly every pod's series names its node, the rest would pass for load outside pods.
@@ -29,6 +30,7 @@ class Line(NamedTuple):
     node: str | None
     steps: Ints
     amounts: Floats
+    address: str = ""
 
     def within(self, steps: range) -> tuple[Ints, Floats]:
         """Give its part of these steps, counted from the first of them."""
@@ -47,7 +49,8 @@ class Recorder:
         shape = len(MEASURED), len(self._workloads), steps
         self._means, self._pods = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         self._own, self._of_workload, self._own_steps = np.zeros((3, len(MEASURED), len(self._pod_row)))
-        self._outside, self._outside_steps = np.zeros((2, len(MEASURED), len(self._nodes)))
+        self._on_nodes = np.zeros((len(MEASURED), len(self._nodes), steps))
+        self.nodes = NodeRecorder(nodes, steps)
         self._unmatched = np.zeros((len(MEASURED) + 1, len(self._nodes), steps), np.float32)
         self._total, self._unmatched_total, self._without_a_node = np.zeros((3, len(MEASURED)))
 
@@ -57,7 +60,7 @@ class Recorder:
         A pod is taken to begin and end with its line, so its line must reach past these steps if it ran on.
         """
         sums, counts, began, ended = np.zeros((4, len(self._workloads), len(steps)))
-        on_nodes, todays = np.zeros((len(self._nodes), len(steps))), []
+        on_nodes, todays = self._on_nodes[resource, :, steps.start : steps.stop], []
         for line in of_pods:
             at, amounts = line.within(steps)
             if not len(at):
@@ -68,8 +71,9 @@ class Recorder:
             begins, ends = line.steps[0] >= steps.start, line.steps[-1] < steps.stop and not still_runs
             total = amounts.sum()
             self._total[resource] += total
+            self.nodes.saw(line.node, steps.start + at)
             if node is not None:
-                # A node's memory is read at the end of a step, when a pod that ended in it has gone.
+                # A pod's memory counts for its first step and not its last, so a rollout does not double it.
                 there = slice(len(at) - (ends and resource != _RATE))
                 on_nodes[node, at[there]] += amounts[there]
                 if workload is None:
@@ -98,7 +102,7 @@ class Recorder:
         for pod, workload, whole_steps in todays:
             self._of_workload[resource, pod] += means[workload, whole_steps].sum()
             self._own_steps[resource, pod] += len(whole_steps)
-        self._add_outside_pods(resource, steps, on_nodes, of_nodes)
+        self.nodes.add(resource, ((line.node, line.address, line.steps, line.amounts) for line in of_nodes))
 
     def _add_unmatched(self, resource: int, node: int, steps: Ints, amounts: Floats, ends: bool) -> None:
         self._unmatched[resource, node, steps] += amounts / UNITS[resource]
@@ -106,49 +110,41 @@ class Recorder:
             # Pods are counted at the end of a step, so that short ones in a row do not pass for many at once.
             self._unmatched[-1, node, steps[: len(steps) - ends]] += 1
 
-    def _add_outside_pods(self, resource: int, steps: range, pods: Floats, of_nodes: Iterable[Line]) -> None:
-        """`pods` is what the pods used, by node and step."""
-        measured = np.full(pods.shape, np.nan)
-        for line in (line for line in of_nodes if line.node in self._node_row):
-            node, (at, amounts) = self._node_row[line.node or ""], line.within(steps)
-            measured[node, at] = np.fmax(measured[node, at], amounts)
-        is_comparable = np.isfinite(measured) & (pods > 0)
-        self._outside[resource] += np.where(is_comparable, measured - pods, 0).sum(axis=1)
-        self._outside_steps[resource] += is_comparable.sum(axis=1)
+    def _outside_pods(self, measured: Floats) -> Floats:
+        """Give each node's mean. `measured` is by resource, node and step."""
+        is_comparable = np.isfinite(measured) & (self._on_nodes > 0)
+        sums = np.where(is_comparable, measured - self._on_nodes, 0).sum(axis=2)
+        reserved = np.array([in_rows(node.reserved) for node in self._nodes.values()]).reshape(
+            -1, len(MEASURED)
+        )
+        outside: Floats = np.maximum((sums / np.maximum(is_comparable.sum(axis=2), 1)).T - reserved, 0)
+        return outside * (self._without_a_node <= (1 - _LEAST_SHARE_WITH_A_NODE) * self._total)
 
     def history(self, asked_seconds: float, end: float, step_seconds: float) -> UsageHistory:
         # A step counts only where every resource was measured.
         pods = self._pods.min(axis=0)
         # Prometheus may have kept less than was asked for, and the empty steps before that are dropped.
-        kept = slice(pods.any(axis=0).argmax(), None)
+        nodes, measured = self.nodes.finish(end - step_seconds * np.arange(pods.shape[1], dtype=float)[::-1])
+        kept = slice((pods.any(axis=0) | (nodes.is_known.any(axis=0) if nodes else False)).argmax(), None)
         use = self._means / UNITS[:, None, None].astype(np.float32) * (pods > 0)
         factors = np.divide(
             self._own, self._of_workload, np.ones_like(self._own), where=self._of_workload > 0
         )
         factors = 1 + (factors - 1) * self._own_steps / (self._own_steps + _STEPS_TO_HALF_TRUST)
-        reserved = np.array([in_rows(node.reserved) for node in self._nodes.values()]).reshape(
-            -1, len(MEASURED)
-        )
-        outside = np.maximum((self._outside / np.maximum(self._outside_steps, 1)).T - reserved, 0)
-        outside *= self._without_a_node <= (1 - _LEAST_SHARE_WITH_A_NODE) * self._total
         return UsageHistory(
             asked_seconds,
             end,
             step_seconds,
             self._workloads,
-            use=_as_series(use[..., kept]),
-            pods=_as_series(pods[:, kept]),
+            use=as_series(use[..., kept]),
+            pods=as_series(pods[:, kept]),
             factors=dict(zip(self._pod_row, factors.T.round(3).tolist(), strict=True)),
-            outside_pods=dict(zip(self._nodes, outside.round().tolist(), strict=True)),
+            outside_pods=dict(zip(self._nodes, self._outside_pods(measured).round().tolist(), strict=True)),
             unmatched={
-                name: _as_series(self._unmatched[:, row, kept])
+                name: as_series(self._unmatched[:, row, kept])
                 for name, row in self._node_row.items()
                 if self._unmatched[:, row].any()
             },
             unmatched_share=round(float(self._unmatched_total[0] / max(self._total[0], 1)), 4),
+            nodes=nodes and nodes.over(kept),
         )
-
-
-def _as_series(amounts: ArrayLike) -> Series:
-    series: Series = np.minimum(amounts, np.finfo(np.float16).max).astype(np.float16)
-    return series

@@ -20,6 +20,7 @@ _CELL_WIDTH = _BAR_WIDTH + 10
 _LABEL_WIDTH = 6
 _COOLEST_SHOWN = 3
 _NAMED = 20
+_JUMP_POINTS = 10
 _TROUBLES = {
     Trouble.STUCK: "pods that run elsewhere do not become Ready there",
     Trouble.REJECTED: "the kubelet keeps rejecting pods",
@@ -38,6 +39,17 @@ def show_overview(overview: Overview, console: Console, limit: int) -> None:
     spare = [node.name for node in reversed(overview.nodes) if node.spare]
     for sentence in [*([f"Spare: {words.some(spare, _NAMED)}."] if spare else []), *keepers.sentences(kept)]:
         console.print(Text(printable(sentence)))
+    show_nodes(overview, console, limit)
+    notes = [f"The line is the ceiling, {overview.ceiling:g}%. +N is held for pods not yet bound."]
+    if any(_has_jumped(node, overview.ceiling) for node in overview.nodes):
+        notes.append("`used` is smoothed, so a node whose latest sample is far from it shows that as `now`.")
+    console.print(Text("\n".join(["", *notes])))
+    if overview.sampled_nodes and overview.pod_coverage is not None:
+        for sentence in coverage.about_pods(overview.pod_coverage):
+            console.print(sentence)
+
+
+def show_nodes(overview: Overview, console: Console, limit: int) -> None:
     nodes = overview.nodes
     hidden = max(0, len(nodes) - limit) if limit else 0
     coolest = min(_COOLEST_SHOWN, limit // 2) if hidden else 0
@@ -51,10 +63,6 @@ def show_overview(overview: Overview, console: Console, limit: int) -> None:
         for node in nodes[len(nodes) - coolest :]:
             lines += _rows(node, pair, overview.ceiling, console)
         console.print(Text("\n").join(lines), soft_wrap=True)
-    console.print(f"\nThe line is the ceiling, {overview.ceiling:g}%. +N is held for pods not yet bound.")
-    if overview.sampled_nodes and overview.pod_coverage is not None:
-        for sentence in coverage.about_pods(overview.pod_coverage):
-            console.print(sentence)
 
 
 def _summary(overview: Overview) -> list[str]:
@@ -103,26 +111,42 @@ def _on_two_lines(name: str) -> tuple[str, str]:
     return name[:cut], words.shortened(name[cut:], _NAME_WIDTH)
 
 
+def _has_jumped(node: NodeFill, ceiling: float) -> bool:
+    return any(
+        abs(fill.latest - fill.used) >= _JUMP_POINTS or fill.used <= ceiling < fill.latest
+        for fill in node.resources.values()
+        if fill.latest is not None
+    )
+
+
 def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
     first, rest = _on_two_lines(printable(node.name))
     rest = rest or ("(in trouble)" if node.trouble else "(spare)" if node.spare else "")
-    rows = [
-        Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
-        Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
-    ]
+    rows = {
+        "used": Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
+        "req.": Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
+    }
+    if _has_jumped(node, ceiling):
+        rows["now"] = Text.assemble((f"{'now':>{_NAME_WIDTH + _LABEL_WIDTH}}", "bright_black"))
     for resource in resources:
         fill = node.resources.get(resource)
-        for row, cell in zip(rows, _cells(fill, ceiling, console) if fill else (Text(), Text()), strict=True):
+        cells = _cells(fill, ceiling, console) if fill else {}
+        for label, row in rows.items():
+            cell = cells.get(label, Text())
             cell.pad_right(_CELL_WIDTH - len(cell))
             row.append(" ").append_text(cell)
-    for row in rows:
+    for row in rows.values():
         row.rstrip()
-    return rows
+    return list(rows.values())
 
 
-def _cells(fill: Fill, ceiling: float, console: Console) -> tuple[Text, Text]:
-    used = bar(console, _BAR_WIDTH, fill.used, more=fill.held, ceiling=ceiling).append(f"{fill.used:4.0f}%")
+def _cells(fill: Fill, ceiling: float, console: Console) -> dict[str, Text]:
+    def drawn(percent: float, more: float = 0, style: str = "") -> Text:
+        return bar(console, _BAR_WIDTH, percent, more=more, ceiling=ceiling, style=style).append(
+            f"{percent:4.0f}%"
+        )
+
+    cells = {"used": drawn(fill.used, fill.held), "req.": drawn(fill.requested, style="blue")}
     if fill.held:
-        used.append(f" +{fill.held:.0f}", "cyan")
-    requested = bar(console, _BAR_WIDTH, fill.requested, ceiling=ceiling, style="blue")
-    return used, requested.append(f"{fill.requested:4.0f}%")
+        cells["used"].append(f" +{fill.held:.0f}", "cyan")
+    return cells if fill.latest is None else cells | {"now": drawn(fill.latest)}

@@ -1,18 +1,21 @@
 """`plimsoll report`, as text."""
 
+from functools import partial
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from extender.logs import printable
+from extender.report.comparison import Comparison
 from extender.report.report import Report
 from extender.report.request_gaps import Gap
-from extender.views import verdicts, words
+from extender.views import before_and_after, pool_verdicts, verdicts, words
 from extender.views.bars import bar
+from extender.views.words import RESOURCES
 from extender.whatif.whatif import Level
 
-RESOURCES = {"cpu": "CPU", "memory": "Memory"}
 SD_MEANS = "sd is the standard deviation of the nodes' utilization, in points. Lower is more level."
 _WORKLOADS_SHOWN = 5
 
@@ -32,16 +35,20 @@ def show_levels(before: Level, after: Level, after_title: str, console: Console)
     console.print(table)
 
 
-def show_report(report: Report, context: verdicts.ReportContext, limit: int, console: Console) -> None:
-    def say(text: str, style: str = "", indent: int = 0) -> None:
-        console.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
+def say_on(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    console.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
 
+
+def show_report(report: Report, context: verdicts.ReportContext, limit: int, console: Console) -> None:
+    say = partial(say_on, console)
+    if report.comparison:
+        _show_comparison(report.comparison, console)
     say(verdicts.headline(report), "bold")
-    say(verdicts.basis(report, context))
+    say(" ".join([verdicts.basis(report, context), *verdicts.savings(report)]))
     for pool in report.by_pool:
         console.print()
-        say(verdicts.title_of(pool, report), "bold")
-        for paragraph in verdicts.about_pool(pool, report):
+        say(pool_verdicts.title_of(pool, report), "bold")
+        for paragraph in pool_verdicts.about_pool(pool, report):
             say(paragraph, indent=2)
     if unmodelled := report.unmodelled:
         console.print("\nNot modelled, and left where they are:", style="bold")
@@ -55,7 +62,7 @@ def show_report(report: Report, context: verdicts.ReportContext, limit: int, con
             console.print()
             console.print(table)
     console.print()
-    show_levels(report.before, report.after, "with Plimsoll", console)
+    show_levels(report.before, report.after, pool_verdicts.after_title(report), console)
     console.print()
     for note in [SD_MEANS, *verdicts.caveats(report, context)]:
         say(note)
@@ -65,6 +72,20 @@ def show_report(report: Report, context: verdicts.ReportContext, limit: int, con
     console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)
 
 
+def _show_comparison(comparison: Comparison, console: Console) -> None:
+    say_on(console, before_and_after.headline(comparison), "bold")
+    table = Table("", "before", "after", box=None, pad_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in before_and_after.rows(comparison):
+        table.add_row(*row)
+    console.print()
+    console.print(table)
+    console.print()
+    say_on(console, " ".join(before_and_after.notes(comparison)))
+    console.print()
+
+
 def _nodes(report: Report, resource: str, limit: int, console: Console) -> Table:
     nodes = sorted(report.nodes, key=lambda node: -getattr(node, resource).before)
     names = words.distinct([node.name for node in nodes], 30)
@@ -72,8 +93,8 @@ def _nodes(report: Report, resource: str, limit: int, console: Console) -> Table
     coolest = min(3, limit // 2) if hidden else 0
     table = Table(
         f"{'Mean ' if report.period else ''}{RESOURCES[resource]}",
-        "now",
-        "with Plimsoll",
+        "as placed now" if report.period else "now",
+        pool_verdicts.after_title(report),
         box=None,
         pad_edge=False,
     )

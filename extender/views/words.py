@@ -1,9 +1,17 @@
 """Amounts, ages and names as people read them."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY
+
+RESOURCES = {CPU: "CPU", MEMORY: "Memory"}
+
+
+def noun_of(resource: str) -> str:
+    """Name it in the middle of a sentence."""
+    return "CPU" if resource == CPU else resource
 
 
 def amount(resource: str, value: float) -> str:
@@ -25,6 +33,24 @@ def plain_amount(resource: str, value: float) -> str:
 def span(hours: float) -> str:
     number, unit = (round(hours / 24, 1), "day") if hours >= 48 else (round(hours, 1), "hour")
     return f"{number:g} {unit}{'' if number == 1 else 's'}"
+
+
+def hours(number: float, noun: str = "hour") -> str:
+    return (
+        f"{number:,.0f} {noun}s"
+        if number >= 10
+        else f"{round(number, 1):g} {noun}{'s' * (round(number, 1) != 1)}"
+    )
+
+
+def day(at: datetime) -> str:
+    return f"{at.day} {at:%b %Y}"
+
+
+def moment(at: datetime) -> str:
+    """Midnight in UTC goes by its day alone."""
+    at = at.astimezone(UTC)
+    return f"{day(at)}{f' at {at:%H:%M} UTC' * bool(at.hour or at.minute)}"
 
 
 def age(seconds: float) -> str:

@@ -13,6 +13,7 @@ from werkzeug.exceptions import ClientDisconnected, HTTPException, RequestEntity
 from extender import logs
 from extender.feed import Feed
 from extender.model.errors import BadInputError
+from extender.rebalance.node_pods import node_pods
 from extender.scheduling import Scheduler
 from extender.scheduling.explanation import explain
 from extender.scheduling.history import MAX_RECORDS
@@ -66,9 +67,15 @@ def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
 
     for route, verb in Verbs(scheduler, feed.pinner).by_route().items():
         app.add_url_rule(route, route, _measured(route, verb, metrics, scheduler.write_up), methods=["POST"])
-    app.add_url_rule("/top", "top", lambda: _json(overview(scheduler, request.args.get("pool") or None)))
+    app.add_url_rule("/top", "top", lambda: _top(scheduler, feed, metrics.scheduler_name))
     app.add_url_rule("/explain", "explain", lambda: _explained(scheduler))
     return app
+
+
+def _top(scheduler: Scheduler, feed: Feed, scheduler_name: str) -> Response:
+    if node := request.args.get("node"):
+        return _json(node_pods(scheduler, node, feed.pods_on, scheduler_name))
+    return _json(overview(scheduler, request.args.get("pool") or None))
 
 
 def _explained(scheduler: Scheduler) -> Response:

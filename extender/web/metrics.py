@@ -33,7 +33,7 @@ class Metrics:
         self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER, per_node: bool = True
     ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = CollectorRegistry()
+        self.registry, self.scheduler_name = CollectorRegistry(), scheduler_name
         labels = ["route", "outcome"]
         self._requests = Counter(
             "plimsoll_requests", "Calls from kube-scheduler.", labels, registry=self.registry

@@ -39,6 +39,7 @@ class Connection:
             self.host = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
             proxy = proxy_for(self.host, self._cluster.get("proxy-url", ""))
             self._pool, self._process = self._new_pool(self._credential), os.getpid()
+        self.takes_gzip = not self._cluster.get("disable-compression")
         self.route = f"{self.host} through the proxy {proxy.netloc}" if proxy else self.host
 
     def ready(self, seconds: float) -> tuple[urllib3.PoolManager, Credential]:

@@ -47,10 +47,11 @@ class NodeLoads:
         """Give the share of running pods with a fresh sample. With no pods, none is missing."""
         return self.sampled_pods / self.running_pods if self.running_pods else 1.0
 
-    def is_over(self, ceiling: float, resources: Sequence[str]) -> Flags:
+    def is_over(self, ceiling: float, resources: Sequence[str], or_latest: bool = False) -> Flags:
         """Pick out the nodes whose use of one of these is over the ceiling. Only measured resources count."""
         rows = [ROW[resource] for resource in resources if resource in ROW]
-        return np.asarray((self.typical_use[rows] > ceiling * self.allocatable[rows] + 1e-6).any(axis=0))
+        use = np.maximum(self.typical_use[rows], self.latest_use[rows] * or_latest)
+        return np.asarray((use > ceiling * self.allocatable[rows] + 1e-6).any(axis=0))
 
     def shares(self, amounts: Floats) -> dict[str, Floats]:
         """Give each resource's row as shares of allocatable, with NaN where the node lacks it."""

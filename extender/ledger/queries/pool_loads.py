@@ -111,7 +111,7 @@ class PoolLoads:
         )
         fullest = max((used_by_peers.get(r, 0) for r in self.policy.resources if r in MEASURED), default=0)
         need = max([fullest / max(ceiling, 0.01), *(taken[devices > 0] / devices[devices > 0])])
-        is_over = nodes.is_over(ceiling, self.policy.resources)
+        is_over = nodes.is_over(ceiling, self.policy.resources, or_latest=True)
         return PoolSummary(
             name=name,
             strategy=self.strategy_of(first),

@@ -35,6 +35,7 @@ class Limit(StrEnum):
     USAGE = "usage"
     CONSTRAINTS = "constraints"
     LAST_NODE = "last node"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)

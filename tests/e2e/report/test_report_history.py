@@ -11,7 +11,8 @@ import urllib3
 
 from extender.files.snapshot_header import SnapshotHeader
 from extender.sources import history as reading
-from tests.commands import answer, run, service
+from tests.commands import answer, run
+from tests.histories import stock
 from tests.servers import serving
 from tests.world import sized
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, find_programs, prometheus
@@ -19,7 +20,7 @@ from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, find_programs, pr
 SCRAPES = 3 * 288
 # Prometheus was down for six hours of the first day.
 OUTAGE = range(100, 172)
-CLUSTER = [sized("M1"), sized("M2"), *service("web", *["M1"] * 4)]
+CLUSTER = [sized("M1"), sized("M2"), *stock("web", *["M1"] * 4)]
 for _number, _pod in enumerate(CLUSTER[2:]):
     _pod["metadata"]["name"] = f"web-a1-new{_number}"
 
@@ -65,8 +66,8 @@ def test_the_hot_hours_of_pods_that_have_since_rolled_are_counted(tmp_path, serv
     assert (period["askedHours"], period["coveredHours"]) == (168, pytest.approx(72 - 6, abs=1))
     assert period["unmatched"] == pytest.approx(10, abs=2)
     # The judged 33 hours have all of one busy half-day, and none of the one before.
-    assert pool["hotNodeHours"] == {"before": pytest.approx(12, abs=1), "after": 0}
-    assert pool["peak"] == {"before": pytest.approx(100, abs=1), "after": pytest.approx(50, abs=1)}
+    assert pool["hotNodeHours"] == pytest.approx({"before": 12, "after": 0, "replayed": 12}, abs=1)
+    assert pool["peak"] == pytest.approx({"before": 100, "after": 50, "replayed": 100}, abs=1)
     assert "only 2.8 days of the 7 days" in " ".join(
         run(tmp_path, CLUSTER, "report", served[0], "--history=7d").stdout.split()
     )
@@ -95,8 +96,9 @@ def test_no_query_covers_more_than_a_day_and_many_pods_are_shared_among_several(
     monkeypatch.setattr(reading, "PODS_A_QUERY", 2)
     in_parts = answer(tmp_path, CLUSTER, "report", flag, "--history=4d")["byPool"][0]
     assert in_parts["hotNodeHours"] == pytest.approx(whole["hotNodeHours"], abs=0.5)
-    assert max((float(each["end"]) - float(each["start"])) / float(each["step"]) for each in asked) == 47
-    assert sum("pod=~" in each["query"] for each in asked) == 2 * len(asked) // 3
+    of_pods = [each for each in asked if each["query"].startswith("sum by (namespace, pod")]
+    assert max((float(each["end"]) - float(each["start"])) / float(each["step"]) for each in of_pods) == 47
+    assert all("pod=~" in each["query"] for each in of_pods)
 
 
 def test_a_snapshot_holds_the_history_compactly_and_gives_the_same_report(tmp_path, served):

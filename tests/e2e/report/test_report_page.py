@@ -3,12 +3,14 @@
 import html
 import json
 import re
+from math import nan
 
 import pytest
 
 from extender.sandbox.objects import node
-from tests.commands import measured, run, service
-from tests.world import EXAMPLES
+from tests.commands import measured, run
+from tests.histories import stock, with_history
+from tests.world import EXAMPLES, sized
 from tools.browser import chromium, find_chromium
 
 MARKUP = "<img src=x onerror=alert(1)><b>é&amp;</td></table><script>document.title='owned'</script>"
@@ -18,8 +20,10 @@ MARKUP = "<img src=x onerror=alert(1)><b>é&amp;</td></table><script>document.ti
 def rendered(require, tmp_path):
     require(find_chromium)
 
-    def render(cluster):
-        (tmp_path / "report.html").write_text(run(tmp_path, cluster, "report", "-o", "html").stdout, "ascii")
+    def render(cluster, *flags):
+        (tmp_path / "report.html").write_text(
+            run(tmp_path, cluster, "report", "-o", "html", *flags).stdout, "ascii"
+        )
         page = chromium(tmp_path / "report.html", "--dump-dom")
         assert not re.search(r"<(img|script|link|iframe)|url\(|@import", page)
         return page
@@ -29,7 +33,7 @@ def rendered(require, tmp_path):
 
 def test_it_stands_alone_and_names_stay_text(rendered):
     nodes = [node(name, 8, "32Gi", labels={"plimsoll/pool": MARKUP}) for name in (MARKUP, "plain")]
-    items = measured([*nodes, *service(MARKUP, *[MARKUP] * 4)])
+    items = measured([*nodes, *stock(MARKUP, *[MARKUP] * 4)])
     page = rendered({"kind": "List", "items": items, "plimsoll": {"cluster": MARKUP}})
 
     assert html.unescape(re.search("<title>(.*)</title>", page)[1]) == f"Plimsoll report: {MARKUP}"
@@ -52,3 +56,12 @@ def test_with_a_history_each_pool_has_two_heat_maps_and_only_todays_has_hot_cell
         False,
         False,
     ]
+
+
+def test_a_comparison_leads_and_the_past_has_its_unknown_hours_marked(rendered):
+    things = [sized("M1"), sized("M2"), *stock("web", "M1", "M2")]
+    cluster = with_history(things, lambda _: [1000] * 24, nodes={"M1": [8000] * 16 + [nan] * 3 + [1000] * 5})
+    page = rendered(cluster, "--compare-at=2027-01-15")
+    assert "<h1>Since 15 Jan 2027, nodes ran hot for 0 hours a day, against 24 hours before.</h1>" in page
+    assert re.findall(r'class="unknown" d="([^"]*)"', page) == ["M16 0h3v1h-3z", "M4 0h3v1h-3z", ""]
+    assert re.findall(r'class="moment" d="([^"]*)"', page) == ["M16.00 0V2"]

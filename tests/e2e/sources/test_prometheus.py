@@ -11,7 +11,8 @@ from extender.sandbox.objects import deployment
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import wait_until
 from extender.sources.poller import Poller
-from extender.sources.prometheus import Prometheus, PrometheusSettings
+from extender.sources.prometheus import Prometheus
+from extender.sources.prometheus_api import PrometheusSettings
 from extender.usage.settings import UsageSettings
 from tests.commands import answer, run
 from tests.e2e.prometheus import GIB, job, line, node_exporter, query

@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl
 import pytest
 import urllib3
 
-from extender.sources.prometheus import Prometheus, PrometheusSettings
+from extender.sources.prometheus import Prometheus
+from extender.sources.prometheus_api import PrometheusSettings
 from extender.sources.promql import parse_selector
 from tests.commands import answer
 from tests.e2e.prometheus import GIB, line, node_exporter

@@ -1,5 +1,6 @@
 """What changes while Plimsoll runs: credentials, the kubeconfig, and how busy the server is."""
 
+import gzip
 import json
 import multiprocessing
 import subprocess
@@ -282,3 +283,19 @@ def test_a_report_outlasts_throttling(tmp_path, clock):
     assert result.exit_code == 0, result.output
     assert seen.count("/api/v1/pods") == 2
     assert clock.now == 3 * len(seen) / 2
+
+
+@pytest.mark.parametrize("is_disabled", [False, True])
+def test_a_list_comes_compressed_unless_the_kubeconfig_says_not_to(tmp_path, is_disabled):
+    body, asked = json.dumps({"items": [node("a", 1, "1Gi")]}).encode(), []
+
+    def answer(call):
+        asked.append(call.headers["Accept-Encoding"] == "gzip")
+        call.reply(*((gzip.compress(body), 200, {"Content-Encoding": "gzip"}) if asked[-1] else [body]))
+
+    with serving(answer, server_tls()) as url:
+        settings = json.loads((path := write_kubeconfig(tmp_path, url)).read_text())
+        settings["clusters"][0]["cluster"]["disable-compression"] = is_disabled
+        path.write_text(json.dumps(settings))
+        (page,) = Client(path).pages("/api/v1/nodes")
+    assert (len(page.items), asked) == (1, [not is_disabled])

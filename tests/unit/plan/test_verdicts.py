@@ -117,6 +117,12 @@ def test_limit_ranges_and_quotas_count(verdict, in_manifest, rule, workload, cau
     assert cause in verdict([*cluster, *[rule] * (not in_manifest)], [workload, *[rule] * in_manifest])
 
 
+def test_an_upgrade_that_adds_replicas_first_adds_pods_of_the_old_size(verdict):
+    cluster = [*ONE, *service("web", "M", cpu=4)]
+    assert outcome(verdict(cluster, [deployment("web", 1, 1)], "--upgrade")) == FITS
+    assert "may stop no more old pods" in verdict(cluster, [deployment("web", 2, 1)], "--upgrade")
+
+
 class TestQuotas:
     FULL = (*ONE, *service("web", "M", "M"), quota({"pods": 2}, {"pods": 2}))
 

@@ -6,6 +6,7 @@ import pytest
 
 from extender.model.node import ZONE
 from tests.commands import answer, measured, run, service
+from tests.histories import stock
 from tests.world import EXAMPLES, ROOT, START, replica, running, sized
 from tools.testbed import preferring
 
@@ -14,7 +15,7 @@ TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
 
 
 def lopsided(**settings):
-    return [*NODES, *service("web", "M1", "M1", "M1", "M1", **settings)]
+    return [*NODES, *stock("web", "M1", "M1", "M1", "M1", **settings)]
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])

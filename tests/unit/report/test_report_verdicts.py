@@ -2,16 +2,16 @@
 
 import json
 
-import msgspec
 import numpy as np
 import pytest
 
-from extender.files.snapshot_header import SnapshotHeader, StoredHistory
+from extender.model.node import INSTANCE_TYPE
 from extender.model.pod_names import WorkloadsByPodName
 from extender.sandbox.objects import node
-from extender.usage.recording import Line, Recorder
-from tests.commands import answer, measured, run, service
-from tests.world import START, inventory, pod, record_of, replica, running, sized
+from tests.commands import answer, measured, run
+from tests.histories import stock as service
+from tests.histories import with_history
+from tests.world import pod, record_of, replica, running, sized
 from tools.testbed import requiring
 
 FOUR = [f"M{n}" for n in range(1, 5)]
@@ -25,28 +25,6 @@ def text_of(folder, things, *flags):
 def only_pool(folder, things, *flags):
     (pool,) = answer(folder, things, "report", *flags)["byPool"]
     return pool
-
-
-def with_history(things, millicores, former=(), outside=0):
-    """`millicores` gives each pod's use at each hour. `former` has pods that have gone, by name."""
-    for number, each in enumerate(each for each in things if each["kind"] == "Pod"):
-        each["metadata"]["name"] = f"{each['metadata']['ownerReferences'][0]['name']}-{number}"
-    listed = inventory(things)
-    lines = [Line(each.key, each.node, *_steps(millicores(each))) for each in listed.pods]
-    lines += [Line(f"default/{name}", "M1", *_steps(use)) for name, use in former]
-    hours = len(millicores(listed.pods[0]))
-    recorder, totals = Recorder(listed.nodes, listed.pods, hours), np.full(hours, float(outside))
-    for line in (line for line in lines if line.node == "M1"):
-        totals[line.steps] += line.amounts
-    recorder.add(0, range(hours), lines, [Line(None, "M1", np.arange(hours), totals)])
-    recorder.add(1, range(hours), [line._replace(amounts=line.amounts * 0 + 2**28) for line in lines], [])
-    history = StoredHistory.of(recorder.history(3600 * hours, START, 3600))
-    return {"kind": "List", "items": things, "plimsoll": msgspec.to_builtins(SnapshotHeader(history=history))}
-
-
-def _steps(use):
-    use = np.array(use, float)
-    return np.flatnonzero(np.isfinite(use)), use[np.isfinite(use)]
 
 
 class TestVerdicts:
@@ -74,6 +52,49 @@ class TestVerdicts:
             ("default/Deployment/spark", 1, "placed by another scheduler"),
         ]
         assert text_of(tmp_path, cluster).startswith("Plimsoll cannot tell")
+
+    def test_a_pool_with_no_samples_cannot_be_told_and_is_no_room(self, tmp_path):
+        linux = [sized(name, labels={"plimsoll/pool": "linux"}) for name in FOUR[:3]]
+        windows = [sized(name, labels={"plimsoll/pool": "windows"}) for name in ("Mw1", "Mw2")]
+        theirs = service("iis", "Mw1", "Mw2", nodeSelector={"plimsoll/pool": "windows"})
+        cluster = [*measured([*linux, *service("web", *FOUR[:3] * 4)]), *windows, *theirs]
+        report = answer(tmp_path, cluster, "report")
+        assert [(each["verdict"], each["spareNodes"], each["limitedBy"]) for each in report["byPool"]] == [
+            ("little to gain", 1, "usage"),
+            ("cannot tell", 0, "unknown"),
+        ]
+        assert report["byPool"][1]["peak"]["after"] == report["byPool"][1]["peak"]["before"]
+        assert "None of its nodes is measured" in text_of(tmp_path, cluster)
+
+    def test_a_placement_that_makes_a_node_hot_is_not_worthwhile_though_it_is_more_level(self, tmp_path):
+        pods = [*service("a", *["M1"] * 3, "M2"), *service("b", "M1", "M1", "M3", "M4", "M4")]
+        cores = iter(["1", "1", "4", "1", "300m", "300m", "300m", "300m", "4"])
+        pool = only_pool(tmp_path, measured([*map(sized, FOUR), *pods], lambda _: (next(cores), "1Gi")))
+        assert (pool["peak"]["before"] < 85 < pool["peak"]["after"], pool["verdict"]) == (
+            True,
+            "little to gain",
+        )
+
+    @pytest.mark.parametrize("flags", [[], ["--scheduler-name=gke.io/optimize-utilization-scheduler"]])
+    def test_gkes_scheduler_is_stock(self, tmp_path, flags):
+        pods = service("web", *["M1"] * 4, schedulerName="gke.io/optimize-utilization-scheduler")
+        report = answer(tmp_path, measured([sized("M1"), sized("M2"), *pods]), "report", *flags)
+        assert (report["verdict"], report["unmodelled"], report["onPlimsoll"]) == ("worthwhile", [], 0)
+
+    @pytest.mark.parametrize(
+        ("homes", "heat", "command"),
+        [
+            (["M1"] * 8, "1 node is hot, and moving some", "rebalance"),
+            (["M1", "M2"], "no node is hot.", "report"),
+        ],
+    )
+    def test_where_plimsoll_places_the_load_already_it_says_how_that_goes(
+        self, tmp_path, homes, heat, command
+    ):
+        pods = service("web", *homes, schedulerName="plimsoll")
+        text = text_of(tmp_path, measured([sized("M1"), sized("M2"), *pods]))
+        assert text.startswith(f"Plimsoll already places 100% of the load: {heat}")
+        assert (f": plimsoll {command} " in text, "install" in text) == (True, False)
 
     def test_a_verdict_never_rests_on_stand_ins_for_absent_requests(self, tmp_path):
         asking = service("web", "M1", "M2", cpu=4, memory="16Gi")
@@ -137,6 +158,19 @@ class TestSpareNodes:
         assert (pool["moreWithRequestsNearUse"], pool["oversized"]) == (1, ["default/Deployment/web"])
         assert "Any scheduler could free these nodes" in text_of(tmp_path, cluster)
 
+    def test_an_instance_types_price_comes_before_its_pools_and_there_is_a_total(self, tmp_path):
+        nodes = [
+            sized(f"{size}{pool}{n}", labels={"plimsoll/pool": pool, INSTANCE_TYPE: size})
+            for pool, sizes in [("a", "SLL"), ("b", "MM"), ("c", "MM")]
+            for n, size in enumerate(sizes)
+        ]
+        prices = ["--price=a=1", "--price=L=4", "--price=b=2"]
+        report = answer(tmp_path, nodes, "report", *prices)
+        assert [each["monthlySaving"] for each in report["byPool"]] == [730 * 5, 730 * 2, None]
+        assert "4 nodes could go, saving 5,110 a month. That leaves out 1 node" in text_of(
+            tmp_path, nodes, *prices
+        )
+
     def test_limited_by_usage(self, tmp_path):
         pool = only_pool(tmp_path, self.cluster("100m", "1"))
         assert (pool["spareNodes"], pool["limitedBy"], pool["withoutSpareNodes"]["peak"]) == (1, "usage", 75)
@@ -173,8 +207,12 @@ class TestHistory:
     def test_hot_hours_are_counted_on_the_second_half(self, tmp_path):
         cluster = with_history([*self.LOPSIDED], lambda _: [2000] * 12 + [1000] * 7 + [2000] * 5)
         report = answer(tmp_path, cluster, "report")
-        assert report["byPool"][0]["hotNodeHours"] == report["hotNodeHours"] == {"before": 5, "after": 0}
-        assert (report["peak"], report["measured"]) == ({"before": 100, "after": 50}, True)
+        assert (
+            report["byPool"][0]["hotNodeHours"]
+            == report["hotNodeHours"]
+            == {"before": 5, "after": 0, "replayed": 5}
+        )
+        assert (report["peak"], report["measured"]) == ({"before": 100, "after": 50, "replayed": 100}, True)
         assert text_of(tmp_path, cluster).startswith(
             "Worthwhile: nodes would have run hot for 0 hours in place of 5."
         )
@@ -208,7 +246,7 @@ class TestHistory:
         ]
         cluster = with_history([*self.LOPSIDED], lambda _: [np.nan] * 24 + [2000] * 4, former)
         report = answer(tmp_path, cluster, "report")
-        assert (report["hotNodeHours"]["before"], report["period"]["coveredHours"]) == (12, 24)
+        assert (report["hotNodeHours"]["replayed"], report["period"]["coveredHours"]) == (12, 24)
 
     def test_load_outside_pods_stays_with_its_node(self, tmp_path):
         report = answer(
@@ -339,7 +377,14 @@ LONG = "a-name-so-long-that-the-api-server-cuts-into-the-hash"
         ("ReplicaSet", "web", "web-a1-x7k2p", "web-api-6d4cf56db6-b4n8q", False),
         ("ReplicaSet", "web", "web-a1-x7k2p", "web-redis-0", False),
         ("ReplicaSet", LONG, f"{LONG}-a1b2x7k2p", f"{LONG}-6d4cb4n8q", True),
+        ("ReplicaSet", "api", "api-6d4cf56db6-x7k2p", "api-e2e-0", False),
+        ("ReplicaSet", "api", "api-6d4cf56db6-x7k2p", "api-migrate12-b4n8q", False),
+        ("ReplicaSet", "api", "api-6d4cf56db6-x7k2p", "api-v2-b4n8q", False),
+        ("ReplicaSet", LONG, f"{LONG}-6d4cx7k2p", f"{LONG[:-4]}tail-6d4cb4n8q", False),
+        ("ReplicaSet", f"{LONG}-and-on", f"{LONG}-and-x7k2p", f"{LONG}-and-b4n8q", True),
         ("StatefulSet", "db", "db-0", "db-12", True),
+        ("StatefulSet", "db", "db-0", "db-b4n8q", False),
+        ("DaemonSet", "agent", "agent-x7k2p", "agent-0", False),
         ("DaemonSet", "agent", "agent-x7k2p", "agent-b4n8q", True),
         ("Job", "etl-29000000", "etl-29000000-x7k2p", "etl-28999940-b4n8q", True),
     ],

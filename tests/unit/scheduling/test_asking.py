@@ -9,8 +9,9 @@ from extender.cli import main
 from extender.files.snapshot import load_snapshot
 from extender.sandbox.objects import node
 from extender.scheduling import Mode, history
+from tests.commands import service
 from tests.servers import serving
-from tests.world import EXAMPLES, GPU, World, bound, filler, limited, pod, replica, sized
+from tests.world import EXAMPLES, GPU, World, bound, filler, inventory, limited, pod, replica, sized
 
 
 def run(world, *arguments):
@@ -219,7 +220,7 @@ class TestTop:
             "req. ██████████░░░░│░░ 60% ██████████░░░░│░░ 60%",
         ]
         first = json.loads(run(world, "top", "-o", "json").stdout)["nodes"][0]
-        assert first["resources"]["cpu"] == {"requested": 20, "used": 50, "held": 25}
+        assert first["resources"]["cpu"] == {"requested": 20, "used": 50, "held": 25, "latest": 50}
 
     def test_an_empty_cluster_and_a_resource_that_some_nodes_lack(self):
         assert lines(run(World(), "top"))[0].startswith("0 nodes")
@@ -245,3 +246,44 @@ def test_something_else_at_the_url_gets_one_line(command):
     gone = CliRunner().invoke(main, [*command, f"--url={url}"])
     assert "not as Plimsoll would" in wrong.stderr
     assert gone.stderr == f"Error: cannot reach Plimsoll at {url}: Connection refused\n"
+
+
+class TestOneNode:
+    @pytest.fixture
+    def jumped(self):
+        """Two pods on M1 have used a core each for an hour, and one of them has just jumped."""
+        web, (db,) = service("web", "M1", "M2"), service("db", "M1", kind="StatefulSet")
+        things = [sized("M1"), sized("M2"), *web, db]
+        world = World(*things, snapshot=inventory(things))
+        world.sample((web[0], "1", "1Gi"), (db, "1", "1Gi"), seconds=3600, M1=(25, 7))
+        world.sample((web[0], "1", "1Gi"), (db, "6680m", "1Gi"), seconds=30, M1=(96, 7))
+        return world
+
+    def test_the_latest_sample_shows_and_counts(self, jumped):
+        top = json.loads(run(jumped, "top", "-o", "json").stdout)
+        cpu = top["nodes"][0]["resources"]["cpu"]
+        assert (cpu["used"] < 70, cpu["latest"], top["pools"][0]["nodesOverCeiling"]) == (True, 96, 1)
+        assert [line for line in lines(run(jumped, "top")) if line.startswith("now") and "96%" in line]
+
+    @pytest.mark.parametrize("name", ["M1", "node/M1"])
+    def test_its_pods_come_by_use_with_their_requests_and_whether_they_could_move(self, jumped, name):
+        pods = json.loads(run(jumped, "top", name, "-o", "json").stdout)["pods"]
+        assert [
+            (p["latest"]["cpu"], p["requested"]["cpu"], p["movable"], p["staysBecause"]) for p in pods
+        ] == [
+            (6680, 500, False, "of a StatefulSet"),
+            (1000, 500, True, None),
+        ]
+        text = lines(run(jumped, "top", name))
+        assert text[0] == "M1 is over the ceiling of 85%, with 2 pods."
+        assert f"{pods[0]['name']} 6680m* 500m 1.0Gi 2.0Gi no: of a StatefulSet" in text
+
+    def test_pods_that_cannot_be_read_in_full_are_listed_all_the_same(self):
+        (listed,) = json.loads(run(hot_and_cool(), "top", "M1", "-o", "json").stdout)["pods"]
+        assert (listed["used"]["cpu"], listed["latest"], listed["movable"]) == (4800, None, None)
+
+    @pytest.mark.parametrize(
+        ("name", "cause"), [("M", "no node 'M'; there is M1, M2"), (" ", "NODE is empty")]
+    )
+    def test_a_node_that_is_not_there(self, name, cause):
+        assert cause in run(hot_and_cool(), "top", name).stderr

@@ -1,5 +1,7 @@
 """Sources that misbehave, against scripted servers. tests/e2e has the real ones."""
 
+import gzip
+import json
 import logging
 import ssl
 import time
@@ -16,10 +18,12 @@ from extender.cli.sources import usage_options
 from extender.kube.client import Client
 from extender.sandbox.kubelet import node_metrics, pod_metrics
 from extender.sandbox.process import wait_until
-from extender.sources import prometheus
+from extender.sources import prometheus_api
+from extender.sources.history import are_sound
 from extender.sources.metrics_api import MetricsApi
 from extender.sources.poller import Poller
-from extender.sources.prometheus import Prometheus, PrometheusSettings
+from extender.sources.prometheus import Prometheus
+from extender.sources.prometheus_api import PrometheusApi, PrometheusSettings
 from tests.commands import run, service
 from tests.servers import Exchange, serving, write_kubeconfig
 from tests.world import World, filler, pod, share_of, sized
@@ -178,7 +182,7 @@ class TestPrometheus:
             (
                 {"status": "error", "error": "too many samples"},
                 422,
-                "node-cpu query failed: too many samples",
+                "clusters query failed: too many samples",
             ),
             (b"<html>Sign in</html>", 401, "answered 401 Unauthorized"),
             ({"message": "Missing Authentication Token"}, 403, "answered 403 Forbidden"),
@@ -205,10 +209,44 @@ class TestPrometheus:
         assert caplog.messages.count("Prometheus warns") == 1
         assert caplog.messages.count("beginning without the history of usage") == 1
 
+    def test_an_answer_that_trickles_has_a_deadline(self, world, monkeypatch, caplog):
+        monkeypatch.setattr(prometheus_api, "READ_SECONDS", 0.3)
+
+        def trickle(call):
+            call.begin_stream()
+            while not call.server.closing.wait(0.02):
+                call.send_chunk(b" ")
+
+        with self.polling(world, trickle) as poller:
+            poller.step()
+        assert "did not finish its answer within 0.3 s" in caplog.records[0].fields["reason"]
+
+    @pytest.mark.parametrize(("wait", "errors"), [("0", 0), ("3600", 1)])
+    def test_after_a_429_it_asks_again_if_there_is_time(self, world, wait, errors):
+        replies = iter([(b"slow down", 429, {"Retry-After": wait})] * 2)
+        with self.polling(world, lambda call: call.reply(*next(replies, [vector()]))) as poller:
+            poller.step()
+        assert poller.errors == errors
+
+    def test_a_history_is_asked_for_compressed_and_downsampled_and_infinity_is_no_sample(self):
+        series = {"metric": {"pod": "+Inf"}, "values": [[0, "1"], [300, "+Inf"], [600, "-Inf"], [900, "2"]]}
+        body, calls = json.dumps({"data": {"resultType": "matrix", "result": [series]}}).encode(), []
+
+        def answer(call):
+            calls.append(
+                (call.headers["Accept-Encoding"], parse_qs(call.body.decode())["max_source_resolution"])
+            )
+            call.reply(gzip.compress(body), headers={"Content-Encoding": "gzip"})
+
+        with serving(answer) as url:
+            ((labels, points),) = PrometheusApi(PrometheusSettings(url)).over_time("a", "a", 0, 900, 300)
+        assert (labels, points[are_sound(points[:, 1])].tolist()) == ({"pod": "+Inf"}, [[0, 1], [900, 2]])
+        assert calls == [("gzip", ["5m"])]
+
     def test_a_source_that_hangs_blocks_no_decision_and_readiness_only_until_it_times_out(
         self, world, monkeypatch
     ):
-        monkeypatch.setattr(prometheus, "READ_SECONDS", 2)
+        monkeypatch.setattr(prometheus_api, "READ_SECONDS", 2)
         asked = []
         with self.polling(world, lambda call: (asked.append(call), call.stall())) as poller:
             world.feed.spawn("usage", poller.step)
@@ -230,7 +268,7 @@ class TestFlags:
             with serving(lambda call: (calls.append(copy(call)), call.reply(vector()))) as url:
                 result = run(tmp_path, [sized("M1")], "report", f"--prometheus-url={url}", *flags)
             assert result.exit_code == 0, result.output
-            assert len(calls) == 6
+            assert len(calls) == 6 + (not any("selector" in flag for flag in flags))
             return calls
 
         return report

@@ -11,8 +11,8 @@ from extender.model.manifest import read_workload
 from extender.placement.policy import ORDERS, Policy, Strategy
 from extender.placement.ranking import Gate, Order, Term, rank
 from extender.plan.plan import plan
-from extender.report.rollouts import roll_everything
 from extender.sandbox.objects import deployment, node
+from extender.trial.rollouts import roll_everything
 from extender.usage.settings import UsageSettings
 from extender.whatif.placing import destination
 from extender.whatif.pod_info import PodInfo

@@ -13,7 +13,9 @@ from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.ledger.inventory import Inventory
 from extender.model.pod import Pod
 from extender.model.quantity import Amounts
-from extender.usage.history import UNITS, UsageHistory
+from extender.placement.policy import Policy
+from extender.usage.history import UsageHistory
+from extender.usage.node_history import UNITS
 from extender.usage.resources import MEASURED, in_rows
 from extender.usage.samples import Readings, Samples
 from extender.whatif.whatif import WhatIf
@@ -110,6 +112,13 @@ class Replay:
             series, rows, factors, np.array(outside, float).T, learned, slice(half, None), *timing, churn
         )
 
+    @property
+    def has_history(self) -> Flags:
+        """Say of each pod whether its workload has any sample in the history."""
+        if self.churn is None:
+            return np.zeros(len(self.rows), bool)
+        return np.asarray(self.churn.ran.any(axis=1))[self.rows]
+
     def of_pod(self, pod: int) -> Floats:
         """Give its use by resource and judged step."""
         use: Floats = self.series[:, self.rows[pod], self.judged] * self.factors[:, pod, None]
@@ -168,11 +177,11 @@ def requests_of(what_if: WhatIf) -> Floats:
     )
 
 
-def fullest(what_if: WhatIf, use: Floats) -> Floats:
+def fullest(policy: Policy, allocatable: Floats, use: Floats) -> Floats:
     """Give utilization by node and step, in points, on the fuller of the resources that have a ceiling."""
-    rows = [row for row, resource in enumerate(MEASURED) if resource in what_if.policy.resources]
-    allocatable = what_if.start.allocatable[rows, :, None]
-    points: Floats = (100 * use[rows] / np.where(allocatable > 0, allocatable, np.inf)).max(axis=0, initial=0)
+    rows = [row for row, resource in enumerate(MEASURED) if resource in policy.resources]
+    sizes = np.where(allocatable > 0, allocatable, np.inf)[rows, :, None]
+    points: Floats = (100 * use[rows] / sizes).max(axis=0, initial=0)
     return points.round(6)
 
 

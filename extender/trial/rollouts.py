@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from extender.arrays import Flags
 from extender.model import api
 from extender.model.hard_constraints import of_another_revision
 from extender.model.manifest import ONE_BY_ONE, Pace
@@ -18,6 +19,8 @@ from extender.whatif.pod_info import PodInfo
 from extender.whatif.rolling import in_order_of_deletion, roll
 from extender.whatif.whatif import WhatIf
 
+# GKE names this for every pod of a cluster whose autoscaler optimizes utilization. It is stock, set to pack.
+STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
 _NEW_REVISION = {"pod-template-hash": "rolled"}
 
 Batch = list[PodInfo]
@@ -34,12 +37,12 @@ class Rolled:
 
 def why_it_stays(what_if: WhatIf, each: PodInfo, scheduler_name: str) -> str | None:
     """Say why we cannot tell where Plimsoll would put this pod's replacement, if we cannot."""
-    if (each.spec.scheduler_name or DEFAULT_SCHEDULER) not in (DEFAULT_SCHEDULER, scheduler_name):
+    if (each.spec.scheduler_name or DEFAULT_SCHEDULER) not in (*STOCK_SCHEDULERS, scheduler_name):
         return "placed by another scheduler"
     return each.why_unpredictable(what_if.strategy_of(each))
 
 
-def roll_everything(what_if: WhatIf, progress: Progress = iter, scheduler_name: str = "plimsoll") -> Rolled:
+def roll_everything(what_if: WhatIf, is_unmeasured: Flags, progress: Progress, scheduler_name: str) -> Rolled:
     rolled = Rolled()
     batches: defaultdict[object, Batch] = defaultdict(list)
     for each in what_if.running:
@@ -48,15 +51,17 @@ def roll_everything(what_if: WhatIf, progress: Progress = iter, scheduler_name: 
             rolled.stayed_for[pod.uid] = "not of a Deployment or StatefulSet"
         elif reason := why_it_stays(what_if, each, scheduler_name):
             rolled.stayed_for[pod.uid] = reason
+        elif is_unmeasured[what_if.column_of[pod.node]]:
+            rolled.stayed_for[pod.uid] = "its node is not measured"
         else:
             batches[owner.controller, demand_key(pod)].append(each)
     for batch in progress([batches[key] for key in sorted(batches, key=str)]):
         if owner := batch[0].pod.owner:
-            _roll_workload(what_if, batch, owner, rolled)
+            _roll_workload(what_if, batch, owner, ~is_unmeasured, rolled)
     return rolled
 
 
-def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) -> None:
+def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, among: Flags, rolled: Rolled) -> None:
     """A Deployment makes new pods before it deletes old ones. Any other controller deletes each pod first."""
     batch = in_order_of_deletion(batch)
     new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.rolls else owner
@@ -68,7 +73,7 @@ def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, rolled: Rolled) 
         new = replace(
             like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=what_if.ledger.clock()
         )
-        if node := place(what_if, PodInfo(new, like.template)):
+        if node := place(what_if, PodInfo(new, like.template), among=among):
             rolled.went_to[each.pod.uid] = node
         return bool(node)
 

@@ -1,0 +1,56 @@
+"""What `report` and `rightsize` have in common."""
+
+import re
+from collections.abc import Sequence
+
+import click
+
+from extender.cli.options import option, parsed_by
+from extender.ledger import Ledger
+from extender.ledger.inventory import Inventory
+from extender.model.errors import BadInputError
+from extender.placement.policy import Policy
+from extender.rebalance.eligibility import Limits
+
+
+def _parse_prices(
+    _context: click.Context, _parameter: click.Parameter, texts: Sequence[str]
+) -> dict[str, float]:
+    prices = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=([0-9]{1,9}\.?[0-9]*|\.[0-9]+)", text.strip())):
+            raise click.BadParameter(f"{text!r} is not POOL=AMOUNT or TYPE=AMOUNT, such as general=0.38")
+        prices[match[1]] = float(match[2])
+    return prices
+
+
+def _parse_scheduler_name(text: str) -> str:
+    """Here the name is only compared with pods', and providers put a slash in theirs."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9./-]{0,252}", text):
+        raise BadInputError(f"{text!r} is not a name of lower-case letters, digits, '-', '.' and '/'")
+    return text
+
+
+price_option = option(
+    "--price",
+    multiple=True,
+    metavar="POOL=AMOUNT",
+    callback=_parse_prices,
+    help="What one node of a pool, or of an instance type, costs an hour. Repeatable.",
+)
+
+scheduler_name_option = option(
+    "--scheduler-name",
+    default=Limits.scheduler_name,
+    metavar="NAME",
+    callback=parsed_by(_parse_scheduler_name),
+    help="Pods of any scheduler but this and stock stay put.",
+)
+
+
+def require_pool(inventory: Inventory, policy: Policy, name: str | None) -> None:
+    """A mistyped name should stop the command before the long part, and not after."""
+    if not inventory.nodes:
+        raise BadInputError("the cluster has no nodes")
+    if name:
+        Ledger.of(inventory).pool_loads(policy).members(name)
