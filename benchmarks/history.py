@@ -16,11 +16,10 @@ import numpy as np
 
 from benchmarks.reporting import print_table
 from benchmarks.traces.autoscaled import POOLS, autoscaled_script
-from benchmarks.traces.autoscalers import ClusterAutoscaler
 from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.scenario import SCENARIOS, Script, write_script
-from benchmarks.traces.watched import MERGED, Watched
+from benchmarks.traces.watched import MERGED, Watched, WatchedAutoscaled
 from extender.model import api
 from extender.placement.policy import Policy
 from extender.report.report import Report
@@ -34,12 +33,8 @@ OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
 PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
 
 
-class WatchedAutoscaled(Watched, ClusterAutoscaler):
-    pass
-
-
 class Week:
-    """This is a simulated week under stock, as Prometheus would have it. A node that comes back is a new one."""
+    """This is a week under stock, as Prometheus would have it. A node that comes back is a new one."""
 
     def __init__(self, title: str, script: Script, kind: type[Watched]) -> None:
         self.title, self._fleet = title, script.fleet
@@ -52,8 +47,10 @@ class Week:
         self.gauges: list[Gauge] = []
         for node, life in list(self._lives()):
             self._add_node(node, life)
-        for pod, (first, use) in week.lives().items():
-            self.cgroups.append(Cgroup(_labels(title, pod.name, self._names[pod.node, first]), first, use))
+        for replica, (first, use) in week.lives().items():
+            self.cgroups.append(
+                Cgroup(_labels(title, replica.name, self._names[replica.node, first]), first, use)
+            )
         self._is_scraped[:, OUTAGE] = False
         today = dict(zip(self._fleet.names, self._names[:, -1], strict=True))
         self.items = [

@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import click
 import numpy as np
@@ -15,10 +16,11 @@ from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, Fleet, Scenario, write_script
 from benchmarks.traces.simulation import Model
 from benchmarks.traces.watched import Watched
-from extender.arrays import Floats
+from extender.ledger.queries.spare import MOST_REQUESTED
 from extender.placement.policy import Policy
-from extender.report.heat import Heat
 from extender.report.report import Report, report
+from extender.trial import heating, removal
+from extender.trial.replay import requests_of
 from extender.trial.trial import Trial
 from extender.usage.settings import UsageSettings
 
@@ -33,15 +35,21 @@ CASES = {
 
 class Outcome(NamedTuple):
     promised: Report
+    without_margins: int
+    """This many nodes could go if the report kept no margin."""
     stock: tuple[float, float, float]
     plimsoll: tuple[float, float, float]
     with_fewer_nodes: tuple[float, float, float]
     most_pending: int
 
 
-def promise_of(stock: Watched) -> Report:
-    inventory = stock.as_inventory()
-    return report(Trial(inventory, Policy(), UsageSettings()))
+def _without_margins(trial: Trial) -> int:
+    with (
+        patch.multiple(heating, RISE_MARGIN=1, POINTS_NEAR_CEILING=0),
+        patch.multiple(removal, MOST_REQUESTED_AT_PEAK=MOST_REQUESTED),
+    ):
+        everywhere = np.ones_like(trial.is_spare)
+        return len(trial.remove_with(requests_of(trial.today), everywhere, trial.spare.spare_in_order).gone)
 
 
 def play(job: tuple[Path, Scenario, int]) -> Outcome:
@@ -54,10 +62,12 @@ def play(job: tuple[Path, Scenario, int]) -> Outcome:
         return simulation
 
     stock = week(Stock(seed))
-    promised = promise_of(stock)
+    trial = Trial(stock.as_inventory(), Policy(), UsageSettings())
+    promised = report(trial)
     ours, spare = week(Plimsoll()), tuple(promised.by_pool[0].spare_node_names)
     fewer = week(Plimsoll(), spare) if spare else ours
-    return Outcome(promised, stock.second_half(), ours.second_half(), fewer.second_half(), fewer.most_pending)
+    halves = stock.second_half(), ours.second_half(), fewer.second_half()
+    return Outcome(promised, _without_margins(trial), *halves, fewer.most_pending)
 
 
 def _gain(outcomes: list[Outcome]) -> list[str]:
@@ -78,20 +88,19 @@ def _gain(outcomes: list[Outcome]) -> list[str]:
     ]
 
 
-def _is_hotter(really: Floats, said: Heat) -> bool:
-    _, hot_node_hours, peak = really
-    return bool(hot_node_hours > (said.hot_node_hours or 0) or peak > said.peak)
-
-
 def _spare(outcomes: list[Outcome]) -> list[str]:
     said = [o.promised.by_pool[0] for o in outcomes]
-    heats = [each.without_spare_nodes for each in said]
-    really = np.array([o.with_fewer_nodes for o in outcomes])
+    ranges = np.array(
+        [(e.without_spare_nodes.peak_range.low, e.without_spare_nodes.peak_range.high) for e in said]
+    )
+    _, hot_hours, peaks = np.array([o.with_fewer_nodes for o in outcomes]).T
+    said_cool = hot_hours[ranges[:, 1] <= 100 * Policy.ceiling]
     return [
         f"{np.mean([each.spare_nodes for each in said]):.1f}",
-        f"{np.mean([each.hot_node_hours or 0 for each in heats]):.0f}, and {really[:, 1].mean():.0f}",
-        f"{np.mean([each.peak for each in heats]):.0f}%, and {really[:, 2].mean():.0f}%",
-        f"{sum(map(_is_hotter, really, heats))} of {len(outcomes)}",
+        f"{np.mean([o.without_margins for o in outcomes]):.1f}",
+        "{:.0f}% to {:.0f}%, and {:.0f}%".format(*ranges.mean(axis=0), peaks.mean()),
+        f"{((ranges[:, 0] <= peaks) & (peaks <= ranges[:, 1])).sum()} of {len(outcomes)}",
+        f"{(said_cool > 1).sum()} of {len(said_cool)}, worst {said_cool.max(initial=0):g} h",
         f"{sum(o.with_fewer_nodes[1] > o.stock[1] for o in outcomes)} of {len(outcomes)}",
         f"{sum(o.most_pending > 0 for o in outcomes)} of {len(outcomes)}",
     ]
@@ -101,9 +110,10 @@ def _spare(outcomes: list[Outcome]) -> list[str]:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
 @click.option("--seeds", type=click.IntRange(1), default=48, show_default=True)
-def main(data: Path, cases: list[str], seeds: int) -> None:
+@click.option("--first-seed", type=click.IntRange(0), default=1000, show_default=True, help="Tune below it.")
+def main(data: Path, cases: list[str], seeds: int, first_seed: int) -> None:
     """DATA is as for benchmarks.traces."""
-    jobs = list(product([data], [CASES[case] for case in cases], range(seeds)))
+    jobs = list(product([data], [CASES[case] for case in cases], range(first_seed, first_seed + seeds)))
     with ProcessPoolExecutor() as pool:
         outcomes = list(progress(pool.map(play, jobs), "Replaying", len(jobs)))
     by_case = {CASES[case].title: outcomes[n * seeds : (n + 1) * seeds] for n, case in enumerate(cases)}
@@ -122,9 +132,10 @@ def main(data: Path, cases: list[str], seeds: int) -> None:
         [
             "Without the spare nodes",
             "Nodes",
-            "Hot node-hours, said and real",
+            "With no margin",
             "Peak, said and real",
-            "Hotter than was said",
+            "Within the range",
+            "Said cool, and over 1 hot node-hour",
             "Hotter than stock on all nodes",
             "Had a pod Pending",
         ],

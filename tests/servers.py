@@ -61,9 +61,10 @@ class Exchange(BaseHTTPRequestHandler):
         else:
             self.send_chunk(b"")
 
-    def begin_stream(self):
+    def begin_stream(self, headers=None):
         self.send_response(200)
-        self.send_header("Transfer-Encoding", "chunked")
+        for name, text in {"Transfer-Encoding": "chunked", **(headers or {})}.items():
+            self.send_header(name, text)
         self.end_headers()
 
     def send_chunk(self, chunk):

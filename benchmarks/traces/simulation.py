@@ -1,8 +1,8 @@
 """Playing a script: controllers make and delete pods, a scheduler places them, and the traces load them."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from math import ceil
 
 import numpy as np
@@ -118,6 +118,7 @@ class Simulation:
         self._use = np.array([workload.use for workload in script.workloads]).transpose(2, 1, 0)
         self._requested = np.zeros_like(self._fleet.allocatable)
         self._pod_count = np.zeros(len(self._exists))
+        self._new_requests: Mapping[int, Floats] = {}
         self._pending: dict[Replica, Deployment] = {}
         self._deployments = [Deployment(workload) for workload in script.workloads[: script.running]]
         for deployment in self._deployments:
@@ -126,25 +127,35 @@ class Simulation:
 
     def run(self, successor: Model) -> Figures:
         """A day under the first model. Then `successor`, knowing nothing of that day, is measured."""
+        self.play(range(STEPS_A_DAY))
+        self.hand_over(successor)
+        return self.play(range(STEPS_A_DAY, len(self._script.events)))
+
+    def hand_over(self, successor: Model) -> None:
+        self._model, self._evictions = successor, 0
+        successor.take_over(self._fleet, np.flatnonzero(self._exists))
+        for pod in self._bound:
+            successor.bound(pod)
+
+    def resize(self, requests: Mapping[int, Floats]) -> None:
+        """At the next step, give the workloads of these numbers new requests, and roll them."""
+        self._new_requests = requests
+
+    def play(self, steps: range) -> Figures:
         measured = []
-        for step, events in enumerate(self._script.events):
-            if step == STEPS_A_DAY:
-                self._model, self._evictions = successor, 0
-                successor.take_over(self._fleet, np.flatnonzero(self._exists))
-                for pod in self._bound:
-                    successor.bound(pod)
+        for step in steps:
+            events = self._script.events[step]
             pod_use = self._use[step][:, self._workloads] * self._factors
             node_use = sum_by(self._homes, pod_use, len(self._exists)) + self._script.outside_pods[step]
             self._watch(pod_use, node_use)
-            if step >= STEPS_A_DAY:
-                measured.append(self._measure(node_use))
+            measured.append(self._measure(node_use))
             self._model.tick(step)
             self._model.sampled(self._bound, pod_use, self._sample_of_nodes(step, node_use))
             evictions = self._evictions
             self._model.act(step, self._evict)
             if self._evictions > evictions:
                 self._take_stock()
-            if events or self._pending:
+            if events or self._pending or self._new_requests:
                 self._change(events)
             self._autoscale(step)
         a_day = self._evictions * STEPS_A_DAY / len(measured)
@@ -186,6 +197,11 @@ class Simulation:
     def _change(self, events: list[Event]) -> None:
         for pod, deployment in list(self._pending.items()):
             self._schedule(pod, deployment)
+        for deployment in self._deployments if self._new_requests else ():
+            if (requests := self._new_requests.get(deployment.workload.number)) is not None:
+                deployment.workload = replace(deployment.workload, requests=requests)
+                self._roll(deployment)
+        self._new_requests = {}
         for event in events:
             deployment = self._deployments[event.position]
             if event.change == "replace":

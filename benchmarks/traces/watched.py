@@ -1,9 +1,12 @@
 """A simulation that keeps its past, and gives it as a command would read it from Prometheus."""
 
+import copy
 import dataclasses
+from typing import Self
 
 import numpy as np
 
+from benchmarks.traces.autoscalers import ClusterAutoscaler
 from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import Script
@@ -11,6 +14,9 @@ from benchmarks.traces.simulation import Model, Replica, Simulation
 from extender.arrays import Flags, Floats, sum_by
 from extender.ledger.inventory import Inventory
 from extender.placement.policy import Policy
+from extender.usage.container_history import MOST_MEMORY, ContainerHistory
+from extender.usage.container_recording import ContainerRecorder, parts_of
+from extender.usage.history import UsageHistory
 from extender.usage.node_recording import Sighting
 from extender.usage.recording import Line, Recorder
 from extender.usage.resources import MEASURED
@@ -37,6 +43,12 @@ class Watched(Simulation):
         self.nodes.append(node_use * self._exists)
         if len(self.nodes) > len(self._script.events) / 2:
             self.most_pending = max(self.most_pending, len(self._pending))
+
+    def without_its_past(self) -> Self:
+        """Give a shallow copy that is light enough to be copied in full."""
+        light = copy.copy(self)
+        light._pods, light.nodes = [], []
+        return light
 
     def second_half(self) -> tuple[float, float, float]:
         """Give the mean CPU sd, the hot node-hours and the peak, in the steps that a report has."""
@@ -86,6 +98,23 @@ class Watched(Simulation):
                 size = dict(zip(MEASURED, self._fleet.allocatable[:, node], strict=True))
                 recorder.nodes.note(Sighting(name, at, allocatable=size, is_listed=True))
         seconds = len(self.nodes) * STEP_SECONDS
-        return dataclasses.replace(
-            inventory, usage_history=recorder.history(seconds, seconds, MERGED * STEP_SECONDS)
-        )
+        history = recorder.history(seconds, seconds, MERGED * STEP_SECONDS)
+        history = dataclasses.replace(history, containers=self._containers(inventory, history))
+        return dataclasses.replace(inventory, usage_history=history)
+
+    def _containers(self, inventory: Inventory, history: UsageHistory) -> ContainerHistory:
+        parts, lives = parts_of(history), self.lives()
+        recorder = ContainerRecorder(inventory.pods, [end for _, end in parts])
+        for part, span in enumerate(parts):
+            start, end = (round(each / STEP_SECONDS) for each in span)
+            lines = [
+                (f"default/{pod.name}", use[:, max(start - first, 0) : max(end - first, 0)])
+                for pod, (first, use) in lives.items()
+            ]
+            recorder.add_cpu(part, ((pod, "", use[0]) for pod, use in lines))
+            recorder.add_most(part, MOST_MEMORY, ((pod, "", use[1]) for pod, use in lines))
+        return recorder.history()
+
+
+class WatchedAutoscaled(Watched, ClusterAutoscaler):
+    pass

@@ -11,6 +11,7 @@ from extender.cli.explain import explain
 from extender.cli.plan import plan
 from extender.cli.rebalance import rebalance
 from extender.cli.report import report
+from extender.cli.rightsize import rightsize
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
 from extender.cli.snapshot import snapshot
@@ -32,7 +33,19 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, scheduler_config, demo, top, explain, snapshot, report, plan, rebalance, split],
+    commands=[
+        serve,
+        scheduler_config,
+        demo,
+        top,
+        explain,
+        snapshot,
+        report,
+        rightsize,
+        plan,
+        rebalance,
+        split,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="\b\nExample:\n  plimsoll demo",
 )

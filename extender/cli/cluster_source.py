@@ -1,6 +1,7 @@
 """The flags that say which cluster to read, and what they build."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from extender.files.snapshot import read_snapshot
 from extender.kube.client import Client
 from extender.kube.listing import list_catalog, list_cluster
 from extender.ledger.inventory import Inventory
+from extender.model.catalog import Known
 from extender.model.errors import PlimsollError
 
 # Which cluster is used is said whatever the level of the other logs.
@@ -58,9 +60,9 @@ class ClusterSource:
             return read_snapshot(*self.snapshot, with_usage=with_samples)
         return list_cluster(self._client, as_templates)
 
-    def with_catalog(self, inventory: Inventory) -> Inventory:
+    def with_catalog(self, inventory: Inventory, kinds: Iterable[type[Known]]) -> Inventory:
         """A snapshot has its own already."""
-        return inventory if self.snapshot else replace(inventory, catalog=list_catalog(self._client))
+        return inventory if self.snapshot else replace(inventory, catalog=list_catalog(self._client, kinds))
 
     @cached_property
     def _client(self) -> Client:

@@ -24,6 +24,7 @@ from extender.cli.sources import Sources, usage_options
 from extender.files.manifest import read_manifest
 from extender.kube.dry_run import dry_run
 from extender.logs import printable
+from extender.model.catalog import FOR_PLANS
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.manifest import SCALED_KINDS, Workload
 from extender.plan import plan as planning
@@ -85,7 +86,7 @@ def plan(
     manifest.workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
     if flags["workload"]:
         manifest.unplanned, manifest.left_out = [], []
-    inventory, client = sources.cluster.with_catalog(sources.inventory()), sources.cluster.client()
+    inventory, client = sources.cluster.with_catalog(sources.inventory(), FOR_PLANS), sources.cluster.client()
     result = planning.plan(
         inventory,
         manifest,

@@ -80,7 +80,7 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     if compare_at and not inventory.usage_history:
         raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
     trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
-    result = reporting.report(trial, flags["pool"], flags["price"], compare_at)
+    result = reporting.report(trial, flags["pool"], flags["price"], compare_at, sources.for_advice)
     context = _context(sources, policy, inventory, has_period=bool(result.period))
     if inventory.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")

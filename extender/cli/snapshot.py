@@ -9,6 +9,7 @@ from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.sources import Sources, history_option, usage_options, window_options
 from extender.files.export import as_list
+from extender.model.catalog import KINDS
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll snapshot --window 5m > cluster.json")
@@ -24,4 +25,4 @@ def snapshot(window: float, poll_interval: float, history: float | None, **flags
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)
     inventory = sources.with_usage_history(sources.inventory(window, poll_interval), history)
-    click.echo(json.dumps(as_list(sources.cluster.with_catalog(inventory)), indent=1))
+    click.echo(json.dumps(as_list(sources.for_advice(inventory, KINDS)), indent=1))

@@ -1,7 +1,7 @@
 """The flags that say where usage is read from, and what they build."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,10 +17,12 @@ from extender.kube.listing import list_cluster
 from extender.kube.scheduler_monitor import MonitorSettings
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory, at_its_samples
+from extender.model.catalog import FOR_ADVICE, Known
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
 from extender.scheduling import Scheduler
+from extender.sources.container_history import read_containers
 from extender.sources.history import HistoryReader
 from extender.sources.measuring import read_history, with_usage
 from extender.sources.metrics_api import MetricsApi
@@ -218,6 +220,16 @@ class Sources:
                 "--history needs --prometheus-url, or a snapshot that was made with --history"
             )
         return replace(inventory, usage_history=history)
+
+    def for_advice(self, inventory: Inventory, kinds: Iterable[type[Known]] = FOR_ADVICE) -> Inventory:
+        """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
+        if self.prometheus and (history := inventory.usage_history):
+            reader = HistoryReader(self.prometheus, inventory, history.asked_seconds)
+            containers = read_containers(
+                reader, history, partial(with_progress, "Reading each container's use")
+            )
+            inventory = replace(inventory, usage_history=replace(history, containers=containers))
+        return self.cluster.with_catalog(inventory, kinds)
 
     def ledger(self) -> Ledger:
         return (

@@ -158,6 +158,7 @@ def _sifted_entry(entry: Known) -> Known:
         labels=labels or None,
         annotations=annotations or None,
         creation_timestamp=old.creation_timestamp,
+        owner_references=old.owner_references,
     )
     if not isinstance(entry, ControllerObject):
         return replace(entry, metadata=metadata)

@@ -7,7 +7,7 @@ import msgspec
 
 from extender.files.documents import Json, describe
 from extender.model import api
-from extender.model.catalog import KINDS, Catalog, check_quantities
+from extender.model.catalog import FOR_PLANS, KINDS, Catalog, Known, check_quantities
 from extender.model.errors import reading
 from extender.model.references import References
 
@@ -39,7 +39,9 @@ def read_references(objects: list[Json]) -> References:
     )
 
 
-def read_catalog(objects: list[Json], listed: Iterable[str] = ()) -> Catalog:
+def read_catalog(
+    objects: list[Json], listed: Iterable[str] = (), kinds: Iterable[type[Known]] = FOR_PLANS
+) -> Catalog:
     """A file is taken to have all the objects of any kind that it has one of, and of the `listed` kinds."""
-    found = (each for kind in KINDS for each, _ in read_all(objects, kind.__name__, kind, check_quantities))
+    found = (each for kind in kinds for each, _ in read_all(objects, kind.__name__, kind, check_quantities))
     return Catalog.of(found, [kind for kind in KINDS if kind.__name__ in listed])

@@ -16,6 +16,7 @@ from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory, at_its_samples
 from extender.model import api
 from extender.model.budgets import PodDisruptionBudget
+from extender.model.catalog import KINDS
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
@@ -62,7 +63,7 @@ def _read(objects: list[Json], with_usage: bool) -> Inventory:
         Inventory.of(nodes, pods, time.time()),
         samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods)),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
-        catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds]),
+        catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds], KINDS),
         history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
         usage_history=stored.read() if stored else None,
         cluster=_cluster_of(headers),

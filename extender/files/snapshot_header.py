@@ -7,11 +7,12 @@ import numpy as np
 
 from extender.model import api
 from extender.model.errors import BadInputError
+from extender.usage.container_history import FIGURES, ContainerHistory
 from extender.usage.history import UsageHistory
 from extender.usage.node_history import FormerNode, NodeHistory, Series
 from extender.usage.resources import MEASURED
 
-_NUMBER = np.dtype("<f2")
+_NUMBER, _FIGURE = np.dtype("<f2"), np.dtype("<f4")
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
 _ByResource = Annotated[list[_Amount], msgspec.Meta(min_length=len(MEASURED), max_length=len(MEASURED))]
 
@@ -19,6 +20,35 @@ _ByResource = Annotated[list[_Amount], msgspec.Meta(min_length=len(MEASURED), ma
 class _FormerNode(api.Object):
     allocatable: _ByResource
     labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class _StoredContainers(api.Object):
+    ends: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1e11)]], msgspec.Meta(max_length=100)]
+    workloads: dict[str, dict[str, bytes]]
+    """Each container has a row of 32-bit floats for each part, in base64."""
+
+    @classmethod
+    def of(cls, history: ContainerHistory) -> "_StoredContainers":
+        workloads: dict[str, dict[str, bytes]] = {}
+        for (workload, name), figures in zip(history.keys, history.figures, strict=True):
+            workloads.setdefault(workload, {})[name] = figures.astype(_FIGURE).tobytes()
+        return cls(history.ends.tolist(), workloads)
+
+    def read(self) -> ContainerHistory:
+        stored = {
+            (workload, name): rows for workload, own in self.workloads.items() for name, rows in own.items()
+        }
+        for (workload, _), rows in stored.items():
+            if len(rows) != _FIGURE.itemsize * len(self.ends) * FIGURES:
+                raise BadInputError(
+                    f"the history of {workload}'s containers does not have {len(self.ends)} parts"
+                )
+        figures = np.frombuffer(b"".join(stored.values()), _FIGURE).reshape(
+            len(stored), len(self.ends), FIGURES
+        )
+        if not ((figures >= 0) & (figures < 1e18)).all():
+            raise BadInputError("the history has a figure that is negative, too large or not a number")
+        return ContainerHistory(list(stored), np.array(self.ends), figures)
 
 
 class StoredHistory(api.Object):
@@ -36,6 +66,7 @@ class StoredHistory(api.Object):
     nodes: dict[str, bytes] = msgspec.field(default_factory=dict)
     """The last of a node's rows has 0 where it was not there, 1 where its use is unknown, and else 2."""
     former_nodes: dict[str, _FormerNode] = msgspec.field(default_factory=dict)
+    containers: _StoredContainers | None = None
 
     @classmethod
     def of(cls, history: UsageHistory) -> "StoredHistory":
@@ -52,6 +83,7 @@ class StoredHistory(api.Object):
                 name: _FormerNode(list(each.allocatable), dict(each.labels))
                 for name, each in (history.nodes.former if history.nodes else {}).items()
             },
+            containers=_StoredContainers.of(history.containers) if history.containers else None,
         )
 
     def read(self) -> UsageHistory:
@@ -68,6 +100,7 @@ class StoredHistory(api.Object):
             dict(zip(self.unmatched, self._rows(self.unmatched), strict=True)),
             self.unmatched_share,
             self._node_history() if self.nodes else None,
+            self.containers.read() if self.containers else None,
         )
 
     def _node_history(self) -> NodeHistory:

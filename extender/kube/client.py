@@ -107,7 +107,7 @@ class Client:
         while True:
             asked, body = {**(query or {}), "limit": PAGE_SIZE, "continue": token}, bytearray()
             with self._open_patiently("GET", path, asked, None, "application/json", seconds) as response:
-                for piece in response.stream(_PIECE_BYTES):
+                for piece in response.stream(_PIECE_BYTES, decode_content=True):
                     body += piece
                     if len(body) > LARGEST_PAGE_BYTES and (items := _cut_whole_items(body)):
                         yield Page(items=items)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from extender.kube.client import Client, ClusterError
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.budgets import PodDisruptionBudget
-from extender.model.catalog import KINDS, Catalog, Known, ReplicaSet
+from extender.model.catalog import FOR_PLANS, KINDS, Catalog, Known, ReplicaSet
 from extender.model.controllers import Controller, ControllerObject, Controllers, Quota, read_controller
 from extender.model.errors import BadInputError, reading
 from extender.model.eviction import CREATED_ON_NODE
@@ -57,15 +57,21 @@ def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
     )
 
 
-def list_catalog(client: Client) -> Catalog:
-    """A Deployment's old ReplicaSets are left out."""
+def list_catalog(client: Client, kinds: Iterable[type[Known]] = FOR_PLANS) -> Catalog:
+    """A Deployment's old ReplicaSets are left out. Of a kind that is not served, there are none."""
     objects: list[Known] = []
     listed = []
-    for kind, served in KINDS.items():
-        root = f"/{'apis' if '/' in served.api_version else 'api'}/{served.api_version}"
-        if (found := _if_allowed(client, [f"{root}/{served.plural}"], "", partial(_entry, kind))) is not None:
-            objects += filter(None, found)
-            listed.append(kind)
+    for kind in kinds:
+        served = KINDS[kind]
+        path = f"/{'apis' if '/' in served.api_version else 'api'}/{served.api_version}/{served.plural}"
+        try:
+            objects += filter(None, _read(client, path, "", partial(_entry, kind)))
+        except ClusterError as error:
+            if error.status == 403:
+                continue
+            if error.status != 404:
+                raise
+        listed.append(kind)
     return Catalog.of(objects, listed)
 
 

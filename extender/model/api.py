@@ -163,12 +163,54 @@ class Ephemeral(Object):
     volume_claim_template: _ClaimTemplate | None = None
 
 
+class _ResourceField(Object):
+    resource: str = ""
+
+
+class FieldSource(Object):
+    """This is where a variable's value comes from, or a file of a downward API volume."""
+
+    resource_field_ref: _ResourceField | None = None
+
+    @property
+    def is_a_request(self) -> bool:
+        return bool(self.resource_field_ref and self.resource_field_ref.resource.startswith("requests."))
+
+
+class Variable(Object):
+    value_from: FieldSource | None = None
+
+
+class DownwardApi(Object):
+    items: list[FieldSource] | None = None
+
+
+class _Projection(Object):
+    downward_api: DownwardApi | None = msgspec.field(default=None, name="downwardAPI")
+
+
+class _Projected(Object):
+    sources: list[_Projection] | None = None
+
+
 class Volume(Object):
     name: str = ""
     empty_dir: EmptyDir | None = None
     host_path: Present | None = None
     persistent_volume_claim: ClaimName | None = None
     ephemeral: Ephemeral | None = None
+    downward_api: DownwardApi | None = msgspec.field(default=None, name="downwardAPI")
+    """Only the files that hold a request are kept, and those of a projected volume are moved here."""
+    projected: _Projected | None = None
+
+    def __post_init__(self) -> None:
+        if self.downward_api or self.projected:
+            sources = [
+                self.downward_api,
+                *(each.downward_api for each in (self.projected or _Projected()).sources or ()),
+            ]
+            files = [file for each in sources if each for file in each.items or () if file.is_a_request]
+            self.downward_api, self.projected = DownwardApi(files) if files else None, None
 
 
 class Container(Object):
@@ -177,6 +219,12 @@ class Container(Object):
     resources: Resources | None = None
     restart_policy: str | None = None
     ports: list[Port] | None = None
+    env: list[Variable] | None = None
+    """Only the variables that hold a request are kept, and no name or value is read."""
+
+    def __post_init__(self) -> None:
+        if self.env is not None:
+            self.env = [each for each in self.env if each.value_from and each.value_from.is_a_request] or None
 
 
 class Named(Object):
@@ -221,8 +269,13 @@ class Running(Object):
     started_at: Time = None
 
 
+class Terminated(Object):
+    reason: str | None = None
+
+
 class ContainerState(Object):
     running: Running | None = None
+    terminated: Terminated | None = None
 
 
 class ContainerStatus(Object):
@@ -230,6 +283,7 @@ class ContainerStatus(Object):
     state: ContainerState | None = None
     resources: Resources | None = None
     allocated_resources: ResourceList = None
+    last_state: ContainerState | None = None
 
 
 class PodStatus(Object):
@@ -334,6 +388,11 @@ class Metrics(Object):
     # Only in our own snapshots: the pod's means over the two smoothing windows, from Prometheus.
     plimsoll_recent_usage: ResourceList = None
     plimsoll_longer_usage: ResourceList = None
+
+
+def reads_its_requests(spec: PodSpec) -> bool:
+    containers = [*(spec.containers or ()), *(spec.init_containers or ())]
+    return any(each.env for each in containers) or any(each.downward_api for each in spec.volumes or ())
 
 
 def parts(pod: Pod) -> tuple[Metadata, PodSpec, PodStatus]:

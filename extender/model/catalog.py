@@ -8,7 +8,9 @@ import msgspec
 
 from extender.model import api
 from extender.model.controllers import ControllerObject
+from extender.model.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import parse_resources
+from extender.model.requests import effective_requests
 
 
 class Entry(api.Object):
@@ -119,7 +121,15 @@ class StatefulSet(ControllerObject):
     pass
 
 
-Known = Entry | ControllerObject
+class Deployment(ControllerObject):
+    pass
+
+
+class DaemonSet(ControllerObject):
+    pass
+
+
+Known = Entry | ControllerObject | HorizontalPodAutoscaler | VerticalPodAutoscaler
 _Known = TypeVar("_Known", bound=Known)
 
 
@@ -140,12 +150,23 @@ KINDS: Mapping[type[Known], Served] = {
     DeviceClass: Served("resource.k8s.io/v1", "deviceclasses"),
     ReplicaSet: Served("apps/v1", "replicasets", True),
     StatefulSet: Served("apps/v1", "statefulsets", True),
+    Deployment: Served("apps/v1", "deployments", True),
+    DaemonSet: Served("apps/v1", "daemonsets", True),
+    HorizontalPodAutoscaler: Served("autoscaling/v2", "horizontalpodautoscalers", True),
+    VerticalPodAutoscaler: Served("autoscaling.k8s.io/v1", "verticalpodautoscalers", True),
 }
 """Each class is named as its kind. To read, save and load another kind, add it here."""
+ONLY_FOR_ADVICE = (Deployment, DaemonSet, HorizontalPodAutoscaler, VerticalPodAutoscaler)
+FOR_PLANS = tuple(kind for kind in KINDS if kind not in ONLY_FOR_ADVICE)
+FOR_ADVICE = (LimitRange, ResourceQuota, ReplicaSet, StatefulSet, *ONLY_FOR_ADVICE)
 
 
 def check_quantities(entry: Known) -> None:
     """They are parsed only where they are used, and an error there could not name the object."""
+    if isinstance(entry, HorizontalPodAutoscaler):
+        entry.resource_metrics()
+    if isinstance(entry, ControllerObject):
+        effective_requests(api.parts(entry.spec.template)[1], api.PodStatus())
     if isinstance(entry, ResourceQuota):
         for amounts in (entry.spec.hard, entry.status.hard, entry.status.used):
             parse_resources(amounts)

@@ -49,6 +49,11 @@ def expected_sidecars(workload: str, examples: Sequence[Example], has_signs: boo
     return list((usual | found.get(workload, {})).values())
 
 
+def injected_into(spec: api.PodSpec, template: api.PodSpec | None) -> set[str]:
+    """Name the containers that the template lacks, or without a template, those that are well known."""
+    return {name for name, _ in _injected(Example("", spec, template), set())}
+
+
 def with_sidecars(spec: api.PodSpec, sidecars: Sequence[Sidecar]) -> api.PodSpec:
     return replace(
         spec,

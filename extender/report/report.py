@@ -1,7 +1,7 @@
 """What Plimsoll would do for a cluster. This is the JSON of `plimsoll report`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -9,13 +9,15 @@ import numpy as np
 
 from extender.arrays import Flags, Floats
 from extender.ledger.inventory import Inventory
+from extender.ledger.queries.spare import Limit
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
 from extender.report.comparison import Comparison, compare
-from extender.report.heat import Figure, heats, level
 from extender.report.request_gaps import WorkloadReport, furthest_from_requests
 from extender.report.verdict import PoolReport, Verdict, pool_report
 from extender.results import Change, Result, points
+from extender.rightsize.rightsize import Rightsizing, rightsize
+from extender.trial.heat import Figure, heats, level
 from extender.trial.prices import total
 from extender.trial.replay import requests_of
 from extender.trial.rollouts import STOCK_SCHEDULERS
@@ -100,6 +102,8 @@ class Report(Result):
     """The heaviest first."""
     period: Period | None
     comparison: Comparison | None
+    rightsizing: Rightsizing | None
+    """Where requests keep nodes, this is what `rightsize` would say."""
 
     @property
     def is_on_plimsoll(self) -> bool:
@@ -111,13 +115,20 @@ def report(
     pool: str | None = None,
     prices: Mapping[str, float] = {},
     compare_at: datetime | None = None,
+    for_advice: Callable[[Inventory], Inventory] = lambda inventory: inventory,
 ) -> Report:
-    """`prices` are for an hour, by pool or instance type."""
+    """`prices` are for an hour, by pool or instance type. `for_advice` is called only if advice is needed."""
     today, inventory = trial.today, trial.inventory
     monthly = trial.monthly_prices(prices)
     shown = today.pools.members(pool)
     pods = shown[trial.before.homes]
-    by_pool = [pool_report(trial, name, monthly[: len(shown)]) for name in today.pools.named(pool)]
+    limits = map(trial.limit, np.unique(today.pools.pool[shown]).tolist())
+    is_by_requests = trial.is_measured and Limit.REQUESTS in limits
+    resized = rightsize(trial, for_advice(inventory), pool, (), prices)[0] if is_by_requests else None
+    savings = {each.name: each for each in resized.by_pool} if resized else {}
+    by_pool = [
+        pool_report(trial, name, monthly[: len(shown)], savings.get(name)) for name in today.pools.named(pool)
+    ]
     verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
     overall, of_spare = heats(trial, shown), monthly[: len(shown)][trial.is_spare & shown]
     shares = trial.replay.means() * pods
@@ -147,6 +158,7 @@ def report(
         spare_nodes=sum(each.spare_nodes for each in by_pool),
         by_pool=by_pool,
         unmodelled=_unmodelled(trial, pods, shares),
+        rightsizing=resized,
         period=_period(trial, shown),
         comparison=_comparison(trial, compare_at, shown, monthly if prices else None) if compare_at else None,
     )

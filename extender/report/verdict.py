@@ -9,11 +9,10 @@ from extender.ledger.queries.keepers import Keeper
 from extender.ledger.queries.spare import Limit
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.placement.policy import Strategy
-from extender.report.heat import Figure, Heats, HeatWithout, heat_without, heats, level, measured_level
-from extender.report.request_gaps import furthest_from_requests
 from extender.results import Change, Result, points
+from extender.rightsize.rightsize import PoolSaving
+from extender.trial.heat import Figure, Heats, HeatWithout, heat_without, heats, level, measured_level
 from extender.trial.prices import total
-from extender.trial.replay import requests_of
 from extender.trial.trial import Placement, Trial
 from extender.usage.spread import Spread
 from extender.whatif.whatif import Level
@@ -68,7 +67,7 @@ class PoolReport(Result):
     monthly_saving: float | None
 
 
-def pool_report(trial: Trial, name: str, prices: Floats) -> PoolReport:
+def pool_report(trial: Trial, name: str, prices: Floats, resized: PoolSaving | None) -> PoolReport:
     """`prices` has each node's for a month, or NaN."""
     pools = trial.today.pools
     members = pools.members(name)
@@ -86,7 +85,7 @@ def pool_report(trial: Trial, name: str, prices: Floats) -> PoolReport:
     otherwise = Verdict.CANNOT_TELL if is_unsure else Verdict.LITTLE_TO_GAIN
     is_worthwhile &= not trial.doubts.is_unmeasured[members].all()
     spare, limit = trial.is_spare & members, trial.limit(pools.pool[first])
-    count, more = int(spare.sum()), int((trial.is_spare_if_resized & members & ~spare).sum())
+    count = int(spare.sum())
     names = trial.today.start.names
     lacks_samples = past.is_unknown[: len(names)].any(axis=1) if past else trial.doubts.is_unmeasured
     return PoolReport(
@@ -114,8 +113,8 @@ def pool_report(trial: Trial, name: str, prices: Floats) -> PoolReport:
         kept_by={name: each for name, each in trial.keepers.items() if members[trial.today.column_of[name]]},
         limited_by=limit,
         without_spare_nodes=heat_without(trial, trial.removal.heating, members),
-        more_with_requests_near_use=more,
-        oversized=_oversized(trial, peers) if more else [],
+        more_with_requests_near_use=resized.nodes_freed if resized else 0,
+        oversized=resized.workloads[:3] if resized else [],
         monthly_saving=None if np.isnan(prices[members]).all() else total(prices[spare]),
     )
 
@@ -171,13 +170,3 @@ def _recommended(trial: Trial, members: Flags, spare_nodes: int) -> Strategy:
     if all(any(is_accelerator(r) and amount for r, amount in node.allocatable.items()) for node in nodes):
         return Strategy.PACK
     return Strategy.SHRINK if spare_nodes else Strategy.LEVEL
-
-
-def _oversized(trial: Trial, peers: Flags) -> list[str]:
-    """Only the resource that is more fully requested holds nodes."""
-    today, pods = trial.today, np.flatnonzero(peers[trial.before.homes])
-    requests, allocatable = requests_of(today)[:, pods], today.start.allocatable[:, peers].sum(axis=1)
-    shares = requests.sum(axis=1) / np.maximum(allocatable, 1)
-    needed = np.where((shares == shares.max())[:, None], trial.requests_near_use[:, pods], requests)
-    names = [today.running[pod].workload for pod in pods]
-    return [each.name for each in furthest_from_requests(names, requests, needed, allocatable)[:3]]

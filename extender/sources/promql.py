@@ -121,6 +121,40 @@ def query_over_steps(name: str, selector: str, step_seconds: float, endings: str
     return f"sum by (namespace, pod, node, instance) ({once_each})"
 
 
+def container_cpu(selector: str, endings: str) -> str:
+    """Give each container's use over 5 minutes, or else between its last two samples."""
+    counter = series(_CPU, _CONTAINERS, selector, _ending_in(endings))
+    return _of_containers(f"rate({counter}[5m]) or irate({counter}[10m])")
+
+
+def start_up_cpu(selector: str, pods: Iterable[str]) -> str:
+    """Give the use of these pods' containers in their first 10 minutes."""
+    counter = series(_CPU, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
+    return _of_containers(f"{_rate(counter, 10)} unless {counter} offset 10m")
+
+
+def most_memory(selector: str, endings: str, seconds: float) -> str:
+    memory = series(_MEMORY, _CONTAINERS, selector, _ending_in(endings))
+    return _of_containers(f"max_over_time({memory}{_window(seconds)})")
+
+
+def oom_kills(selector: str, endings: str, seconds: float) -> str:
+    signs = (
+        series(
+            "kube_pod_container_status_last_terminated_reason",
+            'reason="OOMKilled"',
+            selector,
+            _ending_in(endings),
+        ),
+        series("container_oom_events_total", _CONTAINERS, selector, _ending_in(endings)),
+    )
+    return _of_containers(" or ".join(f"max_over_time({each}{_window(seconds)}) > 0" for each in signs))
+
+
+def _of_containers(values: str) -> str:
+    return f"max by (namespace, pod, container) ({values})"
+
+
 def _ending_in(characters: str) -> str:
     return characters and f'pod=~".*[{characters}]"'
 
@@ -145,13 +179,13 @@ def _window(step_seconds: float) -> str:
     return f"[{max(ceil(step_seconds), 600)}s]"
 
 
-def _rate(counter: str) -> str:
+def _rate(counter: str, most_minutes_apart: int = 5) -> str:
     """Over two minutes, or else between the last two samples.
 
     With a scrape a minute, two minutes often hold only one sample. And `rate` would spread the work of a
     younger container over all of them.
     """
-    return f"(rate({counter}[2m]) and {counter} offset 2m or irate({counter}[5m]))"
+    return f"(rate({counter}[2m]) and {counter} offset 2m or irate({counter}[{most_minutes_apart}m]))"
 
 
 def _running(containers: str) -> str:

@@ -13,6 +13,10 @@ from extender.whatif.whatif import WhatIf
 # Every rollout deals the pods anew, and some deals are worse than the one that is played here. So that the
 # nodes that are left run no hotter than was said, each rise above a node's mean use counts this many times.
 RISE_MARGIN = 1.5
+# A real week's peak is seldom further below that of the plain replay, or further above the cautious one.
+_POINTS_BELOW, _POINTS_ABOVE = 10, 8
+# The scheduler shuns a node that nears the ceiling, so there a real week strays less.
+POINTS_NEAR_CEILING = 5
 # Sharing a group's extra use out afresh visits every node, so that waits until it has lost this much of them.
 _RESHARE_AFTER = 0.01
 
@@ -34,6 +38,8 @@ class Heating:
         self._pool, self._groups = what_if.pools.pool, what_if.pools.groups
         self.use = replay.of_nodes(homes)
         """This is by resource, node and step."""
+        self._has_margins = replay.step_hours > 0
+        """One moment is a best case, and says nothing of how far a week may stray from it."""
         self._shared_among = {group: self._room_of(group) for group in peaks}
         self._heat = self._heat_of(np.arange(len(self._pool)), self.use)
 
@@ -59,10 +65,16 @@ class Heating:
         return self._points_of(np.arange(len(self._pool)), self.use, margin)
 
     def peak_range(self, nodes: Flags) -> Range:
-        return Range(*(round(float(self.points(each)[nodes].max(initial=0)), 2) for each in (1, RISE_MARGIN)))
+        low, high = (float(self.points(margin)[nodes].max(initial=0)) for margin in (1, RISE_MARGIN))
+        if self._has_margins:
+            at_most = max(100 * self._what_if.policy.ceiling, high + POINTS_NEAR_CEILING)
+            low, high = max(low - _POINTS_BELOW, 0), min(high + _POINTS_ABOVE, at_most)
+        return Range(round(low, 2), round(high, 2))
 
     def _heat_of(self, nodes: Ints, use: Floats) -> Floats:
-        return heat_of(self._points_of(nodes, use, RISE_MARGIN), self._what_if.policy.ceiling)
+        heat: Floats = heat_of(self._points_of(nodes, use, RISE_MARGIN), self._what_if.policy.ceiling)
+        heat[1] += POINTS_NEAR_CEILING * self._has_margins
+        return heat
 
     def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:
         """What was used beyond today's pods is shared out by size."""

@@ -59,13 +59,17 @@ def _of_replay(replay: Replay, churn: Churn, requests: Floats, pods: Flags, node
     )
     today = requested.sum(axis=1)
     their_use, their_count = churn.unmatched[:, nodes].sum(axis=1), churn.unmatched_pods[nodes].sum(axis=0)
-    # No record is left of their requests, so each counts as an average pod, or as what it used if more.
-    their_requests = np.maximum(their_use, np.outer(today / max(pods.sum(), 1), their_count))
 
     def used(scale: Floats) -> Floats:
         use: Floats = np.einsum("kr,krt,rt->kt", factors, replay.series, scale)
         return use
 
+    # No record is left of their requests. Each counts as an average pod, or as one that requests as much
+    # for its use as today's do, up to today's largest. None counts for less than it used.
+    for_its_use = today / np.maximum(used(np.ones_like(churn.scale)).mean(axis=1), 1)
+    largest, average = requests[:, pods].max(axis=1, initial=0), today / max(pods.sum(), 1)
+    by_use = np.minimum(for_its_use[:, None] * their_use, np.outer(largest, their_count))
+    their_requests = np.maximum.reduce([their_use, by_use, np.outer(average, their_count)])
     # A newer workload may have taken the place of one that has gone, so the two are not counted together.
     as_they_ran = churn.scale * churn.ran
     most = np.maximum(requested @ churn.scale, requested @ as_they_ran + their_requests).max(axis=1)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.ledger.queries.spare import Limit
+from extender.ledger.queries.spare import MOST_REQUESTED, Limit, Spare
 from extender.trial.heating import Heating
 from extender.trial.past import Past
 from extender.trial.peak_demand import PeakDemand, peak_demands
@@ -40,7 +40,8 @@ class Terms:
 class Removal:
     """Pools go by number."""
 
-    def __init__(self, what_if: WhatIf, terms: Terms, gone: Flags) -> None:
+    def __init__(self, what_if: WhatIf, terms: Terms, gone: Flags, spare: Spare) -> None:
+        self.spare = spare
         self._what_if, self._terms, self._pool = what_if, terms, what_if.pools.pool
         self.homes, self.is_present = homes_of(what_if), what_if.filters.is_present
         self.is_present &= ~gone
@@ -53,7 +54,9 @@ class Removal:
         # The pods of a node in doubt stay on it, so neither they nor its room count.
         counted = is_movable & ~terms.is_in_doubt[self.homes]
         staying = sum_by(self.homes, requests * ~is_movable, len(self._pool))
-        self.room_at_peak = MOST_REQUESTED_AT_PEAK * what_if.start.allocatable - staying
+        most = MOST_REQUESTED_AT_PEAK if terms.replay.churn else MOST_REQUESTED
+        self._room = (most * what_if.start.allocatable - staying) * self._is_room
+        self._requested = sum_by(self.homes, requests * counted, len(self._pool))
         self.peaks: dict[int, PeakDemand] = peak_demands(what_if, terms.replay, terms.past, requests, counted)
         self.heating = Heating(
             what_if, terms.replay, self.homes, self.peaks, self._is_room, terms.allowed_heat
@@ -76,9 +79,12 @@ class Removal:
                 if failures[pool] <= 1:
                     self.limits[pool] = min(limit, self.limits.get(pool, limit), key=list(Limit).index)
 
-    def left_in(self, group: int) -> Flags:
-        left: Flags = (self._what_if.pools.groups == group) & self.is_present & self._is_room
-        return left
+    def short(self, group: int, gone: Sequence[int]) -> Floats:
+        """Say how much more some peers' pods request at their busiest than is left without these nodes."""
+        members = self._what_if.pools.groups == group
+        requests = self.peaks[group].requests if group in self.peaks else self._requested @ members
+        short: Floats = requests - (self._room @ members - self._room[:, gone].sum(axis=1)).clip(0)
+        return short
 
     def _try_to_remove(self, node: int) -> Limit | None:
         what_if, pods = self._what_if, self._pods_on[node]
@@ -107,11 +113,10 @@ class Removal:
         what_if = self._what_if
         if (group := what_if.pools.groups[node]) not in self.peaks:
             return None
-        peak, nodes = self.peaks[group], self.left_in(group)
-        if (peak.requests > np.maximum(self.room_at_peak @ nodes, 0)).any():
+        members = what_if.pools.groups == group
+        if (self.short(group, np.flatnonzero(members & ~self.is_present).tolist()) > 0).any():
             return Limit.REQUESTS
-        return (
-            Limit.USAGE
-            if (peak.use > what_if.policy.ceiling * what_if.start.allocatable @ nodes).any()
-            else None
+        room = (
+            what_if.policy.ceiling * what_if.start.allocatable @ (members & self.is_present & self._is_room)
         )
+        return Limit.USAGE if (self.peaks[group].use > room).any() else None

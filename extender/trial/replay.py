@@ -135,10 +135,10 @@ class Replay:
         means: Floats = self.series[..., self.judged].mean(axis=2)[:, self.rows] * self.factors
         return means
 
-    def busy(self) -> Floats:
-        """Give each pod's 95th percentile, over the whole time."""
-        busy: Floats = np.percentile(self.series, 95, axis=2)[:, self.rows] * self.factors
-        return busy
+    def percentile(self, percent: float) -> Floats:
+        """Give each pod's, over the whole time."""
+        use: Floats = np.percentile(self.series, percent, axis=2)[:, self.rows] * self.factors
+        return use
 
     def as_inventory(
         self, what_if: WhatIf, inventory: Inventory, homes: Ints, requests: Floats | None = None

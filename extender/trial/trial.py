@@ -8,7 +8,7 @@ import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.ledger.inventory import Inventory
-from extender.ledger.queries.spare import Limit
+from extender.ledger.queries.spare import Limit, Spare
 from extender.model.node import INSTANCE_TYPE
 from extender.placement.policy import Policy
 from extender.trial.doubts import Doubts
@@ -16,12 +16,11 @@ from extender.trial.heating import by_pool, heat_of
 from extender.trial.past import Past
 from extender.trial.prices import check_prices, monthly_prices
 from extender.trial.removal import Removal, Terms
-from extender.trial.replay import Replay, fullest, homes_of, requests_of
+from extender.trial.replay import Replay, fullest, homes_of
 from extender.trial.rollouts import roll_everything, why_it_stays
 from extender.usage.settings import UsageSettings
 from extender.whatif.whatif import WhatIf
 
-NEAR_USE = 1.15
 Progress = Callable[[str, Sequence[Any]], Iterable[Any]]
 
 
@@ -79,20 +78,25 @@ class Trial:
             self.replay, self.whole_past, self._allowed_heat(), must_stay, self.doubts.is_in_doubt
         )
         nowhere = np.zeros(len(today.start.names), bool)
-        self.removal = self._remove(self._with_pods_at(self.after.homes), nowhere, self.spare.spare_in_order)
+        self.removal = self._remove(
+            self._with_pods_at(self.after.homes), nowhere, self.spare.spare, self.spare.spare_in_order
+        )
         self.is_spare: Flags = ~self.removal.is_present
 
-        requests = requests_of(today)
-        is_known = np.isfinite(self.replay.learned)
-        self.requests_near_use = np.where(
-            is_known, np.minimum(requests, NEAR_USE * self.replay.busy()), requests
-        )
-        self.is_spare_if_resized = self.is_spare
-
-    def limit(self, pool: int) -> Limit:
+    def limit(self, pool: int, removal: Removal | None = None) -> Limit:
+        """Say what keeps the pool from losing more nodes, by default with today's requests."""
         if self.doubts.is_pool_in_doubt[self.today.pools.pool == pool].any():
             return Limit.UNKNOWN
-        return self.removal.limits.get(pool) or self.spare.spare.limit(pool)
+        removal = removal or self.removal
+        return removal.limits.get(pool) or removal.spare.limit(pool)
+
+    def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
+        """Try again among these nodes, with other requests. Those that are spare already are empty by now."""
+        what_if = self._with_pods_at(self.removal.homes, requests)
+        pools = what_if.ledger.pool_loads(self._policy)
+        order = [node for node in pools.spare_in_order if nodes[node]] if order is None else order
+        order = sorted(order, key=lambda node: not self.is_spare[node])
+        return self._remove(what_if, self.is_spare & ~nodes, pools.spare, order)
 
     def monthly_prices(self, prices: Mapping[str, float]) -> Floats:
         """Give the price of each of today's nodes and then of each that has gone, or NaN for none."""
@@ -138,7 +142,7 @@ class Trial:
         what_if.pools = self.today.pools
         return what_if
 
-    def _remove(self, what_if: WhatIf, gone: Flags, among: list[int]) -> Removal:
-        removal = Removal(what_if, self._terms, gone)
+    def _remove(self, what_if: WhatIf, gone: Flags, spare: Spare, among: list[int]) -> Removal:
+        removal = Removal(what_if, self._terms, gone, spare)
         removal.run(among, lambda nodes: self._progress("Taking nodes away, on paper", nodes))
         return removal

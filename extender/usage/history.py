@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extender.arrays import Floats
+from extender.usage.container_history import ContainerHistory
 from extender.usage.node_history import NodeHistory, Series
 
 
@@ -29,6 +30,7 @@ class UsageHistory:
     unmatched_share: float
     """This share of the CPU was used by those workloads."""
     nodes: NodeHistory | None = None
+    containers: ContainerHistory | None = None
 
     def times(self) -> Floats:
         """Give the end of each step."""
@@ -40,9 +42,22 @@ class UsageHistory:
         usual = np.median(seen[seen > 0]) if seen.any() else 1
         return np.flatnonzero(seen >= usual / 2)
 
+    def hours_of_data(self) -> dict[str, float]:
+        hours = (self.pods > 0).sum(axis=1) * self.step_seconds / 3600
+        return dict(zip(self.workloads, hours.tolist(), strict=True))
+
     def last(self, seconds: float) -> "UsageHistory":
         steps = slice(-max(1, round(seconds / self.step_seconds)), None)
         use, pods = self.use[..., steps], self.pods[:, steps]
         unmatched = {node: rows[:, steps] for node, rows in self.unmatched.items()}
         nodes = self.nodes and self.nodes.over(steps)
-        return replace(self, asked_seconds=seconds, use=use, pods=pods, unmatched=unmatched, nodes=nodes)
+        containers = self.containers and self.containers.of_parts(self.containers.ends > self.end - seconds)
+        return replace(
+            self,
+            asked_seconds=seconds,
+            use=use,
+            pods=pods,
+            unmatched=unmatched,
+            nodes=nodes,
+            containers=containers,
+        )

@@ -2,9 +2,9 @@
 
 from extender.ledger.queries.spare import Limit
 from extender.placement.policy import Strategy
-from extender.report.heat import Figure, HeatWithout
 from extender.report.report import Report
 from extender.report.verdict import PoolReport, Verdict
+from extender.trial.heat import Figure, HeatWithout
 from extender.views import keepers, words
 
 _NAMED = 50
@@ -135,8 +135,7 @@ def _nodes(pool: PoolReport, report: Report) -> list[str]:
 
 
 def heat_without(heat: HeatWithout, ceiling: float) -> str:
-    low, high = (f"{each:.0f}%" for each in (heat.peak_range.low, heat.peak_range.high))
-    peak = f"peak at about {high}" if low == high else f"peak between {low} and {high}"
+    peak = f"peak {words.between(heat.peak_range)}"
     if heat.peak_range.high <= ceiling:
         return f"The rest would stay cool, and {peak}."
     if heat.hot_node_hours:

@@ -3,7 +3,6 @@
 from functools import partial
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -35,12 +34,8 @@ def show_levels(before: Level, after: Level, after_title: str, console: Console)
     console.print(table)
 
 
-def say_on(console: Console, text: str, style: str = "", indent: int = 0) -> None:
-    console.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
-
-
 def show_report(report: Report, context: verdicts.ReportContext, limit: int, console: Console) -> None:
-    say = partial(say_on, console)
+    say = partial(words.say, console)
     if report.comparison:
         _show_comparison(report.comparison, console)
     say(verdicts.headline(report), "bold")
@@ -73,7 +68,7 @@ def show_report(report: Report, context: verdicts.ReportContext, limit: int, con
 
 
 def _show_comparison(comparison: Comparison, console: Console) -> None:
-    say_on(console, before_and_after.headline(comparison), "bold")
+    words.say(console, before_and_after.headline(comparison), "bold")
     table = Table("", "before", "after", box=None, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -82,7 +77,7 @@ def _show_comparison(comparison: Comparison, console: Console) -> None:
     console.print()
     console.print(table)
     console.print()
-    say_on(console, " ".join(before_and_after.notes(comparison)))
+    words.say(console, " ".join(before_and_after.notes(comparison)))
     console.print()
 
 

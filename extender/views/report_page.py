@@ -11,7 +11,7 @@ from extender.logs import printable
 from extender.report.report import Report
 from extender.trial.past import Past
 from extender.trial.trial import Trial
-from extender.views import before_and_after, charts, pool_verdicts, verdicts, words
+from extender.views import before_and_after, charts, pool_verdicts, rightsize, verdicts, words
 from extender.views.report import SD_MEANS, gap
 
 _ROWS_IN_A_TABLE = 100
@@ -57,6 +57,7 @@ def report_page(report: Report, trial: Trial, context: verdicts.ReportContext) -
         verdicts=verdicts,
         pool_verdicts=pool_verdicts,
         before_and_after=before_and_after,
+        rightsize=rightsize,
         words=words,
         timeline=timeline,
         whole_past=_map_of_past(past, past.with_former(shown), report.ceiling)

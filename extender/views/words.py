@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from rich.console import Console
+from rich.text import Text
+
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY
+from extender.results import Range
 
 RESOURCES = {CPU: "CPU", MEMORY: "Memory"}
 
@@ -12,6 +16,12 @@ RESOURCES = {CPU: "CPU", MEMORY: "Memory"}
 def noun_of(resource: str) -> str:
     """Name it in the middle of a sentence."""
     return "CPU" if resource == CPU else resource
+
+
+def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    for line in Text(printable(text), style).wrap(console, max(1, console.width - indent)):
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
 def amount(resource: str, value: float) -> str:
@@ -41,6 +51,11 @@ def hours(number: float, noun: str = "hour") -> str:
         if number >= 10
         else f"{round(number, 1):g} {noun}{'s' * (round(number, 1) != 1)}"
     )
+
+
+def between(percents: Range) -> str:
+    low, high = (f"{each:.0f}%" for each in (percents.low, percents.high))
+    return f"at about {high}" if low == high else f"between {low} and {high}"
 
 
 def day(at: datetime) -> str:

@@ -13,7 +13,7 @@ from tests.world import sized
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, find_programs, prometheus
 
 SCRAPES, GIB = 2 * 288, 2**30
-# For its first 36 hours the cluster had two more nodes. One is known to cAdvisor, and one to kube-state-metrics.
+# For 36 hours there were two more nodes. One is known to cAdvisor, and one to kube-state-metrics.
 PILOT, UNSCRAPED = 432, range(480, 528)
 CLUSTER = [
     *(sized(name, labels={"plimsoll/pool": name.lower(), INSTANCE_TYPE: "m"}) for name in ("M1", "M2")),

@@ -291,7 +291,10 @@ def test_a_list_comes_compressed_unless_the_kubeconfig_says_not_to(tmp_path, is_
 
     def answer(call):
         asked.append(call.headers["Accept-Encoding"] == "gzip")
-        call.reply(*((gzip.compress(body), 200, {"Content-Encoding": "gzip"}) if asked[-1] else [body]))
+        # The API server sends a compressed list in chunks.
+        call.begin_stream({"Content-Encoding": "gzip"} if asked[-1] else {})
+        call.send_chunk(gzip.compress(body) if asked[-1] else body)
+        call.send_chunk(b"")
 
     with serving(answer, server_tls()) as url:
         settings = json.loads((path := write_kubeconfig(tmp_path, url)).read_text())

@@ -1,0 +1,1 @@
+"""`plimsoll rightsize`: which few requests to change, and how many nodes that would free."""

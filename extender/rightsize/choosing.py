@@ -1,0 +1,64 @@
+"""The fewest changes that would let some nodes go. Changes go by number, and amounts are in nodes' worth."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from extender.arrays import Flags, Floats
+
+_ROUNDING = 1e-6
+# A last node is not worth more changes than this, if that is also this many times what the others took each.
+_MANY_CHANGES, _TIMES_THE_OTHERS = 10, 4
+
+
+def worthwhile(savings: Floats, shorts: Sequence[Floats], taken: Flags) -> int:
+    """Say how many of some nodes to aim for. `shorts` has what would be lacking without each further one."""
+    if not shorts:
+        return 0
+    order = list(_most_useful_first(savings, shorts[-1] - savings @ taken, ~taken))
+    so_far = np.column_stack([savings @ taken, savings[:, order]]).cumsum(axis=1)
+    changes = [first_enough(so_far, short) for short in shorts]
+    free = changes.count(0)
+    while len(changes) > free + 1:
+        last, others = changes[-1] - changes[-2], changes[-2] / (len(changes) - 1 - free)
+        if last <= max(_MANY_CHANGES, _TIMES_THE_OTHERS * others):
+            break
+        changes.pop()
+    return len(changes)
+
+
+def first_enough(so_far: Floats, short: Floats) -> int:
+    """Find the first of these running sums that makes up what is short, or else the last."""
+    is_enough = (so_far >= short[:, None] - _ROUNDING).all(axis=0)
+    return int(is_enough.argmax()) if is_enough.any() else so_far.shape[1] - 1
+
+
+def fewest(savings: Floats, short: Floats, taken: Flags) -> Flags:
+    """Add to the changes that are `taken` until their `savings` make up what each resource is `short`."""
+    chosen = taken.copy()
+    for change in _most_useful_first(savings, short - savings @ taken, ~taken):
+        if (savings @ chosen >= short - _ROUNDING).all():
+            break
+        chosen[change] = True
+    # A later change may have made an earlier one needless.
+    for change in np.flatnonzero(chosen & ~taken)[np.argsort(savings[:, chosen & ~taken].sum(axis=0))]:
+        is_met = savings @ chosen - savings[:, change] >= short - _ROUNDING
+        chosen[change] = not (is_met | (savings[:, change] <= 0)).all()
+    return chosen
+
+
+def in_order(savings: Floats, short: Floats, chosen: Flags) -> list[int]:
+    useful = list(_most_useful_first(savings, short - np.minimum(savings, 0) @ chosen, chosen))
+    return [*useful, *sorted(set(np.flatnonzero(chosen).tolist()) - set(useful))]
+
+
+def _most_useful_first(savings: Floats, short: Floats, among: Flags) -> Iterator[int]:
+    """The resource that is shortest keeps the most nodes, so it counts for most."""
+    gains, short = np.maximum(savings, 0) * among, short.copy()
+    while (worth := (lacking := np.maximum(short, 0)) @ np.minimum(gains, lacking[:, None])).max(
+        initial=0
+    ) > 0:
+        change = int(worth.argmax())
+        yield change
+        short -= gains[:, change]
+        gains[:, change] = 0
