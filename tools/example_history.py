@@ -1,46 +1,105 @@
-"""Write examples/week.json: a made-up cluster of two pools, with a made-up week of use."""
+"""Write the examples that have a history: made-up clusters, each with a made-up week of use."""
 
 import json
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from extender.arrays import Floats
+from extender.files.snapshot import read_snapshot
 from extender.files.snapshot_header import SnapshotHeader, StoredHistory
 from extender.model import api
+from extender.model.catalog import FOR_ADVICE
 from extender.model.node import read_node
 from extender.model.pod import read_pod
+from extender.placement.policy import Policy
 from extender.sandbox import objects
-from extender.sandbox.kubelet import pod_metrics
+from extender.sandbox.kubelet import node_metrics, pod_metrics
 from extender.sandbox.objects import Json
+from extender.trial.trial import Trial
+from extender.usage.container_history import MOST_MEMORY
+from extender.usage.container_recording import ContainerRecorder, parts_of
 from extender.usage.recording import Line, Recorder
+from extender.usage.settings import UsageSettings
 
-PATH = Path(__file__).parent.parent / "examples/week.json"
+EXAMPLES = Path(__file__).parent.parent / "examples"
 END, STEP_SECONDS, STEPS = 1_790_035_200, 1800, 336
+# Plimsoll takes over at this step, which begins on 18 September.
+PILOT = 144
 GIB = 2**30
-CORES_BY_POOL = {"apps": [8, 8, 8, 8, 16, 16, 16, 16, 32, 32], "data": [16] * 5}
-# Each has its pool, its replicas, the cores and GiB that it requests, and the shares of them used by day.
-WORKLOADS = {
-    "storefront": ("apps", 12, 1, 3, 2.0, 0.7),
-    "search": ("apps", 10, 1, 4, 2.1, 0.8),
-    "checkout": ("apps", 10, 0.75, 2, 1.6, 0.6),
-    "images": ("apps", 10, 1, 2, 1.3, 0.7),
-    "accounts": ("apps", 4, 2, 6, 0.6, 0.5),
-    "basket": ("apps", 10, 0.5, 2, 1.1, 0.6),
-    "recommend": ("apps", 4, 3, 12, 0.7, 0.8),
-    "reviews": ("apps", 10, 0.5, 1, 1.0, 0.7),
-    "mail": ("apps", 3, 2, 4, 0.2, 0.4),
-    "gateway": ("apps", 10, 0.5, 1, 1.4, 0.6),
-    "admin": ("apps", 2, 4, 8, 0.1, 0.3),
-    "warehouse": ("data", 5, 5, 16, 0.25, 0.4),
-    "ledger": ("data", 5, 3, 10, 0.3, 0.5),
-    "events": ("data", 10, 1, 2, 0.6, 0.6),
+
+
+class App(NamedTuple):
+    pool: str
+    replicas: int
+    cores: float
+    gib: float
+    cpu_share: float
+    memory_share: float
+    """By day it uses these shares of what it requests."""
+
+
+class Life(NamedTuple):
+    pod: str
+    node: str
+    steps: range
+    use: Floats
+    """This has every step of the week."""
+
+
+HOT_CORES = {"apps": [8, 8, 8, 8, 16, 16, 16, 16, 32, 32], "data": [16] * 5}
+HOT = {
+    "storefront": App("apps", 12, 1, 3, 2.0, 0.7),
+    "search": App("apps", 10, 1, 4, 2.1, 0.8),
+    "checkout": App("apps", 10, 0.75, 2, 1.6, 0.6),
+    "images": App("apps", 10, 1, 2, 1.3, 0.7),
+    "accounts": App("apps", 4, 2, 6, 0.6, 0.5),
+    "basket": App("apps", 10, 0.5, 2, 1.1, 0.6),
+    "recommend": App("apps", 4, 3, 12, 0.7, 0.8),
+    "reviews": App("apps", 10, 0.5, 1, 1.0, 0.7),
+    "mail": App("apps", 3, 2, 4, 0.2, 0.4),
+    "gateway": App("apps", 10, 0.5, 1, 1.4, 0.6),
+    "admin": App("apps", 2, 4, 8, 0.1, 0.3),
+    "warehouse": App("data", 5, 5, 16, 0.25, 0.4),
+    "ledger": App("data", 5, 3, 10, 0.3, 0.5),
+    "events": App("data", 10, 1, 2, 0.6, 0.6),
+}
+TYPICAL_CORES = {"general": [16] * 12}
+TYPICAL = {
+    "search": App("general", 10, 4, 8, 0.12, 0.6),
+    "reports": App("general", 6, 4, 8, 0.05, 0.3),
+    "storefront": App("general", 12, 2, 4, 0.3, 0.6),
+    "accounts": App("general", 8, 2, 4, 0.1, 0.5),
+    "recommend": App("general", 6, 2, 8, 0.45, 0.75),
+    "checkout": App("general", 8, 1, 3, 0.4, 0.7),
+    "gateway": App("general", 8, 1, 2, 0.5, 0.7),
+    "basket": App("general", 6, 1, 4, 0.35, 0.7),
+    "reviews": App("general", 6, 1, 3, 0.3, 0.7),
+    "stock": App("general", 4, 1, 4, 0.5, 0.8),
+    "images": App("general", 6, 0.5, 3, 1.9, 0.7),
+    "prices": App("general", 4, 1, 2, 0.4, 0.7),
+    "mail": App("general", 3, 0.5, 2, 0.2, 0.6),
+    "invoices": App("general", 3, 0.5, 2, 0.3, 0.7),
+    "feeds": App("general", 3, 0.5, 1, 0.2, 0.6),
+    "admin": App("general", 2, 0.5, 1, 0.1, 0.5),
+}
+_CPU_AT_60 = {
+    "type": "Resource",
+    "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}},
+}
+STOREFRONTS_HPA = {
+    "apiVersion": "autoscaling/v2",
+    "kind": "HorizontalPodAutoscaler",
+    "metadata": {"name": "storefront", "namespace": "shop"},
+    "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "storefront"}, "metrics": [_CPU_AT_60]},
 }
 
 
-def make_nodes() -> list[Json]:
+def make_nodes(cores_by_pool: Mapping[str, list[int]]) -> list[Json]:
     return [
         objects.node(
             f"{pool}-{number}",
@@ -49,37 +108,29 @@ def make_nodes() -> list[Json]:
             zone="ab"[number % 2],
             labels={"plimsoll/pool": pool, "kubernetes.io/os": "linux"},
         )
-        for pool, sizes in CORES_BY_POOL.items()
+        for pool, sizes in cores_by_pool.items()
         for number, cores in enumerate(sizes)
     ]
 
 
-def make_pods() -> list[Json]:
+def make_pods(nodes: list[Json], apps: Mapping[str, App]) -> list[Json]:
     """Replicas go round the nodes whatever their size, as kube-scheduler's default spreading has it."""
-    pods = []
-    free = {
-        f"{pool}-{number}": float(cores)
-        for pool, sizes in CORES_BY_POOL.items()
-        for number, cores in enumerate(sizes)
-    }
-    for app, (pool, replicas, cores, gib, *_) in WORKLOADS.items():
+    pods, free = [], {each["metadata"]["name"]: float(each["status"]["capacity"]["cpu"]) for each in nodes}
+    for name, app in apps.items():
         homes: list[str] = []
-        for number in range(replicas):
-            fitting = (name for name in free if name.startswith(pool) and free[name] >= cores)
-            homes.append(min(fitting, key=lambda name: (homes.count(name), -free[name])))
-            free[homes[-1]] -= cores
-            settings: Json = {
-                "nodeName": homes[-1],
-                "nodeSelector": {"plimsoll/pool": pool},
-            }
+        for number in range(app.replicas):
+            fitting = (node for node in free if node.startswith(app.pool) and free[node] >= app.cores)
+            homes.append(min(fitting, key=lambda node: (homes.count(node), -free[node])))
+            free[homes[-1]] -= app.cores
             pod = objects.pod(
-                f"{app}-7d9f-{number}",
-                f"{1000 * cores:.0f}m",
-                f"{gib}Gi",
+                f"{name}-7d9f-{number}",
+                f"{1000 * app.cores:.0f}m",
+                f"{app.gib}Gi",
                 labels={"pod-template-hash": "7d9f"},
-                **settings,
+                nodeName=homes[-1],
+                nodeSelector={"plimsoll/pool": app.pool},
             )
-            owner = {"kind": "ReplicaSet", "name": f"{app}-7d9f", "controller": True}
+            owner = {"kind": "ReplicaSet", "name": f"{name}-7d9f", "controller": True}
             pod["metadata"] |= {"namespace": "shop", "ownerReferences": [owner]}
             pods.append(
                 pod | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
@@ -87,40 +138,90 @@ def make_pods() -> list[Json]:
     return pods
 
 
-def generate() -> str:
-    random, nodes, pods = np.random.default_rng(1), make_nodes(), make_pods()
-    records = list(map(read_pod, msgspec.convert(pods, list[api.Pod])))
-    recorder = Recorder(list(map(read_node, msgspec.convert(nodes, list[api.Node]))), records, STEPS)
-    steps, use = np.arange(STEPS), {}
-    for app, (_, _, cores, gib, cpu_share, memory_share) in WORKLOADS.items():
+def make_lives(pods: list[Json], apps: Mapping[str, App]) -> list[Life]:
+    random, steps, use = np.random.default_rng(1), np.arange(STEPS), {}
+    for name, app in apps.items():
         daylight = np.sin(np.pi * (steps * STEP_SECONDS / 86400 - 0.1 + random.uniform(-0.06, 0.06))) ** 2
         weather = 1 + np.convolve(random.normal(0, 0.3, STEPS), np.ones(8) / 8, "same")
-        use[app] = (
-            1000 * cores * cpu_share * (0.4 + 0.6 * daylight) * weather,
-            GIB * gib * memory_share * (0.9 + 0.1 * daylight),
+        use[name] = (
+            1000 * app.cores * app.cpu_share * (0.4 + 0.6 * daylight) * weather,
+            GIB * app.gib * app.memory_share * (0.9 + 0.1 * daylight),
         )
-    of_pods = [np.array(use[pod.key[5:].partition("-")[0]]) * random.uniform(0.92, 1.08) for pod in records]
-    for row in range(2):
-        lines = (
-            Line(pod.key, pod.node, steps, each[row]) for pod, each in zip(records, of_pods, strict=True)
-        )
-        of_nodes = defaultdict[str, Floats](lambda: np.zeros(STEPS))
-        for pod, each in zip(records, of_pods, strict=True):
-            of_nodes[pod.node] += each[row]
-        recorder.add(
-            row, range(STEPS), lines, (Line(None, name, steps, use) for name, use in of_nodes.items())
-        )
-    history = StoredHistory.of(recorder.history(STEPS * STEP_SECONDS, END, STEP_SECONDS))
-    samples = [
-        pod_metrics(pod.key[5:], {"cpu": f"{each[0, -1]:.0f}m", "memory": f"{each[1, -1]:.0f}"}, END)
-        for pod, each in zip(records, of_pods, strict=True)
+    names = [(pod["metadata"]["name"], pod["spec"]["nodeName"]) for pod in pods]
+    return [
+        Life(pod, node, range(STEPS), np.array(use[pod.partition("-")[0]]) * random.uniform(0.92, 1.08))
+        for pod, node in names
     ]
+
+
+def history_of(
+    nodes: list[Json], pods: list[Json], lives: list[Life], on_nodes: Mapping[str, Floats]
+) -> StoredHistory:
+    records = list(map(read_pod, msgspec.convert(pods, list[api.Pod])))
+    recorder = Recorder(list(map(read_node, msgspec.convert(nodes, list[api.Node]))), records, STEPS)
+    for row in range(2):
+        of_pods = (Line(f"shop/{pod}", node, np.array(at), use[row, at]) for pod, node, at, use in lives)
+        of_nodes = (Line(None, name, np.arange(STEPS), use[row]) for name, use in on_nodes.items())
+        recorder.add(row, range(STEPS), of_pods, of_nodes)
+    history = recorder.history(STEPS * STEP_SECONDS, END, STEP_SECONDS)
+    parts, times = parts_of(history), history.times()
+    containers = ContainerRecorder(records, [end for _, end in parts])
+    for part, (start, end) in enumerate(parts):
+        own = [
+            (f"shop/{pod}", use[:, [n for n in at if start < times[n] <= end]]) for pod, _, at, use in lives
+        ]
+        containers.add_cpu(part, ((pod, "app", use[0]) for pod, use in own))
+        containers.add_most(part, MOST_MEMORY, ((pod, "app", use[1]) for pod, use in own))
+    return StoredHistory.of(replace(history, containers=containers.history()))
+
+
+def write(
+    name: str, nodes: list[Json], pods: list[Json], lives: list[Life], others: Sequence[Json] = ()
+) -> Path:
+    def usage(use: Floats) -> dict[str, str]:
+        return {"cpu": f"{use[0, -1]:.0f}m", "memory": f"{use[1, -1]:.0f}"}
+
+    on_nodes = {node["metadata"]["name"]: np.zeros((2, STEPS)) for node in nodes}
+    for life in lives:
+        on_nodes[life.node][:, life.steps] += life.use[:, life.steps]
+    samples = [pod_metrics(life.pod, usage(life.use), END) for life in lives if life.steps.stop == STEPS]
     for sample in samples:
         sample["metadata"]["namespace"] = "shop"
-    header = json.dumps(msgspec.to_builtins(SnapshotHeader(cluster="made-up-shop", history=history)))
-    items = ",\n".join(map(json.dumps, [*nodes, *pods, *samples]))
-    return f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {header}}}\n'
+    samples += [node_metrics(node, usage(use), END) for node, use in on_nodes.items()]
+    kinds = sorted(kind.__name__ for kind in FOR_ADVICE)
+    header = SnapshotHeader(
+        cluster="made-up-shop", history=history_of(nodes, pods, lives, on_nodes), kinds=kinds
+    )
+    items, stored = (
+        ",\n".join(map(json.dumps, [*nodes, *pods, *others, *samples])),
+        json.dumps(msgspec.to_builtins(header)),
+    )
+    (path := EXAMPLES / name).write_text(
+        f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {stored}}}\n'
+    )
+    return path
+
+
+def main() -> None:
+    nodes = make_nodes(TYPICAL_CORES)
+    pods = make_pods(nodes, TYPICAL)
+    write("typical.json", nodes, pods, make_lives(pods, TYPICAL), [STOREFRONTS_HPA])
+
+    nodes = make_nodes(HOT_CORES)
+    pods = make_pods(nodes, HOT)
+    lives = make_lives(pods, HOT)
+    trial = Trial(read_snapshot(write("week.json", nodes, pods, lives)), Policy(), UsageSettings())
+
+    # In the pilot, every pod is replaced by one on the node that Plimsoll's own code gives it.
+    before = [life._replace(pod=life.pod.replace("7d9f", "5c8b"), steps=range(PILOT)) for life in lives]
+    homes = [trial.today.start.names[home] for home in trial.after.homes]
+    after = [
+        life._replace(node=home, steps=range(PILOT, STEPS)) for life, home in zip(lives, homes, strict=True)
+    ]
+    for pod, home in zip(pods, homes, strict=True):
+        pod["spec"] |= {"nodeName": home, "schedulerName": "plimsoll"}
+    write("pilot.json", nodes, pods, [*before, *after])
 
 
 if __name__ == "__main__":
-    PATH.write_text(generate())
+    main()

@@ -9,7 +9,6 @@ import numpy as np
 
 from extender.arrays import Flags, Floats
 from extender.ledger.inventory import Inventory
-from extender.ledger.queries.spare import Limit
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
 from extender.report.comparison import Comparison, compare
@@ -122,8 +121,7 @@ def report(
     monthly = trial.monthly_prices(prices)
     shown = today.pools.members(pool)
     pods = shown[trial.before.homes]
-    limits = map(trial.limit, np.unique(today.pools.pool[shown]).tolist())
-    is_by_requests = trial.is_measured and Limit.REQUESTS in limits
+    is_by_requests = trial.is_measured and trial.could_gain_from_requests[shown].any()
     resized = rightsize(trial, for_advice(inventory), pool, (), prices)[0] if is_by_requests else None
     savings = {each.name: each for each in resized.by_pool} if resized else {}
     by_pool = [

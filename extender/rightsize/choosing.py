@@ -49,7 +49,8 @@ def fewest(savings: Floats, short: Floats, taken: Flags) -> Flags:
 
 def in_order(savings: Floats, short: Floats, chosen: Flags) -> list[int]:
     useful = list(_most_useful_first(savings, short - np.minimum(savings, 0) @ chosen, chosen))
-    return [*useful, *sorted(set(np.flatnonzero(chosen).tolist()) - set(useful))]
+    by_size = np.argsort(-savings.sum(axis=0), kind="stable")
+    return list(dict.fromkeys([*useful, *by_size[chosen[by_size]].tolist()]))
 
 
 def _most_useful_first(savings: Floats, short: Floats, among: Flags) -> Iterator[int]:

@@ -79,6 +79,7 @@ class Rightsizing(Result):
     """This is of the nodes that remain, with advice from the first half alone, over the second."""
     changes: list[RequestChange]
     workloads: int
+    changed_workloads: int
     other_workloads: int
     """There is advice for this many more, which together would free only the next count of nodes."""
     more_nodes_with_all: int
@@ -130,6 +131,7 @@ def rightsize(
             *(change for each in others for change in _changes(each, False, 0, None)),
         ],
         workloads=len(advisor.subjects),
+        changed_workloads=len(freeing.needed),
         other_workloads=len(freeing.others),
         more_nodes_with_all=freeing.more_with_others,
         left=[Left(*each) for each in sorted(advisor.left.items())],
@@ -183,7 +185,7 @@ def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSa
         nodes_freed=len(freed),
         freed_node_names=[today.start.names[node] for node in freed],
         more_nodes_needed=_more_nodes(trial, requests, peers) * bool(members.argmax() == peers.argmax()),
-        limited_by=trial.limit(int(number), proof),
+        limited_by=trial.limit(int(number), freeing.best),
         heat=heat_without(trial, proof.heating, members),
         workloads=[each.subject.key for each in cuts],
     )

@@ -78,7 +78,7 @@ class ControlPlane:
         server.wait_for(self._api_is_ready)
         return server
 
-    def start_controllers(self, *more: str) -> Process:
+    def start_controllers(self, *more: str, flags: Sequence[str] = ()) -> Process:
         """Those that turn a Deployment into pods, and keep disruption budgets, and any more."""
         return self._start(
             "kube-controller-manager",
@@ -88,6 +88,7 @@ class ControlPlane:
             "--secure-port=0",
             f"--kube-api-qps={UNLIMITED_RATE}",
             f"--kube-api-burst={UNLIMITED_RATE}",
+            *flags,
         )
 
     def start_scheduler(self, *extenders: Json, rate_limited: bool = False, wait: bool = True) -> Process:

@@ -62,6 +62,8 @@ class Removal:
             what_if, terms.replay, self.homes, self.peaks, self._is_room, terms.allowed_heat
         )
         self.gone: list[int] = []
+        self.kept_out: list[PodInfo] = []
+        """Each of these pods found no node with room for its requests."""
         self.unconfirmed: dict[int, Limit] = {}
         """This says why each spare node that could not go must stay, and the next sums that up by pool."""
         self.limits: dict[int, Limit] = {}
@@ -107,6 +109,7 @@ class Removal:
 
     def _what_keeps_out(self, each: PodInfo) -> Limit:
         is_allowed = self._what_if.filters.allowed(each.pod, each.constraints).any()
+        self.kept_out += [each] * bool(is_allowed)
         return Limit.REQUESTS if is_allowed else Limit.CONSTRAINTS
 
     def _short_at_peak(self, node: int) -> Limit | None:

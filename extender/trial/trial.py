@@ -90,11 +90,21 @@ class Trial:
         removal = removal or self.removal
         return removal.limits.get(pool) or removal.spare.limit(pool)
 
+    @property
+    def could_gain_from_requests(self) -> Flags:
+        """Pick out the nodes of the pools that might lose more of them with other requests."""
+        pool = self.today.pools.pool
+        numbers = [
+            n for n in np.unique(pool).tolist() if self.limit(n) in (Limit.REQUESTS, Limit.CONSTRAINTS)
+        ]
+        return np.isin(pool, numbers)
+
     def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
         """Try again among these nodes, with other requests. Those that are spare already are empty by now."""
         what_if = self._with_pods_at(self.removal.homes, requests)
         pools = what_if.ledger.pool_loads(self._policy)
-        order = [node for node in pools.spare_in_order if nodes[node]] if order is None else order
+        may_go = nodes & (self.could_gain_from_requests | self.is_spare)
+        order = [node for node in pools.spare_in_order if may_go[node]] if order is None else order
         order = sorted(order, key=lambda node: not self.is_spare[node])
         return self._remove(what_if, self.is_spare & ~nodes, pools.spare, order)
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from extender.logs import printable
 from extender.report.comparison import Comparison
-from extender.report.report import Report
+from extender.report.report import Report, Unmodelled
 from extender.report.request_gaps import Gap
 from extender.views import before_and_after, pool_verdicts, verdicts, words
 from extender.views.bars import bar
@@ -45,13 +45,8 @@ def show_report(report: Report, context: verdicts.ReportContext, limit: int, con
         say(pool_verdicts.title_of(pool, report), "bold")
         for paragraph in pool_verdicts.about_pool(pool, report):
             say(paragraph, indent=2)
-    if unmodelled := report.unmodelled:
-        console.print("\nNot modelled, and left where they are:", style="bold")
-        for each in unmodelled[: limit or None]:
-            load = f"{words.count(each.pods, 'pod')} with {each.cpu:.0f}% of the CPU"
-            say(f"{each.workload}, {load}: {each.reason}", indent=2)
-        if 0 < limit < len(unmodelled):
-            say(f"... {len(unmodelled) - limit:,} more; --limit 0 shows all", "bright_black", 2)
+    if report.unmodelled:
+        _show_unmodelled(report.unmodelled, limit, console)
     for table in [*(_nodes(report, name, limit, console) for name in RESOURCES), _workloads(report)]:
         if table.row_count:
             console.print()
@@ -61,10 +56,19 @@ def show_report(report: Report, context: verdicts.ReportContext, limit: int, con
     console.print()
     for note in [SD_MEANS, *verdicts.caveats(report, context)]:
         say(note)
-    sentence, command = verdicts.next_step(report, context)
-    console.print()
-    say(sentence)
-    console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)
+    for sentence, command in verdicts.next_steps(report, context):
+        console.print()
+        say(sentence)
+        console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)
+
+
+def _show_unmodelled(unmodelled: list[Unmodelled], limit: int, console: Console) -> None:
+    console.print("\nNot modelled, and left where they are:", style="bold")
+    for each in unmodelled[: limit or None]:
+        load = f"{words.count(each.pods, 'pod')} with {each.cpu:.0f}% of the CPU"
+        words.say(console, f"{each.workload}, {load}: {each.reason}", indent=2)
+    if 0 < limit < len(unmodelled):
+        words.say(console, f"... {len(unmodelled) - limit:,} more; --limit 0 shows all", "bright_black", 2)
 
 
 def _show_comparison(comparison: Comparison, console: Console) -> None:

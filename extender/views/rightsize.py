@@ -30,8 +30,7 @@ _LIMITS = {
 
 
 def headline(result: Rightsizing) -> str:
-    needed = [each for each in result.changes if each.needed]
-    changes, raised = len({each.workload for each in needed}), len({e.workload for e in needed if e.raised})
+    raised = len({each.workload for each in result.changes if each.raised})
     if not result.nodes_freed:
         uses = "uses more than it requests" if raised == 1 else "use more than they request"
         return (
@@ -39,10 +38,8 @@ def headline(result: Rightsizing) -> str:
             + f" {words.count(raised, 'workload')} {uses}." * bool(raised)
         )
     worth = f", worth {result.monthly_saving:,.0f} a month" if result.monthly_saving else ""
-    return (
-        f"Changing the requests of {words.count(changes, 'workload')} frees {result.nodes_freed:,} of "
-        f"{words.count(result.nodes, 'node')}{worth}."
-    )
+    cut, nodes = words.count(result.changed_workloads, "workload"), words.count(result.nodes, "node")
+    return f"Changing the requests of {cut} frees {result.nodes_freed:,} of {nodes}{worth}."
 
 
 def summary(result: Rightsizing) -> list[str]:
@@ -87,7 +84,7 @@ def rows(result: Rightsizing) -> list[list[str]]:
 
 def _cells(change: RequestChange, names_container: bool) -> dict[str, str]:
     def step(resource: str, each: Step | None) -> str:
-        return f"{words.amount(resource, each.old)} > {words.amount(resource, each.to)}" if each else ""
+        return f"{words.amount(resource, each.old)} to {words.amount(resource, each.to)}" if each else ""
 
     name = change.workload.replace("/Deployment/", "/") + f" ({change.container})" * (
         names_container or bool(change.no_patch)
@@ -96,7 +93,7 @@ def _cells(change: RequestChange, names_container: bool) -> dict[str, str]:
         "Workload": name + " ^" * change.raised + " *" * bool(change.no_patch),
         "CPU": step(CPU, change.cpu),
         "Memory": step(MEMORY, change.memory),
-        "HPA": f"{change.hpa_target.old} > {change.hpa_target.to}%" if change.hpa_target else "",
+        "HPA": f"{change.hpa_target.old} to {change.hpa_target.to}%" if change.hpa_target else "",
         "Frees": f"+{change.nodes_freed}" if change.nodes_freed else "",
         "Saves": f"{change.monthly_saving:,.0f}" if change.monthly_saving else "",
     }

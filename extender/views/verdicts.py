@@ -42,10 +42,7 @@ def headline(report: Report) -> str:
         return "Plimsoll cannot tell: it could not model most of the load."
     hours, gaining = report.hot_node_hours, [p for p in report.by_pool if p.verdict is Verdict.WORTHWHILE]
     if report.verdict is Verdict.LITTLE_TO_GAIN:
-        if hours and hours.before >= 1 and (hours.replayed or 0) <= (1 - WORTHWHILE_SHARE) * hours.before:
-            ran = f"nodes ran hot for {words.hours(hours.before)}"
-            return f"There is little to gain: {ran}, but their pods have since moved."
-        return "There is little to gain: Plimsoll would not make this cluster much cooler."
+        return _little_to_gain(report)
     if (
         hours
         and hours.before >= 1
@@ -58,6 +55,20 @@ def headline(report: Report) -> str:
         return f"Worthwhile: Plimsoll would leave {words.count(freed, 'more node')} empty."
     gains = " and ".join(map(words.noun_of, report.gains_on)) or "the load"
     return f"Worthwhile: Plimsoll would make {gains} markedly more level."
+
+
+def _little_to_gain(report: Report) -> str:
+    hours, resized = report.hot_node_hours, report.rightsizing
+    if hours and hours.before >= 1 and (hours.replayed or 0) <= (1 - WORTHWHILE_SHARE) * hours.before:
+        ran = f"nodes ran hot for {words.hours(hours.before)}"
+        return f"There is little to gain: {ran}, but their pods have since moved."
+    if resized and resized.nodes_freed:
+        cut, freed = (
+            words.count(resized.changed_workloads, "workload"),
+            words.count(resized.nodes_freed, "node"),
+        )
+        return f"There is little to gain from placement alone, but new requests for {cut} would free {freed}."
+    return "There is little to gain: Plimsoll would not make this cluster much cooler."
 
 
 def _how_it_is_doing(report: Report) -> str:
@@ -137,40 +148,50 @@ def _about_the_history(period: Period) -> list[str]:
     return notes
 
 
-def next_step(report: Report, context: ReportContext) -> tuple[str, str]:
-    """Give a sentence, and the command that it leads to."""
-    url = context.prometheus_url
-    a_week = [*context.source_flags, "--prometheus-url", url or "http://localhost:9090", "--history", "7d"]
-    hint = "" if url else " (with your Prometheus's address)"
+def next_steps(report: Report, context: ReportContext) -> list[tuple[str, str]]:
+    """Give sentences, each with the command that it leads to."""
+    if not any(pool.more_with_requests_near_use for pool in report.by_pool):
+        return [_about_placement(report, context)]
+    is_in_the_file = report.rightsizing and not (report.rightsizing.estimated or context.prometheus_url)
+    sentence = "Requests keep nodes that the load does not need. See which few to cut"
+    to_cut = (
+        (f"{sentence}:", shlex.join(["plimsoll", "rightsize", *context.snapshot_flags]))
+        if is_in_the_file
+        else _over_a_week(sentence, "rightsize", context)
+    )
+    return [*[_about_placement(report, context)] * report.worthwhile, to_cut]
 
-    def command(*parts: str) -> str:
-        return shlex.join(["plimsoll", *parts])
 
-    if any(pool.more_with_requests_near_use for pool in report.by_pool):
-        sentence = "Requests are what keeps nodes. Next, see which few to cut"
-        if report.period and not url:
-            return f"{sentence}:", command("rightsize", *context.snapshot_flags)
-        return f"{sentence}{hint}:", command("rightsize", *a_week)
+def _about_placement(report: Report, context: ReportContext) -> tuple[str, str]:
     if report.is_on_plimsoll and report.worthwhile:
-        return "Next, see which moves would help:", command(
-            "rebalance", *context.snapshot_flags, *context.source_flags
-        )
-    if not report.period and (url or not report.measured or not report.worthwhile):
-        return f"Next, see what a week of real use says{hint}:", command("report", *a_week)
-    if report.is_on_plimsoll:
-        sentence = f"To measure what it changed, give the day on which it took over{hint}:"
-        return sentence, command("report", *a_week, "--compare-at", "YYYY-MM-DD")
-    if report.verdict is Verdict.LITTLE_TO_GAIN:
-        return f"There is no need to install it. When the cluster has changed, ask again{hint}:", command(
-            "report", *a_week
-        )
+        flags = context.snapshot_flags or context.source_flags
+        return "Next, see which moves would help:", shlex.join(["plimsoll", "rebalance", *flags])
+    if not report.period and (context.prometheus_url or not report.measured or not report.worthwhile):
+        return _over_a_week("Next, see what a week of real use says", "report", context)
+    if report.is_on_plimsoll and not report.comparison:
+        sentence = "To measure what it changed, give the day on which it took over"
+        return _over_a_week(sentence, "report", context, "--compare-at", "YYYY-MM-DD")
+    if report.is_on_plimsoll or report.verdict is Verdict.LITTLE_TO_GAIN:
+        needless = "There is no need to install it. " * (not report.is_on_plimsoll)
+        return _over_a_week(f"{needless}When the cluster has changed, ask again", "report", context)
     if any(pool.limited_by is Limit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
-        return (
-            f"Next, see that every node is scraped, and ask again when there is more history{hint}:",
-            command("report", *a_week),
-        )
+        return _over_a_week("Next, see that every node is scraped, and later ask again", "report", context)
     values = (part for key, value in context.chart_values.items() for part in ("--set", f"{key}={value}"))
     return (
         "Next, push the image as docs/install.md says, and install Plimsoll so that it only observes:",
         shlex.join([*_INSTALL.split(), *values]),
     )
+
+
+def _over_a_week(sentence: str, command: str, context: ReportContext, *more: str) -> tuple[str, str]:
+    url = context.prometheus_url
+    flags = [
+        *context.source_flags,
+        "--prometheus-url",
+        url or "http://localhost:9090",
+        "--history",
+        "7d",
+        *more,
+    ]
+    hint = "" if url else " (with your Prometheus's address)"
+    return f"{sentence}{hint}:", shlex.join(["plimsoll", command, *flags])

@@ -5,7 +5,7 @@ import pytest
 from extender.kube.scheduler_monitor import minor_version
 from extender.sandbox.cluster import NODES
 from extender.sandbox.control_plane import control_plane
-from extender.sandbox.programs import control_plane_programs
+from extender.sandbox.programs import KUBERNETES_VERSION, control_plane_programs, fetch
 from extender.web.scheduler_config import extender_entry
 
 
@@ -26,6 +26,12 @@ def needs_kubernetes(kubernetes_version):
 @pytest.fixture(scope="session")
 def programs(require, kubernetes_version):
     return require(lambda: control_plane_programs(kubernetes_version))
+
+
+@pytest.fixture(scope="session")
+def kubectl_program(require):
+    package = f"kubernetes-client={KUBERNETES_VERSION}"
+    return require(lambda: fetch(f"kubectl-{KUBERNETES_VERSION}", [package])) / "kubectl"
 
 
 @pytest.fixture(scope="session")

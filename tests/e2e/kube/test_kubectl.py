@@ -16,7 +16,6 @@ import yaml
 from extender.kube.access import credentials
 from extender.kube.client import Client
 from extender.sandbox.objects import node
-from extender.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.kubectl import BEHIND_A_PROXY, Seen, SideBySide, witnesses
 from tests.servers import AUTHORITY, data, server_tls, serving
 from tests.tunnels import QUOTED
@@ -37,16 +36,13 @@ def servers():
 
 
 @pytest.fixture
-def pair(require, servers, tmp_path, monkeypatch):
-    programs = require(
-        lambda: fetch(f"kubectl-{KUBERNETES_VERSION}", [f"kubernetes-client={KUBERNETES_VERSION}"])
-    )
+def pair(kubectl_program, servers, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
     servers.take()
-    return SideBySide(programs / "kubectl", servers, tmp_path)
+    return SideBySide(kubectl_program, servers, tmp_path)
 
 
 @pytest.fixture
