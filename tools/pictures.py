@@ -25,6 +25,7 @@ from extender.usage.samples import Readings, Samples
 from extender.views.explanation import show_explanation
 from extender.views.overview import show_overview
 from tools.browser import chromium
+from tools.example_history import EXAMPLES
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 _LINE_PIXELS = 20
@@ -89,20 +90,13 @@ def main() -> None:
         f"plimsoll explain {record.pod.key}",
         lambda console: show_explanation(explanation, console),
     )
-    week = IMAGES.parent.parent / "examples" / "week.json"
-    command = [
-        sys.executable,
-        "-m",
-        "extender",
-        "report",
-        f"--snapshot={week}",
-        "--price=apps=0.77",
-        "-o",
-        "html",
-    ]
-    screenshot(
-        "report", subprocess.run(command, check=True, capture_output=True, text=True).stdout, 1060, 884
-    )
+    for name, height, flags in [
+        ("report", 884, ["--snapshot=week.json", "--price=apps=0.77"]),
+        ("comparison", 720, ["--snapshot=pilot.json", "--compare-at=2026-09-18"]),
+    ]:
+        command = [sys.executable, "-m", "extender", "report", "--output=html", *flags]
+        page = subprocess.run(command, check=True, capture_output=True, text=True, cwd=EXAMPLES).stdout
+        screenshot(name, page, 1060, height)
 
 
 if __name__ == "__main__":

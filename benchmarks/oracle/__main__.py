@@ -20,7 +20,7 @@ PODS_A_SEED = 40
 @click.argument("parts", nargs=-1, type=click.Choice(["filters", "verdicts"]))
 @click.option("--seeds", type=click.IntRange(1), default=50, show_default=True, help="For the filters.")
 @click.option("--cases", type=click.IntRange(1), default=500, show_default=True, help="For the verdicts.")
-@click.option("--first-case", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--first-case", type=click.IntRange(0), default=500, show_default=True)
 def main(parts: tuple[str, ...], seeds: int, cases: int, first_case: int) -> None:
     """It fails if the filters differ from kube-scheduler's, or a plan that passes leaves a pod unplaced."""
     faults = _filters(seeds) if "filters" in parts or not parts else 0

@@ -34,9 +34,9 @@ _HOW = (
     "--namespace",
     "-n",
     multiple=True,
-    metavar="NAME",
+    metavar="LIST",
     show_default="all",
-    help="Only its workloads. Repeatable.",
+    help="Only the workloads of these.",
 )
 @pool_option
 @price_option
@@ -51,7 +51,8 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
     It needs some days of history, and reads a week of it from Prometheus unless --history says otherwise.
     """
     logs.configure("text", "info")
-    sources, policy, namespaces = Sources.from_flags(flags), policy_from(flags), flags["namespace"]
+    sources, policy = Sources.from_flags(flags), policy_from(flags)
+    namespaces = ",".join(flags["namespace"]).replace(",", " ").split()
     if not (sources.prometheus or sources.cluster.snapshot):
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
     with Console(stderr=True).status("Reading the cluster"):

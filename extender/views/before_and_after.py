@@ -7,7 +7,7 @@ from extender.views import words
 def headline(comparison: Comparison) -> str:
     before, after = comparison.before, comparison.after
     old, new = before.hot_node_hours_a_day, after.hot_node_hours_a_day
-    heat = f"nodes ran hot for {words.hours(new)} a day, against {words.hours(old)} before"
+    heat = f"nodes ran hot for {words.hours(new, 'node-hour')} a day, against {round(old, 1):,g} before"
     if not (old or new):
         heat = "no node ran hot, as before" if not _unknown(comparison) else "no node was seen to run hot"
     nodes = f"there were {after.mean_nodes:,.1f} nodes on average, against {before.mean_nodes:,.1f}"

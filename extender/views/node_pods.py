@@ -36,7 +36,7 @@ def show_node_pods(result: NodePods, console: Console, limit: int) -> None:
     console.print(table)
     console.print()
     for note in _notes(shown):
-        console.print(Text(note))
+        words.say(console, note)
 
 
 def _use_and_request(pod: PodUse, resource: str) -> tuple[Text, str]:

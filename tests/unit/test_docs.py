@@ -1,14 +1,19 @@
 """The docs, and the generated files, agree with the code."""
 
 import re
+import shlex
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from extender import __version__
+from extender.cli import main
+from extender.files.snapshot import ledger_to_serve_from, read_snapshot
 from extender.web.rebalance_monitoring import create_app
 from tests.unit.rebalance.simulated import Cluster
-from tests.world import ROOT, World
+from tests.unit.scheduling.test_asking import run as ask
+from tests.world import EXAMPLES, ROOT, World
 from tools import dashboard
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,6 +44,34 @@ def test_every_link_leads_somewhere(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
     assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
+
+
+def output_of(command):
+    """`top` is answered as by `serve --snapshot examples/lopsided.json`."""
+    arguments, inventory = shlex.split(command), read_snapshot(EXAMPLES / "lopsided.json")
+    if arguments[0] == "top":
+        result = ask(World(ledger=ledger_to_serve_from(inventory, None), snapshot=inventory), *arguments)
+    else:
+        result = CliRunner().invoke(main, arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
+    return [line.rstrip() for line in result.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        pytest.param(command, shown, id=f"{page.stem}: {command[:30]}")
+        for page in PAGES
+        for command, shown in re.findall(
+            r"```console\n\$ plimsoll ((?:top|report|rightsize|rebalance) .*?)\n(.*?)\n```",
+            page.read_text(),
+            re.DOTALL,
+        )
+    ],
+)
+def test_the_output_that_is_shown_is_how_the_real_output_begins(command, shown, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    lines = shown.splitlines()
+    assert output_of(command)[: len(lines)] == lines
 
 
 def test_every_alert_links_its_runbook_entry():

@@ -62,6 +62,6 @@ def test_a_comparison_leads_and_the_past_has_its_unknown_hours_marked(rendered):
     things = [sized("M1"), sized("M2"), *stock("web", "M1", "M2")]
     cluster = with_history(things, lambda _: [1000] * 24, nodes={"M1": [8000] * 16 + [nan] * 3 + [1000] * 5})
     page = rendered(cluster, "--compare-at=2027-01-15")
-    assert "<h1>Since 15 Jan 2027, nodes ran hot for 0 hours a day, against 24 hours before.</h1>" in page
+    assert "<h1>Since 15 Jan 2027, nodes ran hot for 0 node-hours a day, against 24 before.</h1>" in page
     assert re.findall(r'class="unknown" d="([^"]*)"', page) == ["M16 0h3v1h-3z", "M4 0h3v1h-3z", ""]
     assert re.findall(r'class="moment" d="([^"]*)"', page) == ["M16.00 0V2"]

@@ -150,7 +150,7 @@ class TestComparison:
     def test_the_text_leads_with_it_and_says_if_the_load_differed(self, tmp_path):
         text = text_of(tmp_path, self.pilot(after=500), f"--compare-at={NOON}")
         assert text.startswith(
-            "Since 14 Jan 2027 at 20:00 UTC, nodes ran hot for 0 hours a day, against 12 hours"
+            "Since 14 Jan 2027 at 20:00 UTC, nodes ran hot for 0 node-hours a day, against 12 before"
         )
         assert "CPU use was 50% lower afterwards" in text
 

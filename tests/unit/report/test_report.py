@@ -7,7 +7,7 @@ import pytest
 from extender.model.node import ZONE
 from tests.commands import answer, measured, run, service
 from tests.histories import stock
-from tests.world import EXAMPLES, ROOT, START, replica, running, sized
+from tests.world import START, replica, running, sized
 from tools.testbed import preferring
 
 NODES = [sized("M1"), sized("M2")]
@@ -89,15 +89,6 @@ def test_pods_that_stay_put_and_their_share_of_the_load(tmp_path, settings, reas
 def test_what_cannot_be_done(tmp_path):
     assert "no nodes" in run(tmp_path, {"kind": "List", "items": []}, "report").stderr
     assert "a snapshot has one sample" in run(tmp_path, NODES, "report", "--window=5m").stderr
-
-
-@pytest.mark.parametrize(
-    ("example", "arguments"), [("week", ["report", "--price=apps=0.77"]), ("lopsided", ["rebalance"])]
-)
-def test_the_worked_examples_in_the_docs(tmp_path, example, arguments):
-    printed = run(tmp_path, (EXAMPLES / f"{example}.json").read_text(), *arguments).stdout
-    lines = [line.rstrip() for line in printed.splitlines()]
-    assert "\n".join(lines[:14]) in (ROOT / f"docs/{arguments[0]}.md").read_text()
 
 
 def test_a_pod_that_warms_up_is_listed_by_what_it_uses_and_not_by_its_estimate(tmp_path):
