@@ -31,6 +31,15 @@ SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
 # Prometheus was down for six hours, and on the last day one node was not scraped for four.
 OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
 PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
+_WITHOUT_ADVICE = (
+    "from extender.cli import main; from extender.trial.trial import Trial; "
+    "Trial.could_gain_from_requests = property(lambda trial: trial.is_spare & False); main()"
+)
+_COMMANDS = {
+    "`report`": ["-m", "extender", "report"],
+    "`report`, with its advice taken out": ["-c", _WITHOUT_ADVICE, "report"],
+    "`rightsize`": ["-m", "extender", "rightsize"],
+}
 
 
 class Week:
@@ -134,9 +143,7 @@ def run(command: str, folder: Path, url: str, clusters: str, items: list[Json]) 
     flags = [f"--snapshot={folder}/cluster.json", f"--prometheus-url={url}", "--history=7d", "--output=json"]
     began, selector = time.perf_counter(), f'--prometheus-selector=cluster=~"{clusters}"'
     with (folder / "answer.json").open("w") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "extender", command, selector, *flags], stdout=output
-        )
+        process = subprocess.Popen([sys.executable, *_COMMANDS[command], selector, *flags], stdout=output)
         peak_kib = 0
         while process.poll() is None:
             # The kernel's own figure for a child would count what this process had when it forked.
@@ -164,7 +171,7 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
     backfill(folder, cgroups, start, SCRAPES, OUTAGE, gauges)
     with prometheus(folder, []) as url:
         for week in weeks:
-            report = msgspec.json.decode(run("report", folder, url, week.title, week.items)[0], type=Report)
+            report = msgspec.json.decode(run("`report`", folder, url, week.title, week.items)[0], type=Report)
             if not (report.period and report.hot_node_hours):
                 raise click.ClickException("the report used no history")
             first = round((report.period.judged_from.timestamp() - start) / SCRAPE_SECONDS) + 1
@@ -189,28 +196,34 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
 def measure_time(data: Path, folder: Path, nodes: int) -> None:
     shards = [shard(data, number, nodes // SHARDS) for number in range(SHARDS)]
     backfill(folder, [each for _, cgroups in shards for each in cgroups], _start(), SCRAPES)
-    cases, costs = (
-        [("report", 1), ("report", SHARDS), ("report", SHARDS // 2), ("rightsize", SHARDS // 2)],
-        [],
-    )
+    report, bare, rightsize = _COMMANDS
+    # Each case has its command, its number of shards, and the case that it is set against.
+    cases = [
+        (report, 1, 0),
+        (report, SHARDS, 0),
+        (report, SHARDS // 2, 0),
+        (bare, SHARDS // 2, 2),
+        (rightsize, SHARDS // 2, 2),
+    ]
+    costs = []
     with prometheus(folder, []) as url:
-        for command, count in cases:
+        for command, count, _ in cases:
             clusters, items = (
                 "|".join(f"s{n}" for n in range(count)),
                 [i for s, _ in shards[:count] for i in s],
             )
             costs.append(run(command, folder, url, clusters, items)[1:])
-    baselines = [costs[0][0]] * 3 + [costs[2][0]]
     rows = [
         [
-            f"`{command}`",
+            command,
             f"{count * nodes // SHARDS:,}",
-            f"{seconds:.0f} s ({seconds / base:.1f}×)",
+            f"{seconds:.0f} s",
+            f"{seconds / costs[base][0]:.2f}× row {base + 1}",
             f"{mib:.0f} MiB",
         ]
-        for (command, count), (seconds, mib), base in zip(cases, costs, baselines, strict=True)
+        for (command, count, base), (seconds, mib) in zip(cases, costs, strict=True)
     ]
-    print_table(["A week's", "Nodes", "Takes", "Peak memory"], rows)
+    print_table(["A week's", "Nodes", "Takes", "Ratio", "Peak memory"], rows)
 
 
 @click.command()

@@ -184,6 +184,9 @@ def write(
     on_nodes = {node["metadata"]["name"]: np.zeros((2, STEPS)) for node in nodes}
     for life in lives:
         on_nodes[life.node][:, life.steps] += life.use[:, life.steps]
+    # A node cannot use more than it has, whatever its pods would.
+    for node, use in zip(nodes, on_nodes.values(), strict=True):
+        use[0] = np.minimum(use[0], 1000 * float(node["status"]["capacity"]["cpu"]))
     samples = [pod_metrics(life.pod, usage(life.use), END) for life in lives if life.steps.stop == STEPS]
     for sample in samples:
         sample["metadata"]["namespace"] = "shop"

@@ -27,7 +27,7 @@ from extender.cli.sources import (
     usage_options,
     window_options,
 )
-from extender.cli.trial_options import price_option, require_pool, scheduler_name_option
+from extender.cli.trial_options import price_option, require_names, scheduler_name_option
 from extender.ledger.inventory import Inventory
 from extender.model.errors import BadInputError, PlimsollError
 from extender.placement.policy import Policy
@@ -75,7 +75,8 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     history = flags["history"] or (_both_sides_of(compare_at) if compare_at and sources.prometheus else None)
     with Console(stderr=True).status("Reading the cluster"):
         inventory = sources.inventory(window, poll_interval, with_history=False if history else None)
-    require_pool(inventory, policy, flags["pool"])
+    # A comparison may price a type that only nodes which have gone had.
+    require_names(inventory, policy, flags["pool"], {} if compare_at else flags["price"])
     inventory = sources.with_usage_history(inventory, history)
     if compare_at and not inventory.usage_history:
         raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")

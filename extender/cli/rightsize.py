@@ -9,7 +9,7 @@ from extender import logs
 from extender.cli.cluster_source import cluster_options
 from extender.cli.options import option, policy_from, policy_options, pool_option, show, with_progress
 from extender.cli.sources import Sources, history_option, usage_options
-from extender.cli.trial_options import price_option, require_pool, scheduler_name_option
+from extender.cli.trial_options import price_option, require_names, scheduler_name_option
 from extender.model.errors import BadInputError, PlimsollError
 from extender.rightsize import rightsize as rightsizing
 from extender.rightsize.patches import patches
@@ -57,7 +57,7 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
     with Console(stderr=True).status("Reading the cluster"):
         inventory = sources.inventory(with_history=False)
-    require_pool(inventory, policy, flags["pool"])
+    require_names(inventory, policy, flags["pool"], flags["price"])
     if unknown := sorted(set(namespaces) - {pod.key.partition("/")[0] for pod in inventory.pods}):
         raise BadInputError(f"there is no pod in the namespace {unknown[0]!r}")
     if not (sources.prometheus or inventory.usage_history):

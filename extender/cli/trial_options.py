@@ -1,7 +1,7 @@
 """What `report` and `rightsize` have in common."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 
@@ -9,8 +9,10 @@ from extender.cli.options import option, parsed_by
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
 from extender.model.errors import BadInputError
+from extender.model.node import INSTANCE_TYPE
 from extender.placement.policy import Policy
 from extender.rebalance.eligibility import Limits
+from extender.trial.prices import check_prices
 
 
 def _parse_prices(
@@ -48,9 +50,13 @@ scheduler_name_option = option(
 )
 
 
-def require_pool(inventory: Inventory, policy: Policy, name: str | None) -> None:
+def require_names(
+    inventory: Inventory, policy: Policy, pool: str | None, prices: Mapping[str, float]
+) -> None:
     """A mistyped name should stop the command before the long part, and not after."""
     if not inventory.nodes:
         raise BadInputError("the cluster has no nodes")
-    if name:
-        Ledger.of(inventory).pool_loads(policy).members(name)
+    if pool or prices:
+        pools = Ledger.of(inventory).pool_loads(policy)
+        pools.members(pool)
+        check_prices(prices, pools.pools, {node.labels.get(INSTANCE_TYPE, "") for node in inventory.nodes})

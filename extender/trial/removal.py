@@ -33,8 +33,10 @@ class Terms:
     past: Past | None
     allowed_heat: Floats
     must_stay: Flags
-    """This goes by pod, and the next by node."""
+    """This goes by pod, and the next two by node."""
     is_in_doubt: Flags
+    is_too_hot: Flags
+    """Its pool is hotter than is allowed before any node has gone, with no margin counted."""
 
 
 class Removal:
@@ -92,6 +94,8 @@ class Removal:
         what_if, pods = self._what_if, self._pods_on[node]
         if self._terms.is_in_doubt[node]:
             return Limit.UNKNOWN
+        if self._terms.is_too_hot[node]:
+            return Limit.USAGE
         if self._terms.must_stay[pods].any():
             return Limit.CONSTRAINTS
         place_one = partial(place, what_if, among=~self._terms.is_in_doubt)

@@ -74,8 +74,15 @@ class Trial:
         must_stay = np.array(
             [bool(why_it_stays(today, each, scheduler_name)) for each in today.running], bool
         )
+        allowed = self._allowed_heat()
+        is_too_hot = by_pool(today.pools.pool, heat_of(self.after.points, policy.ceiling))[1] > allowed[1]
         self._terms = Terms(
-            self.replay, self.whole_past, self._allowed_heat(), must_stay, self.doubts.is_in_doubt
+            self.replay,
+            self.whole_past,
+            allowed,
+            must_stay,
+            self.doubts.is_in_doubt,
+            is_too_hot[today.pools.pool],
         )
         nowhere = np.zeros(len(today.start.names), bool)
         self.removal = self._remove(

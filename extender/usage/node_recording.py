@@ -65,7 +65,8 @@ class NodeRecorder:
     def note(self, sighting: Sighting) -> None:
         self.saw(sighting.node, sighting.steps)
         self._has_a_list[sighting.steps] |= sighting.is_listed
-        self._holders[sighting.address].add(sighting.node)
+        if sighting.address:
+            self._holders[sighting.address].add(sighting.node)
         facts = self._facts[sighting.node]
         facts.labels.update(sighting.labels)
         facts.allocatable.update(sighting.allocatable)

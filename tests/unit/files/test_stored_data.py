@@ -46,6 +46,16 @@ def test_a_snapshot_with_a_history_is_replayed_and_written_again_whole(tmp_path)
     assert again["items"] == json.loads(stored)["items"]
 
 
+def test_a_history_with_nodes_and_containers_gives_its_past_and_its_advice_and_is_written_again_whole(
+    tmp_path,
+):
+    stored = (ROOT / "tests/samples/snapshot-with-nodes-and-containers.json").read_text()
+    period = answer(tmp_path, stored, "report")["period"]
+    (change,) = answer(tmp_path, stored, "rightsize", "--all")["changes"]
+    assert (period["nodesMeasured"], change["cpu"]["to"], change["hpaTarget"]["to"]) == (True, 690, 72)
+    assert json.loads(run(tmp_path, stored, "snapshot").stdout) == json.loads(stored)
+
+
 def test_pinned_core_annotations_of_format_1_keep_their_cores_taken():
     stored = {"plimsoll/cpuset": "0-2", "plimsoll/own-cpus": "1-2", "plimsoll/shared-cpu": "0"}
     world = World(sized("S"), pod("2500m", on="S", devices={"plimsoll/pin-cpu": 1}, annotations=stored))

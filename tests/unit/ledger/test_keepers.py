@@ -8,7 +8,7 @@ from extender.model.autoscalers import FLOOR_LABEL, NODE_POOL_LABEL
 from extender.model.eviction import DO_NOT_DISRUPT, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
 from extender.model.node import REMOVAL_MARK
 from extender.placement.policy import Strategy
-from extender.sandbox.kubelet import stamp
+from extender.sandbox.kubelet import node_metrics, stamp
 from tests.commands import answer, run, service
 from tests.world import EXAMPLES, START, World, pod, replica, running, sized
 
@@ -112,14 +112,9 @@ def test_top_the_scheduler_and_report_agree(tmp_path, case, labels):
     world = World(*things)
     assert spare_and_kept(world) == ({spare}, kept)
     assert world.select(pod("100m"), ["M3", "M4"]) != spare
-    # A sample gives the file its moment, and `snapshot` must keep all that the answer rests on.
-    sample = {
-        "kind": "NodeMetrics",
-        "metadata": {"name": "M1"},
-        "timestamp": stamp(START),
-        "usage": {"cpu": "0", "memory": "0"},
-    }
-    (pool,) = answer(tmp_path, run(tmp_path, [*things, sample], "snapshot").stdout, "report")["byPool"]
+    # Samples give the file its moment, and `snapshot` must keep all that the answer rests on.
+    samples = [node_metrics(f"M{n}", {"cpu": "0", "memory": "0"}, START) for n in range(1, 5)]
+    (pool,) = answer(tmp_path, run(tmp_path, [*things, *samples], "snapshot").stdout, "report")["byPool"]
     assert (pool["spareNodeNames"], {n: each["cause"] for n, each in pool["keptBy"].items()}) == (
         [spare],
         kept,

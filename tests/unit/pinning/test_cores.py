@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from extender.kube.client import Client
 from extender.model.core_annotations import CPUSET, OWN_CPUS, PIN_CPU, SHARED_CPU, Cores, cpu_list
-from extender.model.manifest import read_workload
+from extender.model.manifest import Manifest, read_workload
 from extender.pinning import pinner
 from extender.pinning.allocation import Refusal, allocate, capacity, take
 from extender.placement.policy import Policy
@@ -77,7 +77,7 @@ def test_which_cores(free, millicores, cap, expected):
 )
 def test_memory_limits_them_too(size, requests, fit):
     workload = read_workload(deployment("redis", 5, *requests, devices={PIN_CPU: 1}), "default")
-    shortfall = plan(inventory([node("a", *size)]), [workload], Policy()).shortfall
+    shortfall = plan(inventory([node("a", *size)]), Manifest([workload]), Policy()).shortfall
     assert (shortfall.fit, list(shortfall.ran_out)) == (fit, ["memory"])
 
 

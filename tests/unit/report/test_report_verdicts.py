@@ -74,6 +74,7 @@ class TestVerdicts:
             True,
             "little to gain",
         )
+        assert (pool["spareNodes"], pool["limitedBy"]) == (0, "usage")
 
     @pytest.mark.parametrize("flags", [[], ["--scheduler-name=gke.io/optimize-utilization-scheduler"]])
     def test_gkes_scheduler_is_stock(self, tmp_path, flags):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.model import api
-from extender.model.manifest import read_workload
+from extender.model.manifest import Manifest, read_workload
 from extender.placement.policy import ORDERS, Policy, Strategy
 from extender.placement.ranking import Gate, Order, Term, rank
 from extender.plan.plan import plan
@@ -68,7 +68,9 @@ def clusters(draw):
 @given(clusters(), st.integers(1, 8))
 def test_a_plan_agrees_with_live_decisions_with_samples_and_warm_up_in_play(cluster, replicas):
     world, listed, _ = cluster
-    result = plan(listed, [read_workload(deployment("db", replicas, "500m", "1Gi"), "default")], Policy())
+    result = plan(
+        listed, Manifest([read_workload(deployment("db", replicas, "500m", "1Gi"), "default")]), Policy()
+    )
     assert result.placements == world.place_all(replica("db", "500m", "1Gi") for _ in range(replicas))
 
 
@@ -94,7 +96,9 @@ def test_a_roll_on_paper_sees_the_old_pods_peaks_as_serve_does():
     listed = inventory([sized("M1"), sized("M2"), old, other], world.samples(uses))
     what_if = WhatIf(listed, Policy(), UsageSettings())
     assert world.select(replica("web", 1, "1Gi", revision="b2")) == "M2"
-    assert roll_everything(what_if).went_to == {old["metadata"]["uid"]: "M2"}
+    assert roll_everything(what_if, ~what_if.filters.is_present, iter, "plimsoll").went_to == {
+        old["metadata"]["uid"]: "M2"
+    }
 
 
 def test_top_report_rebalance_and_the_metrics_give_one_spread(tmp_path):
