@@ -35,8 +35,8 @@ class Terms:
     must_stay: Flags
     """This goes by pod, and the next two by node."""
     is_in_doubt: Flags
-    is_too_hot: Flags
-    """Its pool is hotter than is allowed before any node has gone, with no margin counted."""
+    is_made_hot: Flags
+    """The rollout alone takes its pool further over the ceiling, before any node has gone."""
 
 
 class Removal:
@@ -94,7 +94,7 @@ class Removal:
         what_if, pods = self._what_if, self._pods_on[node]
         if self._terms.is_in_doubt[node]:
             return Limit.UNKNOWN
-        if self._terms.is_too_hot[node]:
+        if self._terms.is_made_hot[node]:
             return Limit.USAGE
         if self._terms.must_stay[pods].any():
             return Limit.CONSTRAINTS

@@ -74,15 +74,13 @@ class Trial:
         must_stay = np.array(
             [bool(why_it_stays(today, each, scheduler_name)) for each in today.running], bool
         )
-        allowed = self._allowed_heat()
-        is_too_hot = by_pool(today.pools.pool, heat_of(self.after.points, policy.ceiling))[1] > allowed[1]
         self._terms = Terms(
             self.replay,
             self.whole_past,
-            allowed,
+            self._allowed_heat(),
             must_stay,
             self.doubts.is_in_doubt,
-            is_too_hot[today.pools.pool],
+            self._is_made_hot(),
         )
         nowhere = np.zeros(len(today.start.names), bool)
         self.removal = self._remove(
@@ -147,6 +145,13 @@ class Trial:
             heat = np.minimum(heat, by_pool(self.past.pool, heat_of(self.past.points, ceiling)))
         # A replay can put more on a node than it has, and that is no standard to hold fewer nodes to.
         return np.array([heat[0], np.clip(heat[1], 100 * ceiling, 100)])
+
+    def _is_made_hot(self) -> Flags:
+        pool, ceiling = self.today.pools.pool, self._policy.ceiling
+        before, after = (
+            by_pool(pool, heat_of(each.points, ceiling))[1] for each in (self.before, self.after)
+        )
+        return np.asarray(after > np.maximum(before, 100 * ceiling))[pool]
 
     def _placement(self, homes: Ints) -> Placement:
         use = self.replay.of_nodes(homes)
