@@ -42,5 +42,6 @@ class Doubts:
             steps = is_unknown[members].sum(axis=0) > _OF_THE_NODES * existed[members].sum(axis=0)
             is_blind[members] = steps.mean() > _OF_THE_TIME
         is_unmeasured = 2 * is_unknown[:, has_data].sum(axis=1) > existed[:, has_data].sum(axis=1)
+        is_unmeasured |= is_unknown.all(axis=1)
         is_in_doubt = is_blind | is_unmeasured | (is_unknown.mean(axis=1) > _OF_THE_TIME)
         return cls(is_unmeasured[:todays], is_in_doubt[:todays], is_blind[:todays])
