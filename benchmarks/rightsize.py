@@ -23,6 +23,7 @@ from benchmarks.traces.simulation import Figures, Model
 from benchmarks.traces.watched import WatchedAutoscaled
 from extender.arrays import Floats
 from extender.placement.policy import Policy, Strategy
+from extender.rightsize.advisor import Advisor
 from extender.rightsize.rightsize import Rightsizing, rightsize
 from extender.trial.trial import Trial
 from extender.usage.settings import UsageSettings
@@ -42,6 +43,8 @@ class Outcome(NamedTuple):
     said: Rightsizing
     runs: dict[str, Figures]
     changed: dict[str, int]
+    least_nodes: float
+    """With all the advice taken, the requests for memory would fill this many."""
 
 
 def like_vpa(lives: Lives) -> Floats:
@@ -68,7 +71,10 @@ def play(job: tuple[Path, int, bool]) -> Outcome:
     past = WatchedAutoscaled(script, Stock(seed))
     past.play(range(LEARNED))
     inventory = past.as_inventory()
-    said, _ = rightsize(Trial(inventory, Policy(), UsageSettings()), inventory)
+    trial = Trial(inventory, Policy(), UsageSettings())
+    said, _ = rightsize(trial, inventory)
+    advisor = Advisor(trial, inventory, np.ones_like(trial.is_spare), ())
+    least = advisor.requests_with(advisor.from_the_whole())[1].sum() / script.fleet.allocatable[1, 0]
     listed = {}
     for change in said.changes:
         number = int(change.workload.rpartition("/app")[2])
@@ -100,7 +106,7 @@ def play(job: tuple[Path, int, bool]) -> Outcome:
         cases["Stock, a model of VPA on every workload"] = Stock(seed), by(like_vpa)
         cases["Stock, a model of KRR on every workload"] = Stock(seed), by(like_krr)
     changed = {name: min(len(requests), said.workloads) for name, (_, requests) in cases.items()}
-    return Outcome(said, {name: judged(*case) for name, case in cases.items()}, changed)
+    return Outcome(said, {name: judged(*case) for name, case in cases.items()}, changed, least)
 
 
 def _row(name: str, outcomes: list[Outcome]) -> list[str]:
@@ -118,7 +124,7 @@ def _row(name: str, outcomes: list[Outcome]) -> list[str]:
 
 
 def _said_and_real(title: str, said: list[float], real: list[float]) -> list[str]:
-    near = sum(abs(one - other) <= other / 5 for one, other in zip(said, real, strict=True))
+    near = sum(abs(one - other) <= abs(other) / 5 for one, other in zip(said, real, strict=True))
     return [
         title,
         with_error(said, ".1f"),
@@ -132,7 +138,7 @@ def _said_and_real(title: str, said: list[float], real: list[float]) -> list[str
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--others/--no-others", default=True, help="Also play advice under stock.")
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
-@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=12, show_default=True)
 def main(data: Path, others: bool, seeds: int, first_seed: int) -> None:
     """DATA is as for benchmarks.traces."""
     with ProcessPoolExecutor() as workers:
@@ -152,22 +158,23 @@ def main(data: Path, others: bool, seeds: int, first_seed: int) -> None:
         return [each.runs[name].nodes - each.runs[OURS].nodes for each in outcomes]
 
     said = [each.said for each in outcomes]
+    freed = [float(each.nodes_freed - each.by_pool[0].more_nodes_needed) for each in said]
+    with_spare = [net + each.spare_nodes for net, each in zip(freed, said, strict=True)]
     print_table(
         ["Nodes", "Said", "Real", "Ratio", "Within a fifth"],
         [
-            _said_and_real(
-                "Freed by the changes", [each.nodes_freed for each in said], fewer_than(UNCHANGED)
-            ),
-            _said_and_real(
-                "With the spare ones", [e.nodes_freed + e.spare_nodes for e in said], fewer_than(STOCK)
-            ),
+            _said_and_real("Freed by the changes", freed, fewer_than(UNCHANGED)),
+            _said_and_real("With the spare ones", with_spare, fewer_than(STOCK)),
         ],
     )
     counts = [
         (each.workloads, sum(not c.raised for c in each.changes), sum(c.raised for c in each.changes))
         for each in said
     ]
-    print_table(["Workloads", "Cut", "Raised"], [[f"{mean:.1f}" for mean in np.mean(counts, axis=0)]])
+    means = *np.mean(counts, axis=0), fmean(each.least_nodes for each in outcomes)
+    print_table(
+        ["Workloads", "Cut", "Raised", "Nodes that memory would fill"], [[f"{mean:.1f}" for mean in means]]
+    )
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from math import ceil
 import msgspec
 import numpy as np
 
-from extender.arrays import Flags, Floats, sum_by
+from extender.arrays import Flags, Floats
 from extender.ledger.inventory import Inventory
-from extender.ledger.queries.spare import MOST_REQUESTED, Limit
+from extender.ledger.queries.spare import Limit
 from extender.model.catalog import Deployment, LimitRange, ResourceQuota
 from extender.model.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import CPU, MEMORY
@@ -19,6 +19,7 @@ from extender.rightsize.advisor import Advisor
 from extender.rightsize.freeing import Freeing, free_nodes
 from extender.trial.heat import HeatWithout, heat_without
 from extender.trial.prices import total
+from extender.trial.removal import MOST_REQUESTED_AT_PEAK
 from extender.trial.replay import requests_of
 from extender.trial.trial import Trial
 
@@ -61,7 +62,7 @@ class PoolSaving(Result):
     nodes_freed: int
     freed_node_names: list[str]
     more_nodes_needed: int
-    """The raises would not fit on the pool's nodes without this many more."""
+    """The raises cost about this many nodes, beyond what the cuts make up for."""
     limited_by: Limit
     heat: HeatWithout
     workloads: list[str]
@@ -181,10 +182,11 @@ def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSa
     return PoolSaving(
         name=name,
         nodes=int(members.sum()),
-        spare_nodes=int((trial.is_spare & members & ~proof.is_present).sum()),
+        spare_nodes=int((trial.is_spare & members).sum()),
         nodes_freed=len(freed),
         freed_node_names=[today.start.names[node] for node in freed],
-        more_nodes_needed=_more_nodes(trial, requests, peers) * bool(members.argmax() == peers.argmax()),
+        more_nodes_needed=_more_nodes(trial, requests, peers)
+        * bool(members.argmax() == peers.argmax() and not freed),
         limited_by=trial.limit(int(number), freeing.best),
         heat=heat_without(trial, proof.heating, members),
         workloads=[each.subject.key for each in cuts],
@@ -192,10 +194,16 @@ def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSa
 
 
 def _more_nodes(trial: Trial, requests: Floats, nodes: Flags) -> int:
-    allocatable = trial.today.start.allocatable[:, nodes]
+    """Say how many more nodes the new requests need than today's, if some peers would have to have them.
+
+    A pool of a fixed size has them already, up to its count less the nodes that could go.
+    """
+    size = np.maximum(trial.today.start.allocatable[:, nodes].mean(axis=1), 1)
     old, new = (
-        sum_by(trial.before.homes, each, len(nodes))[:, nodes].sum(axis=1)
+        (each[:, nodes[trial.before.homes]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
         for each in (requests_of(trial.today), requests)
     )
-    beyond = new - np.maximum(old, MOST_REQUESTED * allocatable.sum(axis=1))
-    return max(0, ceil((beyond / np.maximum(allocatable.mean(axis=1), 1)).max()))
+    past = trial.whole_past
+    is_autoscaled = past and past.is_autoscaled(past.with_former(nodes))
+    has = old if is_autoscaled else max(old, (nodes & ~trial.is_spare).sum())
+    return max(0, ceil(new) - ceil(has))

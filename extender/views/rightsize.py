@@ -55,7 +55,7 @@ def summary(result: Rightsizing) -> list[str]:
     for pool in result.by_pool:
         where = f" in {pool.name}" * (len(result.by_pool) > 1)
         if pool.more_nodes_needed:
-            said.append(f"The raises need about {words.count(pool.more_nodes_needed, 'more node')}{where}.")
+            said.append(f"The raises would cost about {words.count(pool.more_nodes_needed, 'node')}{where}.")
         elif not result.nodes_freed or pool.limited_by is Limit.UNKNOWN:
             said.append(f"No more could go{where}, since {_LIMITS[pool.limited_by]}.")
     return said
