@@ -179,10 +179,12 @@ def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSa
     cuts = (
         each for each, _ in freeing.needed if freed and peers[trial.before.homes[each.subject.pods]].any()
     )
+    # A spare node that the trial kept must not be added to those that it freed.
+    is_spare = trial.is_spare & ~proof.is_present if freed else trial.is_spare
     return PoolSaving(
         name=name,
         nodes=int(members.sum()),
-        spare_nodes=int((trial.is_spare & members).sum()),
+        spare_nodes=int((is_spare & members).sum()),
         nodes_freed=len(freed),
         freed_node_names=[today.start.names[node] for node in freed],
         more_nodes_needed=_more_nodes(trial, requests, peers)
