@@ -35,9 +35,11 @@ def run_while_replicas_start(shell, cluster, script):
 
 
 def test_the_safe_rollout_needs_no_admission_policy(require, programs):
-    observe, decide = (
+    by_namespace, by_workload, decide = (
         script.replace("-n shop", "-n default") for script in documented_commands("A safe rollout")
     )
+    install = by_namespace.partition("kubectl")[0].replace("--set namespaceOptIn.enabled=true", "")
+    observe = install + by_workload
     with control_plane(programs) as plane, ExitStack() as stack:
         cluster, shell = plane.cluster, require(lambda: Shell(plane))
         plane.start_controllers()

@@ -108,4 +108,6 @@ def test_a_snapshot_holds_the_history_compactly_and_gives_the_same_report(tmp_pa
         answer(tmp_path, snapshot, "report"),
     )
     assert stored["byPool"][0]["hotNodeHours"] == pytest.approx(live["byPool"][0]["hotNodeHours"], abs=0.5)
-    assert len(json.dumps(json.loads(snapshot)["plimsoll"])) < 3500
+    header = json.loads(snapshot)["plimsoll"]
+    assert len(json.dumps(header["history"].pop("containers"))) < 1200
+    assert len(json.dumps(header)) < 3500
