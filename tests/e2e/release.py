@@ -5,14 +5,18 @@ import re
 import subprocess
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import urllib3
 import yaml
 from urllib3.exceptions import InsecureRequestWarning
 
+from extender.kube.client import ClusterError
+from extender.sandbox.kubelet import running_since
 from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import Process, free_port
+from extender.sandbox.process import Process, free_port, wait_until
 from extender.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.helm import containers, helm_environment
 from tests.world import ROOT
@@ -21,11 +25,15 @@ from tools.testbed import kubeconfig_of
 
 OURS = "namespaces/plimsoll"
 DEPLOYMENT = f"/apis/apps/v1/{OURS}/deployments/plimsoll"
+WITH_POLICIES = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+]
 
 
-def documented_commands(heading):
-    """Each block of shell under that heading of the operating manual."""
-    section = (ROOT / "docs/operating.md").read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+def documented_commands(heading, page="operating.md"):
+    """Each block of shell under that heading."""
+    section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2].partition("\n##")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 
 
@@ -42,6 +50,23 @@ class Shell:
     def run(self, script):
         command = ["sh", "-ec", script]
         return subprocess.check_output(command, env=self._environment, text=True, cwd=ROOT, timeout=120)
+
+
+def run_while_replicas_start(shell, cluster, script):
+    """`helm --wait` returns only once the release's pods are Ready."""
+    pods = f"/api/v1/{OURS}/pods"
+
+    def finished():
+        for pod in cluster.items(pods, {"fieldSelector": "status.phase=Pending"}):
+            # Its controller may have deleted it since.
+            with suppress(ClusterError):
+                cluster.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": running_since(1)})
+        return running.done()
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(shell.run, script)
+        wait_until(script, finished)
+    running.result()
 
 
 class Replica(NamedTuple):

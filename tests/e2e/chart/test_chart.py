@@ -26,7 +26,7 @@ from extender.sandbox.process import free_port, wait_until
 from tests.e2e.checks import assert_answered, deploy, make_lopsided
 from tests.e2e.helm import EVERYTHING, Helm
 from tests.e2e.opt_in_cases import CASES, NAMESPACES
-from tests.e2e.release import DEPLOYMENT, OURS, Shell, documented_commands, start_replica
+from tests.e2e.release import DEPLOYMENT, OURS, WITH_POLICIES, Shell, documented_commands, start_replica
 from tests.world import ROOT
 from tools.manifests import HELM_VERSIONS, helm_program
 from tools.testbed import kubeconfig_of
@@ -37,10 +37,6 @@ WITH_A_FLOOR = {
     "enabled": True,
     "floors": [{"pool": "web", "selector": {"plimsoll/pool": "web"}, "maximum": 5}],
 }
-WITH_POLICIES = [
-    "--feature-gates=MutatingAdmissionPolicy=true",
-    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-]
 
 
 def namespace(name, labels):

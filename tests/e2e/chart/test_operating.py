@@ -1,37 +1,24 @@
 """The commands of docs/operating.md, each on the kind of API server that it is written for."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-from extender.kube.client import ClusterError
 from extender.kube.scheduler_monitor import minor_version
 from extender.sandbox import objects
 from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import running_since, starting_pods
+from extender.sandbox.kubelet import starting_pods
 from extender.sandbox.process import wait_until
 from tests.e2e.checks import assert_answered
 from tests.e2e.helm import containers
-from tests.e2e.release import DEPLOYMENT, OURS, Shell, documented_commands, start_replica
+from tests.e2e.release import (
+    DEPLOYMENT,
+    Shell,
+    documented_commands,
+    run_while_replicas_start,
+    start_replica,
+)
 
 INSTALL = "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace --set image.repository=a/b"
-
-
-def run_while_replicas_start(shell, cluster, script):
-    """`helm --wait` returns only once the release's pods are Ready."""
-    pods = f"/api/v1/{OURS}/pods"
-
-    def finished():
-        for pod in cluster.items(pods, {"fieldSelector": "status.phase=Pending"}):
-            # Its controller may have deleted it since.
-            with suppress(ClusterError):
-                cluster.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": running_since(1)})
-        return running.done()
-
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(shell.run, script)
-        wait_until(script, finished)
-    running.result()
 
 
 def test_the_safe_rollout_needs_no_admission_policy(require, programs):
