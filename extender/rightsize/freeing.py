@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from extender.arrays import Flags, Floats
+from extender.ledger.queries.spare import Limit
 from extender.rightsize.advice import Advice
 from extender.rightsize.advisor import Advisor
 from extender.rightsize.choosing import fewest, first_enough, in_order, worthwhile
@@ -38,6 +39,10 @@ class _Group:
         self._trial, self._number = trial, group
         self._size = np.maximum(today.start.allocatable[:, self.members].mean(axis=1), 1)
         self.could_go = [node for node in best.gone if self.members[node]]
+        # Today's requests have room to lose the nodes that heat kept, so as many others are no gain.
+        kept = sum(why is Limit.USAGE for node, why in base.unconfirmed.items() if self.members[node])
+        if (~trial.is_spare[self.could_go]).sum() <= kept:
+            self.could_go = [node for node in self.could_go if trial.is_spare[node]]
         self._not_asked_about = sorted(
             {*np.flatnonzero(self.members & ~best.is_present).tolist()} - {*best.gone}
         )
@@ -118,7 +123,7 @@ def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
     return Freeing(
         [(advice[change], credited.get(change, [])) for change in listed],
         [advice[change] for change in by_worth if not chosen[change]],
-        len(best.gone) - len(aims),
+        sum(len(each.could_go) for each in groups) - len(aims),
         best,
         proof,
     )

@@ -97,10 +97,16 @@ class Trial:
 
     @property
     def could_gain_from_requests(self) -> Flags:
-        """Pick out the nodes of the pools that might lose more of them with other requests."""
+        """Pick out the nodes of the pools that might lose more of them with other requests.
+
+        One pod that spikes can keep a spare node, in a pool whose other nodes only requests keep.
+        """
         pool = self.today.pools.pool
         numbers = [
-            n for n in np.unique(pool).tolist() if self.limit(n) in (Limit.REQUESTS, Limit.CONSTRAINTS)
+            n
+            for n in np.unique(pool).tolist()
+            if (self.removal.spare.limit(n) if self.limit(n) is Limit.USAGE else self.limit(n))
+            in (Limit.REQUESTS, Limit.CONSTRAINTS)
         ]
         return np.isin(pool, numbers)
 

@@ -76,6 +76,25 @@ def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
 def test_nothing_is_credited_to_requests_in_a_pool_that_use_fills(tmp_path):
     result = answer(tmp_path, (EXAMPLES / "week.json").read_text(), "rightsize")
     assert [(each["name"], each["nodesFreed"]) for each in result["byPool"]] == [("apps", 0), ("data", 2)]
+    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "ledger", "reviews"]
+    assert all(each["raised"] for each in result["changes"][2:])
+
+
+def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
+    on_the_large = {"matchExpressions": [{"key": "large", "operator": "Exists"}]}
+    prefers = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": on_the_large}]
+    }
+    things = [
+        *map(sized, SIX),
+        sized("L1", labels={"large": "yes"}),
+        *stock("spiky", "L1", cpu="500m", affinity={"nodeAffinity": prefers}),
+        *stock("big", *SIX * 7, cpu=1, memory="256Mi"),
+    ]
+    snapshot = with_use(things, spiky=([100] * 90 + [5000] + [100] * 5, 100))
+    (pool,) = answer(tmp_path, snapshot, "report")["byPool"]
+    assert (pool["spareNodes"], pool["unconfirmed"]) == (0, {"L1": "usage"})
+    assert listed(answer(tmp_path, snapshot, "rightsize")) == [("big", 6)]
 
 
 def test_a_namespace_and_a_pool(tmp_path):
