@@ -106,7 +106,7 @@ rebalance:
   #     tolerations: []  # for a pool with taints
   floors: []
   # A floor keeps enough nodes for its pool's use to be this percentage of them.
-  floorTarget: 70
+  floorTarget: 74
   floorImage: registry.k8s.io/pause:3.10
   extraArgs: []
   resources:

@@ -21,7 +21,8 @@ from extender.rebalance.cluster import Cluster
 from extender.rebalance.floor_count import Demand, Hold, HoldError, selected_nodes
 from extender.rebalance.vigil import LEAST_COVERAGE
 
-TARGET = 0.7
+# Any higher, Karpenter evicts half as many pods as with no floor. Much lower, `shrink` saves next to nothing.
+TARGET = 0.74
 PEAK_SECONDS = 3600
 # Use that has not been seen for longer than this may have been anything.
 _BLIND_SECONDS = 600

@@ -59,7 +59,7 @@ spec:
         - {{ include "plimsoll.arg" (printf "--floor=%s=%s/%s:%d" .pool $.Release.Namespace (include "plimsoll.floor.name" (list $ .pool)) (int .maximum)) }}
         {{- end }}
         {{- if .Values.rebalance.floors }}
-        {{- $target := .Values.rebalance.floorTarget | default 70 }}
+        {{- $target := .Values.rebalance.floorTarget | default 74 }}
         {{- if gt (float64 $target) (float64 .Values.ceiling) }}{{ fail "rebalance.floorTarget must not be over the ceiling." }}{{ end }}
         - --floor-target={{ $target }}%
         {{- end }}

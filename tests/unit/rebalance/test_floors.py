@@ -1,4 +1,4 @@
-"""Floors, on a test's clock. Each node has 8 cores, and holds 5.6 at the target."""
+"""Floors, on a test's clock. Each node has 8 cores, and holds 5.6 at a target of 70%."""
 
 import itertools
 from types import SimpleNamespace
@@ -58,7 +58,7 @@ class Pools(World):
             self.now += 60
             if self.is_measured:
                 self.sample(*self.extra, **dict.fromkeys(self.names, 0))
-            Floors(self.keepers).step(
+            Floors(self.keepers, target=0.7).step(
                 self.ledger.pool_loads(self.scheduler.policy), lambda n: n not in self.cannot_empty
             )
         return [each["spec"]["replicas"] for each in self.deployments.values()]
