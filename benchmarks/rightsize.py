@@ -138,7 +138,7 @@ def _said_and_real(title: str, said: list[float], real: list[float]) -> list[str
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--others/--no-others", default=True, help="Also play advice under stock.")
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
-@click.option("--first-seed", type=click.IntRange(0), default=12, show_default=True)
+@click.option("--first-seed", type=click.IntRange(0), default=24, show_default=True, help="Tune below it.")
 def main(data: Path, others: bool, seeds: int, first_seed: int) -> None:
     """DATA is as for benchmarks.traces."""
     with ProcessPoolExecutor() as workers:

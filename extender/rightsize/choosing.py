@@ -1,6 +1,7 @@
 """The fewest changes that would let some nodes go. Changes go by number, and amounts are in nodes' worth."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,8 +12,16 @@ _ROUNDING = 1e-6
 _MANY_CHANGES, _TIMES_THE_OTHERS = 10, 4
 
 
-def worthwhile(savings: Floats, shorts: Sequence[Floats], taken: Flags) -> int:
-    """Say how many of some nodes to aim for. `shorts` has what would be lacking without each further one."""
+def most_cuts(workloads: int) -> int:
+    """Somebody must review each cut, and those beyond a quarter of the workloads free little."""
+    return max(_MANY_CHANGES, workloads // 4)
+
+
+def worthwhile(savings: Floats, shorts: Sequence[Floats], taken: Flags, most: int) -> int:
+    """Say how many of some nodes to aim for. `shorts` has what would be lacking without each further one.
+
+    The first node that needs a change is always aimed for, or it would seem that none could be freed.
+    """
     if not shorts:
         return 0
     order = list(_most_useful_first(savings, shorts[-1] - savings @ taken, ~taken))
@@ -21,7 +30,7 @@ def worthwhile(savings: Floats, shorts: Sequence[Floats], taken: Flags) -> int:
     free = changes.count(0)
     while len(changes) > free + 1:
         last, others = changes[-1] - changes[-2], changes[-2] / (len(changes) - 1 - free)
-        if last <= max(_MANY_CHANGES, _TIMES_THE_OTHERS * others):
+        if changes[-1] <= most and last <= max(_MANY_CHANGES, _TIMES_THE_OTHERS * others):
             break
         changes.pop()
     return len(changes)
@@ -33,10 +42,10 @@ def first_enough(so_far: Floats, short: Floats) -> int:
     return int(is_enough.argmax()) if is_enough.any() else so_far.shape[1] - 1
 
 
-def fewest(savings: Floats, short: Floats, taken: Flags) -> Flags:
+def fewest(savings: Floats, short: Floats, taken: Flags, most: int | None = None) -> Flags:
     """Add to the changes that are `taken` until their `savings` make up what each resource is `short`."""
     chosen = taken.copy()
-    for change in _most_useful_first(savings, short - savings @ taken, ~taken):
+    for change in islice(_most_useful_first(savings, short - savings @ taken, ~taken), most):
         if (savings @ chosen >= short - _ROUNDING).all():
             break
         chosen[change] = True

@@ -8,7 +8,7 @@ from extender.arrays import Flags, Floats
 from extender.ledger.queries.spare import Limit
 from extender.rightsize.advice import Advice
 from extender.rightsize.advisor import Advisor
-from extender.rightsize.choosing import fewest, first_enough, in_order, worthwhile
+from extender.rightsize.choosing import fewest, first_enough, in_order, most_cuts, worthwhile
 from extender.trial.removal import Removal
 from extender.trial.replay import requests_of
 from extender.trial.trial import Trial
@@ -93,8 +93,10 @@ def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
     chosen, aims = np.array([each.is_a_raise for each in advice]), list[int]()
     for group in groups:
         shorts = [group.short(group.could_go[:count]) for count in range(1, len(group.could_go) + 1)]
-        aim = group.could_go[: worthwhile(group.savings, shorts, chosen)]
-        chosen = fewest(group.savings, group.short(aim), chosen)
+        most = most_cuts(sum(group.members[trial.before.homes[each.pods]].any() for each in advisor.subjects))
+        aim = group.could_go[: worthwhile(group.savings, shorts, chosen, most)]
+        # With no node to aim for, cuts only make up for the raises, which all of them together may not do.
+        chosen = fewest(group.savings, group.short(aim), chosen, None if aim else most)
         aims += aim
 
     def tried(changes: Flags) -> Removal:

@@ -103,6 +103,8 @@ def notes(result: Rightsizing) -> list[str]:
     changes, said = result.changes, []
     if result.nodes_freed:
         said.append("Each line frees its nodes together with those above it.")
+    elif any(each.raised for each in changes) and any(each.needed and not each.raised for each in changes):
+        said.append("The cuts make room for the raises.")
     if any(each.raised for each in changes):
         said.append("^ uses more than it requests, which is what makes nodes hot.")
     said += [

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.rightsize.choosing import fewest, worthwhile
+from extender.rightsize.choosing import fewest, most_cuts, worthwhile
 from tests.commands import answer, run
 from tests.histories import stock
 from tests.unit.rightsize.clusters import hpa, with_use
@@ -165,4 +165,18 @@ def test_the_changes_chosen_are_enough_and_none_is_needless(savings, share):
 @pytest.mark.parametrize(("sizes", "nodes"), [([1, 1] + [0.05] * 20, 2), ([0.05] * 60, 3)])
 def test_a_last_node_is_dropped_only_if_it_takes_far_more_changes_than_the_others(sizes, nodes):
     shorts = [np.array([float(count)]) for count in (1, 2, 3)]
-    assert worthwhile(np.array([sizes]), shorts, np.zeros(len(sizes), bool)) == nodes
+    assert worthwhile(np.array([sizes]), shorts, np.zeros(len(sizes), bool), most=99) == nodes
+
+
+@pytest.mark.parametrize(("workloads", "nodes"), [(240, 3), (200, 2), (60, 1)])
+def test_a_quarter_of_the_workloads_are_cut_at_most_unless_the_first_node_takes_more(workloads, nodes):
+    shorts = [np.array([float(count)]) for count in (1, 2, 3)]
+    assert worthwhile(np.full((1, 60), 0.05), shorts, np.zeros(60, bool), most_cuts(workloads)) == nodes
+
+
+def test_cuts_that_only_make_up_for_a_raise_are_few_and_say_so(tmp_path):
+    idle = [each for n in range(30) for each in stock(f"idle{n}", SIX[n % 2], cpu="150m", memory="100Mi")]
+    snapshot = with_use([*map(sized, SIX[:2]), *stock("web", *SIX[:2] * 4), *idle], web=(1500, 100))
+    changes = answer(tmp_path, snapshot, "rightsize")["changes"]
+    assert sorted(each["raised"] for each in changes) == [False] * 10 + [True]
+    assert "The cuts make room for the raises." in run(tmp_path, snapshot, "rightsize").stdout
