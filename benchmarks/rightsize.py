@@ -85,7 +85,9 @@ def play(job: tuple[Path, int, bool]) -> Outcome:
         lives[pod.workload.number].append(life)
 
     def by(formula: Callable[[Lives], Floats]) -> Requests:
-        return {number: np.ceil(formula(each)) for number, each in lives.items()}
+        # A pod that is larger than a node would never run, so whoever applies the advice caps it.
+        node = script.fleet.allocatable[:, 0]
+        return {number: np.minimum(np.ceil(formula(each)), node) for number, each in lives.items()}
 
     def judged(model: Model, requests: Requests) -> Figures:
         future = copy.deepcopy(past.without_its_past(), {id(script): script})
