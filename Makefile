@@ -10,9 +10,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
 
-# The end-to-end tests spend half their time waiting, so two files run at once.
+# The end-to-end tests spend half their time waiting, so three files keep two cores busy.
 test: lint
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 # The oldest control plane with the lowest version of every dependency that pyproject.toml allows, and then the
 # newest with the highest, in an environment of their own. The test tools stay as they are locked.
