@@ -31,13 +31,18 @@ MODELS: dict[str, Callable[[int], Model]] = {
     "`shrink`, `--watch`": lambda _: Watching(_SHRINK),
     "`shrink`, `--watch`, floor": lambda _: Floored(_SHRINK, _MAXIMUM),
     "`level`, `--watch`, floor": lambda _: Floored(Policy(), _MAXIMUM),
+    "`shrink`, floor at 70%": lambda _: Floored(_SHRINK, _MAXIMUM, 0.7),
+    "`level`, floor at 70%": lambda _: Floored(Policy(), _MAXIMUM, 0.7),
 }
 RECIPES = {
     "Cluster Autoscaler": [STOCK, "`shrink`, `--watch`", "`shrink`, `--watch`, floor"],
     "Karpenter": [STOCK, "`level`, `--watch`, floor"],
 }
 # These are played only on the first pool.
-OTHERS = {"Cluster Autoscaler": ["stock, `MostAllocated`", "`level`", "`shrink`"], "Karpenter": ["`level`"]}
+OTHERS = {
+    "Cluster Autoscaler": ["stock, `MostAllocated`", "`level`", "`shrink`", "`shrink`, floor at 70%"],
+    "Karpenter": ["`level`", "`level`, floor at 70%"],
+}
 
 
 def play(job: tuple[Path, str, str, str, int]) -> Figures:

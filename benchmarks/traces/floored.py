@@ -14,7 +14,7 @@ from extender.model.pod import Pod, read_pod
 from extender.model.preferences import STRATEGY_ANNOTATION
 from extender.placement.policy import Policy
 from extender.rebalance.controller import HOT_FOR_SECONDS
-from extender.rebalance.floors import FloorKeeper, Floors
+from extender.rebalance.floors import TARGET, FloorKeeper, Floors
 from extender.scheduling import Question
 
 POOL = "pool"
@@ -34,10 +34,11 @@ _TEMPLATE = api.Pod(
 
 
 class Floored(Watching):
-    def __init__(self, policy: Policy, maximum: int) -> None:
+    def __init__(self, policy: Policy, maximum: int, target: float = TARGET) -> None:
         super().__init__(policy)
         floor = Floor(POOL, "default", "floor", maximum)
-        self._controller.floors = Floors([FloorKeeper(floor, self, self._view.ledger, HOT_FOR_SECONDS, True)])
+        keeper = FloorKeeper(floor, self, self._view.ledger, HOT_FOR_SECONDS, True)
+        self._controller.floors = Floors([keeper], target)
         self._floor_pods: dict[int, str] = {}
         self._made = 0
 
