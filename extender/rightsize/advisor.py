@@ -29,8 +29,7 @@ class Advisor:
         self.subjects = [
             each
             for each in subjects_of(trial.today.running, inventory.catalog)
-            if nodes[trial.before.homes[each.pods]].any()
-            and each.namespace in (namespaces or [each.namespace])
+            if trial.any_runs_on(each.pods, nodes) and each.namespace in (namespaces or [each.namespace])
         ]
         self._uses = self._containers.summed_up() if self._containers else self._estimated()
         measured, hours = {workload for workload, _ in self._uses}, history.hours_of_data() if history else {}

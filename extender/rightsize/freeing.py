@@ -93,7 +93,7 @@ def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
     chosen, aims = np.array([each.is_a_raise for each in advice]), list[int]()
     for group in groups:
         shorts = [group.short(group.could_go[:count]) for count in range(1, len(group.could_go) + 1)]
-        most = most_cuts(sum(group.members[trial.before.homes[each.pods]].any() for each in advisor.subjects))
+        most = most_cuts(sum(trial.any_runs_on(each.pods, group.members) for each in advisor.subjects))
         aim = group.could_go[: worthwhile(group.savings, shorts, chosen, most)]
         # With no node to aim for, cuts only make up for the raises, which all of them together may not do.
         chosen = fewest(group.savings, group.short(aim), chosen, None if aim else most)

@@ -176,9 +176,7 @@ def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSa
         today.pools.pool[members.argmax()],
     )
     freed = sorted(node for _, nodes in freeing.needed for node in nodes if members[node])
-    cuts = (
-        each for each, _ in freeing.needed if freed and peers[trial.before.homes[each.subject.pods]].any()
-    )
+    cuts = (each for each, _ in freeing.needed if freed and trial.any_runs_on(each.subject.pods, peers))
     # A spare node that the trial kept must not be added to those that it freed.
     is_spare = trial.is_spare & ~proof.is_present if freed else trial.is_spare
     return PoolSaving(

@@ -97,18 +97,20 @@ class Trial:
 
     @property
     def could_gain_from_requests(self) -> Flags:
-        """Pick out the nodes of the pools that might lose more of them with other requests.
-
-        One pod that spikes can keep a spare node, in a pool whose other nodes only requests keep.
-        """
+        """Pick out the nodes of the pools that might lose more of them with other requests."""
         pool = self.today.pools.pool
-        numbers = [
-            n
-            for n in np.unique(pool).tolist()
-            if (self.removal.spare.limit(n) if self.limit(n) is Limit.USAGE else self.limit(n))
-            in (Limit.REQUESTS, Limit.CONSTRAINTS)
-        ]
-        return np.isin(pool, numbers)
+        return np.isin(pool, [n for n in np.unique(pool).tolist() if self._could_gain(n)])
+
+    def _could_gain(self, pool: int) -> bool:
+        limit = self.limit(pool)
+        if limit is Limit.USAGE:
+            # One pod that spikes can keep a spare node, in a pool whose other nodes only requests keep.
+            limit = self.removal.spare.limit(pool)
+        return limit in (Limit.REQUESTS, Limit.CONSTRAINTS)
+
+    def any_runs_on(self, pods: list[int], nodes: Flags) -> bool:
+        """Say whether one of these pods is on one of these nodes today."""
+        return bool(nodes[self.before.homes[pods]].any())
 
     def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
         """Try again among these nodes, with other requests. Those that are spare already are empty by now."""
