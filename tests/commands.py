@@ -8,11 +8,14 @@ from extender.cli import main
 from extender.sandbox.kubelet import node_metrics, pod_metrics
 from tests.world import START, replica, running
 
+# More columns than any paragraph has, so that no phrase is split over two lines.
+UNWRAPPED = 2000
 
-def run(folder, things, *arguments):
+
+def run(folder, things, *arguments, columns=UNWRAPPED):
     (folder / "cluster.json").write_text(things if isinstance(things, str) else json.dumps(things))
     arguments = [*arguments, f"--snapshot={folder / 'cluster.json'}"]
-    return CliRunner().invoke(main, arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
+    return CliRunner().invoke(main, arguments, env={"COLUMNS": str(columns)}, catch_exceptions=False)
 
 
 def answer(folder, things, *arguments):

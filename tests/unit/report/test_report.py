@@ -27,7 +27,7 @@ def test_a_lopsided_cluster_is_worth_it(tmp_path, kind):
 
 
 def test_the_text_names_the_resource_and_owns_up_to_a_best_case(tmp_path):
-    text = run(tmp_path, measured(lopsided(), lambda _: ("1", "10Mi")), "report").stdout
+    text = run(tmp_path, measured(lopsided(), lambda _: ("1", "10Mi")), "report", columns=80).stdout
     # The command at the end is left whole, to be copied.
     assert max(map(len, text.splitlines()[:-1])) <= 80
     text = " ".join(text.split())
