@@ -11,8 +11,9 @@ demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
 
 # The end-to-end tests spend half their time waiting, so three files keep two cores busy.
+PARALLEL := --numprocesses=3 --dist=loadfile
 test: lint
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile
+	$(BIN)/pytest $(PARALLEL)
 
 # The oldest control plane with the lowest version of every dependency that pyproject.toml allows, and then the
 # newest with the highest, in an environment of their own. The test tools stay as they are locked.
@@ -25,9 +26,9 @@ lowest-versions: $(VENV)/.made
 	$(DEPENDENCIES) --resolution lowest-direct
 
 test-versions: lowest-versions
-	$(OTHER)/bin/pytest --kubernetes=1.29.4
+	$(OTHER)/bin/pytest $(PARALLEL) --kubernetes=1.29.4
 	$(DEPENDENCIES) --resolution highest
-	$(OTHER)/bin/pytest
+	$(OTHER)/bin/pytest $(PARALLEL)
 
 # Karpenter listens on every interface, so it runs in a network namespace that has only loopback.
 test-karpenter: $(VENV)/.dev
