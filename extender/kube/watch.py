@@ -101,7 +101,8 @@ class Watch:
         self._ledger = ledger
         self._outage = outage
         self._path = f"{kind.root}/{kind.plural}"
-        self._version: str | None = None
+        self._version = ""
+        self._must_list = True
         self._failures_in_a_row = 0
         self._doubts_version = self._is_refused = False
 
@@ -112,7 +113,7 @@ class Watch:
     def step(self) -> float:
         """List or watch once. Returns how long to wait before the next step."""
         try:
-            if self._version is None:
+            if self._must_list:
                 self.list_all()
                 return 0
             began = time.monotonic()
@@ -124,7 +125,8 @@ class Watch:
             if isinstance(error, ClusterError) and error.status in (403, 404) and not self.kind.is_needed:
                 return self._go_without()
             if isinstance(error, _LostError | BadInputError) or error.status == 410:
-                self._version = None
+                self._must_list = True
+            self._interrupted()
             self.errors += 1
             self._failures_in_a_row += 1
             self._outage.failed(self.kind.plural, str(error))
@@ -136,15 +138,21 @@ class Watch:
 
     def list_all(self) -> None:
         """Pages go straight into the ledger, so that a second copy of the cluster is never in memory."""
-        # This is read first, since a pod that is held meanwhile may be too young for the list.
+        self._interrupted()
+        # Read before the list is asked for, since a pod that is held after that may be too young for it.
         unseen, count = self.kind.known(), 0
         for page in self._client.pages(self._path):
+            if _is_lower(page.metadata.resource_version, self._version):
+                self._went_back()
             for raw in page.items or ():
                 unseen.discard(self.kind.key(self._apply("ADDED", raw)))
                 count += 1
+            if self.kind.is_needed:
+                self._ledger.sync.page_arrived(self.kind.plural, count)
         for key in unseen:
             self.kind.remove(key)
-        self._version, self._doubts_version = page.metadata.resource_version, False
+        self._version = page.metadata.resource_version
+        self._must_list = self._doubts_version = False
         self.lists += 1
         logs.info(f"listed {self.kind.plural}", count=count)
         self._heard()
@@ -152,7 +160,7 @@ class Watch:
     def _go_without(self) -> float:
         if not self._is_refused:
             logs.info(f"may not list and watch {self.kind.plural}, so a node that one keeps can seem spare")
-        self._version, self._is_refused = None, True
+        self._must_list = self._is_refused = True
         return _REFUSED_SECONDS
 
     def _check_version(self, version: str) -> None:
@@ -163,8 +171,8 @@ class Watch:
         self._require_no_step_back(version, latest)
 
     def _require_no_step_back(self, version: str, later: str) -> None:
-        """Versions are whole numbers, so the shorter of two is the lower."""
-        if later and (len(later), later) < (len(version), version):
+        if _is_lower(later, version):
+            self._went_back()
             raise _LostError(f"the versions of {self.kind.plural} went back, as after a restore of etcd")
 
     def _follow(self, version: str) -> None:
@@ -202,7 +210,7 @@ class Watch:
                     f"the watch of {self.kind.plural} ended with {status.code}: {status.message}"
                 )
         version = self._apply(event.type, event.object).resource_version or self._version
-        self._require_no_step_back(self._version or "", version or "")
+        self._require_no_step_back(self._version, version)
         if event.type == "BOOKMARK" and version == self._version:
             return False
         self._version, self._failures_in_a_row = version, 0
@@ -227,7 +235,20 @@ class Watch:
             logs.warning("skipped an object", name=identity.name, reason=str(error))
         return identity
 
+    def _interrupted(self) -> None:
+        if self.kind.is_needed:
+            self._ledger.sync.interrupted(self.kind.plural)
+
+    def _went_back(self) -> None:
+        if self.kind.is_needed:
+            self._ledger.sync.went_back(self.kind.plural)
+
     def _heard(self) -> None:
         if self.kind.is_needed:
             self._ledger.sync.heard(self.kind.plural)
         self._outage.worked(self.kind.plural)
+
+
+def _is_lower(version: str, other: str) -> bool:
+    """Versions are whole numbers, so the shorter of two is the lower. An empty one is unknown."""
+    return bool(version) and (len(version), version) < (len(other), other)

@@ -86,7 +86,7 @@ class Ledger:
 
     def put_pod(self, pod: Pod) -> None:
         with self._lock:
-            self._state.put_pod(pod, self.clock())
+            self._state.put_pod(pod, self.clock(), may_be_outdated=self.sync.is_behind("pods"))
             self._changed.notify_all()
 
     def remove_pod(self, uid: str) -> None:
@@ -153,7 +153,7 @@ class Ledger:
     def offer(self, names: Sequence[str]) -> Offer:
         """The offer holds until a node comes or goes, so a live ledger gives it only while `deciding`."""
         with self._lock:
-            self._state.expire_holds(self.clock())
+            self._expire_holds()
             return self._state.nodes.by_name().offer(names)
 
     def candidates(
@@ -228,6 +228,11 @@ class Ledger:
             self._state.holds.supersede(uid, binding_failed)
             self._state.end_hold(uid, Ending.REPLACED, self.clock())
 
+    def _expire_holds(self) -> None:
+        # While the watch is behind, a hold may be the only record of a pod that has been bound.
+        if not self.sync.is_behind("pods"):
+            self._state.expire_holds(self.clock())
+
     def selected_pods(self, selector: Selector, offer: Offer, with_terminating: bool) -> Ints:
         """Count, on each node, the pods that the selector matches."""
         with self._lock:
@@ -272,7 +277,7 @@ class Ledger:
             pods = self._state.pods
             if node not in pods.pinned_by_node:
                 return []
-            self._state.expire_holds(self.clock())
+            self._expire_holds()
             return list(pods.records[pods.pinned_by_node.columns(node)])
 
     def is_settled(self, uid: str) -> bool:
@@ -288,12 +293,12 @@ class Ledger:
 
     def node_loads(self, resources: Sequence[str] = ()) -> NodeLoads:
         with self._lock:
-            self._state.expire_holds(self.clock())
+            self._expire_holds()
             return node_loads(self._state, resources, self.clock())
 
     def pool_loads(self, policy: Policy) -> PoolLoads:
         with self._lock:
-            self._state.expire_holds(self.clock())
+            self._expire_holds()
             return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
 
     def keepers(self, policy: Policy) -> dict[str, Keeper]:
@@ -338,7 +343,7 @@ class Ledger:
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """Say how many holds there are, and how many have ended in each way."""
         with self._lock:
-            self._state.expire_holds(self.clock())
+            self._expire_holds()
             return len(self._state.holds.began), dict(self._state.holds.endings)
 
     def unattempted(self, scheduler_name: str) -> list[float]:

@@ -69,7 +69,8 @@ class ClusterState:
             self.usage.forget_node(column)
             self._release_if_unused(name)
 
-    def put_pod(self, pod: Pod, now: float) -> None:
+    def put_pod(self, pod: Pod, now: float, may_be_outdated: bool = False) -> None:
+        """`may_be_outdated` says that kube-scheduler may have asked about a later version of the pod."""
         self.waiting.observe(pod, now)
         if pod.node:
             self._put_bound_pod(pod, now)
@@ -81,8 +82,10 @@ class ClusterState:
             self._unbook(pod.uid, now)
         elif pod.failed_attempt is not None and pod.uid in self.holds.began:
             # A pod that is being tried again still shows the failure before, which must not end its hold.
+            # An outdated version may show a still earlier one.
             held = self.pods.get(pod.uid)
-            if held and held.failed_attempt != pod.failed_attempt:
+            before = held.failed_attempt if held else None
+            if before is None or (before != pod.failed_attempt and not may_be_outdated):
                 self.end_hold(pod.uid, Ending.FAILED, now)
 
     def remove_pod(self, uid: str, now: float) -> None:
