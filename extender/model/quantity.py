@@ -17,7 +17,8 @@ Amounts = Mapping[str, int]
 """Resource name to amount: millicores for CPU, whole units for the rest."""
 
 NANO = 10**9
-_LARGEST = (2**63 - 1) * NANO
+LARGEST_AMOUNT = 2**63 - 1
+"""kube-scheduler keeps an amount in 64 bits, and so does numpy."""
 _MAX_LENGTH = 64
 _SUFFIXES: dict[str, int] = {
     **{suffix: 1000**power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"])},
@@ -47,7 +48,7 @@ def _parse(text: str) -> int:
         value *= Fraction(10) ** max(-2 * _MAX_LENGTH, min(int(exponent), 2 * _MAX_LENGTH))
     if value < 0:
         raise BadInputError(f"quantity {text!r} is negative")
-    if value > _LARGEST:
+    if value > LARGEST_AMOUNT * NANO:
         raise BadInputError(f"quantity {text!r} is too large")
     return ceil(value)
 
@@ -68,8 +69,10 @@ def nano_units_per_amount(resource: str) -> int:
 
 
 def round_up(nanos: Mapping[str, int]) -> dict[str, int]:
-    """From billionths to `Amounts`."""
-    return {name: -(-value // nano_units_per_amount(name)) for name, value in nanos.items()}
+    """From billionths to `Amounts`, none over LARGEST_AMOUNT. Valid cores in millicores, or a sum, can be."""
+    return {
+        name: min(-(-value // nano_units_per_amount(name)), LARGEST_AMOUNT) for name, value in nanos.items()
+    }
 
 
 @lru_cache(maxsize=256)
