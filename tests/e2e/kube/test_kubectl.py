@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import pty
 import ssl
 import subprocess
 import sys
@@ -341,6 +342,28 @@ def test_a_plugin_is_told_the_same(pair, monkeypatch, with_cluster):
     assert by_plimsoll == by_kubectl
     assert by_plimsoll[0] == f"two words|$HOME|inner|kept|{Path.cwd()}"
     assert ("cluster" in by_plimsoll[1]["spec"]) == with_cluster
+
+
+@pytest.mark.parametrize("mode", ["Never", "IfAvailable", "Always"])
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_plugin_gets_standard_input_only_if_it_is_a_terminal_and_the_mode_allows(
+    pair, kubectl_program, mode, is_terminal
+):
+    script = f'read line; echo "[\\"$line\\", $KUBERNETES_EXEC_INFO]" > ~/told; {printing(token="ann")}'
+    write_plugin(pair, script, interactiveMode=mode)
+    ours = [sys.executable, "-c", "from extender.kube.client import Client; Client()"]
+    for command in ([kubectl_program, "version"], ours):
+        (told := pair.folder / "told").unlink(missing_ok=True)
+        writer, reader = pty.openpty() if is_terminal else reversed(os.pipe())
+        os.write(writer, b"typed\n")
+        result = subprocess.run(command, stdin=reader, capture_output=True, cwd=ROOT, timeout=60)
+        os.close(writer), os.close(reader)
+        if mode == "Always" and not is_terminal:
+            assert (result.returncode, told.exists()) == (1, False)
+        else:
+            line, info = json.loads(told.read_text())
+            expected = ("typed", True) if is_terminal and mode != "Never" else ("", False)
+            assert (line, info["spec"]["interactive"]) == expected, command
 
 
 def test_a_plugin_on_the_path_gives_a_certificate(pair, monkeypatch):
