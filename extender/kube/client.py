@@ -195,6 +195,8 @@ class Client:
         except urllib3.exceptions.ProtocolError:
             raise ClusterError(f"lost the connection to {self.host}") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
+            if isinstance(error, urllib3.exceptions.SSLError):
+                self._connection.tls_failed()
             raise ClusterError(f"cannot reach {self._connection.route}: {root_cause(error)}") from None
 
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
@@ -86,6 +87,7 @@ class PrometheusApi:
         except OSError as error:
             raise PlimsollError(f"Prometheus's CA file {settings.ca_file}: {error.strerror}") from None
         self._pool = pool_for(settings.url, context, retries=False)
+        self._ca_pem = b""
         if self._credentials() and "Authorization" in urllib3.HTTPHeaderDict(settings.headers):
             raise PlimsollError(
                 "give Prometheus an Authorization header, or else a token file or a password in its URL"
@@ -143,6 +145,7 @@ class PrometheusApi:
         self, route: str, fields: Mapping[str, object], seconds: float
     ) -> tuple[urllib3.BaseHTTPResponse, bytearray]:
         """The whole answer must come within these seconds, with any waits that a 429 asks for."""
+        self._reload_ca()
         deadline = time.monotonic() + seconds
         headers = urllib3.HTTPHeaderDict({"Accept-Encoding": "gzip"})
         headers.update(self._settings.headers)
@@ -176,6 +179,14 @@ class PrometheusApi:
             response.close()
             response.release_conn()
         return body
+
+    def _reload_ca(self) -> None:
+        """The CA file may rotate too. The last one stays while it is missing, empty or half written."""
+        if path := self._settings.ca_file:
+            with suppress(OSError):
+                if (pem := path.read_bytes()) != self._ca_pem:
+                    self._pool = pool_for(self._settings.url, verifying_context(path), retries=False)
+                    self._ca_pem = pem
 
     def _credentials(self) -> dict[str, str]:
         """The token is read for each call, since it may rotate."""

@@ -1,4 +1,4 @@
-"""The way to one cluster: it is chosen once, and only its credentials change afterwards."""
+"""The way to one cluster: it is chosen once, and only its credentials and authorities change afterwards."""
 
 import os
 import ssl
@@ -13,8 +13,8 @@ from pathlib import Path
 import urllib3
 
 from extender.files.documents import Json
-from extender.kube.access.credentials import Credential, obtain
-from extender.kube.access.kubeconfig import find_access, server_url
+from extender.kube.access.credentials import REREAD_SECONDS, Credential, obtain, read_authority
+from extender.kube.access.kubeconfig import Access, find_access, server_url
 from extender.kube.transport import pool_for, proxy_for, trusting
 from extender.model.errors import BadInputError, reading
 
@@ -38,7 +38,9 @@ class Connection:
             url = self._access.url if self._access else server_url(self._credential.server)
             self.host = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
             proxy = proxy_for(self.host, self._cluster.get("proxy-url", ""))
-            self._pool, self._process = self._new_pool(self._credential), os.getpid()
+            self._authority = self._credential.authority
+            self._authority_expiry, self._has_tls_failed = time.time() + REREAD_SECONDS, False
+            self._make_pool(self._credential)
         self.takes_gzip = not self._cluster.get("disable-compression")
         self.route = f"{self.host} through the proxy {proxy.netloc}" if proxy else self.host
 
@@ -47,12 +49,14 @@ class Connection:
         if not self._lock.acquire(timeout=seconds):
             raise BadInputError("an earlier renewal has not finished")
         try:
+            if self._has_tls_failed or time.time() >= self._authority_expiry:
+                self._reload_authority()
             credential = self._credential
             if credential is self._refused or time.time() >= credential.expiry:
                 credential = self._renewed()
-            # A connection goes on showing the certificate that it began with, and a fork must not share one.
-            if credential.certificate != self._credential.certificate or self._process != os.getpid():
-                self._pool, self._process = self._new_pool(credential), os.getpid()
+            # A pool keeps the certificates that it began with, and a fork must not share one.
+            if self._pool_is_for != (self._authority, credential.certificate, os.getpid()):
+                self._make_pool(credential)
             self._credential = credential
             return self._pool, credential
         finally:
@@ -62,38 +66,59 @@ class Connection:
         """The server answered 401, so the next call gets another."""
         self._refused = credential
 
+    def tls_failed(self) -> None:
+        """The server's authority may have been rotated, so the next call reads it again."""
+        self._has_tls_failed = True
+
+    def _reload_authority(self) -> None:
+        """The last one stays while its file is missing, empty or half written."""
+        has_tls_failed, self._has_tls_failed = self._has_tls_failed, False
+        self._authority_expiry = time.time() + REREAD_SECONDS
+        with suppress(BadInputError):
+            access = self._access
+            # The authority may be written in the kubeconfig itself.
+            if access and has_tls_failed and (now := self._access_now()):
+                access = replace(access, cluster=now.cluster)
+            if authority := read_authority(access):
+                trusting(authority, "certificate-authority")
+                self._access, self._authority = access, authority
+
+    def _access_now(self) -> Access | None:
+        """The context as the kubeconfig has it now, unless that cannot be read or names another server."""
+        with suppress(BadInputError):
+            now = find_access(self._kubeconfig, self.context)
+            if now and _address(now.cluster) == _address(self._cluster):
+                return now
+        return None
+
     def _renewed(self) -> Credential:
         # kubectl may have spent an OIDC refresh token, and left the next one in the file.
         if self._access and (self._credential is self._refused or "auth-provider" in self._access.user):
             with suppress(BadInputError):
-                now = find_access(self._kubeconfig, self.context)
-                if (
-                    now
-                    and _address(now.cluster) == _address(self._cluster)
-                    and now.user != self._user_as_read
-                ):
-                    access, as_read = replace(now, cluster=self._cluster), deepcopy(now.user)
+                if (now := self._access_now()) and now.user != self._user_as_read:
+                    access, as_read = replace(now, cluster=self._access.cluster), deepcopy(now.user)
                     credential = obtain(access, None, time.time())
                     self._access, self._user_as_read = access, as_read
                     return credential
         return obtain(self._access, self._credential, time.time())
 
-    def _new_pool(self, credential: Credential) -> urllib3.PoolManager:
-        return pool_for(
+    def _make_pool(self, credential: Credential) -> None:
+        self._pool = pool_for(
             self.host,
-            _tls(self._cluster, credential),
+            _tls(self._cluster, self._authority, credential),
             self._cluster.get("proxy-url", ""),
             server_hostname=self._cluster.get("tls-server-name"),
             maxsize=KEPT_CONNECTIONS,
         )
+        self._pool_is_for = self._authority, credential.certificate, os.getpid()
 
 
 def _address(cluster: Json) -> list[object]:
     return [cluster.get(key) for key in ("server", "proxy-url", "tls-server-name")]
 
 
-def _tls(cluster: Json, credential: Credential) -> ssl.SSLContext:
-    context = trusting(credential.authority, "certificate-authority")
+def _tls(cluster: Json, authority: bytes, credential: Credential) -> ssl.SSLContext:
+    context = trusting(authority, "certificate-authority")
     if cluster.get("insecure-skip-tls-verify"):
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         # The kubeconfig asks for this, and urllib3 would warn of it at every call.

@@ -72,6 +72,12 @@ def obtain(access: Access | None, previous: Credential | None, now: float) -> Cr
     return credential
 
 
+def read_authority(access: Access | None) -> bytes:
+    """The authorities to trust, in PEM, as their file has them now. No plugin is run."""
+    with _as_bad_input():
+        return (_load(access, {}) if access else _of_service_account()).authority
+
+
 def _of_service_account() -> Credential:
     configuration = Configuration()
     load_incluster_config(configuration)
