@@ -13,8 +13,9 @@ from extender.sandbox.kubelet import (
 )
 from extender.sandbox.objects import node, pod
 from extender.sandbox.process import wait_until
+from extender.sources.metrics_api import V1_ROOT, MetricsApi
 from tests.e2e.checks import assert_answered
-from tests.world import share_of
+from tests.world import START, share_of
 
 
 def test_auto_takes_up_the_api_when_it_appears_falls_back_when_samples_go_stale_and_recovers(cluster, start):
@@ -53,3 +54,15 @@ def test_auto_takes_up_the_api_when_it_appears_falls_back_when_samples_go_stale_
         wait_until("the API to go", lambda: not cluster.exists(NODE_METRICS))
     assert_answered(plimsoll, 16)
     assert plimsoll.log().count("placing by measured usage") == 2
+
+
+def test_a_cluster_that_serves_only_v1_gives_usage(cluster):
+    cluster.define("metrics.k8s.io/v1", "NodeMetrics", "nodes", "Cluster")
+    cluster.define("metrics.k8s.io/v1", "PodMetrics", "pods", "Namespaced")
+    try:
+        sample = node_metrics("a", {"cpu": "250m", "memory": "1Ki"}, START)
+        cluster.post(f"{V1_ROOT}/nodes", sample | {"apiVersion": "metrics.k8s.io/v1"})
+        assert list(MetricsApi(cluster.client, required=True).poll().nodes) == [("a", (250, 1024), START)]
+    finally:
+        cluster.delete(DEFINITIONS)
+        wait_until("the API to go", lambda: not cluster.exists(f"{V1_ROOT}/nodes"))
