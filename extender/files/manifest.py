@@ -52,6 +52,7 @@ class _Named(api.Object):
 
 
 def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False) -> Manifest:
+    namespace = namespace or "default"  # As kubectl takes `-n ""`.
     manifest, autoscalers, others = Manifest(), {}, []
     for path in files_in(paths, recursive):
         with reading(name_of(path)):

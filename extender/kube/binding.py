@@ -9,11 +9,11 @@ as it was with the claim, so the API server refuses one whose claim has been wit
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import quote
 
 import msgspec
 
 from extender.kube.client import Client, ClusterError, Identified, Page
+from extender.kube.paths import pod_path
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.pod import Pod, read_pod
@@ -54,7 +54,7 @@ class ApiBinder:
             "target": {"kind": "Node", "name": node},
         }
         try:
-            self._connected().request("POST", f"{_path(pod)}/binding", body=binding)
+            self._connected().request("POST", pod_path(pod.key, "binding"), body=binding)
         except ClusterError as error:
             if 400 <= error.status < 500:
                 raise NotBoundError(str(error)) from None
@@ -72,7 +72,10 @@ class ApiBinder:
         condition = {"type": CLAIM, "status": status, "message": message}
         patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
         answer = self._connected().request(
-            "PATCH", f"{_path(pod)}/status", body=patch, content_type="application/strategic-merge-patch+json"
+            "PATCH",
+            pod_path(pod.key, "status"),
+            body=patch,
+            content_type="application/strategic-merge-patch+json",
         )
         with reading(f"the pod {pod.key}"):
             return msgspec.json.decode(answer, type=Identified).metadata.resource_version
@@ -92,8 +95,3 @@ class ApiBinder:
         if self._client is None:
             raise NotBoundError("a snapshot has no API server to bind with")
         return self._client
-
-
-def _path(pod: Pod) -> str:
-    namespace, _, name = pod.key.partition("/")
-    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}"

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from extender.kube.client import Client, ClusterError
-from extender.kube.listing import collection
+from extender.kube.paths import collection_path
 from extender.model import api
 from extender.model.errors import DeniedError, NotAllowedError, NoVerdictError, reading
 
 
 def dry_run(client: Client, pod: Mapping[str, Any]) -> api.Pod:
-    path = collection("/api/v1", pod["metadata"]["namespace"], "pods")
+    path = collection_path("/api/v1", pod["metadata"]["namespace"], "pods")
     try:
         answer = client.request("POST", path, {"dryRun": "All"}, pod)
     except ClusterError as error:

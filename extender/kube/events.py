@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from extender import logs
 from extender.kube.client import Client, ClusterError
-from extender.kube.listing import collection
+from extender.kube.paths import collection_path
 
 _REPORTER = "plimsoll-rebalance"
 _LONGEST_MESSAGE = 1024
@@ -36,6 +36,6 @@ def record(client: Client, event: Event) -> None:
         **{"firstTimestamp": now, "lastTimestamp": now, "count": 1},
     }
     try:
-        client.request("POST", collection("/api/v1", namespace or "default", "events"), body=body)
+        client.request("POST", collection_path("/api/v1", namespace or "default", "events"), body=body)
     except ClusterError as error:
         logs.warning("cannot record an event", about=event.about, reason=str(error))

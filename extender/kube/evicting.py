@@ -1,9 +1,8 @@
 """The Eviction API, which keeps disruption budgets."""
 
-from urllib.parse import quote
-
 from extender import logs
 from extender.kube.client import Client, ClusterError
+from extender.kube.paths import pod_path
 from extender.model.pod import Pod
 
 GONE = "it has gone"
@@ -23,7 +22,7 @@ def evict(client: Client, pod: Pod, dry_run: bool) -> str | None:
         "metadata": {"name": name, "namespace": namespace},
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
-    path = f"/api/v1/namespaces/{quote(namespace)}/pods/{quote(name)}/eviction"
+    path = pod_path(pod.key, "eviction")
     try:
         client.request("POST", path, {"dryRun": "All"} if dry_run else None, eviction)
     except ClusterError as error:

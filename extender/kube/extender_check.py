@@ -5,7 +5,8 @@ from itertools import pairwise
 import msgspec
 
 from extender.kube.client import Client
-from extender.kube.listing import collection, list_if_allowed
+from extender.kube.listing import list_if_allowed
+from extender.kube.paths import collection_path
 from extender.model import api
 
 _CONTAINER = "plimsoll"
@@ -35,7 +36,7 @@ class _Pod(api.Object):
 
 def why_not_deciding(client: Client, namespace: str, holder: str) -> str | None:
     """kube-scheduler signs with its host's name, which is the chart's pod or a static pod's node."""
-    host, pods = holder.rpartition("_")[0], [collection("/api/v1", namespace, "pods")]
+    host, pods = holder.rpartition("_")[0], [collection_path("/api/v1", namespace, "pods")]
     for name in (host, f"{_CONTAINER}-{host}") if host else ():
         for pod in list_if_allowed(client, pods, _Pod, f"metadata.name={name}") or ():
             if any(

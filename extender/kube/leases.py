@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from math import inf
-from urllib.parse import quote
 
 import msgspec
 
 from extender.kube.client import Client, ClusterError
-from extender.kube.listing import collection, list_if_allowed
+from extender.kube.listing import list_if_allowed
+from extender.kube.paths import collection_path, object_path
 from extender.model import api
 from extender.model.errors import PlimsollError, reading
 
@@ -52,14 +52,16 @@ class NotHeldError(PlimsollError):
 
 
 def get_lease(client: Client, namespace: str, name: str) -> Lease:
-    body = client.request("GET", f"{collection(_ROOT, namespace, 'leases')}/{quote(name)}")
+    body = client.request("GET", object_path(collection_path(_ROOT, namespace, "leases"), name))
     with reading(f"the lease {name}"):
         return msgspec.json.decode(body, type=Lease)
 
 
 def leases_named(client: Client, namespace: str, name: str) -> list[Lease] | None:
     """An empty namespace stands for all. None means that this account may not list leases."""
-    return list_if_allowed(client, [collection(_ROOT, namespace, "leases")], Lease, f"metadata.name={name}")
+    return list_if_allowed(
+        client, [collection_path(_ROOT, namespace, "leases")], Lease, f"metadata.name={name}"
+    )
 
 
 class OwnLease:
@@ -130,10 +132,10 @@ class OwnLease:
             "metadata": {"name": self._name, "resourceVersion": version, "annotations": annotations},
             "spec": {"holderIdentity": holder, "renewTime": now, "leaseDurationSeconds": LEASE_SECONDS},
         }
-        leases = collection(_ROOT, self._namespace, "leases")
+        leases = collection_path(_ROOT, self._namespace, "leases")
         if version:
             self._client.request(
-                "PATCH", f"{leases}/{quote(self._name)}", None, body, "application/merge-patch+json"
+                "PATCH", object_path(leases, self._name), None, body, "application/merge-patch+json"
             )
         else:
             self._client.request("POST", leases, body=body)

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
-from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
 
 from extender import logs
 from extender.kube.client import Client, ClusterError
+from extender.kube.paths import collection_path
 from extender.ledger.inventory import Inventory
 from extender.model import api
 from extender.model.budgets import PodDisruptionBudget
@@ -98,7 +98,7 @@ def list_pods(
     client: Client, namespace: str = "", fields: str = "", as_templates: bool = False
 ) -> list[tuple[api.Pod, Pod]]:
     """With `as_templates`, replicas share one source, which takes a fraction of the memory."""
-    pods, templates = _read(client, collection("/api/v1", namespace, "pods"), fields, _pod), Templates()
+    pods, templates = _read(client, collection_path("/api/v1", namespace, "pods"), fields, _pod), Templates()
     return [(templates.of(source) if as_templates else source, pod) for source, pod in pods]
 
 
@@ -106,7 +106,7 @@ def list_controllers(client: Client, namespaces: Collection[str]) -> Controllers
     """Read those of these namespaces, or with none, of all."""
 
     def paths(root: str, kind: str) -> list[str]:
-        return [collection(root, namespace, f"{kind.lower()}s") for namespace in namespaces or [""]]
+        return [collection_path(root, namespace, f"{kind.lower()}s") for namespace in namespaces or [""]]
 
     controllers = {
         kind: _if_allowed(client, paths("/apis/apps/v1", kind), "", partial(_controller, kind))
@@ -141,10 +141,6 @@ def _if_allowed(
 
 def _controller(kind: str, raw: msgspec.Raw) -> Controller:
     return read_controller(kind, msgspec.json.decode(raw, type=ControllerObject))
-
-
-def collection(root: str, namespace: str, plural: str) -> str:
-    return f"{root}/namespaces/{quote(namespace)}/{plural}" if namespace else f"{root}/{plural}"
 
 
 def _node(raw: msgspec.Raw) -> tuple[api.Node, Node]:

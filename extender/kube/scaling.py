@@ -1,9 +1,8 @@
 """Reading one Deployment, and setting its replicas through the scale subresource."""
 
-from urllib.parse import quote
-
 from extender.kube.client import Client
-from extender.kube.listing import collection, list_if_allowed
+from extender.kube.listing import list_if_allowed
+from extender.kube.paths import collection_path, object_path
 from extender.model.controllers import ControllerObject
 from extender.model.errors import PlimsollError
 
@@ -12,7 +11,7 @@ _ROOT = "/apis/apps/v1"
 
 def find_deployment(client: Client, namespace: str, name: str) -> ControllerObject | None:
     """It is listed, since an account that evicts may do that already."""
-    path = collection(_ROOT, namespace, "deployments")
+    path = collection_path(_ROOT, namespace, "deployments")
     if (found := list_if_allowed(client, [path], ControllerObject, f"metadata.name={name}")) is None:
         raise PlimsollError(f"--floor needs the permission to list deployments in {namespace}")
     return next(iter(found), None)
@@ -21,7 +20,7 @@ def find_deployment(client: Client, namespace: str, name: str) -> ControllerObje
 def scale(client: Client, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
     """The UID keeps this from reaching another Deployment that has taken the name since it was checked."""
     metadata = deployment.metadata
-    path = f"{collection(_ROOT, metadata.namespace, 'deployments')}/{quote(metadata.name)}/scale"
+    path = object_path(collection_path(_ROOT, metadata.namespace, "deployments"), metadata.name, "scale")
     body = {"metadata": {"uid": metadata.uid}, "spec": {"replicas": replicas}}
     client.request(
         "PATCH", path, {"dryRun": "All"} if dry_run else None, body, "application/merge-patch+json"

@@ -1,5 +1,6 @@
 """The workloads in a manifest: what pod each makes, how many, and how it replaces the ones that run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -247,7 +248,7 @@ def read_workload(found: Mapping[str, Any], namespace: str) -> Workload:
         )
         spec = replace(spec, tolerations=[*(spec.tolerations or ()), *_DAEMON_TOLERATIONS, *networked])
     name = metadata.name or (metadata.generate_name or "").rstrip("-")
-    identity = {"name": name, "namespace": metadata.namespace or namespace, "uid": ""}
+    identity = {"name": name, "namespace": _valid_namespace(metadata.namespace or namespace), "uid": ""}
     pod_metadata = replace(
         _owned(pod_metadata, kind, name, controller.spec), **identity, deletion_timestamp=None
     )
@@ -269,6 +270,14 @@ def read_workload(found: Mapping[str, Any], namespace: str) -> Workload:
         _hooks(metadata),
         reduce(getitem, path.split("."), found),
     )
+
+
+def _valid_namespace(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        raise BadInputError(
+            f"the namespace {name[:80]!r} is not a name of up to 63 lower-case letters, digits and '-'"
+        )
+    return name
 
 
 def _hooks(metadata: api.Metadata) -> frozenset[Hook]:

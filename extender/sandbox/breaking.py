@@ -2,6 +2,7 @@
 
 import time
 
+from extender.kube.paths import object_path
 from extender.ledger.stuck import STUCK_SECONDS
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.control_plane import ControlPlane
@@ -37,4 +38,4 @@ def _make_pods_unready(cluster: Cluster, node: str) -> None:
     """The change is dated back, so that nobody has to wait for Plimsoll to take it seriously."""
     status = unready_since(time.time() - STUCK_SECONDS) | {"phase": "Running"}
     for pod in cluster.items(PODS, {"fieldSelector": f"spec.nodeName={node}"}):
-        cluster.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
+        cluster.patch(object_path(PODS, pod["metadata"]["name"], "status"), {"status": status})

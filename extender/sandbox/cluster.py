@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from extender.kube.client import Client, ClusterError, Query
+from extender.kube.paths import collection_path
 from extender.sandbox.objects import Json
 from extender.sandbox.process import wait_until
 
@@ -21,7 +22,7 @@ def collection_of(body: Json) -> str:
     namespace = body["metadata"].get("namespace")
     kind = body["kind"].lower()
     plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
-    return f"/{root}/{body['apiVersion']}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
+    return collection_path(f"/{root}/{body['apiVersion']}", namespace, plural)
 
 
 class Cluster:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from extender.kube.client import ClusterError
+from extender.kube.paths import object_path
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.objects import Json
@@ -55,7 +56,9 @@ def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
                     event = msgspec.json.decode(line)
                     if event["type"] == "ADDED":
                         status = {"status": running_since(time.time() - seconds_ago)}
-                        cluster.patch(f"{PODS}/{event['object']['metadata']['name']}/status", status)
+                        cluster.patch(
+                            object_path(PODS, event["object"]["metadata"]["name"], "status"), status
+                        )
 
     thread = threading.Thread(target=start_pods, daemon=True)
     thread.start()
@@ -85,7 +88,7 @@ def publish(cluster: Cluster, *samples: Json) -> None:
     """Each replaces any earlier sample of that name."""
     for sample in samples:
         collection = NODE_METRICS if sample["kind"] == "NodeMetrics" else POD_METRICS
-        cluster.apply(f"{collection}/{sample['metadata']['name']}", sample)
+        cluster.apply(object_path(collection, sample["metadata"]["name"]), sample)
 
 
 def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from extender.kube.paths import object_path
 from extender.model.quantity import Amounts
 from extender.sandbox.cluster import DEPLOYMENTS, Cluster
 from extender.sandbox.control_plane import ControlPlane
@@ -50,7 +51,7 @@ def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
     restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": str(time.time())}}}}}
     for names in batches:
         for name in names:
-            cluster.patch(f"{DEPLOYMENTS}/{name}", restart)
+            cluster.patch(object_path(DEPLOYMENTS, name), restart)
         for name in names:
             _wait_for_rollout(cluster, name)
     wait_until("the old pods to go", lambda: len(cluster.bound_pods()) == pods)
@@ -58,7 +59,7 @@ def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
 
 def _wait_for_rollout(cluster: Cluster, name: str) -> None:
     def rolled_out() -> bool:
-        deployment = cluster.get(f"{DEPLOYMENTS}/{name}")
+        deployment = cluster.get(object_path(DEPLOYMENTS, name))
         status = deployment["status"]
         counts = {status.get(field) for field in ("replicas", "updatedReplicas", "availableReplicas")}
         is_current: bool = status.get("observedGeneration") == deployment["metadata"]["generation"]
