@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks.speed import churn, latency, load, rebalance, throughput, watch
+from benchmarks.speed import churn, latency, load, rebalance, relist, throughput, watch
 
 PARTS: dict[str, Callable[[], None]] = {
     "latency": latency.run,
     "load": load.run,
+    "relist": relist.run,
+    "relist-prometheus": lambda: relist.run(prometheus=True),
     "watch": watch.run,
     "rebalance": rebalance.run,
     "churn": churn.run,

@@ -1,20 +1,16 @@
-"""A cold start, then answers during polls, scrapes and a relist: the slowest of them, memory and CPU."""
+"""A cold start, then calls during polls and scrapes: the slowest of them, CPU, and memory after a relist."""
 
-import multiprocessing
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-import numpy as np
 import urllib3
 
 from benchmarks.reporting import print_table, progress
-from benchmarks.speed.subject import WAITING, Caller, Subject, empty_route, subject
+from benchmarks.speed.subject import Caller, Subject, empty_route, subject
+from benchmarks.speed.traffic import CALL_COLUMNS, call_during_relist, call_for, scraping
 
 CLUSTERS = [(500, 15_000, False), (2000, 60_000, False)]
 LARGEST = [(5000, 150_000, False), (5000, 150_000, True)]
-PODS_A_SECOND = 100
-SCRAPE_SECONDS = 5
 
 
 def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: float = 45) -> None:
@@ -22,80 +18,31 @@ def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: flo
     sizes, tails = [], []
     for nodes, pods, prometheus in progress(clusters, "Under load"):
         name = f"{nodes:,} nodes, {pods:,} pods{', Prometheus' if prometheus else ''}"
-        # On a slow machine Plimsoll steps aside during a long relist, and the table says how often.
-        with (
-            subject(nodes, pods, prometheus=prometheus, may_step_aside=True) as running,
-            empty_route() as empty,
-        ):
-            size, phases = _measure(running, empty, seconds)
+        with subject(nodes, pods, prometheus=prometheus) as running, empty_route() as empty:
+            size, calls = _measure(running, empty, seconds)
         sizes.append([name, *size])
-        tails += [[name, *phase] for phase in phases]
+        tails.append([name, *calls])
     print_table(
         ["Cluster", "Ready in", "Only reading the lists", "Peak memory", "Cores at rest", "Cores busy"], sizes
     )
-    print_table(
-        ["Cluster", "During", "For", "p99", "Slowest", "Empty route's p99", "Stepped aside so far"], tails
-    )
+    print_table(["Cluster", *CALL_COLUMNS], tails)
 
 
-def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str], list[list[str]]]:
+def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str], list[str]]:
     def cores(work: Callable[[], object]) -> str:
         cpu, began = running.cpu_seconds(), time.monotonic()
         work()
         return f"{(running.cpu_seconds() - cpu) / (time.monotonic() - began):.2f}"
 
-    def relisted() -> bool:
-        return running.plimsoll.log().count("listed pods") == 2
-
     at_rest = cores(lambda: time.sleep(seconds * 2 / 3))
-    phases = []
-    with _scraping(running.plimsoll.url):
-        end = time.monotonic() + seconds
-        busy = cores(
-            lambda: phases.append(
-                ["polls and scrapes", *_calls(running, empty, lambda: time.monotonic() > end)]
-            )
-        )
-        running.replay.expired.value = True
-        phases.append(["those and a relist", *_calls(running, empty, relisted)])
+    calls: list[str] = []
+    with scraping(running.plimsoll.url):
+        busy = cores(lambda: calls.extend(call_for(running, empty, seconds)))
+        call_during_relist(running, empty)
     running.catch_up()
     peak = running.mebibytes("VmHWM")
     ready, reading = running.seconds_to_ready, _seconds_to_read_lists(running.replay.url)
-    return [f"{ready:.1f} s", f"{reading:.1f} s", f"{peak:.0f} MiB", at_rest, busy], phases
-
-
-def _calls(running: Subject, empty: Caller, done: Callable[[], bool]) -> list[str]:
-    """Paced, so that calls fall evenly on the busy moments and the quiet ones."""
-    ours, baseline, began = [], [], time.monotonic()
-    while not done():
-        for _ in range(PODS_A_SECOND // 2):
-            due = time.monotonic() + 1 / PODS_A_SECOND
-            body = running.question(WAITING % running.replay.next_pod())
-            ours.append(running.place(body))
-            baseline.append(empty.seconds_for(("select",), body))
-            time.sleep(max(0, due - time.monotonic()))
-    seconds = [np.percentile(ours, 99), max(ours), np.percentile(baseline, 99)]
-    return [
-        f"{time.monotonic() - began:.0f} s, {len(ours):,} calls",
-        *(f"{1000 * each:.1f} ms" for each in seconds),
-        f"{running.plimsoll.metric('plimsoll_decisions_total', outcome='stepped_aside'):,.0f}",
-    ]
-
-
-@contextmanager
-def _scraping(url: str) -> Iterator[None]:
-    def scrape() -> None:
-        while True:
-            urllib3.PoolManager().request("GET", f"{url}/metrics", timeout=30)
-            time.sleep(SCRAPE_SECONDS)
-
-    process = multiprocessing.get_context("fork").Process(target=scrape, daemon=True)
-    process.start()
-    try:
-        yield
-    finally:
-        process.kill()
-        process.join()
+    return [f"{ready:.1f} s", f"{reading:.1f} s", f"{peak:.0f} MiB", at_rest, busy], calls
 
 
 def _seconds_to_read_lists(url: str) -> float:

@@ -54,6 +54,9 @@ class Replay:
         self.turns = multiprocessing.RawValue("q", 0)
         self.expired = multiprocessing.RawValue("b", False)
         """Set it, and the watch of pods ends with a 410."""
+        self.list_seconds = multiprocessing.RawValue("d", 0)
+        """The least time that a list of all pods takes."""
+        self.list_began = 0.0
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
@@ -127,6 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
         replay, limit = self.replay, int(query["limit"])
         turns, start = map(int, query.get("continue", f"{replay.turns.value}/0").split("/"))
         if of_pods:
+            self._pace_page(start)
             items = [_RUNNING % fields for fields in islice(replay.pods(turns, start), limit)]
         else:
             numbers = range(replay.nodes)[start : start + limit]
@@ -134,6 +138,14 @@ class _Handler(BaseHTTPRequestHandler):
         more = b"%d/%d" % (turns, start + limit) if len(items) == limit else b""
         head = b'{"metadata":{"resourceVersion":"%d","continue":"%b"},"items":[' % (2 * turns, more)
         return _listed(head, items, b"]}")
+
+    def _pace_page(self, start: int) -> None:
+        """Wait until the page that begins with this pod is due."""
+        replay = self.replay
+        if start == 0:
+            replay.list_began = time.monotonic()
+        share = start / (replay.turning + ROLLOUT_REPLICAS)
+        time.sleep(max(0, replay.list_began + share * replay.list_seconds.value - time.monotonic()))
 
     def _events(self, of_pods: bool, query: dict[str, str]) -> Iterator[bytes]:
         """Event 2n + 1 binds a pod, and 2n + 2 deletes one."""

@@ -102,7 +102,7 @@ class Subject:
 
 @contextmanager
 def subject(
-    nodes: int, pods: int, *flags: str, prometheus: bool = False, may_step_aside: bool = False
+    nodes: int, pods: int, *flags: str, prometheus: bool = False, may_fall_back: bool = False
 ) -> Iterator[Subject]:
     replay = Replay(nodes, pods)
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, replay.serving(Path(name)) as kubeconfig:
@@ -114,7 +114,7 @@ def subject(
             seconds = time.monotonic() - began
             with closing(Caller(plimsoll.url)) as caller:
                 yield Subject(replay, plimsoll, caller, seconds)
-            _check(plimsoll, may_step_aside)
+            _check(plimsoll, may_fall_back)
 
 
 @contextmanager
@@ -131,10 +131,10 @@ def empty_route() -> Iterator[Caller]:
         yield caller
 
 
-def _check(plimsoll: Plimsoll, may_step_aside: bool) -> None:
-    """A Plimsoll that steps aside, or reads no usage, would be quick for the wrong reason."""
+def _check(plimsoll: Plimsoll, may_fall_back: bool) -> None:
+    """A Plimsoll that falls back, or reads no usage, would be quick for the wrong reason."""
     for name, labels in [
-        *([] if may_step_aside else [("decisions_total", {"outcome": "stepped_aside"})]),
+        *([] if may_fall_back else [("decisions_total", {"outcome": "stepped_aside"})]),
         ("watch_skipped_objects_total", {}),
         ("usage_poll_errors_total", {}),
         ("usage_source", {"source": "requests"}),
