@@ -21,7 +21,7 @@ import msgspec
 from benchmarks.speed import objects
 from extender.sandbox.kubelet import stamp
 from extender.sources.metrics_api import ROOT
-from extender.sources.promql import default_queries
+from extender.sources.promql import default_queries, nodes_with_containers
 from extender.usage.settings import UsageSettings
 
 ROLLOUT_REPLICAS = 3000
@@ -31,7 +31,7 @@ _QUERY_NAMES = {
     query: name
     for seconds in (0, UsageSettings.pod_smoothing, UsageSettings.demand_smoothing)
     for name, query in default_queries(seconds=seconds).items()
-}
+} | {nodes_with_containers(): "node-count"}
 
 
 def in_rollout(fields: dict[bytes, bytes], revision: bytes) -> dict[bytes, bytes]:
@@ -119,7 +119,9 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             labels = (b'"node":"%b"' % objects.node_name(n).encode() for n in range(self.replay.nodes))
         now = time.time()
-        base, spread = {"cpu": (0, 0.2), "memory": (1e8, 4e8), "time": (now - 15, 15)}[measure]
+        base, spread = {"cpu": (0, 0.2), "memory": (1e8, 4e8), "time": (now - 15, 15), "count": (60, 0)}[
+            measure
+        ]
         series = (
             b'{"metric":{%b},"value":[%f,"%f"]}' % (each, now, base + spread * random.random())
             for each in labels
