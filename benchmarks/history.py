@@ -93,7 +93,8 @@ class Week:
         labels, (millicores, size) = {"cluster": self.title, "node": name}, self._fleet.allocatable[:, node]
         missed = UNSCRAPED if node == 0 else range(0)
         self._is_scraped[node, missed] = False
-        self.cgroups.append(Cgroup(labels | {"id": "/"}, life.start, self._use[:, node, life], missed))
+        use = np.minimum(self._use[:, node, life], [[millicores], [size]])
+        self.cgroups.append(Cgroup(labels | {"id": "/"}, life.start, use, missed))
         self.gauges += [
             Gauge("machine_cpu_cores", labels, life, millicores / 1000),
             Gauge("machine_memory_bytes", labels, life, size),

@@ -1,11 +1,13 @@
 """Running a command on a cluster that is written out as a snapshot."""
 
 import json
+from collections import Counter, defaultdict
 
 from click.testing import CliRunner
 
 from extender.cli import main
-from extender.sandbox.kubelet import node_metrics, pod_metrics
+from extender.model.quantity import parse_resources, round_up
+from extender.sandbox.kubelet import pod_metrics, sample_of_node
 from tests.world import START, replica, running
 
 # More columns than any paragraph has, so that no phrase is split over two lines.
@@ -33,10 +35,12 @@ def service(app, *homes, cpu="500m", memory="2Gi", **settings):
 
 def measured(things, use=lambda pod: ("1", "4Gi")):
     """With a sample of each pod, and of each node that shows nothing more."""
-    nothing = {"cpu": "0", "memory": "0"}
-    return things + [
-        node_metrics(thing["metadata"]["name"], nothing, START)
-        if thing["kind"] == "Node"
-        else pod_metrics(thing["metadata"]["name"], dict(zip(nothing, use(thing), strict=True)), START)
-        for thing in things
-    ]
+    samples, totals = [], defaultdict(Counter)
+    for pod in (thing for thing in things if thing["kind"] == "Pod"):
+        usage = dict(zip(("cpu", "memory"), use(pod), strict=True))
+        samples.append(pod_metrics(pod["metadata"]["name"], usage, START))
+        totals[pod["spec"].get("nodeName")].update(round_up(parse_resources(usage)))
+    nodes = [thing for thing in things if thing["kind"] == "Node"]
+    return (
+        things + [sample_of_node(node, totals[node["metadata"]["name"]], START) for node in nodes] + samples
+    )

@@ -199,7 +199,7 @@ def _how_are_the_pools() -> list[timeseries.Panel]:
     ]
 
 
-def _which_are_hot() -> list[bargauge.Panel]:
+def _which_are_hot() -> list[bargauge.Panel | timeseries.Panel]:
     def hottest(title: str, metric: str, resource: str) -> bargauge.Panel:
         shares = _now(metric, f'resource="{resource}"')
         query = {"{{node}}": f"sort_desc(topk(10, max by (node) ({shares})))"}
@@ -219,6 +219,13 @@ def _which_are_hot() -> list[bargauge.Panel]:
         hottest("Memory used", "node_utilization_ratio", "memory"),
         hottest("CPU requested", "node_requested_ratio", "cpu"),
         hottest("Memory requested", "node_requested_ratio", "memory"),
+        _graph(
+            "Pressure",
+            "The share of time spent waiting for disk or memory. Above 10%, a node gets fewer new pods.",
+            _SHARE,
+            {"{{node}}": f"topk(10, max by (node) ({_now('node_pressure_ratio')}))"},
+            span=24,
+        ).no_value("needs Prometheus and node-exporter"),
     ]
 
 
@@ -310,10 +317,13 @@ def _is_usage_fresh() -> list[stat.Panel | timeseries.Panel]:
             span=7,
         ),
         _graph(
-            "Failed polls a minute",
-            "The log says why.",
+            "Failed polls and dropped samples a minute",
+            "The log says why a poll failed. A sample is dropped if it reads more than its node has.",
             "none",
-            {"{{source}}": f"60 * sum by (source) ({_rate('usage_poll_errors_total')})"},
+            {
+                "{{source}} failed": f"60 * sum by (source) ({_rate('usage_poll_errors_total')})",
+                "{{kind}} dropped": f"60 * sum by (kind) ({_rate('usage_samples_dropped_total')})",
+            },
             span=7,
         ),
     ]

@@ -14,11 +14,11 @@ from extender.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Clu
 from extender.sandbox.kubelet import (
     NODE_METRICS,
     POD_METRICS,
-    node_metrics,
     pod_metrics,
     publish,
     quantities,
     running_since,
+    sample_of_node,
 )
 from extender.sandbox.objects import Json
 from extender.sandbox.plimsoll import Plimsoll
@@ -113,8 +113,9 @@ class Stage:
         totals = {node["metadata"]["name"]: Counter[str]() for node in self._scenario.nodes}
         for pod, use in zip(pods, self.use_of(pods), strict=True):
             totals[pod["spec"]["nodeName"]].update(use)
+        nodes, now = self._scenario.nodes, time.time()
         publish(
-            self.cluster, *(node_metrics(name, quantities(use), time.time()) for name, use in totals.items())
+            self.cluster, *(sample_of_node(node, totals[node["metadata"]["name"]], now) for node in nodes)
         )
         _wait_for_a_whole_poll(plimsoll)
         for pod, use in zip(pods, self.use_of(pods), strict=True):

@@ -74,6 +74,8 @@ class Plimsoll(Model):
 
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         if self._sees_usage:
+            # Pods may want more than their node has, but no real sample shows more.
+            node_use = np.minimum(node_use, self.fleet.allocatable)
             nodes = Readings(self.fleet.names, node_use, np.full(len(self.fleet.names), self._now))
             keys = [self._pods[pod][1].key for pod in pods]
             self._samples = Samples(nodes, Readings(keys, pod_use, np.full(len(pods), self._now)))

@@ -84,7 +84,8 @@ class Watched(Simulation):
             line, sums = (f"default/{pod.name}", names[pod.node], at), sum_by(own, use, steps)[:, at]
             cpu.append(Line(*line, sums[0] / MERGED))
             memory.append(Line(*line, sums[1] / scrapes))
-        by_step = np.array(self.nodes).reshape(steps, MERGED, 2, -1)
+        # Pods may want more than their node has, but no real sample shows more.
+        by_step = np.minimum(self.nodes, self._fleet.allocatable).reshape(steps, MERGED, 2, -1)
         for row, (of_pods, use) in enumerate(
             [(cpu, by_step[:, :, 0].mean(axis=1)), (memory, by_step[:, :, 1].mean(axis=1))]
         ):

@@ -35,7 +35,7 @@ usage:
     headers: {}
     # Label matchers that pick this cluster out of a store that holds several, such as cluster="prod".
     selector: ""
-    # PromQL by name: node-cpu, node-memory, node-time, pod-cpu, pod-memory, pod-time.
+    # PromQL by name: node-cpu, node-memory, node-time, node-pressure, pod-cpu, pod-memory, pod-time.
     queries: {}
 
 # Pin cores for pods that request plimsoll/pin-cpu. Those pods wait while Plimsoll is down.

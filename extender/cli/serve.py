@@ -78,7 +78,11 @@ def _parse_minor_version(text: str) -> int:
     callback=parsed_by(Address.parse),
     help="Also serve /metrics, /healthz and /readyz, and nothing else, here.",
 )
-@option("--node-metrics/--no-node-metrics", default=True, help="Report each node's load: four series a node.")
+@option(
+    "--node-metrics/--no-node-metrics",
+    default=True,
+    help="Report each node's load: up to five series a node.",
+)
 @option("--tls-cert", type=FILE, metavar="FILE", help="The certificate for --listen.")
 @option("--tls-key", type=FILE, metavar="FILE", help="Its private key.")
 @option("--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA.")

@@ -149,6 +149,11 @@ usage_options = together(
         option(f"--prometheus-{name}-query", metavar="PROMQL", help="Replaces the default.")
         for name in QUERY_NAMES
     ),
+    option(
+        "--prometheus-node-pressure-query",
+        metavar="PROMQL",
+        help="Replaces the default. It gives each node a figure from 0 to 1.",
+    ),
 )
 
 
@@ -177,6 +182,7 @@ class Sources:
                 queries,
                 flags["prometheus_header"],
                 flags["prometheus_selector"] or "",
+                flags["prometheus_node_pressure_query"] or "",
             )
         settings = UsageSettings(flags["warm_up"], flags["request_weight"])
         return cls(ClusterSource.from_flags(flags), usage, settings, prometheus)
@@ -197,7 +203,7 @@ class Sources:
         if source:
             inventory = with_usage(inventory, source, self.usage != AUTO, window, interval)
             if inventory.samples.newest() and (not window if with_history is None else with_history):
-                inventory = replace(inventory, history=read_history(source))
+                inventory = replace(inventory, history=read_history(inventory, source))
         if client and window and inventory.samples.newest():
             # Pods have come and gone while we watched. The old list is dropped to make room.
             inventory = replace(inventory, nodes=(), pods=(), node_objects=(), pod_objects=())

@@ -240,7 +240,8 @@ def _times(readings: Readings) -> dict[str, datetime]:
 def _node_metrics(inventory: Inventory) -> Iterator[api.Metrics]:
     times = _times(inventory.samples.nodes)
     for name, usage in _usages(inventory.samples.nodes).items():
-        yield api.Metrics(api.Metadata(name=name), times[name], usage)
+        pressure = inventory.samples.pressure.get(name)
+        yield api.Metrics(api.Metadata(name=name), times[name], usage, plimsoll_pressure=pressure)
 
 
 def _pod_metrics(inventory: Inventory) -> Iterator[api.Metrics]:

@@ -20,6 +20,7 @@ from extender.model.catalog import KINDS
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
+from extender.usage.history import valid_history
 from extender.usage.samples import Readings, Samples, read_node_metrics, read_pod_history, read_pod_metrics
 from extender.usage.settings import UsageSettings
 
@@ -59,13 +60,18 @@ def _read(objects: list[Json], with_usage: bool) -> Inventory:
     of_nodes = read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
     of_pods = read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
     history = [read_pod_history(source) for source, _ in of_pods if source.plimsoll_longer_usage]
+    pressure = {
+        name: source.plimsoll_pressure
+        for source, (name, *_) in of_nodes
+        if source.plimsoll_pressure is not None
+    }
     inventory = replace(
         Inventory.of(nodes, pods, time.time()),
-        samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods)),
+        samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods), pressure),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
         catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds], KINDS),
         history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
-        usage_history=stored.read() if stored else None,
+        usage_history=valid_history(stored.read(), [node for _, node in nodes]) if stored else None,
         cluster=_cluster_of(headers),
     )
     kept = [frozenset(each.label_keys) for each in headers if each.label_keys is not None]

@@ -122,6 +122,8 @@ class Ledger:
             state, sampler, now = self._state, self._state.usage.sampler, self.clock()
             sampler.record_pods(state.pods.bound_columns(samples.pods.keys), samples.pods, now)
             sampler.record_nodes(state.nodes.known_columns(samples.nodes.keys), samples.nodes, now)
+            shares = np.array(list(samples.pressure.values()), float)
+            sampler.record_pressure(state.nodes.known_columns(list(samples.pressure)), shares, now)
             state.usage.recount(now)
             state.changes += 1
 
@@ -339,6 +341,17 @@ class Ledger:
             self._state.usage.bring_up_to_date(self.clock())
             columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
             return self._state.usage.is_use_known(columns, self.clock())
+
+    def uses_nothing(self, uids: Sequence[str]) -> Flags:
+        """Whether each pod has no running container, although it was bound longer ago than the warm-up."""
+        with self._lock:
+            columns = np.array([self._state.pods.column_of[uid] for uid in uids], np.intp)
+            return self._state.usage.pods.uses_nothing(columns, self.clock())
+
+    def dropped_samples(self) -> dict[str, int]:
+        """How many impossible samples have come: of nodes, of pods and of pressure."""
+        with self._lock:
+            return dict(self._state.usage.sampler.dropped)
 
     def hold_counts(self) -> tuple[int, dict[Ending, int]]:
         """Say how many holds there are, and how many have ended in each way."""

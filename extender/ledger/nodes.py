@@ -15,6 +15,7 @@ from extender.ledger.pools import Pools
 from extender.model.node import Node
 from extender.model.pools import STRATEGY_LABEL
 from extender.placement.policy import Strategy
+from extender.usage.resources import MEASURED
 
 _GROUPINGS_KEPT = 32
 
@@ -36,6 +37,8 @@ class NodeTable(NumberedTable):
         self.with_a_strategy = 0
         """This many nodes have the label that names one."""
         self.allocatable = Tally()
+        self.usable = Tally()
+        """The smaller of allocatable and capacity."""
         self.bound_requests = Tally()
         self.held_requests = Tally()
         self.per_node_requests = Tally()
@@ -70,9 +73,11 @@ class NodeTable(NumberedTable):
         old = self.records[column]
         if old:
             self.allocatable.add(column, old.allocatable, -1)
+            self.usable.add(column, old.usable, -1)
             self.with_a_strategy -= STRATEGY_LABEL in old.labels
         if node:
             self.allocatable.add(column, node.allocatable)
+            self.usable.add(column, node.usable)
             self.with_a_strategy += STRATEGY_LABEL in node.labels
         images = self.images.put(column, node.large_images if node else (), old.large_images if old else ())
         self.records[column] = node and replace(node, large_images=images)
@@ -90,6 +95,10 @@ class NodeTable(NumberedTable):
 
     def table(self, tally: Tally, resources: tuple[str, ...], columns: Ints) -> Floats:
         return tally.table(resources, columns, self.capacity)
+
+    def has_less_than_allocatable(self) -> bool:
+        """Whether any node advertises more CPU or memory than it has."""
+        return any(self.usable.total[resource] < self.allocatable.total[resource] for resource in MEASURED)
 
     def _pools(self, labels: tuple[str, ...], default: Strategy) -> Pools:
         return Pools.of(self.records.tolist(), labels, default)

@@ -388,6 +388,8 @@ class Metrics(Object):
     # Only in our own snapshots: the pod's means over the two smoothing windows, from Prometheus.
     plimsoll_recent_usage: ResourceList = None
     plimsoll_longer_usage: ResourceList = None
+    # Also only in our own snapshots: the node's pressure, from 0 to 1.
+    plimsoll_pressure: float | None = None
 
 
 def reads_its_requests(spec: PodSpec) -> bool:

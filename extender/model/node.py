@@ -23,8 +23,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     allocatable: Amounts
     labels: Mapping[str, str]
     soft_taints: tuple[api.Taint, ...]
-    reserved: Amounts = {}
-    """What is kept for the system, which is capacity − allocatable."""
+    capacity: Amounts = {}
+    """What the machine has. A resource that the object lists only as allocatable has that amount here too."""
     addresses: tuple[str, ...] = ()
     hard_taints: tuple[api.Taint, ...] = ()
     uid: str = ""
@@ -37,6 +37,22 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     """Its removal would follow this one's rules."""
     created_at: float = 0
 
+    @property
+    def reserved(self) -> Amounts:
+        """What is kept for the system: capacity − allocatable."""
+        return {
+            resource: max(total - self.allocatable.get(resource, 0), 0)
+            for resource, total in self.capacity.items()
+        }
+
+    @property
+    def usable(self) -> Amounts:
+        """What utilization is a share of: allocatable, or capacity where that is smaller."""
+        return {
+            resource: min(amount, self.capacity.get(resource) or amount)
+            for resource, amount in self.allocatable.items()
+        }
+
 
 def read_node(source: api.Node) -> Node:
     if not source.metadata or not source.metadata.name:
@@ -48,14 +64,13 @@ def read_node(source: api.Node) -> Node:
     # The API server fills in allocatable, and the kubelet the hostname. A typed file may have neither.
     capacity = round_up(parse_resources(status.capacity))
     allocatable = round_up(parse_resources(status.allocatable)) or capacity
-    reserved = {resource: amount - allocatable.get(resource, 0) for resource, amount in capacity.items()}
     autoscaler = autoscaler_of(source.metadata.labels or {})
     return Node(
         name=name,
         allocatable=allocatable,
         labels={HOSTNAME: name, **(source.metadata.labels or {})},
         soft_taints=tuple(t for t in taints if t.effect == "PreferNoSchedule" and t.key != REMOVAL_MARK),
-        reserved={resource: amount for resource, amount in reserved.items() if amount > 0},
+        capacity={**allocatable, **{resource: amount for resource, amount in capacity.items() if amount}},
         addresses=tuple(entry.address for entry in status.addresses or ()),
         hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
         uid=source.metadata.uid,

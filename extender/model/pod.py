@@ -54,6 +54,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     created_at: float = 0.0
     started_at: float = inf
     """When the last of its containers started, after any init containers."""
+    not_running_since: float = inf
+    """When it was bound, if none of its containers is running now. Otherwise infinite."""
     awaits: str | None = None
     """The scheduler that it names, if that is free to attempt it and shows no sign of having done so."""
     failed_attempt: int | None = None
@@ -130,6 +132,7 @@ def read_pod(source: api.Pod) -> Pod:
         changed_at=_changed_at(metadata, status, rejected),
         created_at=min([*first_signs, started_at]) if first_signs else 0.0,
         started_at=started_at,
+        not_running_since=_bound_at(metadata, status) if spec.node_name and _runs_nothing(status) else inf,
         # A floor pod is meant to wait for a node, so its waiting says nothing of the scheduler.
         awaits=None if spec.node_name or is_floor else _awaited_scheduler(spec, status),
         failed_attempt=None if spec.node_name else _failed_attempt(status),
@@ -147,6 +150,22 @@ def _changed_at(metadata: api.Metadata, status: api.PodStatus, rejected: bool) -
     else:
         times = [changes.get("Ready", changes.get("PodScheduled") or metadata.creation_timestamp)]
     return max((time.timestamp() for time in times if time), default=None)
+
+
+def _runs_nothing(status: api.PodStatus) -> bool:
+    """Whether the status shows that no container is running. A typed file may show nothing either way."""
+    containers = [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
+    if any(container.state and container.state.running for container in containers):
+        return False
+    return status.phase == "Pending" or any(container.state for container in containers)
+
+
+def _bound_at(metadata: api.Metadata, status: api.PodStatus) -> float:
+    """Infinite if the object has no date at all."""
+    changes = {condition.type: condition.last_transition_time for condition in status.conditions or ()}
+    time = changes.get("PodScheduled") or status.start_time or metadata.creation_timestamp
+    time = time or changes.get("Ready")
+    return time.timestamp() if time else inf
 
 
 def _in_group(spec: api.PodSpec) -> bool:

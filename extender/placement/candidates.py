@@ -74,7 +74,8 @@ class MemoryLimits:
 class Shares:
     """Each table has a row for each of `Candidates.resources`, and a column for each candidate.
 
-    The figures are shares of the node's allocatable, and are 0 for a resource that the node lacks.
+    Requests are shares of the node's allocatable, and the rest are shares of `Node.usable`. A resource that
+    the node lacks has 0.
     """
 
     load: Floats
@@ -132,6 +133,8 @@ class Candidates:
     pod_slots_share: Floats
     memory_limits: MemoryLimits | None
     """This is None unless the pod's memory limit is above its request."""
+    pressure: Floats | None
+    """From 0 to 1 for each candidate. None if no node has any."""
     idle_accelerators: Floats | None
     """This is the share of each candidate's accelerators that is idle, unless the pod asks for one."""
     classes: NodeClasses | None

@@ -18,6 +18,9 @@ SHORT_OF_LIMIT = 20.0
 OVERCOMMITTED = 10.0
 MOST_FOR_IMAGES = 10.0
 JUST_LEFT = 60.0
+# A healthy node that reads from its disk waits a little too.
+PRESSURE_IGNORED_PERCENT = 10.0
+MOST_FOR_PRESSURE = 40.0
 
 
 @term("projection", "projection", "it would be fuller with the pod on it")
@@ -95,6 +98,14 @@ def overcommitted(candidates: Candidates, _: Flags) -> Floats | None:
     return _where(candidates.memory_limits.summed > 2, OVERCOMMITTED) if candidates.memory_limits else None
 
 
+@term("pressure", "pressure", "its tasks spend more of their time waiting for disk or memory")
+def under_pressure(candidates: Candidates, _: Flags) -> Floats | None:
+    """A node can be cool and still stall, which utilization does not show."""
+    if candidates.pressure is None:
+        return None
+    return np.clip(100 * candidates.pressure - PRESSURE_IGNORED_PERCENT, 0, MOST_FOR_PRESSURE).round(9)
+
+
 @term("images", "images", "it would have to pull more of the pod's large images")
 def images_to_pull(candidates: Candidates, _: Flags) -> Floats | None:
     to_pull = candidates.bytes_to_pull
@@ -116,7 +127,16 @@ def _where(flags: Flags, points: float) -> Floats | None:
 
 
 TERMS = (
-    *(projected, over_ceiling, crowded_node, crowded_zone),
-    *(full_of_requests, full_of_pods, strands_accelerators),
-    *(short_of_the_pods_limit, overcommitted, images_to_pull, just_left),
+    projected,
+    over_ceiling,
+    crowded_node,
+    crowded_zone,
+    full_of_requests,
+    full_of_pods,
+    strands_accelerators,
+    short_of_the_pods_limit,
+    overcommitted,
+    under_pressure,
+    images_to_pull,
+    just_left,
 )

@@ -184,7 +184,7 @@ def _smallest_first(workloads: list[Admitted], loads: NodeLoads) -> list[Admitte
 def _over_limit(after: NodeLoads, before: NodeLoads, max_use: float | None) -> Iterator[OverLimit]:
     """A node that is short of CPU slows down, and one that is short of memory kills pods."""
     limits = dict.fromkeys(MEASURED, max_use) if max_use else {MEMORY: 1}
-    old, new = before.shares(before.typical_use), after.shares(after.typical_use)
+    old, new = before.utilization(before.typical_use), after.utilization(after.typical_use)
     for resource, limit in limits.items() if before.measuring else ():
         (nodes,) = (new[resource] > np.maximum(old[resource], limit) + 1e-6).nonzero()
         for node in nodes[np.argsort(-new[resource][nodes], kind="stable")].tolist():
@@ -223,8 +223,8 @@ def _summed_up(what_if: WhatIf, task: Task) -> WorkloadPlan:
 
 
 def _changes(before: NodeLoads, after: NodeLoads, placements: Counter[str]) -> list[NodeChange]:
-    used = before.shares(before.typical_use), after.shares(after.typical_use)
-    requested = before.shares(before.requested), after.shares(after.requested)
+    used = before.utilization(before.typical_use), after.utilization(after.typical_use)
+    requested = before.requested_shares(), after.requested_shares()
     changes = []
     for column, name in enumerate(before.names):
         present = [

@@ -43,10 +43,12 @@ class _Options:
         use = self._use = movable.typical_use[:, numbers]
         self._homes = np.array(movable.homes)[numbers]
         self._destination: Callable[[int], str | None] = lambda position: destination(numbers[position])
-        used, allocatable = what_if.typical_use(), what_if.start.allocatable
+        used, allocatable = what_if.typical_use(), what_if.start.usable
         points, self._per_unit = what_if.in_points(used), what_if.in_points(np.ones_like(used))
         has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
-        self._over_ceiling = np.where(has_ceiling, points - 100 * what_if.policy.ceiling, -np.inf)
+        self._over_ceiling = np.where(
+            has_ceiling, what_if.in_points(what_if.current_use()) - 100 * what_if.policy.ceiling, -np.inf
+        )
 
         # The line, and not zero: plain squares would be least with small nodes drained.
         # Spare nodes are on their way out, so the others will carry their load.

@@ -1,5 +1,6 @@
 """What makes one node hot, and which of its pods could be moved. This is the JSON of `plimsoll top NODE`."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ from extender.scheduling import Scheduler
 from extender.scheduling.overview import Overview, overview
 from extender.usage.resources import MEASURED, in_rows
 from extender.whatif.pod_info import PodInfo
+
+_NAMES_SUGGESTED = 5
 
 PodsOn = Callable[[str], Inventory]
 """This reads a node's pods in full, since the scheduler keeps too little of each to say if it may move."""
@@ -45,9 +48,9 @@ class NodePods(Overview, kw_only=True):
 
 def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: str) -> NodePods:
     ledger, whole = scheduler.ledger, overview(scheduler)
-    if not (node := next((each for each in whole.nodes if each.name == name), None)):
-        like = [each.name for each in whole.nodes if name in each.name][:5]
-        raise BadInputError(f"there is no node {name!r}" + f"; there is {', '.join(like)}" * bool(like))
+    nodes = {node.name: node for node in whole.nodes}
+    name = _full_name(name, list(nodes))
+    node = nodes[name]
     pools = tuple(pool for pool in whole.pools if pool.name == node.pool)
     with ledger.deciding():
         pods = [pod for pod in ledger.pods_on(name) if ledger.is_settled(pod.uid)]
@@ -78,6 +81,21 @@ def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: 
     outside = loads.typical_use[:, np.isin(loads.names, name)].sum(axis=1) - used.sum(axis=1)
     fields: dict[str, Any] = msgspec.structs.asdict(whole) | {"nodes": [node], "pools": pools}
     return NodePods(**fields, pods=listed, outside_pods=_named(outside.clip(0)))
+
+
+def _full_name(given: str, names: list[str]) -> str:
+    """Tables shorten a long name by dropping its domain, or by putting two dots for its middle, or both."""
+    if given in names:
+        return given
+    pattern = re.compile(".+".join(map(re.escape, given.split("..", 1))))
+    meant = [name for name in names if pattern.fullmatch(name) or pattern.fullmatch(name.partition(".")[0])]
+    if len(meant) == 1:
+        return meant[0]
+    if meant:
+        raise BadInputError(f"{given!r} could be any of {', '.join(sorted(meant)[:_NAMES_SUGGESTED])}")
+    like = [name for name in names if given in name][:_NAMES_SUGGESTED]
+    suggestion = f"; there is {', '.join(like)}" if like else ""
+    raise BadInputError(f"there is no node {given!r}{suggestion}")
 
 
 def _why_each_stays(

@@ -7,7 +7,6 @@ from extender.ledger import Ledger
 from extender.ledger.queries.pool_loads import PoolLoads
 from extender.model.errors import PlimsollError
 from extender.placement.policy import Policy, Strategy
-from extender.usage.resources import ROW
 
 # Short of this share of nodes with a fresh sample, too much is a guess.
 LEAST_COVERAGE = 0.9
@@ -54,15 +53,13 @@ class Vigil:
             logs.warning("no node is in this pool", pool=self._pool, pools=",".join(pools.names[:20]))
         is_wanted = np.isin(pools.pool, wanted) & loads.is_sampled
         shrinks = np.array([each is Strategy.SHRINK for each in pools.pools.strategies])[pools.pool]
-        size = np.where(loads.allocatable > 0, loads.allocatable, np.inf)[: len(ROW)]
-        rows = [ROW[resource] for resource in self._policy.resources if resource in ROW]
-        heat = (loads.peak_use / size)[rows].max(axis=0, initial=0)
+        heat = loads.fullest(self._policy, loads.current_use)
 
         def lasting(since: dict[str, float], columns: list[int]) -> tuple[dict[str, float], list[str]]:
             since = {loads.names[c]: since.get(loads.names[c], self.looked_at) for c in columns}
             return since, [node for node, at in since.items() if self.looked_at - at >= self._seconds]
 
-        hot = np.flatnonzero(is_wanted & (heat > self._policy.ceiling + 1e-8)).tolist()
+        hot = np.flatnonzero(is_wanted & loads.is_over_ceiling(self._policy)).tolist()
         spare = is_wanted & shrinks & loads.is_in_use
         self._hot_since, self.hot = lasting(self._hot_since, sorted(hot, key=lambda c: -heat[c]))
         self._spare_since, self.spare = lasting(

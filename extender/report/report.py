@@ -143,9 +143,7 @@ def report(
         pods=int(pods.sum()),
         staying=_staying(trial, pods, shares),
         nodes=_nodes(trial, shown),
-        workloads=_furthest_from_requests(
-            trial, inventory, pods, today.start.allocatable[:, shown].sum(axis=1)
-        ),
+        workloads=_furthest_from_requests(trial, inventory, pods, today.start.usable[:, shown].sum(axis=1)),
         verdict=verdict,
         ceiling=points(today.policy.ceiling),
         peak=overall.of("peak"),

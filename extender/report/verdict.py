@@ -152,7 +152,7 @@ def _modelled(trial: Trial, peers: Flags) -> float:
     could_move = peers[trial.before.homes] & ~np.array([each.pod.is_per_node for each in today.running], bool)
     moved = np.array([reason is None for reason in trial.stays_for], bool)
     weights = (
-        (1 / np.maximum(today.start.allocatable[:, peers].sum(axis=1), 1)) @ trial.replay.means() * could_move
+        (1 / np.maximum(today.start.usable[:, peers].sum(axis=1), 1)) @ trial.replay.means() * could_move
     )
     return float(weights[moved].sum() / weights.sum()) if weights.any() else 1
 

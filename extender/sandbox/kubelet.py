@@ -11,6 +11,8 @@ import msgspec
 
 from extender.kube.client import ClusterError
 from extender.kube.paths import object_path
+from extender.model import api
+from extender.model.node import read_node
 from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.sandbox.cluster import PODS, Cluster
 from extender.sandbox.objects import Json
@@ -99,7 +101,14 @@ def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], 
         totals[node_name].update(use)
     now = time.time()
     publish(cluster, *(pod_metrics(name, quantities(use), now) for name, (_, use) in pods.items()))
-    publish(cluster, *(node_metrics(name, quantities(use), now) for name, use in totals.items()))
+    publish(cluster, *(sample_of_node(node, totals[node["metadata"]["name"]], now) for node in nodes))
+
+
+def sample_of_node(node: Json, wanted: Amounts, at: float) -> Json:
+    """The NodeMetrics of a node whose pods want this much. A real node cannot use more than it has."""
+    record = read_node(msgspec.convert(node, api.Node))
+    use = {resource: min(wanted.get(resource, 0), record.capacity[resource]) for resource in (CPU, MEMORY)}
+    return node_metrics(record.name, quantities(use), at)
 
 
 def quantities(use: Amounts) -> dict[str, str]:

@@ -41,6 +41,8 @@ class Candidate(Result):
     """Packing has no score."""
     terms: dict[str, float] = {}  # noqa: RUF012
     """These add up to the score. A term of no points is left out."""
+    pressure: float = 0
+    """The percentage of time for which its tasks waited for disk or memory. 0 if that is not measured."""
 
 
 class RecentPod(Result):
@@ -120,6 +122,7 @@ def _candidates(shortlist: Shortlist) -> Iterator[Candidate]:
             score=round(sum(terms.values(), 0.0), 2) if is_scored else None,
             terms=terms if is_scored else {},
             sample_age_seconds=seconds_or_none(shortlist.sample_age[place]),
+            pressure=0 if shortlist.pressure is None else points(shortlist.pressure[place]),
             resources={
                 resource: ResourceLoad(*(points(table[row, place]) for table in tables))
                 for row, resource in enumerate(shortlist.resources)

@@ -1,5 +1,7 @@
 """How full each node is. This is the JSON of `/top` and of `plimsoll top -o json`."""
 
+from math import isnan
+
 from extender.ledger.queries.keepers import Keeper
 from extender.ledger.queries.pool_loads import PoolSummary
 from extender.results import Result, points, seconds_or_none
@@ -31,6 +33,10 @@ class NodeFill(Result):
     """This says why pods do not run there, if they do not."""
     kept_by: Keeper | None = None
     """It would be spare but for this."""
+    over_ceiling: bool = False
+    """By its latest sample, or without a fresh one, by its running pods."""
+    pressure: float | None = None
+    """The percentage of time for which its tasks waited for disk or memory, if that is measured."""
 
     @property
     def fullest(self) -> float:
@@ -61,7 +67,8 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
     loads, shown = pools.nodes, pools.members(pool)
     trouble = scheduler.ledger.nodes_in_trouble(scheduler.policy)
     keepers = scheduler.ledger.keepers(scheduler.policy)
-    requested, used, held = map(loads.shares, (loads.requested, loads.typical_use, loads.held_load))
+    requested, is_over = loads.requested_shares(), loads.is_over_ceiling(scheduler.policy)
+    used, held, current = map(loads.utilization, (loads.typical_use, loads.held_load, loads.current_use))
     nodes = [
         NodeFill(
             name,
@@ -71,7 +78,7 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
                     points(requested[resource][column]),
                     points(used[resource][column]),
                     points(held[resource][column]),
-                    points(loads.latest_use[row, column] / loads.allocatable[row, column])
+                    points(current[resource][column])
                     if loads.is_sampled[column] and resource in MEASURED
                     else None,
                 )
@@ -83,6 +90,8 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
             and (pools.strategy_of(column).frees_nodes or pools.records[column].is_marked),
             trouble.get(name),
             keepers.get(name),
+            bool(is_over[column]),
+            None if isnan(loads.pressure[column]) else points(loads.pressure[column]),
         )
         for column, name in enumerate(loads.names)
         if shown[column]

@@ -28,6 +28,7 @@ class Shortlist:
     weights: list[float]
     allocatable: Floats
     sample_age: Floats
+    pressure: Floats | None
     shares: Shares
     keys: list[tuple[Gate, Key]]
     points: list[tuple[Term, Floats]]
@@ -46,6 +47,7 @@ class Shortlist:
             weights=resource_weights(candidates, candidates.pod_load),
             allocatable=candidates.allocatable.take(best, axis=1)[rows],
             sample_age=candidates.sample_age[best],
+            pressure=None if candidates.pressure is None else candidates.pressure[best],
             shares=Shares(*[getattr(candidates.shares, name).take(best, axis=1)[rows] for name in _SHARES]),
             keys=[(gate, key[best]) for gate, key in ranking.keys],
             points=[(term, points[best]) for term, points in ranking.points],

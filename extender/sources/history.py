@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from string import ascii_lowercase, digits
 
@@ -12,14 +13,21 @@ from extender.arrays import Flags, Floats, Ints
 from extender.ledger.inventory import Inventory
 from extender.model.node import INSTANCE_TYPE, aliases_of
 from extender.model.pools import POOL_LABELS, may_name_pools
-from extender.model.quantity import NANO, nano_units_per_amount
+from extender.model.quantity import CPU, MEMORY
 from extender.sources.prometheus_api import Labels, PrometheusApi, PrometheusSettings
-from extender.sources.promql import NODE_FACTS, nodes_with_containers, query_over_steps, series
-from extender.sources.series import host_of, pod_key, stated_node, without_other_clusters
+from extender.sources.promql import (
+    NODE_FACTS,
+    POD_USE_QUERY_NAMES,
+    nodes_with_containers,
+    pod_cgroups,
+    query_over_steps,
+    series,
+)
+from extender.sources.series import host_of, pod_key, scale_of, stated_node, without_other_clusters
 from extender.usage.history import UsageHistory
 from extender.usage.node_recording import Sighting
 from extender.usage.recording import Line, Recorder
-from extender.usage.resources import MEASURED
+from extender.usage.resources import MEASURED, ROW
 
 # A week has this many steps of 30 minutes. A shorter history has shorter steps, down to 5 minutes.
 MOST_STEPS, SHORTEST_STEP_SECONDS = 336, 300
@@ -72,10 +80,14 @@ class HistoryReader:
         # A query reaches one step past each end of its stretch, to show which pods began or ended in it.
         for stretch in progress(steps.in_stretches(STEPS_A_QUERY - 2)):
             wider = range(steps.count)[max(stretch.start - 1, 0) : stretch.stop + 1]
-            for row, resource in enumerate(MEASURED):
-                recorder.add(row, stretch, self._of_pods(resource, wider), self._of_nodes(resource, stretch))
+            # The nodes' sizes come first, since they say which samples are possible.
             for sighting in () if "node-cpu" in self._replaced else self._sightings(stretch):
                 recorder.nodes.note(sighting)
+            # Memory comes before CPU, since only memory tells a sandboxed pod from an idle one.
+            sandboxed: set[str] = set()
+            for resource in (MEMORY, CPU):
+                of_pods = self._of_pods(resource, wider, sandboxed)
+                recorder.add(ROW[resource], stretch, of_pods, self._of_nodes(resource, stretch))
         return recorder.history(self._asked_seconds, end, steps.seconds)
 
     def endings(self) -> list[str]:
@@ -91,27 +103,35 @@ class HistoryReader:
         current = [labels for labels, points in seen if points[:, 0].max(initial=0) > self.inventory.at - 1]
         return without_other_clusters([labels for labels, _ in seen], current, self._aliases)
 
-    def _of_pods(self, resource: str, stretch: range) -> Iterator[Line]:
+    def _of_pods(self, resource: str, stretch: range, sandboxed: set[str]) -> Iterator[Line]:
+        """A pod whose containers have no memory is added to `sandboxed`, and read from its own cgroup."""
         name = f"pod-{resource}"
-        for ending in [""] if name in self._replaced else self.endings():
-            for labels, at, amounts in self._use(name, resource, stretch, ending):
-                host = host_of(labels.get("instance", ""))
+        query = partial(query_over_steps, name, self.selector, self.steps.seconds)
+        queries = [self._replaced[name]] if name in self._replaced else map(query, self.endings())
+        for pod, line in self._pod_lines(resource, queries, stretch):
+            if resource == MEMORY and not line.amounts.any():
+                sandboxed.add(pod)
+            if pod not in sandboxed:
+                yield line
+        if sandboxed and self._replaced.keys().isdisjoint(POD_USE_QUERY_NAMES):
+            of_cgroups = (query(ending, pod_cgroups(sandboxed)) for ending in self.endings())
+            yield from (
+                line for pod, line in self._pod_lines(resource, of_cgroups, stretch) if pod in sandboxed
+            )
+
+    def _pod_lines(self, resource: str, queries: Iterable[str], stretch: range) -> Iterator[tuple[str, Line]]:
+        for query in queries:
+            for labels, at, values in self._ask(f"pod-{resource}", query, stretch):
+                host, pod = host_of(labels.get("instance", "")), pod_key(labels)
                 node = stated_node(labels, self._aliases) or self._aliases.get(host, host)
-                yield Line(pod_key(labels), node or None, at, amounts)
+                yield pod, Line(pod, node or None, at, scale_of(resource) * values)
 
     def _of_nodes(self, resource: str, stretch: range) -> Iterator[Line]:
-        for labels, at, amounts in self._use(f"node-{resource}", resource, stretch):
+        name = f"node-{resource}"
+        query = self._replaced.get(name) or query_over_steps(name, self.selector, self.steps.seconds)
+        for labels, at, values in self._ask(name, query, stretch):
             address = host_of(labels.get("instance", ""))
-            yield Line(None, stated_node(labels, self._aliases), at, amounts, address)
-
-    def _use(
-        self, name: str, resource: str, stretch: range, ending: str = ""
-    ) -> Iterator[tuple[Labels, Ints, Floats]]:
-        query = self._replaced.get(name) or query_over_steps(name, self.selector, self.steps.seconds, ending)
-        return (
-            (labels, at, scale_of(resource) * values)
-            for labels, at, values in self._ask(name, query, stretch)
-        )
+            yield Line(None, stated_node(labels, self._aliases), at, scale_of(resource) * values, address)
 
     def _sightings(self, stretch: range) -> Iterator[Sighting]:
         for fact in NODE_FACTS:
@@ -142,8 +162,3 @@ class HistoryReader:
 def are_sound(values: Floats) -> Flags:
     """A value that is NaN, infinite or negative is no sample."""
     return (values >= 0) & (values < _ABSURD)
-
-
-def scale_of(resource: str) -> int:
-    """Prometheus gives cores where we count millicores."""
-    return NANO // nano_units_per_amount(resource)

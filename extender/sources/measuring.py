@@ -7,8 +7,9 @@ from extender import logs
 from extender.ledger.inventory import Inventory
 from extender.model.errors import PlimsollError
 from extender.sources.poller import NotServedError, UsageSource
-from extender.usage.samples import Readings, Samples
+from extender.usage.samples import Readings
 from extender.usage.settings import FRESH_SECONDS
+from extender.usage.validation import SampleLimits
 
 
 def with_usage(
@@ -18,8 +19,9 @@ def with_usage(
 
     Stale samples are dropped, since a snapshot of this will not know what time it was.
     """
+    limits = SampleLimits.of(inventory.nodes, inventory.pods)
     try:
-        samples = source.mean(window, interval) if window else source.poll()
+        samples = limits.valid(source.mean(window, interval, limits) if window else source.poll())
     except PlimsollError as error:
         if required:
             raise
@@ -27,16 +29,17 @@ def with_usage(
             logs.warning("cannot read usage", source=source.name, reason=str(error))
         return inventory
     now = time.time()
-    fresh = Samples(*(readings.since(now - FRESH_SECONDS) for readings in (samples.nodes, samples.pods)))
+    oldest = now - FRESH_SECONDS
+    fresh = replace(samples, nodes=samples.nodes.since(oldest), pods=samples.pods.since(oldest))
     if (newest := samples.newest()) and not fresh.newest():
         age = f"{now - newest:.0f}s"
         logs.warning("every sample is stale, or this machine's clock is fast", source=source.name, age=age)
     return replace(inventory, samples=fresh, at=now)
 
 
-def read_history(source: UsageSource) -> tuple[Readings, Readings] | None:
+def read_history(inventory: Inventory, source: UsageSource) -> tuple[Readings, Readings] | None:
     try:
-        return source.history()
+        return source.history(SampleLimits.of(inventory.nodes))
     except PlimsollError as error:
         logs.warning("cannot read the history of usage", source=source.name, reason=str(error))
         return None

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn
 
 from extender import logs
@@ -11,6 +12,7 @@ from extender.model.errors import PlimsollError
 from extender.sources.clocks import FutureSamples
 from extender.usage.samples import Readings, RunningMean, Samples
 from extender.usage.settings import LOW_COVERAGE
+from extender.usage.validation import NO_LIMITS, SampleLimits
 
 POLL_SECONDS = 15
 REQUESTS = "requests"
@@ -31,15 +33,16 @@ class UsageSource(ABC):
     @abstractmethod
     def poll(self) -> Samples: ...
 
-    def mean(self, seconds: float, interval: float) -> Samples:
+    def mean(self, seconds: float, interval: float, limits: SampleLimits = NO_LIMITS) -> Samples:
         """Use over a window. A source that keeps no history has to be watched for that long."""
         nodes, pods = RunningMean(), RunningMean()
 
         def add_a_poll() -> None:
-            samples = self.poll()
+            polled = self.poll()
+            samples = limits.valid(polled)
             nodes.add(samples.nodes)
             # A name that goes and comes back is another pod, as in a StatefulSet.
-            pods.keep(samples.pods.keys)
+            pods.keep(polled.pods.keys)
             pods.add(samples.pods)
 
         add_a_poll()
@@ -55,7 +58,7 @@ class UsageSource(ABC):
             logs.warning("the window has gaps", source=self.name, failed_polls=failures, reason=reason)
         return Samples(nodes.readings(), pods.readings())
 
-    def history(self) -> tuple[Readings, Readings] | None:
+    def history(self, limits: SampleLimits = NO_LIMITS) -> tuple[Readings, Readings] | None:
         """If there is any: each pod's mean use over the pods' and the workloads' smoothing windows."""
         return None
 
@@ -100,14 +103,14 @@ class Poller:
     def _poll(self) -> Samples:
         samples, now = self.source.poll(), self._ledger.clock()
         nodes = self._future_nodes.without_repeats(samples.nodes, now)
-        return Samples(nodes, self._future_pods.without_repeats(samples.pods, now))
+        return replace(samples, nodes=nodes, pods=self._future_pods.without_repeats(samples.pods, now))
 
     def _start_from_history(self) -> None:
         """Once only: if it is too much for the source, asking again would not help."""
         if not self._asked_for_history:
             self._asked_for_history = True
             try:
-                if history := self.source.history():
+                if history := self.source.history(SampleLimits.of(self._ledger.nodes())):
                     self._ledger.start_from_history(*history)
                     logs.info("began from the history of usage", pods=len(history[0].keys))
             except PlimsollError as error:

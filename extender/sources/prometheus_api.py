@@ -39,6 +39,8 @@ class PrometheusSettings:
     headers: Sequence[tuple[str, str]] = ()
     selector: str = ""
     """Label matchers for the default queries."""
+    pressure_query: str = ""
+    """Replaces the default. Unlike `queries`, it says nothing of which cluster is meant."""
 
 
 def parse_header(text: str) -> tuple[str, str]:

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from math import ceil
+from collections.abc import Callable, Iterable, Mapping
+from math import ceil, inf
 from typing import NamedTuple
 
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
 
 QUERY_NAMES = ("node-cpu", "node-memory", "node-time", "pod-cpu", "pod-memory", "pod-time")
+POD_USE_QUERY_NAMES = ("pod-cpu", "pod-memory")
 CLUSTER_LABELS = (
     "cluster",
     "cluster_id",
@@ -24,6 +25,8 @@ _ENDED_AFTER_SECONDS = 45
 
 _CPU, _MEMORY = "container_cpu_usage_seconds_total", "container_memory_working_set_bytes"
 _CONTAINERS = 'container!="",container!="POD",pod!="",metrics_path!~"/metrics/resource.*"'
+# The pause container has no name in `container` either, but it has an image.
+_POD_CGROUPS = 'container="",image="",name="",pod!="",metrics_path!~"/metrics/resource.*"'
 _WHOLE_MACHINE = 'id="/"'
 _BUSY = 'mode!~"idle|iowait|steal|guest.*"'
 _TOTAL, _AVAILABLE = "node_memory_MemTotal_bytes", "node_memory_MemAvailable_bytes"
@@ -65,10 +68,17 @@ def parse_selector(text: str) -> str:
     return matchers
 
 
-def averaged(query: str, seconds: float) -> str:
-    """The line break ends any comment in the query."""
-    window = f"[{ceil(seconds)}s:{ceil(seconds / _POINTS_A_WINDOW)}s]"
-    return f"avg_over_time(({query}\n){window})" if seconds else query
+def averaged(query: str, seconds: float, highest: float = inf) -> str:
+    """The query's mean over that many seconds, without any value above `highest`."""
+    if not seconds:
+        return query
+    # The line break ends any comment in the query.
+    values = _at_most(f"({query}\n)", highest)
+    return f"avg_over_time({values}[{ceil(seconds)}s:{ceil(seconds / _POINTS_A_WINDOW)}s])"
+
+
+def _at_most(values: str, highest: float) -> str:
+    return values if highest == inf else f"({values} <= {highest:.3f})"
 
 
 def series(metric: str, *matchers: str) -> str:
@@ -85,28 +95,54 @@ def nodes_with_containers() -> str:
     return f"count by (node, instance, {', '.join(CLUSTER_LABELS)}) ({series(_MEMORY, _CONTAINERS)})"
 
 
-def default_queries(selector: str = "", seconds: float = 0) -> dict[str, str]:
-    """By name. Use is the latest, or the mean over that many seconds; a time is always the latest."""
+def pod_cgroups(pods: Iterable[str]) -> str:
+    """Matchers for the pods' own cgroups, in the namespaces of these pods, which go by namespace/name."""
+    return f"{_POD_CGROUPS},namespace=~{any_of({pod.partition('/')[0] for pod in pods})}"
 
-    def of_pods(use: str, containers: str) -> str:
+
+def node_pressure(selector: str) -> str:
+    """The larger of each node's pressure on disk and on memory, from 0 to 1.
+
+    CPU pressure is left out, because throttling by a limit can raise it on an idle node.
+    """
+    io, memory = (
+        f"rate({series(f'node_pressure_{resource}_waiting_seconds_total', selector)}[5m])"
+        for resource in ("io", "memory")
+    )
+    # The two have the same labels, so `or` would keep only the first.
+    return f'max by (node, instance) (label_replace({io}, "resource", "io", "", "") or {memory})'
+
+
+def default_queries(
+    selector: str = "", seconds: float = 0, highest: Mapping[str, float] = {}, cgroups: str = _CONTAINERS
+) -> dict[str, str]:
+    """By name. Use is the latest, or the mean over that many seconds; a time is always the latest.
+
+    `highest` has the most cores and bytes that may enter a mean. `cgroups` matches the series of pods.
+    """
+    most_cpu, most_memory = highest.get(CPU, inf), highest.get(MEMORY, inf)
+
+    def of_pods(use: str, containers: str, most: float) -> str:
         # Containers are averaged one by one, so that no earlier pod of the same name gets into the mean.
         # One that began after the window's last point has only its latest use.
-        mean = f"({averaged(use, seconds)} or {use})" if seconds else use
+        mean = f"({averaged(use, seconds, most)} or {use})" if seconds else use
         return f"sum by (namespace, pod) ({mean} and {_running(containers)})"
 
-    cpu, memory = (series(metric, _CONTAINERS, selector) for metric in (_CPU, _MEMORY))
+    cpu, memory = (series(metric, cgroups, selector) for metric in (_CPU, _MEMORY))
     dated = series(_AVAILABLE, selector), series(_MEMORY, _WHOLE_MACHINE, selector)
     return {
-        "node-cpu": averaged(_node_cpu(selector, _rate), seconds),
-        "node-memory": averaged(_node_memory(selector, str), seconds),
+        "node-cpu": averaged(_node_cpu(selector, _rate), seconds, most_cpu),
+        "node-memory": averaged(_node_memory(selector, str), seconds, most_memory),
         "node-time": _of_nodes(*(f"timestamp({each})" for each in dated)),
-        "pod-cpu": of_pods(_rate(cpu), cpu),
-        "pod-memory": of_pods(memory, memory),
+        "pod-cpu": of_pods(_rate(cpu), cpu, most_cpu),
+        "pod-memory": of_pods(memory, memory, most_memory),
         "pod-time": _last_heard_of(memory),
     }
 
 
-def query_over_steps(name: str, selector: str, step_seconds: float, endings: str) -> str:
+def query_over_steps(
+    name: str, selector: str, step_seconds: float, endings: str = "", cgroups: str = _CONTAINERS
+) -> str:
     """Give the query for a range, whose points are means over a step. Any `endings` pick pods by name."""
     kind, _, resource = name.partition("-")
 
@@ -115,7 +151,7 @@ def query_over_steps(name: str, selector: str, step_seconds: float, endings: str
 
     if kind == "node":
         return (_node_cpu if resource == CPU else _node_memory)(selector, mean)
-    use = mean(series(_CPU if resource == CPU else _MEMORY, _CONTAINERS, selector, _ending_in(endings)))
+    use = mean(series(_CPU if resource == CPU else _MEMORY, cgroups, selector, _ending_in(endings)))
     # A container may be scraped twice, or have restarted, and each leaves two series.
     once_each = f"max by (namespace, pod, container, node, instance) {use}"
     return f"sum by (namespace, pod, node, instance) ({once_each})"
@@ -136,6 +172,12 @@ def start_up_cpu(selector: str, pods: Iterable[str]) -> str:
 def most_memory(selector: str, endings: str, seconds: float) -> str:
     memory = series(_MEMORY, _CONTAINERS, selector, _ending_in(endings))
     return _of_containers(f"max_over_time({memory}{_window(seconds)})")
+
+
+def most_possible_memory(selector: str, pods: Iterable[str], seconds: float, highest: float) -> str:
+    """Like `most_memory`, without samples above `highest` bytes. It costs more, so it is for a few pods."""
+    memory = series(_MEMORY, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
+    return _of_containers(f"max_over_time({_at_most(memory, highest)}[{ceil(seconds)}s:10s])")
 
 
 def oom_kills(selector: str, endings: str, seconds: float) -> str:

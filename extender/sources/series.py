@@ -3,11 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from extender.model.errors import PlimsollError
+from extender.model.quantity import NANO, nano_units_per_amount
 from extender.sources.prometheus_api import Labels
 from extender.sources.promql import CLUSTER_LABELS, any_of
 
 Aliases = Mapping[str, str]
 """This leads from each name and address of a node to its name."""
+
+
+def scale_of(resource: str) -> int:
+    """Prometheus gives cores where we count millicores."""
+    return NANO // nano_units_per_amount(resource)
 
 
 def pod_key(labels: Labels) -> str:

@@ -73,7 +73,7 @@ def heat(trial: Trial, utilization: Floats) -> Heat:
 
 
 def level(trial: Trial, placement: Placement, among: Flags) -> Level:
-    return _level(placement.use, trial.today.start.allocatable, trial.today.pools.groups, among)
+    return _level(placement.use, trial.today.start.usable, trial.today.pools.groups, among)
 
 
 def measured_level(trial: Trial, among: Flags) -> Level | None:

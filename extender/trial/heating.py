@@ -79,7 +79,7 @@ class Heating:
     def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:
         """What was used beyond today's pods is shared out by size."""
         use = use + (margin - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
-        allocatable = self._what_if.start.allocatable[:, nodes]
+        allocatable = self._what_if.start.usable[:, nodes]
         for group in self._peaks.keys() & self._groups[nodes].tolist():
             takes = (self._groups[nodes] == group) & self._is_room[nodes]
             shares = allocatable[:, takes] / np.maximum(self._shared_among[group], 1)[:, None]
@@ -89,7 +89,7 @@ class Heating:
 
     def _room_of(self, group: int) -> Floats:
         left = (self._groups == group) & self._what_if.filters.is_present & self._is_room
-        room: Floats = self._what_if.start.allocatable @ left
+        room: Floats = self._what_if.start.usable @ left
         return room
 
 

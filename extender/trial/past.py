@@ -46,7 +46,7 @@ class Past:
         names, row_of = [*today.start.names, *gone], {name: row for row, name in enumerate(nodes.names)}
         rows = np.array([row_of.get(name, -1) for name in names])
         sizes = np.array([each.allocatable for each in gone.values()], float).reshape(-1, len(MEASURED)).T
-        allocatable = np.concatenate([today.start.allocatable, sizes], axis=1)
+        allocatable = np.concatenate([today.start.usable, sizes], axis=1)
         is_known = nodes.is_known[rows] & ((rows >= 0) & allocatable.any(axis=0))[:, None]
         use = nodes.use[:, rows] * UNITS[:, None, None] * is_known
         labels = [*(node.labels for node in today.filters.nodes), *(each.labels for each in gone.values())]

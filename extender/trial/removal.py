@@ -123,7 +123,5 @@ class Removal:
         members = what_if.pools.groups == group
         if (self.short(group, np.flatnonzero(members & ~self.is_present).tolist()) > 0).any():
             return Limit.REQUESTS
-        room = (
-            what_if.policy.ceiling * what_if.start.allocatable @ (members & self.is_present & self._is_room)
-        )
+        room = what_if.policy.ceiling * what_if.start.usable @ (members & self.is_present & self._is_room)
         return Limit.USAGE if (self.peaks[group].use > room).any() else None

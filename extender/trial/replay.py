@@ -76,6 +76,8 @@ class Replay:
         use, ran = history.use[..., steps] * UNITS[:, None, None].astype(np.float32), counts > 0
         row_of = {name: row for row, name in enumerate(history.workloads) if ran[row].any()}
         rows = np.array([row_of.get(each.workload, -1) for each in what_if.running], np.intp)
+        # What its workload has used says nothing of a pod that runs no container.
+        rows[what_if.ledger.uses_nothing([info.pod.uid for info in what_if.running])] = -1
         factors = (
             np.array(
                 [history.factors.get(each.pod.key, [1] * len(MEASURED)) for each in what_if.running], float
@@ -151,12 +153,18 @@ class Replay:
         ]
         if requests is not None:
             pods = list(map(_with_requests, pods, requests.T.tolist()))
-        of_pods = Readings([pod.key for pod in pods], self.learned, np.full(len(pods), at)).where(is_learned)
+        # A replay can put more on a node than it has, and a sample that said so would be dropped.
+        capacity = np.array([in_rows(node.capacity) for node in what_if.filters.nodes], float).T
+        capacity[capacity == 0] = np.inf
+        pod_use = np.minimum(self.learned, capacity[:, homes])
+        of_pods = Readings([pod.key for pod in pods], pod_use, np.full(len(pods), at)).where(is_learned)
         defaulted = np.array([in_rows(pod.defaulted_requests) for pod in pods]).reshape(-1, len(MEASURED)).T
         on_nodes = (
             sum_by(homes, np.where(is_learned, self.learned, defaulted), len(names)) + self.outside_pods
         )
-        of_nodes = Readings(names, on_nodes + _reserved(what_if), np.full(len(names), at))
+        of_nodes = Readings(
+            names, np.minimum(on_nodes + _reserved(what_if), capacity), np.full(len(names), at)
+        )
         is_measured = is_learned.any() or what_if.start.measuring
         return dataclasses.replace(
             inventory,

@@ -163,7 +163,7 @@ class Trial:
 
     def _placement(self, homes: Ints) -> Placement:
         use = self.replay.of_nodes(homes)
-        return Placement(homes, use, fullest(self._policy, self.today.start.allocatable, use))
+        return Placement(homes, use, fullest(self._policy, self.today.start.usable, use))
 
     def _with_pods_at(self, homes: Ints, requests: Floats | None = None) -> WhatIf:
         inventory = self.replay.as_inventory(self.today, self.inventory, homes, requests)

@@ -6,7 +6,7 @@ Each figure has one name throughout the code:
     latest use    What the newest sample says.
     demand        What a workload's pods have been seen to use, or until then, their defaulted requests.
     guess         What a new pod of an unlearned workload counts for, at least, in the projection.
-    typical use   A pod's smoothed use, or its demand where that is not known.
+    typical use   A pod's smoothed use, or its demand where that is not known. 0 if it runs no container.
     peak use      The most that it may be using now.
     known use     Peak use as far as it was measured or learned. Requests alone count for nothing.
     load          Typical use blended with requests. The projection is made of this.

@@ -26,6 +26,8 @@ class Evidence:
     is_sampled: Flags | bool = False
     smoothed_use: Floats | float = 0
     latest_use: Floats | float = 0
+    uses_nothing: Flags | bool = False
+    """No container is running, long after the pod was bound."""
 
 
 def estimate(pods: Evidence, settings: UsageSettings) -> Floats:
@@ -36,7 +38,8 @@ def estimate(pods: Evidence, settings: UsageSettings) -> Floats:
     peak = np.maximum(peak, pods.start_up_peak * pods.is_warming)
     load = np.maximum(load_of(typical, pods.requests, settings), pods.guess)
     known = np.where(pods.is_learned, peak, np.maximum(pods.smoothed_use, pods.latest_use) * pods.is_sampled)
-    return np.array([typical, peak, load, known])
+    # A pod that runs nothing may yet start, so the figures that placement reads keep room for it.
+    return np.array([np.where(pods.uses_nothing, 0, typical), peak, load, known])
 
 
 def load_of(typical_use: Floats, requests: Floats | float, settings: UsageSettings) -> Floats:

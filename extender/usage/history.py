@@ -1,14 +1,20 @@
 """What each workload and each node used over days."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from extender.arrays import Floats
-from extender.usage.container_history import ContainerHistory
-from extender.usage.node_history import NodeHistory, Series
+from extender.model.node import Node
+from extender.model.pod import Pod
+from extender.model.quantity import CPU, MEMORY
+from extender.usage.container_history import FIRST_PERCENTILE, MOST_MEMORY, START_UP_CPU, ContainerHistory
+from extender.usage.node_history import UNITS, NodeHistory, Series
+from extender.usage.resources import MEASURED, ROW
+from extender.usage.validation import SampleLimits, is_measurement_of_pod
 
 
 @dataclass(frozen=True)
@@ -61,3 +67,33 @@ class UsageHistory:
             nodes=nodes,
             containers=containers,
         )
+
+    def sample_limits(self, nodes: Iterable[Node], pods: Iterable[Pod] = ()) -> SampleLimits:
+        """By the sizes of today's nodes, and of those that have gone."""
+        former = self.nodes.former if self.nodes else {}
+        sizes = {name: dict(zip(MEASURED, node.allocatable, strict=True)) for name, node in former.items()}
+        return SampleLimits.of_sizes({**sizes, **{node.name: node.capacity for node in nodes}}, pods)
+
+
+def valid_history(history: UsageHistory, nodes: Iterable[Node]) -> UsageHistory:
+    """A stored history, with each impossible figure and each sandboxed pod's zeros made into a gap."""
+    limits = history.sample_limits(nodes)
+    highest = limits.on_any_node
+    is_valid = is_measurement_of_pod(history.use) & (history.use <= (highest / UNITS)[:, None, None]).all(
+        axis=0
+    )
+    history = replace(history, use=history.use * is_valid, pods=history.pods * is_valid)
+    if past := history.nodes:
+        highest_by_node = np.array([limits.of_key(name) / UNITS for name in past.names]).T
+        is_known = past.is_known & (past.use <= highest_by_node[..., None]).all(axis=0)
+        history = replace(history, nodes=replace(past, use=past.use * is_known, is_known=is_known))
+    if containers := history.containers:
+        # An impossible figure has hidden the real one, so nothing is known of that container.
+        most = containers.figures.max(axis=1, initial=0)
+        most_cpu = np.maximum(most[:, START_UP_CPU], most[:, FIRST_PERCENTILE:].max(axis=1))
+        is_kept = (most_cpu <= highest[ROW[CPU]]) & (most[:, MOST_MEMORY] <= highest[ROW[MEMORY]])
+        keys = list(compress(containers.keys, is_kept))
+        history = replace(
+            history, containers=replace(containers, keys=keys, figures=containers.figures[is_kept])
+        )
+    return history

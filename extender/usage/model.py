@@ -10,7 +10,7 @@ from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.recent import Recent
 from extender.usage.demand import DemandKey, DemandTable, demand_key
-from extender.usage.estimate import TYPICAL_USE, Evidence, estimate, load_of
+from extender.usage.estimate import PEAK_USE, TYPICAL_USE, Evidence, estimate, load_of
 from extender.usage.guess import BLIND_GUESS, guess_for, guess_without_a_request, lacks_request
 from extender.usage.members import Members
 from extender.usage.resources import in_rows
@@ -56,10 +56,13 @@ class UsageModel:
         self._of_new_pods = Recent[_Likeness, tuple[Floats, Basis]](_NEW_PODS_REMEMBERED)
         self._guess_without_a_request = BLIND_GUESS
         self._is_guessing = False
+        self.has_pressure = False
+        """Whether any node has some. Most decisions are spared looking."""
 
     def put_node(self, column: int, node: Node) -> None:
         self.nodes.make_room_for(column)
         self.nodes.reserved[:, column] = in_rows(node.reserved)
+        self.nodes.machine_size[:, column] = in_rows(node.capacity)
 
     def forget_node(self, column: int) -> None:
         """Forget its samples, since a node that comes back under this name is another machine."""
@@ -67,7 +70,8 @@ class UsageModel:
         nodes.bound[..., column] -= nodes.counted_outside_pods[..., column]
         nodes.counted_outside_pods[..., column] = nodes.seconds_averaged[column] = 0
         nodes.latest_outside[:, column] = nodes.smoothed_outside[:, column] = 0
-        nodes.sampled_at[column] = -np.inf
+        nodes.machine_size[:, column] = nodes.pressure[column] = 0
+        nodes.sampled_at[column] = nodes.pressure_at[column] = -np.inf
 
     def note_empty_node(self, column: int) -> None:
         """Adding and taking away leaves a trace in the last digits, which on an empty node would show."""
@@ -93,7 +97,9 @@ class UsageModel:
         pods.is_steady[column] = pod.ready is not False and not pod.terminating
         pods.created_at[column], pods.started_at[column] = pod.created_at, started_at
         pods.warm_at[column] = started_at + (0 if pod.is_batch else self.settings.warm_up)
-        if started_at == np.inf and pods.sampled_at[column] == -np.inf:
+        unused_from = np.inf if held else pod.not_running_since + self.settings.warm_up
+        pods.unused_from[column] = unused_from
+        if started_at == np.inf and pods.sampled_at[column] == -np.inf and unused_from > self._recounted_at:
             pods.estimate_due[column] = False
             pods.estimate[..., column] = figures = self._of_new_pod(like)[0][..., 0]
             (self.nodes.held if held else self.nodes.bound)[..., node] += figures
@@ -118,9 +124,25 @@ class UsageModel:
         return sum_by(pods.node[held], loads, self.nodes.capacity)
 
     def is_use_known(self, columns: Ints, now: float) -> Flags:
-        return is_fresh(self.pods.sampled_at[columns], now) | self._demands.is_learned(
-            self.pods.workload[columns]
+        pods = self.pods
+        is_learned = self._demands.is_learned(pods.workload[columns])
+        return is_fresh(pods.sampled_at[columns], now) | is_learned | pods.uses_nothing(columns, now)
+
+    def use_of_running_pods(self, now: float) -> Floats:
+        """By resource and node: the sum of its running pods' latest samples, or of their estimates."""
+        pods = self.pods
+        is_sampled = is_fresh(pods.sampled_at, now)
+        (running,) = ((np.isfinite(pods.started_at) | is_sampled) & np.isinf(pods.unused_from)).nonzero()
+        use = np.where(
+            is_sampled[running], pods.latest_use[:, running], pods.estimate[TYPICAL_USE][:, running]
         )
+        return sum_by(pods.node[running], use, self.nodes.capacity)
+
+    def peak_use_kept_for_stopped_pods(self, now: float) -> Floats:
+        """By resource and node: the part of its peak use that is for pods which use nothing."""
+        pods = self.pods
+        (stopped,) = pods.uses_nothing(slice(None), now).nonzero()
+        return sum_by(pods.node[stopped], pods.estimate[PEAK_USE][:, stopped], self.nodes.capacity)
 
     def bring_up_to_date(self, now: float) -> None:
         """Call this before reading any estimate or sum."""
@@ -135,6 +157,8 @@ class UsageModel:
         nodes, pods, columns = self.nodes, self.pods, self.pods.columns()
         self._recounted_at = now
         self._of_new_pods.clear()
+        nodes.pressure[~is_fresh(nodes.pressure_at, now)] = 0
+        self.has_pressure = bool(nodes.pressure.any())
         is_measuring = is_fresh(nodes.sampled_at, now).any() or is_fresh(pods.sampled_at, now).any()
         self._is_guessing = bool(is_measuring) and self.settings.guesses_high
         (warm,) = (is_fresh(pods.sampled_at, now) & (pods.seconds_averaged > 0) & ~pods.is_per_node).nonzero()
@@ -175,6 +199,7 @@ class UsageModel:
             is_sampled=is_sampled,
             smoothed_use=pods.smoothed_use.take(columns, 1),
             latest_use=pods.latest_use.take(columns, 1),
+            uses_nothing=pods.uses_nothing(columns, now),
         )
         pods.estimate[..., columns] = figures = estimate(evidence, self.settings)
         pods.estimate_due[columns] = self._any_estimate_due = False

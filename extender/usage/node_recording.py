@@ -11,6 +11,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.model.node import INSTANCE_TYPE, Node, aliases_of
 from extender.usage.node_history import UNITS, FormerNode, NodeHistory, as_series
 from extender.usage.resources import MEASURED, in_rows
+from extender.usage.validation import SampleLimits
 
 # Machines of one type differ by a little memory.
 _SAME_SIZE = 0.02
@@ -48,8 +49,7 @@ class NodeRecorder:
         self._holders = defaultdict[str, set[str]](set)
         self._sizes: dict[tuple[int, ...], list[Node]] = {}
         for node in nodes:
-            capacity = np.add(in_rows(node.allocatable), in_rows(node.reserved))
-            self._sizes.setdefault(tuple(capacity.tolist()), []).append(node)
+            self._sizes.setdefault(in_rows(node.capacity), []).append(node)
 
     def add(self, resource: int, lines: Iterable[tuple[str | None, str, Ints, Floats]]) -> None:
         """Each has a node, an address, steps and amounts. An exporter's may have only the address."""
@@ -72,6 +72,12 @@ class NodeRecorder:
         facts.allocatable.update(sighting.allocatable)
         facts.capacity.update(sighting.capacity)
 
+    def sample_limits(self) -> SampleLimits:
+        """By the sizes of today's nodes, and of those that have gone as far as their series have told."""
+        sizes = {name: facts.allocatable | facts.capacity for name, facts in self._facts.items()}
+        sizes |= {name: dict(node.capacity) for name, node in self._today.items()}
+        return SampleLimits.of_sizes(sizes)
+
     def finish(self, times: Floats) -> tuple[NodeHistory | None, Floats]:
         """Also give the whole use of today's nodes, by resource, node and step, with NaN for no sample."""
         self._settle_addresses()
@@ -79,6 +85,9 @@ class NodeRecorder:
         names = [*self._today, *gone]
         shape = len(names), len(MEASURED), len(times)
         use = np.array([self._by_name[name] for name in names]).reshape(shape).transpose(1, 0, 2)
+        limits = self.sample_limits()
+        highest = np.array([limits.of_key(name) for name in names]).reshape(shape[:2]).T
+        use[use > highest[..., None]] = np.nan
         is_sampled = np.isfinite(use).all(axis=0)
         if not is_sampled.any():
             return None, use[:, : len(self._today)]
@@ -128,7 +137,8 @@ class NodeRecorder:
             allocatable = capacity - (in_rows(twins[0].reserved) if twins else 0)
         types = {node.labels.get(INSTANCE_TYPE, "") for node in twins}
         typed = {INSTANCE_TYPE: min(types)} if len(types) == 1 and min(types) else {}
-        node = FormerNode((allocatable * (allocatable > 0).all()).tolist(), typed | facts.labels)
+        usable = np.minimum(allocatable, capacity)
+        node = FormerNode((usable * (usable > 0).all()).tolist(), typed | facts.labels)
         return node, (capacity - allocatable).clip(0)
 
 

@@ -32,10 +32,10 @@ class Line(NamedTuple):
     amounts: Floats
     address: str = ""
 
-    def within(self, steps: range) -> tuple[Ints, Floats]:
-        """Give its part of these steps, counted from the first of them."""
-        part = slice(*self.steps.searchsorted((steps.start, steps.stop)))
-        return self.steps[part] - steps.start, self.amounts[part]
+    def within(self, steps: range, highest: float) -> tuple[Ints, Floats]:
+        """Give its part of these steps, counted from the first of them, less any amount above `highest`."""
+        kept = (self.steps >= steps.start) & (self.steps < steps.stop) & (self.amounts <= highest)
+        return self.steps[kept] - steps.start, self.amounts[kept]
 
 
 class Recorder:
@@ -61,8 +61,9 @@ class Recorder:
         """
         sums, counts, began, ended = np.zeros((4, len(self._workloads), len(steps)))
         on_nodes, todays = self._on_nodes[resource, :, steps.start : steps.stop], []
+        limits = self.nodes.sample_limits()
         for line in of_pods:
-            at, amounts = line.within(steps)
+            at, amounts = line.within(steps, highest=limits.of_key(line.node or "")[resource])
             if not len(at):
                 continue
             pod, node = self._pod_row.get(line.pod or ""), self._node_row.get(line.node or "")

@@ -1,7 +1,7 @@
 """Measured usage, whichever source it came from."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import add
@@ -76,6 +76,8 @@ class RunningMean:
 class Samples:
     nodes: Readings = field(default_factory=Readings)
     pods: Readings = field(default_factory=Readings)
+    pressure: Mapping[str, float] = field(default_factory=dict)
+    """By node name: the share of time, from 0 to 1, for which its tasks waited for disk or memory."""
 
     def newest(self) -> float | None:
         times: list[float] = [*self.nodes.at.tolist(), *self.pods.at.tolist()]

@@ -1,13 +1,14 @@
 """Taking samples in: pods' own use, workloads' demand, and what else runs on a node.
 
 Readings come with the column of each one's pod or node, which is 0 for one that the ledger does not have.
+Every sample of every source passes through here, so this is where impossible ones are dropped.
 """
 
 from collections import deque
 
 import numpy as np
 
-from extender.arrays import Floats, Ints, sum_by
+from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.model.quantity import CPU
 from extender.usage.demand import DemandTable
 from extender.usage.resources import ROW
@@ -15,6 +16,7 @@ from extender.usage.samples import Readings
 from extender.usage.settings import FRESH_SECONDS, UsageSettings, is_fresh
 from extender.usage.smoothing import smooth, weight_of_sample
 from extender.usage.tables import NodeUsage, PodUsage
+from extender.usage.validation import SLACK, highest_possible, is_measurement_of_pod
 
 
 class Sampler:
@@ -23,6 +25,8 @@ class Sampler:
     ) -> None:
         self._nodes, self._pods, self._demands, self._settings = nodes, pods, demands, settings
         self._departures: deque[tuple[float, int, Floats]] = deque()
+        self.dropped = {"nodes": 0, "pods": 0, "pressure": 0}
+        """How many impossible samples of each kind have come."""
 
     def start_pods_from(self, columns: Ints, means: Readings, now: float) -> None:
         """Begin from each pod's mean use over the window in which pods are smoothed."""
@@ -70,15 +74,31 @@ class Sampler:
 
     def record_nodes(self, columns: Ints, readings: Readings, now: float) -> None:
         """Call this after `record_pods`, since the pods' samples explain the nodes'."""
-        nodes, known = self._nodes, columns > 0
-        columns, use, at = columns[known], readings.amounts[:, known], np.minimum(readings.at[known], now)
+        nodes = self._nodes
+        valid = self._possible("nodes", columns > 0, columns, readings)
+        columns, use, at = columns[valid], readings.amounts[:, valid], np.minimum(readings.at[valid], now)
         # A frozen sample is served again and again, while the pods that explained it change.
         seconds = at - nodes.sampled_at[columns]
         usable = is_fresh(at, now) | (seconds != 0)
         nodes.sampled_at[columns] = at
-        columns, use = columns[usable], use[:, usable] - nodes.reserved[:, columns[usable]]
-        nodes.latest_use[:, columns] = np.maximum(use, 0)
-        self._smooth_outside(columns, use - self._explained_by_pods(now)[:, columns], seconds[usable])
+        columns, use = columns[usable], use[:, usable]
+        measured, estimated = (table[:, columns] for table in self._explained_by_pods(now))
+        reserved = nodes.reserved[:, columns]
+        nodes.latest_use[:, columns] = use - np.clip(use - measured, 0, reserved)
+        self._smooth_outside(columns, use - reserved - (measured + estimated), seconds[usable])
+
+    def record_pressure(self, columns: Ints, shares: Floats, now: float) -> None:
+        is_possible = (shares >= 0) & (shares <= SLACK)
+        self.dropped["pressure"] += int((~is_possible & (columns > 0)).sum())
+        valid = is_possible & (columns > 0)
+        self._nodes.pressure[columns[valid]] = np.minimum(shares[valid], 1)
+        self._nodes.pressure_at[columns[valid]] = now
+
+    def _possible(self, kind: str, wanted: Flags, nodes: Ints, readings: Readings) -> Flags:
+        """Narrow `wanted` to the readings that fit their nodes, and count the others as dropped."""
+        fits = (readings.amounts <= highest_possible(self._nodes.machine_size)[:, nodes]).all(axis=0)
+        self.dropped[kind] += int((wanted & ~fits).sum())
+        return np.asarray(wanted & fits)
 
     def _smooth_outside(self, columns: Ints, outside: Floats, seconds: Floats) -> None:
         """A node's sample may come again once its pods' have caught up, and then corrects its own part."""
@@ -95,6 +115,8 @@ class Sampler:
     def _own_readings(self, columns: Ints, readings: Readings, now: float) -> tuple[Ints, Floats, Floats]:
         """A reading from before a pod was made is of an earlier pod of that name."""
         own = (columns > 0) & (readings.at >= self._pods.created_at[columns])
+        own &= is_measurement_of_pod(readings.amounts)
+        own = self._possible("pods", own, self._pods.node[columns], readings)
         return columns[own], readings.amounts[:, own], np.minimum(readings.at[own], now)
 
     def _learn_demand(self, newly_sampled: Ints, now: float) -> None:
@@ -114,19 +136,19 @@ class Sampler:
         self._demands.note_starting(pods.workload[starting], cpu)
         pods.start_up_cpu[just_warm] = 0
 
-    def _explained_by_pods(self, now: float) -> Floats:
-        """Say how much of each node's sample is its pods': their own samples, or else their demand."""
+    def _explained_by_pods(self, now: float) -> tuple[Floats, Floats]:
+        """Say how much of each node's sample is its pods': the sampled ones' use, and the others' demand."""
         nodes, pods, columns = self._nodes, self._pods, self._pods.columns()
         homes = pods.node[columns]
-        was_running = pods.started_at[columns] <= nodes.sampled_at[homes]
+        was_running = (pods.started_at[columns] <= nodes.sampled_at[homes]) & ~pods.uses_nothing(columns, now)
         sampled = is_fresh(pods.sampled_at[columns], now) & (
             pods.created_at[columns] <= nodes.sampled_at[homes]
         )
         demand = self._demands.demand(pods.workload[columns], pods.requests.take(columns, 1))
-        use = np.where(sampled, pods.latest_use.take(columns, 1), demand * was_running)
-        explained = sum_by(homes, use, nodes.capacity)
+        measured = sum_by(homes, pods.latest_use.take(columns, 1) * sampled, nodes.capacity)
+        estimated = sum_by(homes, demand * (was_running & ~sampled), nodes.capacity)
         # Once its node has been sampled without it, a pod that left explains nothing more.
         self._departures = deque(gone for gone in self._departures if gone[0] > nodes.sampled_at[gone[1]])
         for _, home, last_use in self._departures:
-            explained[:, home] += last_use
-        return explained
+            measured[:, home] += last_use
+        return measured, estimated

@@ -26,6 +26,8 @@ class PodUsage(Table):
         self.created_at = self._array("created_at", float)
         self.started_at = self._array("started_at", float, np.inf)
         self.warm_at = self._array("warm_at", float, np.inf)
+        self.unused_from = self._array("unused_from", float, np.inf)
+        """From this time it counts as using nothing, because none of its containers is running."""
         # What its samples say.
         self.sampled_at = self._array("sampled_at", float, -np.inf)
         self.latest_use = self._array("latest_use", float, rows=_BY_RESOURCE)
@@ -47,15 +49,24 @@ class PodUsage(Table):
         warming: Flags = at < self.warm_at[columns]
         return warming
 
+    def uses_nothing(self, columns: Ints | slice, at: float) -> Flags:
+        """Whether each pod has no running container, although it was bound longer ago than the warm-up."""
+        return np.asarray(self.unused_from[columns] <= at)
+
 
 class NodeUsage(Table):
     def __init__(self) -> None:
         super().__init__()
         self.reserved = self._array("reserved", float, rows=_BY_RESOURCE)
-        # The latest sample, less the reservation.
+        self.machine_size = self._array("machine_size", float, rows=_BY_RESOURCE)
+        """The node's `status.capacity`."""
+        self.pressure = self._array("pressure", float)
+        """The latest pressure, from 0 to 1."""
+        self.pressure_at = self._array("pressure_at", float, -np.inf)
+        # The latest sample, less what the system uses within its reservation.
         self.sampled_at = self._array("sampled_at", float, -np.inf)
         self.latest_use = self._array("latest_use", float, rows=_BY_RESOURCE)
-        # The part of that which no pod explains. It may be below 0, so that noise cancels out in its mean.
+        # What neither the reservation nor a pod explains. It may be below 0, so that noise cancels out.
         self.latest_outside = self._array("latest_outside", float, rows=_BY_RESOURCE)
         self.smoothed_outside = self._array("smoothed_outside", float, rows=_BY_RESOURCE)
         self.seconds_averaged = self._array("seconds_averaged", float)

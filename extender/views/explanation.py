@@ -99,7 +99,8 @@ def _heading(place: int, candidate: Candidate) -> Text:
     sample_age = candidate.sample_age_seconds
     sample = "no sample" if sample_age is None else f"sample {words.age(sample_age)} old"
     name = Text(f"{place}. {printable(candidate.node)}", "bold green" if place == 1 else "bold")
-    return Text.assemble(name, f"  {projection}, {sample}")
+    pressure = f", pressure {candidate.pressure:.0f}%" if candidate.pressure >= 1 else ""
+    return Text.assemble(name, f"  {projection}{pressure}, {sample}")
 
 
 def _sum(score: float, terms: dict[str, float]) -> Text:

@@ -15,9 +15,10 @@ from extender.views.overview import show_nodes
 def show_node_pods(result: NodePods, console: Console, limit: int) -> None:
     """A limit of 0 shows every pod."""
     (node,), pods = result.nodes, result.pods
-    is_hot = max((fill.highest for fill in node.resources.values()), default=0) > result.ceiling
-    state = f"{'over' if is_hot else 'under'} the ceiling of {result.ceiling:g}%"
+    state = f"{'over' if node.over_ceiling else 'under'} the ceiling of {result.ceiling:g}%"
     console.print(Text(printable(f"{node.name} is {state}, with {words.count(len(pods), 'pod')}.")))
+    if node.pressure is not None:
+        console.print(f"Its pressure is {node.pressure:.0f}%.")
     show_nodes(result, console, 0)
     table = Table("pod", "cpu", "req.", "memory", "req.", "could move", box=None, pad_edge=False)
     for column in table.columns[1:-1]:

@@ -8,6 +8,7 @@ from extender.ledger.queries.pool_loads import PoolSummary
 from extender.ledger.trouble import Trouble
 from extender.logs import printable
 from extender.placement.policy import Strategy
+from extender.placement.score import PRESSURE_IGNORED_PERCENT
 from extender.scheduling.history import Verdict
 from extender.scheduling.overview import Fill, NodeFill, Overview
 from extender.views import coverage, keepers, words
@@ -78,6 +79,8 @@ def _summary(overview: Overview) -> list[str]:
         if names := [node.name for node in overview.nodes if node.trouble == trouble]:
             more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
             sentences.append(f"In trouble, because {what}: {', '.join(names[:_NAMED])}{more}.")
+    if pressed := _under_pressure(overview.nodes):
+        sentences.append(f"Under pressure: {words.some(pressed, _NAMED)}.")
     if total := sum(observed.pods for observed in overview.observed.values()):
         cooler, warmer = overview.observed[Verdict.COOLER], overview.observed[Verdict.WARMER]
         sentences.append(
@@ -86,6 +89,12 @@ def _summary(overview: Overview) -> list[str]:
             f"and warmer for {warmer.pods:,}, by {warmer.mean_points:.1f}."
         )
     return sentences
+
+
+def _under_pressure(nodes: list[NodeFill]) -> list[str]:
+    """The nodes whose pressure adds to their score, the highest first."""
+    by_pressure = sorted(((node.pressure or 0, node.name) for node in nodes), reverse=True)
+    return [f"{name} ({percent:.0f}%)" for percent, name in by_pressure if percent > PRESSURE_IGNORED_PERCENT]
 
 
 def _pools(pools: tuple[PoolSummary, ...]) -> Table:
@@ -113,7 +122,7 @@ def _on_two_lines(name: str) -> tuple[str, str]:
 
 def _has_jumped(node: NodeFill, ceiling: float) -> bool:
     return any(
-        abs(fill.latest - fill.used) >= _JUMP_POINTS or fill.used <= ceiling < fill.latest
+        abs(fill.latest - fill.used) >= _JUMP_POINTS or (fill.used > ceiling) != (fill.latest > ceiling)
         for fill in node.resources.values()
         if fill.latest is not None
     )
@@ -121,13 +130,17 @@ def _has_jumped(node: NodeFill, ceiling: float) -> bool:
 
 def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
     first, rest = _on_two_lines(printable(node.name))
-    rest = rest or ("(in trouble)" if node.trouble else "(spare)" if node.spare else "")
+    state = "(in trouble)" if node.trouble else "(spare)" if node.spare else ""
+    # The state goes under the name, on a line of its own if the name takes two.
+    rest, last = (rest, state) if rest else (state, "")
     rows = {
         "used": Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
         "req.": Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
     }
     if _has_jumped(node, ceiling):
-        rows["now"] = Text.assemble((f"{'now':>{_NAME_WIDTH + _LABEL_WIDTH}}", "bright_black"))
+        rows["now"] = Text.assemble((f"{last:>{_NAME_WIDTH}}{'now':>{_LABEL_WIDTH}}", "bright_black"))
+    elif last:
+        rows["state"] = Text.assemble((f"{last:>{_NAME_WIDTH}}", "bright_black"))
     for resource in resources:
         fill = node.resources.get(resource)
         cells = _cells(fill, ceiling, console) if fill else {}

@@ -145,6 +145,8 @@ class _State(Collector):
         polls, errors = ({source: poller.polls}, {source: poller.errors}) if poller else ({}, {})
         yield counter("usage_polls", "Polls of usage.", polls, "source")
         yield counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
+        dropped = self._ledger.dropped_samples()
+        yield counter("usage_samples_dropped", "Samples that read more than is possible.", dropped, "kind")
 
     def _load(self, pools: PoolLoads) -> Iterator[Metric]:
         spread = {resource: each.sd / 100 for resource, each in pools.spread().items()}
@@ -157,19 +159,23 @@ class _State(Collector):
         )
 
     def _load_by_node(self, loads: NodeLoads) -> Iterator[Metric]:
-        used = loads.shares(loads.typical_use)
+        used = loads.utilization(loads.typical_use)
         for name, meaning, shares in [
             ("node_utilization_ratio", "Measured or estimated use, as a share of allocatable.", used),
             (
                 "node_requested_ratio",
                 "Requests of bound pods, as a share of allocatable.",
-                loads.shares(loads.requested),
+                loads.requested_shares(),
             ),
         ]:
             family = GaugeMetricFamily(f"plimsoll_{name}", meaning)
             # Made as they are written out, which is the slow part, so that it too gives way.
             family.samples = cast(list[Sample], self._by_node(family.name, loads.names, shares))
             yield family
+        by_node = zip(loads.names, loads.pressure.tolist(), strict=True)
+        pressure = {name: share for name, share in by_node if not isnan(share)}
+        meaning = "The share of time for which the node's tasks waited for disk or memory."
+        yield gauge("node_pressure_ratio", meaning, pressure, "node")
 
     def _by_node(self, metric: str, names: list[str], shares: Mapping[str, Floats]) -> Iterator[Sample]:
         for resource, row in shares.items():

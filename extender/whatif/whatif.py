@@ -106,8 +106,12 @@ class WhatIf:
     def typical_use(self) -> Floats:
         return self.ledger.node_loads().typical_use
 
+    def current_use(self) -> Floats:
+        """What each node was measured to use at the start, changed by the pods that have moved since."""
+        return self.start.current_use + (self.typical_use() - self.start.typical_use)
+
     def in_points(self, amounts: Floats) -> Floats:
-        return 100 * amounts / np.where(self.start.allocatable > 0, self.start.allocatable, np.inf)
+        return 100 * amounts / np.where(self.start.usable > 0, self.start.usable, np.inf)
 
     def strategy_of(self, each: PodInfo) -> Strategy:
         """Give the strategy of a running pod, in the pool where it is."""
@@ -123,7 +127,7 @@ class WhatIf:
         return spare
 
     def hot_nodes(self) -> Flags:
-        return self.ledger.node_loads().is_over(self.policy.ceiling, self.policy.resources)
+        return self.start.is_over_ceiling(self.policy, self.current_use())
 
     def level(self, among: Flags | slice = slice(None)) -> Level:
         spread = self.pools.spread(among, self.ledger.node_loads(self.policy.resources).typical_use)

@@ -16,7 +16,7 @@ def job(name, url, path="/metrics", **labels):
     }
 
 
-def line(name, value, **labels):
+def line(name, value, /, **labels):
     return f"{name}{{{','.join(f'{key}={json.dumps(text)}' for key, text in labels.items())}}} {value}"
 
 

@@ -41,6 +41,7 @@ def read_candidates(
     pod_requests = np.array([[pod.requests.get(resource, 0)] for resource in counted], float)
     requested = bound_requests + held_requests + pod_requests
     requested_share = requested / divisor
+    usable = _usable(nodes, counted, columns, divisor)
 
     bound, held = usage.nodes.bound.take(columns, axis=2), usage.nodes.held.take(columns, axis=2)
     of_pod, basis = usage.of_new_pod(pod)
@@ -60,7 +61,7 @@ def read_candidates(
     pod_load = by_requests_where_unmeasured(of_pod[LOAD], pod_requests[:-1])
 
     def share(measured: Floats, requests: Floats) -> Floats:
-        return by_requests_where_unmeasured(measured, requests[:-1]) / divisor[:-1]
+        return by_requests_where_unmeasured(measured, requests[:-1]) / usable[:-1]
 
     return Candidates(
         offer=offer,
@@ -83,13 +84,14 @@ def read_candidates(
         shares=Shares(
             load=share(bound[LOAD], bound_requests),
             held_load=share(held[LOAD], held_requests),
-            rate=pod_load / divisor[:-1],
+            rate=pod_load / usable[:-1],
             peak=share(peak + of_pod[PEAK_USE], requested),
             requested=requested_share[:-1],
         ),
         leaving_peak=share(of_leaving_pods(PEAK_USE), np.zeros(requested.shape)) if is_sync else None,
         pod_slots_share=requested_share[-1],
-        memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], divisor[ROW[MEMORY]]),
+        memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], usable[ROW[MEMORY]]),
+        pressure=usage.nodes.pressure[columns] if usage.has_pressure else None,
         idle_accelerators=_idle_accelerators(nodes, pod, columns),
         classes=_classes(nodes, preferences, columns),
         replicas=replicas(state, pod, preferences.apart, replaced, columns),
@@ -108,8 +110,9 @@ def read_packing(state: ClusterState, pod: Pod, candidates: Candidates) -> Packi
     # A floor pod adds no heat, and a hot node is the last that its pool could do without.
     known *= not pod.is_floor
     per_node = nodes.table(nodes.per_node_requests, (*candidates.resources, PODS), columns)[:-1]
+    usable = _usable(nodes, candidates.resources, columns, divisor)
     return Packing(
-        known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / divisor,
+        known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / usable,
         requested=candidates.shares.requested - per_node / divisor,
     )
 
@@ -119,6 +122,14 @@ def by_requests_where_unmeasured(measured: Floats, requests: Floats) -> Floats:
     return (
         measured if len(requests) == len(measured) else np.concatenate([measured, requests[len(measured) :]])
     )
+
+
+def _usable(nodes: NodeTable, resources: tuple[str, ...], columns: Ints, allocatable: Floats) -> Floats:
+    """What use is a share of, by resource and candidate. Like `allocatable`, it is infinite in place of 0."""
+    if not nodes.has_less_than_allocatable():
+        return allocatable
+    usable = nodes.table(nodes.usable, resources, columns)
+    return np.where(usable > 0, usable, np.inf)
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ from extender.arrays import Flags, Floats, sum_by
 from extender.ledger.indexes.tally import USUAL
 from extender.ledger.queries.candidates import by_requests_where_unmeasured
 from extender.ledger.state import ClusterState
+from extender.placement.policy import Policy
 from extender.usage.estimate import PEAK_USE, TYPICAL_USE
 from extender.usage.resources import MEASURED, ROW
 from extender.usage.settings import is_fresh
@@ -21,12 +22,19 @@ class NodeLoads:
     names: list[str]
     resources: tuple[str, ...]
     allocatable: Floats
+    usable: Floats
+    """The smaller of allocatable and capacity. Utilization is a share of this."""
     requested: Floats
     typical_use: Floats
     peak_use: Floats
     """This is of the measured resources. Load outside pods is smoothed: its latest is mostly noise."""
-    latest_use: Floats
-    """This is each node's own latest sample, or 0 if that is not fresh."""
+    current_use: Floats
+    """Of the measured resources: the node's latest sample, less what the system uses within its reservation.
+
+    Without a fresh sample, the use of its running pods.
+    """
+    pressure: Floats
+    """By node, from 0 to 1. NaN where it is not measured."""
     staying_use: Floats
     """This much of the typical use would go away with the node."""
     held_load: Floats
@@ -47,16 +55,27 @@ class NodeLoads:
         """Give the share of running pods with a fresh sample. With no pods, none is missing."""
         return self.sampled_pods / self.running_pods if self.running_pods else 1.0
 
-    def is_over(self, ceiling: float, resources: Sequence[str], or_latest: bool = False) -> Flags:
-        """Pick out the nodes whose use of one of these is over the ceiling. Only measured resources count."""
-        rows = [ROW[resource] for resource in resources if resource in ROW]
-        use = np.maximum(self.typical_use[rows], self.latest_use[rows] * or_latest)
-        return np.asarray((use > ceiling * self.allocatable[rows] + 1e-6).any(axis=0))
+    def fullest(self, policy: Policy, use: Floats) -> Floats:
+        """Each node's highest utilization, as a share, among the measured resources that have a ceiling."""
+        rows = [ROW[resource] for resource in policy.resources if resource in ROW]
+        shares = use[rows] / np.where(self.usable[rows] > 0, self.usable[rows], np.inf)
+        return np.asarray(shares.max(axis=0, initial=0))
 
-    def shares(self, amounts: Floats) -> dict[str, Floats]:
-        """Give each resource's row as shares of allocatable, with NaN where the node lacks it."""
-        shares = amounts / np.where(self.allocatable > 0, self.allocatable, np.nan)
-        return dict(zip(self.resources, shares, strict=True))
+    def is_over_ceiling(self, policy: Policy, use: Floats | None = None) -> Flags:
+        """The one definition of a hot node. It goes by `current_use`, unless a simulation gives its own."""
+        return self.fullest(policy, self.current_use if use is None else use) > policy.ceiling + 1e-9
+
+    def utilization(self, use: Floats) -> dict[str, Floats]:
+        """Each resource's row of `use` as shares of the nodes, with NaN where a node lacks the resource."""
+        return self._shares(use, self.usable)
+
+    def requested_shares(self) -> dict[str, Floats]:
+        """Each resource's requests as shares of allocatable, with NaN where a node lacks the resource."""
+        return self._shares(self.requested, self.allocatable)
+
+    def _shares(self, amounts: Floats, sizes: Floats) -> dict[str, Floats]:
+        rows = zip(self.resources, amounts, sizes, strict=False)
+        return {resource: row / np.where(size > 0, size, np.nan) for resource, row, size in rows}
 
 
 def staying_use(state: ClusterState) -> Floats:
@@ -78,23 +97,31 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
         nodes.table(each, rows, columns) for each in (nodes.bound_requests, nodes.held_requests)
     )
     outside = usage.nodes.counted_outside_pods
-    # A floor pod uses nothing, so no sample of it is missed.
-    counted = ~state.pods.is_floor
+    # A floor pod uses nothing, and nor does one that runs no container, so no sample of them is missed.
+    counted = ~state.pods.is_floor & np.isinf(usage.pods.unused_from)
     sampled_pods = is_fresh(usage.pods.sampled_at, now) & counted
+    is_sampled = is_fresh(usage.nodes.sampled_at[columns], now)
+    current_use = usage.nodes.latest_use[:, columns]
+    if not is_sampled.all():
+        current_use = np.where(is_sampled, current_use, usage.use_of_running_pods(now)[:, columns])
+    peak_use = usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE]
+    peak_use -= usage.peak_use_kept_for_stopped_pods(now)
     return NodeLoads(
         names=names,
         resources=rows,
         allocatable=nodes.table(nodes.allocatable, rows, columns),
+        usable=nodes.table(nodes.usable, rows, columns),
         requested=requested,
         typical_use=by_requests_where_unmeasured(
             usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
         ),
-        peak_use=(usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE])[:, columns].clip(0),
-        latest_use=usage.nodes.latest_use[:, columns] * is_fresh(usage.nodes.sampled_at[columns], now),
+        peak_use=peak_use[:, columns].clip(0),
+        current_use=current_use,
+        pressure=np.where(is_fresh(usage.nodes.pressure_at, now), usage.nodes.pressure, np.nan)[columns],
         staying_use=staying_use(state)[:, columns],
         held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
         sample_age=now - usage.nodes.sampled_at[columns],
-        is_sampled=is_fresh(usage.nodes.sampled_at[columns], now),
+        is_sampled=is_sampled,
         is_in_use=nodes.pod_count[columns] > nodes.table(nodes.per_node_requests, USUAL, columns)[-1],
         running_pods=int((np.isfinite(usage.pods.started_at) & counted | sampled_pods).sum()),
         sampled_pods=int(sampled_pods.sum()),

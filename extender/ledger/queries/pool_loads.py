@@ -94,7 +94,7 @@ class PoolLoads:
 
     def spread(self, among: Flags | slice = slice(None), use: Floats | None = None) -> dict[str, Spread]:
         """Give the spread of each resource that one of these nodes has. By default it is of their use now."""
-        shares = self.nodes.shares(self.nodes.typical_use if use is None else use)
+        shares = self.nodes.utilization(self.nodes.typical_use if use is None else use)
         spreads = {resource: spread_of(row, self.groups, among) for resource, row in shares.items()}
         return {resource: spread for resource, spread in spreads.items() if spread}
 
@@ -111,7 +111,7 @@ class PoolLoads:
         )
         fullest = max((used_by_peers.get(r, 0) for r in self.policy.resources if r in MEASURED), default=0)
         need = max([fullest / max(ceiling, 0.01), *(taken[devices > 0] / devices[devices > 0])])
-        is_over = nodes.is_over(ceiling, self.policy.resources, or_latest=True)
+        is_over = nodes.is_over_ceiling(self.policy)
         return PoolSummary(
             name=name,
             strategy=self.strategy_of(first),
@@ -125,11 +125,8 @@ class PoolLoads:
         )
 
     def _used(self, among: Flags, room: Flags) -> dict[str, float]:
-        used, allocatable = (
-            self.nodes.typical_use[:, among].sum(axis=1),
-            self.nodes.allocatable[:, room].sum(axis=1),
-        )
-        return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, allocatable, strict=True) if a}
+        used, usable = self.nodes.typical_use[:, among].sum(axis=1), self.nodes.usable[:, room].sum(axis=1)
+        return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, usable, strict=True) if a}
 
 
 def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, now: float) -> PoolLoads:
@@ -137,7 +134,7 @@ def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, 
     columns = state.nodes.known_columns(nodes.names)
     # With one pool there is nothing to compare, and the pods need not be copied.
     copied = slice(min(pods.capacity, usage.capacity) if len(pools.names) > 2 else 0)
-    cluster = np.maximum(nodes.allocatable[: len(MEASURED)].sum(axis=1), 1)
+    cluster = np.maximum(nodes.usable[: len(MEASURED)].sum(axis=1), 1)
     weights = (1 / cluster) @ usage.estimate[TYPICAL_USE][:, copied] * ~pods.is_per_node[copied]
     movable = MovableLoad(
         pods.records[copied].copy(), pools.of_node[pods.node[copied]], pods.needs[copied].copy(), weights

@@ -164,7 +164,7 @@ def _read(state: ClusterState, pools: Pools, ceiling: float, now: float) -> Spar
 
     # What belongs to a node goes away with it.
     measured, usual = slice(len(MEASURED)), slice(len(USUAL))
-    limits = np.concatenate([allocatable, ceiling * allocatable[measured]])
+    limits = np.concatenate([allocatable, ceiling * nodes.table(nodes.usable, MEASURED, columns)])
     limits[usual] *= MOST_REQUESTED
     is_open, is_marked = pools.is_open[columns], nodes.is_marked[columns]
     offers = (limits - np.concatenate([per_node, staying])) * is_open

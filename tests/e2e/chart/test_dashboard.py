@@ -19,10 +19,12 @@ from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
 from extender.sandbox.objects import deployment, node
 from extender.sandbox.plimsoll import Plimsoll
 from extender.sandbox.process import free_port, wait_until
+from extender.usage.samples import Samples
 from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
 from tests.e2e.prometheus import job, query
-from tests.world import ROOT
+from tests.servers import serving
+from tests.world import ROOT, World
 from tools.dashboard import PATH
 from tools.prometheus import find_programs, prometheus
 from tools.testbed import floor_deployment
@@ -66,13 +68,18 @@ def scraped(require, programs, tmp_path_factory):
         watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
         watcher.wait_until_ready()
         jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
+        # Pressure needs Prometheus as the source of usage, which those three do not have.
+        pressed = World(node("big", 48, "512Gi"))
+        pressed.ledger.record(Samples(pressure={"big": 0.3}))
+        exported = pressed.http.get("/metrics").data
+        jobs.append(job("pressed", stack.enter_context(serving(lambda call: call.reply(exported)))))
         url = stack.enter_context(
             prometheus(
                 tmp_path_factory.mktemp("prometheus"),
                 [*jobs, job("observing", observer.url), job("cooling", watcher.url)],
             )
         )
-        wait_until("a scrape of each", lambda: len(query(url, "up == 1")) == 4)
+        wait_until("a scrape of each", lambda: len(query(url, "up == 1")) == 5)
 
         with plane.start_scheduler(extender_entry(observer.url)):
             assert deploy(cluster, deployment("observed", 10, 1, "2Gi")) == {"big": 5, "small": 5}
@@ -102,9 +109,10 @@ def values(url, expression, job_name):
 
 @pytest.mark.parametrize(("title", "legend"), QUERIES)
 def test_every_query_has_data(scraped, title, legend):
-    found = values(
-        scraped[0], QUERIES[title, legend], "observing" if title.startswith("Observe") else "deciding"
+    job_name = (
+        "observing" if title.startswith("Observe") else "pressed" if title == "Pressure" else "deciding"
     )
+    found = values(scraped[0], QUERIES[title, legend], job_name)
     assert found
     assert all(map(math.isfinite, found))
 

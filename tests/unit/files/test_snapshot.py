@@ -48,7 +48,7 @@ SPELLINGS = {
 def test_every_spelling_gives_the_same_cluster(tmp_path, content):
     (tmp_path / "snapshot").write_bytes(content)
     loads = load_snapshot(tmp_path / "snapshot").node_loads()
-    shares = loads.shares(loads.typical_use)
+    shares = loads.utilization(loads.typical_use)
     assert (loads.names, list(shares["cpu"]), list(shares["memory"])) == (
         ["large", "small"],
         [0.6, 0.5],

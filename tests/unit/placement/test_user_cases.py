@@ -1,6 +1,7 @@
 """Cases that a gate or a term is there for. `make bench-rules` runs them with each of those taken out."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -144,6 +145,12 @@ def test_a_pool_that_packs_leaves_a_node_that_is_known_to_run_hot():
     busy = running(pod(2, "8Gi"), "M1")
     world = World(sized("M1"), sized("M2"), busy, strategy=Strategy.PACK)
     world.sample((busy, "7", "8Gi"))
+    assert world.select(pod("500m")) == "M2"
+
+
+def test_a_cool_node_that_stalls_on_its_disk_gets_no_pod():
+    world = World(sized("M1"), sized("M2"))
+    world.ledger.record(replace(world.samples(M1=20, M2=45), pressure={"M1": 0.6}))
     assert world.select(pod("500m")) == "M2"
 
 

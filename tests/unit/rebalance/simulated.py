@@ -7,6 +7,7 @@ from math import inf
 import msgspec
 import numpy as np
 
+from extender.arrays import sum_by
 from extender.ledger import Ledger
 from extender.model import api
 from extender.model.controllers import Controller, Controllers
@@ -21,6 +22,7 @@ from extender.rebalance.journal import InMemory
 from extender.rebalance.live import LiveView
 from extender.sandbox.kubelet import running_since, stamp, unready_since
 from extender.scheduling import Question, Scheduler
+from extender.usage.resources import in_rows
 from extender.usage.samples import Readings, Samples
 from tests.world import START, replica, sized
 
@@ -182,6 +184,7 @@ class Cluster:
         ready = [pod for pod in self.pods if self._is_ready(pod)]
         use = np.array([[self._use(pod) for pod in ready], list(itertools.repeat(2.0**20, len(ready)))])
         pods = Readings([pod.shown[1].key for pod in ready], use, np.full(len(ready), self.time))
-        return Samples(
-            Readings(self.names, np.zeros((2, len(self.names))), np.full(len(self.names), self.time)), pods
-        )
+        homes = np.array([self.names.index(pod.shown[1].node) for pod in ready], np.intp)
+        capacity = np.array([in_rows(self.scheduler.ledger.node(name).capacity) for name in self.names]).T
+        on_nodes = np.minimum(sum_by(homes, use, len(self.names)), capacity)
+        return Samples(Readings(self.names, on_nodes, np.full(len(self.names), self.time)), pods)

@@ -174,7 +174,7 @@ class TestCount:
         assert world.run(12) == [7]
 
     def test_with_no_node_of_its_type_yet_it_asks_for_one(self):
-        world = Pools(*nodes("a", "L1")).load(40, "L1")
+        world = Pools(*nodes("a", "L1")).load(10, *["L1"] * 4)
         world.deployments["a"]["spec"]["replicas"] = 0
         assert world.run(12) == [1]
         world.add(*nodes("a", "M2"))

@@ -324,8 +324,8 @@ class TestHistory:
         assert (swinging["spareNodes"], swinging["limitedBy"]) == (0, "usage")
 
     def test_a_pool_that_is_hot_all_over_has_little_to_gain_and_needs_nodes(self, tmp_path):
-        things = [sized("M1"), sized("M2"), *service("web", *["M1"] * 5, *["M2"] * 3)]
-        cluster = with_history(things, lambda _: [2400] * 24)
+        things = [sized("M1"), sized("M2"), *service("web", *["M1"] * 9, *["M2"] * 8)]
+        cluster = with_history(things, lambda _: [950] * 24)
         assert "little to gain" in text_of(tmp_path, cluster)
         assert "needs more nodes" in text_of(tmp_path, cluster)
 

@@ -97,6 +97,7 @@ class TestExplain:
             "lostOn": None,
             "lostBecause": None,
             "projection": 50,
+            "pressure": 0,
             "score": 50,
             "terms": {"projection": 50},
             "sampleAgeSeconds": 12,

@@ -268,7 +268,7 @@ class TestFlags:
             with serving(lambda call: (calls.append(copy(call)), call.reply(vector()))) as url:
                 result = run(tmp_path, [sized("M1")], "report", f"--prometheus-url={url}", *flags)
             assert result.exit_code == 0, result.output
-            assert len(calls) == 6 + (not any("selector" in flag for flag in flags))
+            assert len(calls) == 7 + (not any("selector" in flag for flag in flags))
             return calls
 
         return report
