@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from extender import logs
 from extender.sandbox.programs import KUBERNETES_VERSION, UnavailableError
+from tests.commands import UNWRAPPED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -20,6 +21,12 @@ def _no_settings_from_outside(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith(("PLIMSOLL_", "KUBERNETES_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+
+
+@pytest.fixture(autouse=True)
+def _no_wrapping(monkeypatch):
+    """Output would follow the width of the terminal that runs pytest. A test of layout sets its own."""
+    monkeypatch.setenv("COLUMNS", str(UNWRAPPED))
 
 
 @pytest.fixture(autouse=True)
