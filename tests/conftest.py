@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=KUBERNETES_VERSION, help="The control plane's version.")
+
+
+def pytest_configure():
+    # A script's background job ignores Ctrl-C, and so would every program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
