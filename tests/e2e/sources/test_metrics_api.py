@@ -5,6 +5,7 @@ import time
 from extender.sandbox.cluster import DEFINITIONS, PODS
 from extender.sandbox.kubelet import (
     NODE_METRICS,
+    POD_METRICS,
     node_metrics,
     pod_metrics,
     publish,
@@ -50,6 +51,9 @@ def test_auto_takes_up_the_api_when_it_appears_falls_back_when_samples_go_stale_
         report(age=0)
         assert place("recovered", "metrics-server") == {"cool": 4}
     finally:
+        # Samples outlive their definitions in etcd, and no other version of the API could read them.
+        cluster.delete(NODE_METRICS)
+        cluster.delete(POD_METRICS)
         cluster.delete(DEFINITIONS)
         wait_until("the API to go", lambda: not cluster.exists(NODE_METRICS))
     assert_answered(plimsoll, 16)
@@ -64,5 +68,6 @@ def test_a_cluster_that_serves_only_v1_gives_usage(cluster):
         cluster.post(f"{V1_ROOT}/nodes", sample | {"apiVersion": "metrics.k8s.io/v1"})
         assert list(MetricsApi(cluster.client, required=True).poll().nodes) == [("a", (250, 1024), START)]
     finally:
+        cluster.delete(f"{V1_ROOT}/nodes")
         cluster.delete(DEFINITIONS)
         wait_until("the API to go", lambda: not cluster.exists(f"{V1_ROOT}/nodes"))
