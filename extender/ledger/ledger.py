@@ -12,6 +12,7 @@ from extender.ledger.inventory import Inventory
 from extender.ledger.pools import Pools, label_most_selected_by
 from extender.ledger.queries import room
 from extender.ledger.queries.candidates import read_candidates, read_packing
+from extender.ledger.queries.confirmed_use import confirmed_use
 from extender.ledger.queries.keepers import Keeper, keeper_of
 from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.pool_loads import PoolLoads, pool_loads
@@ -68,6 +69,10 @@ class Ledger:
         ledger.record(inventory.samples)
         ledger.sync.freeze()
         return ledger
+
+    @property
+    def settings(self) -> UsageSettings:
+        return self._state.usage.settings
 
     # What the cluster tells us.
 
@@ -252,6 +257,10 @@ class Ledger:
         with self._lock:
             return self._state.nodes.get(name)
 
+    def find_pod(self, uid: str) -> Pod | None:
+        with self._lock:
+            return self._state.pods.get(uid)
+
     def pod(self, uid: str) -> Pod:
         with self._lock:
             pod: Pod = self._state.pods.records[self._state.pods.column_of[uid]]
@@ -297,6 +306,10 @@ class Ledger:
         with self._lock:
             self._expire_holds()
             return node_loads(self._state, resources, self.clock())
+
+    def confirmed_use(self) -> Floats:
+        with self._lock:
+            return confirmed_use(self._state, self.clock())
 
     def pool_loads(self, policy: Policy) -> PoolLoads:
         with self._lock:

@@ -12,7 +12,7 @@ from extender.model.node_needs import NodeNeeds, node_needs
 from extender.model.owner import Owner, owner_of
 from extender.model.pod_labels import as_text
 from extender.model.quantity import CPU, Amounts
-from extender.model.requests import Limits, effective_requests
+from extender.model.requests import Limits, effective_requests, quality_of_service
 from extender.model.workload import WorkloadName, workload_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -41,6 +41,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     """It is there only to keep its node."""
     is_batch: bool = False
     """It runs to completion, and so works from its first second."""
+    is_lowest_priority: bool = False
+    """It is BestEffort or has a negative priority, so it gets the CPU that other pods leave."""
     terminating: bool = False
     finished: bool = False
     rejected: bool = False
@@ -109,6 +111,8 @@ def read_pod(source: api.Pod) -> Pod:
     started_at = _started_at(status) if spec.node_name else inf
     pinned = spec.node_name and PIN_CPU in requests
     claim = read_cores(metadata, requests.get(CPU, 0)) if pinned else None
+    # Most pods request memory, which is quicker to see.
+    is_best_effort = not limits.memory and quality_of_service(spec) == "BestEffort"
     first_signs = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
@@ -124,6 +128,7 @@ def read_pod(source: api.Pod) -> Pod:
         blocks=blocks_of(source, owner),
         is_floor=is_floor,
         is_batch=owner.is_one_run if owner else spec.restart_policy in ("Never", "OnFailure"),
+        is_lowest_priority=(spec.priority or 0) < 0 or is_best_effort,
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         rejected=rejected,

@@ -104,7 +104,12 @@ def _why_each_stays(
     """A pod that names the chart's scheduler is one that `rebalance` would move, whatever we are called."""
     siblings: list[Pod] = ledger.pods_of({pod.owner.parent for pod in read.pods if pod.owner})
     by_scheduler = {
-        each: Eligibility(siblings, Controllers(), Limits(scheduler_name=each), ledger.clock())
+        each: Eligibility(
+            siblings,
+            Controllers(),
+            Limits(scheduler_name=each, warm_up=ledger.settings.warm_up),
+            ledger.clock(),
+        )
         for each in (scheduler_name, Limits.scheduler_name)
     }
     reasons = {}

@@ -128,15 +128,22 @@ class UsageModel:
         is_learned = self._demands.is_learned(pods.workload[columns])
         return is_fresh(pods.sampled_at[columns], now) | is_learned | pods.uses_nothing(columns, now)
 
-    def use_of_running_pods(self, now: float) -> Floats:
-        """By resource and node: the sum of its running pods' latest samples, or of their estimates."""
+    def current_use_of(self, columns: Ints, now: float) -> Floats:
+        """By resource and pod: its latest sample, or else its estimate. 0 for a pod that is not running."""
         pods = self.pods
-        is_sampled = is_fresh(pods.sampled_at, now)
-        (running,) = ((np.isfinite(pods.started_at) | is_sampled) & np.isinf(pods.unused_from)).nonzero()
-        use = np.where(
-            is_sampled[running], pods.latest_use[:, running], pods.estimate[TYPICAL_USE][:, running]
+        is_sampled = is_fresh(pods.sampled_at[columns], now)
+        is_running = (np.isfinite(pods.started_at[columns]) | is_sampled) & np.isinf(
+            pods.unused_from[columns]
         )
-        return sum_by(pods.node[running], use, self.nodes.capacity)
+        use = np.where(
+            is_sampled, pods.latest_use.take(columns, 1), pods.estimate[TYPICAL_USE].take(columns, 1)
+        )
+        return np.asarray(use * is_running)
+
+    def use_of_running_pods(self, now: float) -> Floats:
+        """By resource and node: the sum of its pods' current use."""
+        columns = self.pods.columns()
+        return sum_by(self.pods.node[columns], self.current_use_of(columns, now), self.nodes.capacity)
 
     def peak_use_kept_for_stopped_pods(self, now: float) -> Floats:
         """By resource and node: the part of its peak use that is for pods which use nothing."""
