@@ -6,6 +6,7 @@ Pods are numbered. Each turn binds the next one and deletes the oldest, so the c
 import json
 import multiprocessing
 import random
+import re
 import socket
 import time
 from collections.abc import Iterable, Iterator
@@ -19,19 +20,22 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from benchmarks.speed import objects
+from extender.model.quantity import CPU, MEMORY
 from extender.sandbox.kubelet import stamp
 from extender.sources.metrics_api import ROOT
-from extender.sources.promql import default_queries, nodes_with_containers
+from extender.sources.promql import default_queries, node_pressure, nodes_with_containers
 from extender.usage.settings import UsageSettings
 
 ROLLOUT_REPLICAS = 3000
 _RUNNING = objects.pod_template()
 _FAR = 10**9
+_LIMIT = re.compile(r"<= [0-9.]+")
+# A query for a mean has the size of the largest node in it, which is left out here.
 _QUERY_NAMES = {
-    query: name
+    _LIMIT.sub("", query): name
     for seconds in (0, UsageSettings.pod_smoothing, UsageSettings.demand_smoothing)
-    for name, query in default_queries(seconds=seconds).items()
-} | {nodes_with_containers(): "node-count"}
+    for name, query in default_queries(seconds=seconds, highest={CPU: 1, MEMORY: 1}).items()
+} | {nodes_with_containers(): "node-count", node_pressure(""): "node-pressure"}
 
 
 def in_rollout(fields: dict[bytes, bytes], revision: bytes) -> dict[bytes, bytes]:
@@ -112,16 +116,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         query = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))["query"]
-        kind, _, measure = _QUERY_NAMES[query].partition("-")
+        kind, _, measure = _QUERY_NAMES[_LIMIT.sub("", query)].partition("-")
         if kind == "pod":
             pods = self.replay.pods(self.replay.turns.value)
             labels = (b'"namespace":"%(namespace)b","pod":"%(name)b"' % fields for fields in pods)
         else:
             labels = (b'"node":"%b"' % objects.node_name(n).encode() for n in range(self.replay.nodes))
         now = time.time()
-        base, spread = {"cpu": (0, 0.2), "memory": (1e8, 4e8), "time": (now - 15, 15), "count": (60, 0)}[
-            measure
-        ]
+        base, spread = {
+            "cpu": (0, 0.2),
+            "memory": (1e8, 4e8),
+            "time": (now - 15, 15),
+            "count": (60, 0),
+            "pressure": (0, 0.15),
+        }[measure]
         series = (
             b'{"metric":{%b},"value":[%f,"%f"]}' % (each, now, base + spread * random.random())
             for each in labels
