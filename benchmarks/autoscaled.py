@@ -29,6 +29,7 @@ MODELS: dict[str, Callable[[int], Model]] = {
     "`level`": lambda _: Plimsoll(),
     "`shrink`": lambda _: Plimsoll(policy=_SHRINK),
     "`shrink`, `--watch`": lambda _: Watching(_SHRINK),
+    "`shrink`, `--watch --spare-for 12h`": lambda _: Watching(_SHRINK, spare_for=12 * 3600),
     "`shrink`, `--watch`, floor": lambda _: Floored(_SHRINK, _MAXIMUM),
     "`level`, `--watch`, floor": lambda _: Floored(Policy(), _MAXIMUM),
     "`shrink`, floor at 70%": lambda _: Floored(_SHRINK, _MAXIMUM, 0.7),
@@ -40,7 +41,13 @@ RECIPES = {
 }
 # These are played only on the first pool.
 OTHERS = {
-    "Cluster Autoscaler": ["stock, `MostAllocated`", "`level`", "`shrink`", "`shrink`, floor at 70%"],
+    "Cluster Autoscaler": [
+        "stock, `MostAllocated`",
+        "`level`",
+        "`shrink`",
+        "`shrink`, `--watch --spare-for 12h`",
+        "`shrink`, floor at 70%",
+    ],
     "Karpenter": ["`level`", "`level`, floor at 70%"],
 }
 

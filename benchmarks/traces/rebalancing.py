@@ -18,11 +18,12 @@ from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.references import References
 from extender.placement.policy import Policy
 from extender.rebalance import controller
+from extender.rebalance.cluster import FrozenCluster
 from extender.rebalance.eligibility import Limits
 from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal import InMemory
-from extender.rebalance.live import LiveView
-from extender.rebalance.moves import rebalance
+from extender.rebalance.journal_store import InMemory
+from extender.rebalance.live import ListedView, LiveView
+from extender.rebalance.single_run import SingleRun
 from extender.usage.settings import UsageSettings
 
 # A test holds these to the chart's own values.
@@ -51,15 +52,18 @@ class Hourly(Rebalancing):
 
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
         if step % (3600 // STEP_SECONDS) == 0:
-            _, evictions = rebalance(self.inventory(), self._scheduler.policy, UsageSettings(), HOURLY_LIMITS)
-            for eviction in evictions:
-                self._move(eviction.pod.pod.uid, evict)
+            view = ListedView(self.inventory(), UsageSettings())
+            cluster = FrozenCluster(self._now, Controllers(), References())
+            run = SingleRun(view, cluster, InMemory(), None, self._scheduler.policy, HOURLY_LIMITS)
+            run.run()
+            for move in run.moves:
+                self._move(move.uid, evict)
 
 
 class Watching(Rebalancing):
     """This is `rebalance --watch --apply`, with a ledger of its own. It also stands for the API server."""
 
-    def __init__(self, policy: Policy | None = None) -> None:
+    def __init__(self, policy: Policy | None = None, spare_for: float | None = None) -> None:
         super().__init__(policy)
         self._view, self._slept = LiveView(Ledger(lambda: self._now)), 0.0
         self._view.ledger.sync.freeze()
@@ -67,7 +71,7 @@ class Watching(Rebalancing):
         keeper, limits = InMemory(), WATCH_LIMITS
         evictor = Evictor(self, keeper, limits, wait_seconds=300)
         self._controller = controller.Controller(
-            self._view, self, keeper, evictor, self._scheduler.policy, limits
+            self._view, self, keeper, evictor, self._scheduler.policy, limits, spare_for=spare_for
         )
 
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:

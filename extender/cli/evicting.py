@@ -12,7 +12,7 @@ from extender.model.pod import Pod
 from extender.rebalance.cluster import RealCluster
 from extender.rebalance.eligibility import Limits
 from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal import InMemory, Keeper, OnLease, lease_name
+from extender.rebalance.journal_store import InMemory, JournalStore, OnLease, lease_name
 
 
 def prepare(
@@ -21,7 +21,7 @@ def prepare(
     flags: dict[str, Any],
     pods: Callable[[], Iterable[tuple[api.Pod, Pod]]],
     stack: ExitStack,
-) -> tuple[RealCluster, Keeper, Evictor | None]:
+) -> tuple[RealCluster, JournalStore, Evictor | None]:
     """With --apply, take the lease for as long as the stack lasts. Only --watch waits for its holder."""
     if not flags["apply"]:
         return RealCluster(client, None), InMemory(), None
@@ -36,5 +36,5 @@ def prepare(
         if not flags["watch"]:
             raise
     stack.enter_context(lease.kept())
-    keeper = OnLease(lease)
-    return cluster, keeper, Evictor(cluster, keeper, limits, flags["wait"])
+    store = OnLease(lease)
+    return cluster, store, Evictor(cluster, store, limits, flags["wait"])

@@ -1,6 +1,8 @@
 """`plimsoll rebalance`"""
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -24,15 +26,17 @@ from extender.cli.rebalance_watch import run_controller, watch_options
 from extender.cli.sources import Sources, usage_options, window_options
 from extender.files.export import labels_dropped
 from extender.ledger.inventory import Inventory
+from extender.model.controllers import Controllers
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
 from extender.model.selector_syntax import parse_selector
 from extender.model.selectors import Selector
 from extender.placement.policy import Policy
-from extender.rebalance import applying, vigil
-from extender.rebalance import moves as rebalancing
+from extender.rebalance.cluster import ClusterReader, FrozenCluster
 from extender.rebalance.eligibility import Limits
-from extender.rebalance.emptied import EmptiedNodes
+from extender.rebalance.journal_store import InMemory, JournalStore
+from extender.rebalance.live import ListedView
+from extender.rebalance.single_run import Rebalancing, SingleRun
 from extender.views.rebalance import describe_result, show_rebalancing
 
 
@@ -85,7 +89,7 @@ from extender.views.rebalance import describe_result, show_rebalancing
     default="5m",
     metavar="DURATION",
     callback=parsed_by(parse_duration),
-    help="Stop if a replacement is not available on another node by then.",
+    help="A replacement has failed if it is not available by then.",
 )
 @output_option
 @cluster_options
@@ -93,9 +97,9 @@ from extender.views.rebalance import describe_result, show_rebalancing
 @window_options
 @policy_options
 def rebalance(**flags: Any) -> None:
-    """Find the few evictions that would level the cluster most, or empty a spare node.
+    """Evict a few pods to cool hot nodes, empty spare ones and level the rest.
 
-    With --watch it keeps running. It then only cools nodes that stay hot, empties those that stay spare,
+    With --watch it keeps running. It then waits for nodes to stay hot or spare, never evicts only to level,
     and keeps any floors.
     """
     logs.configure(flags["log_format"], "info")
@@ -111,7 +115,7 @@ def rebalance(**flags: Any) -> None:
     )
     if flags["watch"]:
         return run_controller(sources, policy, limits, flags)
-    for name in ("hot_for", "metrics_listen", "floor", "floor_target"):
+    for name in ("hot_for", "spare_for", "metrics_listen", "floor", "floor_target"):
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
             raise PlimsollError(f"--{name.replace('_', '-')} needs --watch")
     if flags["apply"] and flags["snapshot"]:
@@ -124,47 +128,50 @@ def _run_once(
     sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any], stack: ExitStack
 ) -> None:
     client, output = sources.cluster.client(), flags["output"]
-    cluster, evictor, emptied = None, None, None
+    store: JournalStore = InMemory()
+    cluster, evictor = None, None
     if client:
-        cluster, keeper, evictor = evicting.prepare(
-            client, limits, flags, lambda: zip(inventory.pod_objects, inventory.pods, strict=True), stack
-        )
-        emptied = EmptiedNodes(cluster, keeper)
+        cluster, store, evictor = evicting.prepare(client, limits, flags, lambda: view.pods(), stack)
     inventory = sources.inventory(
         flags["window"], flags["poll_interval"], with_history=True, as_templates=True
     )
     if limits.selector and not client:
         _require_labels(inventory, limits.selector)
-    controllers = cluster.controllers(limits.namespaces) if cluster else None
-    if controllers and "ReplicaSet" not in controllers.listed:
-        logs.warning("may not list ReplicaSets, so a replica that was never created cannot be seen")
-    result, evictions = rebalancing.rebalance(
-        inventory,
-        policy,
-        sources.settings,
-        limits,
-        controllers=controllers,
-        why_refused=lambda pod: evictor.why_refused(pod) if evictor else None,
-        barred=lambda pools: emptied.barred(pools) if emptied else {},
+    if flags["window"] and not inventory.history:
+        # A later sample must not outweigh the window's mean.
+        inventory = replace(inventory, history=(inventory.samples.pods, inventory.samples.pods))
+    if cluster and evictor:
+        relist = partial(sources.inventory, with_history=False, as_templates=True)
+        view = ListedView(inventory, sources.settings, relist, cluster.now)
+        reader: ClusterReader = cluster
+    else:
+        view = ListedView(inventory, sources.settings)
+        reader = FrozenCluster(inventory.at, _controllers_to_preview(cluster, limits), inventory.references)
+    del inventory
+    run = SingleRun(
+        view, reader, store, evictor, policy, limits, lambda move: click.echo(describe_result(move), err=True)
     )
-    if evictor:
-        if not result.moves:
-            evictor.require_permission()
-        vigil.require_fresh_usage(result.unsampled_nodes, result.nodes)
-    if output == "text":
-        show(output, result, lambda console: show_rebalancing(result, limits, bool(evictor), console))
     try:
-        if client and evictor:
-            moves = list(zip(result.moves, evictions, strict=True))
-            applying.apply(
-                client, evictor, policy, moves, lambda move: click.echo(describe_result(move), err=True)
-            )
-            if emptied and (node := result.emptied_node()):
-                emptied.note(node)
-    finally:
-        # JSON comes last, so that it says what came of each move.
-        if output == "json":
-            show(output, result, print)
+        run.run()
+    except PlimsollError:
+        # What was done before the error is still worth knowing.
+        if run.moves:
+            _show(run.result(), limits, bool(evictor), output)
+        raise
+    _show(run.result(), limits, bool(evictor), output)
+
+
+def _show(result: Rebalancing, limits: Limits, applied: bool, output: str) -> None:
+    show(output, result, lambda console: show_rebalancing(result, limits, applied, console))
+
+
+def _controllers_to_preview(cluster: ClusterReader | None, limits: Limits) -> Controllers:
+    if cluster is None:
+        return Controllers()
+    controllers = cluster.controllers(limits.namespaces)
+    if "ReplicaSet" not in controllers.listed:
+        logs.warning("may not list ReplicaSets, so a replica that was never created cannot be seen")
+    return controllers
 
 
 def _require_labels(snapshot: Inventory, selector: Selector) -> None:

@@ -44,7 +44,14 @@ watch_options = together(
         default=f"{HOT_FOR_SECONDS / 60:g}m",
         metavar="DURATION",
         callback=parsed_by(parse_duration),
-        help="With --watch, act on a node once it has been over the ceiling, or spare, for this long.",
+        help="With --watch, cool a node once it has been over the ceiling for this long.",
+    ),
+    option(
+        "--spare-for",
+        metavar="DURATION",
+        show_default="--hot-for",
+        callback=parsed_by(parse_duration),
+        help="With --watch, empty a node once it has been spare for this long. 12h skips the daily cycle.",
     ),
     option(
         "--floor",
@@ -97,7 +104,9 @@ def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict
         for each in keepers:
             each.check()
         floors = Floors(keepers, flags["floor_target"])
-        controller = Controller(view, cluster, keeper, evictor, policy, limits, flags["hot_for"], floors)
+        controller = Controller(
+            view, cluster, keeper, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
+        )
         if flags["metrics_listen"]:
             stack.enter_context(monitoring(flags["metrics_listen"], controller, feed))
         logs.info("watching", version=__version__, evicts=bool(evictor))

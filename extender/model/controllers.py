@@ -7,7 +7,6 @@ import msgspec
 
 from extender.model import api
 from extender.model.quantity import parse_resources
-from extender.model.requests import Sizes, effective_requests
 
 _QUOTAS_ON_PODS = ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
 
@@ -56,8 +55,7 @@ class Controller(msgspec.Struct, frozen=True, gc=False):
     revision: str | None = None
     """A StatefulSet would make any pod anew at this revision. It is None where that depends on the pod."""
     template: api.PodSpec = msgspec.field(default_factory=api.PodSpec)
-    """This has only what says where its pods may go."""
-    sizes: Sizes | None = None
+    """Only what says where its pods may go, and unless it has no replicas, what they request."""
 
 
 def read_controller(kind: str, source: ControllerObject) -> Controller:
@@ -82,9 +80,15 @@ def read_controller(kind: str, source: ControllerObject) -> Controller:
             scheduler_name=template.scheduler_name,
             scheduling_gates=template.scheduling_gates,
             node_selector=template.node_selector,
+            containers=_only_resources(template.containers) if spec.replicas else None,
+            init_containers=_only_resources(template.init_containers) if spec.replicas else None,
+            resources=template.resources,
         ),
-        sizes=effective_requests(template, api.PodStatus()) if spec.replicas else None,
     )
+
+
+def _only_resources(containers: list[api.Container] | None) -> list[api.Container]:
+    return [api.Container(container.name, resources=container.resources) for container in containers or ()]
 
 
 class _QuotaStatus(api.Object):

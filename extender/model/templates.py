@@ -19,7 +19,7 @@ class Templates:
         self._shared = Recent[bytes, api.Pod](_REMEMBERED)
 
     def of(self, pod: api.Pod) -> api.Pod:
-        """The answer must not be changed. A pod's name, node and requests are in its `Pod` record."""
+        """The answer must not be changed. A pod's name and node are in its `Pod` record."""
         metadata, spec, status = api.parts(pod)
         annotations = {key: text for key, text in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
         template = api.Pod(
@@ -27,8 +27,6 @@ class Templates:
             replace(
                 spec,
                 node_name=None,
-                containers=_without_resources(spec.containers),
-                init_containers=_without_resources(spec.init_containers),
                 # The volume for a service account's token has another name in each pod.
                 volumes=[volume for volume in spec.volumes or () if volume != api.Volume(volume.name)],
             ),
@@ -38,7 +36,3 @@ class Templates:
         template = self._shared.get(key, template)
         self._shared.put(key, template)
         return template
-
-
-def _without_resources(containers: list[api.Container] | None) -> list[api.Container] | None:
-    return containers and [replace(each, resources=None) for each in containers]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Protocol
 
 from extender.kube import events, evicting, listing, scaling
@@ -16,7 +17,9 @@ from extender.model.references import References
 _NEEDED_TO_EVICT = ("ReplicaSet", "Deployment", "ResourceQuota")
 
 
-class Cluster(Protocol):
+class ClusterReader(Protocol):
+    """What planning needs."""
+
     def now(self) -> float: ...
 
     def sleep(self, seconds: float) -> None: ...
@@ -24,6 +27,12 @@ class Cluster(Protocol):
     def controllers(self, namespaces: Collection[str]) -> Controllers: ...
 
     def references(self) -> References: ...
+
+    def record(self, event: events.Event) -> None: ...
+
+
+class Cluster(ClusterReader, Protocol):
+    """What evicting and keeping a floor need too."""
 
     def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]: ...
 
@@ -35,10 +44,34 @@ class Cluster(Protocol):
 
     def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None: ...
 
-    def record(self, event: events.Event) -> None: ...
+
+@dataclass(frozen=True)
+class FrozenCluster:
+    """A cluster as it was read once, for a preview."""
+
+    at: float
+    all_controllers: Controllers
+    all_references: References
+
+    def now(self) -> float:
+        return self.at
+
+    def sleep(self, seconds: float) -> None:
+        """No time passes."""
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers:
+        return self.all_controllers
+
+    def references(self) -> References:
+        return self.all_references
+
+    def record(self, event: events.Event) -> None:
+        """A preview changes nothing."""
 
 
 class RealCluster:
+    """A cluster behind its API server."""
+
     now, sleep = staticmethod(time.time), staticmethod(time.sleep)
 
     def __init__(self, client: Client, check_scheduler: Callable[[], str | None] | None) -> None:

@@ -16,8 +16,11 @@ from extender.model.owner import REVISION_LABEL, Owner
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.pod_labels import value_in
 from extender.model.quantity import Amounts
+from extender.model.replacement import replacement_spec
+from extender.model.requests import effective_requests
 from extender.model.selectors import Selector, selects
 from extender.placement.policy import Strategy
+from extender.rebalance.journal import Journal
 from extender.usage.settings import UsageSettings
 from extender.whatif.pod_info import NAMES_ITS_NODE, PodInfo
 
@@ -28,6 +31,8 @@ _STATEFUL = "of a StatefulSet"
 _ONE_NODE_AT_A_TIME = "a volume that one node at a time can mount"
 _HOST_PATH, _EMPTY_DIR = "a host path", "an emptyDir on disk"
 LIFTED_BY_ALWAYS = (LAST_REPLICA, _STATEFUL, _ONE_NODE_AT_A_TIME, _HOST_PATH, _EMPTY_DIR)
+BACKING_OFF = "its workload's last replacement failed"
+WARMING_UP = "another replica is still warming up"
 _DELETED = "its owner is being deleted"
 _SYSTEM_PRIORITY = 2_000_000_000
 
@@ -56,19 +61,45 @@ def is_available(pod: Pod, controller: Controller | None, now: float) -> bool:
     return pod.serving and (not seconds or (pod.changed_at or 0) + seconds <= now)
 
 
+def ready_since(pod: Pod) -> float:
+    """Since when a Ready pod has been so, without a restart."""
+    return max(pod.changed_at or 0, pod.started_at)
+
+
+def has_been_ready_for(pod: Pod, seconds: float, now: float) -> bool:
+    return pod.serving and (not seconds or ready_since(pod) + seconds <= now)
+
+
 class Eligibility:
     """Each method gives the reason why the pod must stay, if there is one."""
 
-    def __init__(self, pods: Iterable[Pod], controllers: Controllers, limits: Limits, now: float) -> None:
+    def __init__(
+        self,
+        pods: Iterable[Pod],
+        controllers: Controllers,
+        limits: Limits,
+        now: float,
+        journal: Journal | None = None,
+    ) -> None:
         """`pods` must have all the siblings of any pod that is asked about."""
+        self._journal = journal or Journal()
+        self._warming_up: defaultdict[str, set[str]] = defaultdict(set)
+        """By controller, the UIDs of its pods that have not been Ready for a whole warm-up."""
+        self._uids: set[str] = set()
         self._controllers, self._limits, self._now = controllers, limits, now
         self._pods: Counter[str] = Counter()
         self._available: Counter[str] = Counter()
         self._revisions: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
         for pod in pods:
-            if (owner := pod.owner) and not pod.finished:
+            controller = self._controller_of(pod)
+            # An evicted pod may take an hour to stop, and its controller says whether one is missing.
+            is_replaced = controller and pod.terminating and pod.is_evicted
+            if (owner := pod.owner) and not pod.finished and not is_replaced:
+                self._uids.add(pod.uid)
                 self._pods[owner.controller] += 1
-                self._available[owner.controller] += is_available(pod, self._controller_of(pod), now)
+                self._available[owner.controller] += is_available(pod, controller, now)
+                if not has_been_ready_for(pod, limits.warm_up, now):
+                    self._warming_up[owner.controller].add(pod.uid)
                 self._revisions[owner.parent].add((owner.controller, _revision(pod)))
         # A new revision may not have been able to create a pod yet.
         for key, controller in controllers.by_key.items():
@@ -76,7 +107,7 @@ class Eligibility:
                 self._revisions[controller.parent].add((key, None))
 
     def why_not(self, each: PodInfo, strategy: Strategy) -> str | None:
-        """`strategy` is the pod's own, or else its pool's."""
+        """For a plan, which can wait for a replacement to warm up. `strategy` is the pod's, or its pool's."""
         if reason := self._not_asked_for(each):
             return reason
         owner = each.pod.owner
@@ -90,14 +121,32 @@ class Eligibility:
             or self._not_ours(each, strategy)
             or self._held_back(each, owner)
             or self._not_replaced_in_kind(each, owner)
+            or self._last_eviction_in_doubt(owner)
         )
 
-    def replacement_of(self, pod: Pod) -> Pod:
+    def why_not_now(self, info: PodInfo, strategy: Strategy) -> str | None:
+        """For an eviction that is about to be sent."""
+        if (reason := self.why_not(info, strategy)) or not (owner := info.pod.owner):
+            return reason
+        last = self._journal.replacements.get(owner.parent)
+        return WARMING_UP if last and last.uid in self._warming_up[owner.controller] else None
+
+    def _last_eviction_in_doubt(self, owner: Owner) -> str | None:
+        """A Ready pod can crash soon after. If any replica may be the last replacement, all must be warm."""
+        journal = self._journal
+        if journal.is_backing_off(owner.parent, self._now):
+            return BACKING_OFF
+        last = journal.replacements.get(owner.parent)
+        is_known = last.uid in self._uids if last else journal.knows_recent_evictions(self._now)
+        return WARMING_UP if self._warming_up[owner.controller] and not is_known else None
+
+    def replacement_of(self, info: PodInfo) -> Pod:
         """A pod may have been resized in place, and its replacement has the template's requests."""
-        controller = self._controller_of(pod)
-        if not (controller and controller.sizes):
+        pod, controller = info.pod, self._controller_of(info.pod)
+        if not (controller and controller.template.containers):
             return pod
-        requests, defaulted, _ = controller.sizes
+        spec = replacement_spec(info.spec, controller.template)
+        requests, defaulted, _ = effective_requests(spec, api.PodStatus())
         return replace(
             pod,
             requests=_larger(pod.requests, requests),

@@ -7,8 +7,9 @@ import numpy as np
 from extender import logs
 from extender.kube.events import Event
 from extender.ledger.queries.pool_loads import PoolLoads
-from extender.rebalance.cluster import Cluster
-from extender.rebalance.journal import Emptied, Keeper
+from extender.rebalance.cluster import ClusterReader
+from extender.rebalance.journal import Emptied
+from extender.rebalance.journal_store import JournalStore
 
 # Cluster Autoscaler waits 10 minutes, and 10 more after it has added a node anywhere.
 REMOVED_WITHIN_SECONDS = 1800
@@ -16,14 +17,14 @@ EMPTIED_BEFORE = "it was emptied before, and its autoscaler has not removed it"
 
 
 class EmptiedNodes:
-    def __init__(self, cluster: Cluster, keeper: Keeper) -> None:
-        self._cluster, self._keeper = cluster, keeper
+    def __init__(self, cluster: ClusterReader, store: JournalStore) -> None:
+        self._cluster, self._store = cluster, store
         self.staying: list[str] = []
         """These should have gone by now."""
 
     def note(self, node: str) -> None:
         entry = Emptied(self._cluster.now())
-        self._keeper.change(lambda journal: journal.emptied.update({node: entry}))
+        self._store.change(lambda journal: journal.emptied.update({node: entry}))
 
     def barred(self, pools: PoolLoads) -> dict[str, str]:
         """Say why each node that must not be emptied may not be."""
@@ -37,7 +38,7 @@ class EmptiedNodes:
 
     def _review(self, pools: PoolLoads) -> dict[str, Emptied]:
         """A pool whose size has changed was not stuck at its minimum, or is not now, so it starts afresh."""
-        before, now = self._keeper.read().emptied, self._cluster.now()
+        before, now = self._store.read().emptied, self._cluster.now()
         sizes = Counter(pools.pool.tolist())
         size_of = {
             name: sizes[pool] for name, pool in zip(pools.nodes.names, pools.pool.tolist(), strict=True)
@@ -50,7 +51,7 @@ class EmptiedNodes:
         overdue = [n for n, e in emptied.items() if not e.pool_size and now - e.at >= REMOVED_WITHIN_SECONDS]
         emptied |= {node: Emptied(emptied[node].at, size_of[node]) for node in overdue}
         if emptied != before:
-            self._keeper.change(lambda journal: setattr(journal, "emptied", emptied))
+            self._store.change(lambda journal: setattr(journal, "emptied", emptied))
         for node in overdue:
             message = (
                 f"{node} was emptied, and has not been removed in {REMOVED_WITHIN_SECONDS // 60} minutes. "

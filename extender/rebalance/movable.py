@@ -1,8 +1,9 @@
 """The pods of a what-if that may be moved, why the others must stay, and where each would go."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 from extender.arrays import Flags, Floats
 from extender.model.pod import Pod
 from extender.rebalance.eligibility import Eligibility
+from extender.rebalance.journal import Purpose
 from extender.usage.estimate import PEAK_USE, TYPICAL_USE
 from extender.usage.resources import MEASURED
-from extender.whatif.placing import destination
+from extender.whatif.placing import destination, feasible
 from extender.whatif.pod_info import PodInfo
 from extender.whatif.whatif import WhatIf
 
@@ -20,14 +22,10 @@ from extender.whatif.whatif import WhatIf
 MARGIN_POINTS = 5
 
 
-class Purpose(StrEnum):
-    LEVELLING = "levelling"
-    RELIEF = "relief"
-    EMPTYING = "emptying"
-
-
-@dataclass
+@dataclass(eq=False)
 class Eviction:
+    """One pod to evict, and where its replacement should go."""
+
     pod: PodInfo
     replacement: PodInfo
     to: str
@@ -37,6 +35,11 @@ class Eviction:
     """A replacement that lands on one of these was not placed as Plimsoll would have."""
     gain: float = 0
     landed_on: str | None = None
+
+    @property
+    def workload(self) -> str:
+        """namespace/Kind/name."""
+        return self.pod.pod.maker
 
 
 class Movable:
@@ -54,7 +57,13 @@ class Movable:
         uids = [each.pod.uid for each in self.pods]
         self.typical_use, is_sampled = what_if.ledger.use_of(uids, TYPICAL_USE)
         self.peak_use, _ = what_if.ledger.use_of(uids, PEAK_USE)
+        self._current_use = np.where(is_sampled, what_if.ledger.latest_use_of(uids), self.typical_use)
         self.homes = [what_if.column_of[each.pod.node] for each in self.pods]
+        self._numbers_on = defaultdict[int, list[int]](list)
+        for number, home in enumerate(self.homes):
+            self._numbers_on[home].append(number)
+        self._moves: dict[str, tuple[int, int]] = {}
+        """By UID, the number and the destination's column of each pod that has been moved."""
         self.broken_nodes = what_if.ledger.nodes_where_pods_fail(what_if.policy)
         self._has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
         self.reasons: dict[int, str] = {}
@@ -70,10 +79,40 @@ class Movable:
         movable = (number for number in range(len(self.pods)) if number not in self.reasons)
         self.numbers = sorted(movable, key=lambda number: self.pods[number].pod.key)
 
+    def numbers_on(self, column: int) -> list[int]:
+        """The pods that were on this node at the start."""
+        return self._numbers_on[column]
+
+    def movable_on(self, column: int) -> list[int]:
+        """Those of them that may be moved, in order of name."""
+        numbers = (number for number in self._numbers_on[column] if number not in self.reasons)
+        return sorted(numbers, key=lambda number: self.pods[number].pod.key)
+
+    def reasons_on(self, column: int) -> Counter[str]:
+        """The others, counted by why they must stay."""
+        return Counter(self.reasons[number] for number in self._numbers_on[column] if number in self.reasons)
+
+    @cached_property
+    def confirmed_excess(self) -> Floats:
+        """By resource and node, the points by which its confirmed use was over the ceiling at the start."""
+        return self._points_over_ceiling(self.what_if.ledger.confirmed_use())
+
+    def points_on_its_node(self, number: int) -> Floats:
+        """By resource, the pod's current use in points of its node."""
+        usable = self.what_if.start.usable[:, self.homes[number]]
+        return np.asarray(100 * self._current_use[:, number] / np.where(usable > 0, usable, np.inf))
+
     def over_ceiling(self) -> Floats:
-        """Give how many points over the ceiling each node's peak use is now, by resource."""
-        what_if = self.what_if
-        points = what_if.in_points(what_if.ledger.node_loads().peak_use) - 100 * what_if.policy.ceiling
+        """By resource and node, the points by which it may be over the ceiling after the moves so far."""
+        start = self.what_if.start
+        use = np.maximum(start.peak_use, start.current_use * start.is_sampled)
+        for number, column in self._moves.values():
+            use[:, self.homes[number]] -= self.peak_use[:, number]
+            use[:, column] += self.peak_use[:, number]
+        return self._points_over_ceiling(use)
+
+    def _points_over_ceiling(self, use: Floats) -> Floats:
+        points = self.what_if.in_points(use) - 100 * self.what_if.policy.ceiling
         return np.where(self._has_ceiling, points.round(6), -np.inf)
 
     def destination(self, number: int) -> str | None:
@@ -85,13 +124,24 @@ class Movable:
         what_if.ledger.put_pod(replace(each.pod, terminating=True))
         node = destination(what_if, self._replacement(number)) or each.pod.node
         what_if.ledger.put_pod(each.pod)
-        column = what_if.column_of[node]
+        return node if self._is_worth_evicting_for(each, node) else None
+
+    def can_take(self, number: int, node: str) -> bool:
+        """Whether the pod's replacement could go to this node, even if the scheduler now prefers another."""
+        what_if, info = self.what_if, self.pods[number]
+        what_if.ledger.put_pod(replace(info.pod, terminating=True))
+        fits = feasible(what_if, self._replacement(number))[what_if.column_of[node]]
+        what_if.ledger.put_pod(info.pod)
+        return bool(fits) and self._is_worth_evicting_for(info, node)
+
+    def _is_worth_evicting_for(self, each: PodInfo, node: str) -> bool:
+        what_if, column = self.what_if, self.what_if.column_of[node]
         is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]
         # From a node that an autoscaler has marked, the pod would be evicted again.
         is_marked = what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]
         if node == each.pod.node or node in self.broken_nodes or is_estimated or is_marked:
-            return None
-        return None if what_if.would_break_a_constraint(each, node) else node
+            return False
+        return not what_if.would_break_a_constraint(each, node)
 
     def wakes(self, number: int, node: str) -> bool:
         """Say whether the move would keep a node that its autoscaler could otherwise remove."""
@@ -119,11 +169,20 @@ class Movable:
         limit = 0 if purpose is Purpose.EMPTYING else over[:, self.homes[number]].max()
         worse = frozenset(what_if.filters.everywhere.where(with_the_pod > limit).names()) - {node}
         what_if.move(replacement, node)
+        self._moves[replacement.pod.uid] = number, what_if.column_of[node]
         return Eviction(self.pods[number], replacement, node, purpose, because, worse)
 
     def put_back(self, eviction: Eviction) -> None:
         self.what_if.put(eviction.pod.pod, eviction.pod)
+        del self._moves[eviction.pod.pod.uid]
+
+    def redirect(self, eviction: Eviction, number: int, node: str | None) -> str | None:
+        """Give a planned eviction this destination. With None, returns why it cannot go ahead."""
+        if node is None:
+            return f"{eviction.to} can no longer take it"
+        eviction.to, eviction.worse_nodes = node, self.move(number, node, eviction.purpose, "").worse_nodes
+        return None
 
     def _replacement(self, number: int) -> PodInfo:
         each = self.pods[number]
-        return PodInfo(self._eligibility.replacement_of(each.pod), each.template)
+        return PodInfo(self._eligibility.replacement_of(each), each.template)

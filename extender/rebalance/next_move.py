@@ -1,4 +1,4 @@
-"""Which one move would help most: by levelling, or else by bringing a node under the ceiling."""
+"""Which one move would level the nodes most."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,12 +25,13 @@ class Choice(NamedTuple):
 def next_move(
     movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
 ) -> Choice | None:
-    """Each move lowers the load over the ceiling, or else adds nothing to it and lowers the squares.
+    """The move that gains most. It adds nothing to the load over the ceiling, so it never undoes relief."""
+    return _Options(movable, numbers, destination).most_levelling()
 
-    So no series of moves leads back to where it began.
-    """
-    options = _Options(movable, numbers, destination)
-    return options.most_levelling() or options.most_relieving()
+
+def levelling_gain(movable: Movable, number: int, node: str) -> float:
+    """How much this one move lowers the summed squared distance of nodes from their pool's mean."""
+    return _Options(movable, [number], lambda _: node).gain(0, node)
 
 
 class _Options:
@@ -46,9 +47,7 @@ class _Options:
         used, allocatable = what_if.typical_use(), what_if.start.usable
         points, self._per_unit = what_if.in_points(used), what_if.in_points(np.ones_like(used))
         has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
-        self._over_ceiling = np.where(
-            has_ceiling, what_if.in_points(what_if.current_use()) - 100 * what_if.policy.ceiling, -np.inf
-        )
+        self._over_ceiling = np.where(has_ceiling, points - 100 * what_if.policy.ceiling, -np.inf)
 
         # The line, and not zero: plain squares would be least with small nodes drained.
         # Spare nodes are on their way out, so the others will carry their load.
@@ -79,27 +78,12 @@ class _Options:
                 break
             node = self._destination(position)
             if node and self._excess_added(position, node) <= self._relief[position] + _ROUNDING:
-                gain = self._gain(position, node)
+                gain = self.gain(position, node)
                 if gain > best.gain if best else gain >= LEAST_GAIN:
                     best = Choice(gain, position, node)
         return best
 
-    def most_relieving(self) -> Choice | None:
-        """However little it gains, the move that takes most off a node over the ceiling."""
-        movable = sum_by(self._homes, self._use, len(self._what_if.column_of)) * self._per_unit
-        # A node that would stay over even without all these pods is not worth an eviction.
-        can_get_under = (self._over_ceiling > _ROUNDING) & (self._over_ceiling <= movable)
-        worth_trying = (self._relief > _ROUNDING) & can_get_under[:, self._homes].any(axis=0)
-        order = np.lexsort([-self._at_most, -self._relief])
-        for position in order[worth_trying[order]].tolist():
-            # The scheduler need not be asked about a pod that no node has room for under the ceiling.
-            stays_under = (self._over_ceiling + self._use[:, [position]] * self._per_unit).max(axis=0) <= 0
-            node = self._destination(position) if stays_under.any() else None
-            if node and stays_under[self._what_if.column_of[node]]:
-                return Choice(self._gain(position, node), position, node)
-        return None
-
-    def _gain(self, position: int, node: str) -> float:
+    def gain(self, position: int, node: str) -> float:
         arriving = self._by_pod[position] @ self._by_node[:, self._what_if.column_of[node]]
         return float(self._leaving[position] - arriving)
 

@@ -1,5 +1,6 @@
 """`plimsoll rebalance`, as text."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import Console
@@ -7,13 +8,16 @@ from rich.text import Text
 
 from extender.logs import printable
 from extender.rebalance.eligibility import LIFTED_BY_ALWAYS, Limits
-from extender.rebalance.moves import Move, Rebalancing
+from extender.rebalance.journal import Purpose
+from extender.rebalance.single_run import Move, Rebalancing
 from extender.views import words
 from extender.views.report import show_levels
 
+_WARNINGS_SHOWN = 3
+
 
 def show_rebalancing(rebalancing: Rebalancing, limits: Limits, applying: bool, console: Console) -> None:
-    _show_moves(rebalancing, limits, console)
+    _show_moves(rebalancing, limits, applying, console)
     console.print()
     show_levels(rebalancing.before, rebalancing.after, "after", console)
     _show_pods_left(rebalancing, console)
@@ -21,30 +25,46 @@ def show_rebalancing(rebalancing: Rebalancing, limits: Limits, applying: bool, c
         console.print("\nNothing was changed. --apply evicts these pods, one at a time.")
 
 
-def _show_moves(rebalancing: Rebalancing, limits: Limits, console: Console) -> None:
+def _show_moves(rebalancing: Rebalancing, limits: Limits, applying: bool, console: Console) -> None:
     moves = rebalancing.moves
     if not rebalancing.measured:
         console.print("There are no metrics, so this goes by requests, and cannot be applied.")
     if moves:
-        console.print(f"{words.count(len(moves), 'move')} would help:")
+        console.print(f"{words.count(len(moves), 'move')} {'tried' if applying else 'would help'}:")
     else:
         console.print("No move would help enough." if rebalancing.movable else "No pod may be moved.")
         for advice in _advice(rebalancing, limits):
             console.print(Text(advice))
     for move in moves:
-        gap = " (plimsoll/evict: always)" if move.accepts_a_gap else ""
-        console.print(Text(printable(f"  {move.namespace}/{move.pod}: {move.source} -> {move.to}{gap}")))
+        notes = [move.reason, *(["plimsoll/evict: always"] if move.accepts_a_gap else [])]
+        route = f"{move.source} -> {move.landed_on or move.to}"
+        console.print(Text(printable(f"  {move.namespace}/{move.pod}: {route} ({', '.join(notes)})")))
+    if not applying and any(move.reason is Purpose.LEVELLING for move in moves):
+        console.print("--watch would not make the levelling moves.")
+    for warning in rebalancing.warnings[:_WARNINGS_SHOWN]:
+        words.say(console, warning)
+    if more := len(rebalancing.warnings[_WARNINGS_SHOWN:]):
+        console.print(f"The JSON has {words.count(more, 'more warning')}.")
     if broken := rebalancing.broken_nodes:
         console.print(
             Text(printable(f"Pods do not become Ready on {words.some(broken)}, so none is moved there."))
         )
-    if emptying := rebalancing.emptying:
-        later = emptying.pods - sum(move.empties for move in moves)
+    _show_spare_nodes(rebalancing, console)
+
+
+def _show_spare_nodes(rebalancing: Rebalancing, console: Console) -> None:
+    moved_from = Counter(move.source for move in rebalancing.moves if move.empties and move.is_made)
+    last = rebalancing.emptying
+    for node, moved in moved_from.items():
+        later = last.pods - moved if last and last.node == node else 0
         rest = f"The next run goes on with its other {words.count(later, 'pod')}."
-        sentence = (
-            f"{emptying.node} is spare. {rest if later else 'This empties it, for the autoscaler to remove.'}"
+        words.say(
+            console, f"{node} is spare. {rest if later else 'This empties it, for the autoscaler to remove.'}"
         )
-        console.print(Text(printable(sentence)))
+    if moved_from:
+        words.say(
+            console, "That goes by use now. `plimsoll report` goes by the history, and may keep more nodes."
+        )
     for reason, count in rebalancing.not_emptied.items():
         console.print(Text(printable(f"{words.count(count, 'spare node')} cannot be emptied: {reason}.")))
 

@@ -36,6 +36,8 @@ class _State(Collector):
         yield counter(
             "rebalance_evictions", "Moves, by why and by what came of them.", results, "reason", "result"
         )
+        meaning = "Replacements that became available, and then did not stay Ready."
+        yield counter("rebalance_replacements_failed", meaning, {(): controller.failed_while_warming})
         waiting = {(): len(controller.vigil.hot)}
         yield gauge(
             "rebalance_nodes_waiting", "Nodes that have been hot for long enough to need relief.", waiting

@@ -59,6 +59,10 @@ class PodInfo:
         return self.pod.workload.key if self.pod.workload else self.pod.key
 
     @property
+    def priority(self) -> int:
+        return self.spec.priority or 0
+
+    @property
     def source(self) -> api.Pod:
         return self.template.source
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from extender.arrays import Flags, Floats
 from extender.ledger import Ledger
 from extender.ledger.inventory import Inventory
+from extender.ledger.queries.pool_loads import PoolLoads
 from extender.model.pod import Pod
 from extender.model.quantity import CPU, MEMORY
 from extender.pinning.book import CoreBook
@@ -106,10 +107,6 @@ class WhatIf:
     def typical_use(self) -> Floats:
         return self.ledger.node_loads().typical_use
 
-    def current_use(self) -> Floats:
-        """What each node was measured to use at the start, changed by the pods that have moved since."""
-        return self.start.current_use + (self.typical_use() - self.start.typical_use)
-
     def in_points(self, amounts: Floats) -> Floats:
         return 100 * amounts / np.where(self.start.usable > 0, self.start.usable, np.inf)
 
@@ -127,8 +124,12 @@ class WhatIf:
         return spare
 
     def hot_nodes(self) -> Flags:
-        return self.start.is_over_ceiling(self.policy, self.current_use())
+        return self.start.is_over_ceiling(self.policy, self.ledger.confirmed_use())
 
     def level(self, among: Flags | slice = slice(None)) -> Level:
-        spread = self.pools.spread(among, self.ledger.node_loads(self.policy.resources).typical_use)
-        return Level(*(spread.get(resource, Spread(0, 0)).rounded() for resource in (CPU, MEMORY)))
+        return level_of(self.pools, self.ledger.node_loads(self.policy.resources).typical_use, among)
+
+
+def level_of(pools: PoolLoads, use: Floats, among: Flags | slice) -> Level:
+    spread = pools.spread(among, use)
+    return Level(*(spread.get(resource, Spread(0, 0)).rounded() for resource in (CPU, MEMORY)))

@@ -132,7 +132,7 @@ def test_no_pod_is_evicted_during_a_long_relist(relist):
     relist.script.play(*relist.slow_pages(2, 40), failure(500))
     assert relist.decides()
     with pytest.raises(BehindError):
-        Vigil(relist.world.ledger, Policy(), None, 0).require_watch()
+        Vigil(relist.world.ledger, Policy(), None, 0, 0).require_watch()
 
 
 @pytest.mark.parametrize(("settings", "age"), [({}, HOLD_SECONDS - 5), (IN_GROUP, 5)], ids=["old", "group"])

@@ -18,7 +18,7 @@ from extender.placement.policy import Policy
 from extender.rebalance import controller
 from extender.rebalance.eligibility import Limits
 from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal import InMemory
+from extender.rebalance.journal_store import InMemory
 from extender.rebalance.live import LiveView
 from extender.sandbox.kubelet import running_since, stamp, unready_since
 from extender.scheduling import Question, Scheduler

@@ -199,7 +199,9 @@ def test_descheduler_102_single_replicas_move_only_if_annotated_and_it_says_so(t
     assert said(tmp_path, singles()).startswith(
         'No pod may be moved. The annotation plimsoll/evict: "always"'
     )
-    assert said(tmp_path, singles(annotations=ALWAYS)).count("M1 -> M2 (plimsoll/evict: always)") == 2
+    assert (
+        said(tmp_path, singles(annotations=ALWAYS)).count("M1 -> M2 (levelling, plimsoll/evict: always)") == 2
+    )
 
 
 def test_members_of_two_revisions_stay_even_if_annotated(tmp_path):
@@ -304,10 +306,9 @@ class TestOverTheCeiling:
         things = self.cluster(a=100, b=45, c=45)
         assert [self.rebalanced(tmp_path, things)["a"] for _ in range(3)] == [95, 93, 93]
 
-    def test_no_other_node_is_pushed_over(self, tmp_path):
-        things = self.cluster(a=100, b=92, c=93)
-        for _ in range(2):
-            assert self.rebalanced(tmp_path, things) == {"a": 99, "b": 93, "c": 93}
+    def test_nothing_moves_if_the_others_have_room_for_only_a_part(self, tmp_path):
+        things = self.cluster(a=100, b=85, c=86)
+        assert self.rebalanced(tmp_path, things) == {"a": 100, "b": 85, "c": 86}
 
     @pytest.mark.parametrize("flag", ["--ceiling=95%", "--resources=memory"])
     def test_the_ceiling_is_the_schedulers(self, tmp_path, flag):

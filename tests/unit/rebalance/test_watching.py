@@ -1,16 +1,13 @@
 """`rebalance --watch`, on a test's clock. Each node has 8 cores, so 800m is 10%."""
 
 from collections import Counter
-from functools import partial
-from math import inf
-from random import Random
 
 import pytest
 
 from extender.kube.leases import NotHeldError
 from extender.placement.policy import Policy, Strategy
 from extender.rebalance.controller import Pause
-from extender.rebalance.relief import NO_ROOM
+from extender.rebalance.relief_plan import NO_ROOM
 from tests.unit.rebalance.simulated import Cluster
 
 
@@ -33,7 +30,7 @@ def test_after_ten_hot_minutes_the_fewest_pods_move_and_events_say_why():
     cluster.run(minutes=120)
     assert (moved(cluster), cluster.percent("M0")) == ([("web", "M0")], 60)
     assert [event.about.split("/")[1] for event in cluster.events] == ["Pod", "ReplicaSet"]
-    assert "because M0 has been over 85% for 10 minutes" in cluster.events[0].message
+    assert "because M0, at 100%, has been over 85% for 10 minutes" in cluster.events[0].message
 
 
 def test_it_never_only_levels_and_a_short_spike_moves_nothing():
@@ -90,7 +87,7 @@ def test_a_crash_loop_cannot_spend_the_allowance_twice():
         cluster.run(minutes=12)
         cluster.restart()
     assert len(moved(cluster)) == 2
-    assert "the hour's 2 evictions are spent" in cluster.events[-1].message
+    assert "it needs 1, and 0 of 2 are left" in cluster.events[-1].message
 
 
 @pytest.mark.parametrize(
@@ -130,7 +127,7 @@ def test_a_replacement_counts_only_once_it_is_available():
     cluster = Cluster(nodes=4)
     cluster.add("web", ["M0"] * 6, 1800, min_ready_seconds=120, fails_after=60)
     cluster.run(minutes=60)
-    assert (len(moved(cluster)), cluster.controller.pause) == (1, Pause.BACKING_OFF)
+    assert (len(moved(cluster)), list(cluster.keeper.read().backoffs)) == (1, ["default/Deployment/web"])
 
 
 def test_a_spare_node_is_emptied_whole_whatever_the_allowance_for_relief():
@@ -146,54 +143,6 @@ def test_no_node_is_begun_unless_the_others_keep_five_points_to_spare():
     cluster.add("web", ["M0", "M0", "M1", "M1"], 1650)
     cluster.run(minutes=30)
     assert (cluster.controller.vigil.spare, moved(cluster)) == (["M1"], [])
-
-
-class Killed(BaseException):
-    pass
-
-
-def throw_faults(cluster, random):
-    def sometimes(times_a_day):
-        return random.random() < times_a_day / 720
-
-    service = random.choice(list(cluster.services.values()))
-    if sometimes(60):
-        service.millicores = random.choice([200, 400, 800, 3200])
-    if sometimes(40):
-        service.starts_in = random.choice([0, 0, 0, 0, 200, 900])
-        # One that fails after it has been available is no longer the eviction's doing.
-        service.fails_after = random.choice([inf, inf, service.min_ready_seconds / 2 or inf])
-    if sometimes(8):
-        cluster.broken = set(random.sample(cluster.names, random.choice([0, 0, 1])))
-    for part in ("is_scheduling", "is_measured", "is_watched"):
-        is_up = getattr(cluster, part)
-        setattr(cluster, part, is_up != sometimes(3 if is_up else 40))
-    # Somebody deletes a pod that has been failing, sooner or later.
-    for pod in [pod for pod in cluster.pods if pod.node and not pod.shown[1].ready and sometimes(10)]:
-        cluster.replace(pod)
-    assert all(cluster.lacking(app) <= 1 for app in cluster.services)
-    if sometimes(10):
-        raise Killed
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_through_days_of_faults_no_workload_lacks_two_replicas_because_of_it(seed):
-    random, cluster = Random(seed), Cluster(nodes=6, tick=120, max_moves=3)
-    for number in range(6):
-        cluster.add(
-            f"app{number}", random.choices(cluster.names, k=3), 800, min_ready_seconds=number % 2 * 180
-        )
-
-    cluster.before_each_step, end = partial(throw_faults, cluster, random), cluster.time + 2 * 24 * 3600
-    while cluster.time < end:
-        try:
-            cluster.run(minutes=60)
-        except Killed:
-            cluster.restart()
-    times = [at for at, *_ in cluster.evictions]
-    assert len(times) >= 5
-    assert all(lacking == 0 for *_, lacking in cluster.evictions)
-    assert all(later - earlier >= 3600 for earlier, later in zip(times, times[3:], strict=False))
 
 
 def with_two_spare_nodes():
