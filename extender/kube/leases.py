@@ -11,6 +11,7 @@ from math import inf
 
 import msgspec
 
+from extender import logs
 from extender.kube.client import Client, ClusterError
 from extender.kube.listing import list_if_allowed
 from extender.kube.paths import collection_path, object_path
@@ -22,6 +23,7 @@ LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 # We stop acting well before another may take the lease, to allow for clocks that differ a little.
 _TRUSTED_SECONDS = 20
+_POLL_SECONDS = 1
 
 Annotations = dict[str, str]
 
@@ -65,7 +67,11 @@ def leases_named(client: Client, namespace: str, name: str) -> list[Lease] | Non
 
 
 class OwnLease:
-    """Every write names the version that was read, so of two processes only one can succeed."""
+    """A lease to take and keep. Every write names the version that was read, so only one rival succeeds.
+
+    As in client-go, another's lease has lapsed once its record has stayed the same for its duration, by our
+    monotonic clock. Its `renewTime` never decides that, since either wall clock may be wrong.
+    """
 
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self._client, self._namespace, self._name = client, namespace, name
@@ -74,6 +80,8 @@ class OwnLease:
         self._lock = threading.Lock()
         self._annotations: Annotations = {}
         self._renewed_at, self._problem = -inf, f"the lease {self.key} has not been taken yet"
+        self._observed: LeaseSpec | None = None
+        self._observed_at = inf
 
     def annotations(self) -> Annotations:
         """Give them as they were at the last renewal, unless the lease may be another's by now."""
@@ -82,10 +90,15 @@ class OwnLease:
         return self._annotations
 
     def renew(self, annotate: Callable[[Annotations], Annotations] = dict) -> None:
-        """Take the lease or keep it, and change its annotations in the same write."""
+        """Take the lease or keep it, and change its annotations in the same write.
+
+        The first call may wait for the lease's duration, if its holder seems to be dead.
+        """
         with self._lock:
-            began = time.monotonic()
             try:
+                if self._observed is None:
+                    self._wait_for_doubtful_holder()
+                began = time.monotonic()
                 self._annotations = self._write(self._identity, annotate)
             except (ClusterError, NotHeldError) as error:
                 self._problem = f"cannot hold the lease {self.key}: {error}"
@@ -117,14 +130,36 @@ class OwnLease:
                 self.annotations()
                 self._write(None, dict)
 
-    def _write(self, holder: str | None, annotate: Callable[[Annotations], Annotations]) -> Annotations:
+    def _wait_for_doubtful_holder(self) -> None:
+        """If `renewTime` is long past or in the future, wait until the holder renews or the lease lapses."""
+        spec = self._read().spec
+        seconds_left = spec.ends_at - time.time()
+        if not self._is_anothers(spec) or 0 < seconds_left <= spec.lease_duration_seconds + RENEW_SECONDS:
+            return
+        logs.info("waiting to see whether the lease is renewed", lease=self.key, holder=spec.holder_identity)
+        deadline = self._observed_at + LEASE_SECONDS
+        while self._is_anothers(spec) and time.monotonic() < deadline and self._read().spec == spec:
+            time.sleep(_POLL_SECONDS)
+
+    def _read(self) -> Lease:
         try:
             lease = get_lease(self._client, self._namespace, self._name)
         except ClusterError as error:
             if error.status != 404:
                 raise
             lease = Lease()
-        if lease.spec.holder_identity not in (None, "", self._identity) and lease.spec.ends_at > time.time():
+        if lease.spec != self._observed:
+            self._observed, self._observed_at = lease.spec, time.monotonic()
+        return lease
+
+    def _is_anothers(self, spec: LeaseSpec) -> bool:
+        """`spec` is the one that was last read."""
+        has_lapsed = time.monotonic() - self._observed_at >= spec.lease_duration_seconds
+        return spec.holder_identity not in (None, "", self._identity) and not has_lapsed
+
+    def _write(self, holder: str | None, annotate: Callable[[Annotations], Annotations]) -> Annotations:
+        lease = self._read()
+        if self._is_anothers(lease.spec):
             raise NotHeldError(f"another run has it, {lease.spec.holder_identity}")
         version, annotations = lease.metadata.resource_version, annotate(lease.metadata.annotations)
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
