@@ -23,6 +23,7 @@ class Hold(StrEnum):
 
     STALE_USAGE = "stale_usage"
     EMPTY_NODE = "empty_node"
+    INEFFECTIVE = "ineffective"
     SELECTOR = "selector"
     DEPLOYMENT = "deployment"
     ERROR = "error"
@@ -60,13 +61,9 @@ class Demand:
     def __init__(self, pools: PoolLoads, target: float) -> None:
         loads, rows = pools.nodes, [ROW[resource] for resource in pools.policy.resources if resource in ROW]
         self._pools = pools
-        self._room = (target * loads.usable[rows] - loads.staying_use[rows]).clip(0)
-        # The latest samples show a rise at once. Pods' own peaks do not come together, so they are not added.
-        typical, latest = (
-            self._by_pool(use[rows] - loads.staying_use[rows])
-            for use in (loads.typical_use, loads.current_use * loads.is_sampled)
-        )
-        self._use = np.maximum(typical, latest).clip(0)
+        total, staying = loads.floor_use.total[rows], loads.floor_use.staying[rows]
+        self._room = (target * loads.usable[rows] - staying).clip(0)
+        self._use = self._by_pool(total - staying)
         self._free = (self._by_pool(self._room * pools.is_open) - self._use).clip(0)
         self._requested = self._by_pool(loads.requested[: len(ROW)])
         self._unrequested = self._by_pool(

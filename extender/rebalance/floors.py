@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from math import inf
 
 import numpy as np
@@ -19,6 +20,7 @@ from extender.model.pod import Pod
 from extender.placement.policy import Strategy
 from extender.rebalance.cluster import Cluster
 from extender.rebalance.floor_count import Demand, Hold, HoldError, selected_nodes
+from extender.rebalance.floor_rises import PoolState, Rises
 from extender.rebalance.vigil import LEAST_COVERAGE
 
 # Any higher, Karpenter evicts half as many pods as with no floor. Much lower, `shrink` saves next to nothing.
@@ -26,14 +28,41 @@ TARGET = 0.74
 PEAK_SECONDS = 3600
 # Use that has not been seen for longer than this may have been anything.
 _BLIND_SECONDS = 600
+# A process that was frozen for longer than this may have lost its Lease, and the pool may have changed.
+_CURRENT_SECONDS = 20
 UP, DOWN = "up", "down"
 _NODES_TRIED = 10
 
 CanEmpty = Callable[[str], bool]
 
 
+class _Stopwatch:
+    """The seconds that have passed between readings of a clock, leaving out its jumps in either direction.
+
+    A clock that is wrong for a moment then neither ends a wait early nor makes it last for a day.
+    """
+
+    def __init__(self, clock: Callable[[], float], longest_step: float) -> None:
+        self._clock, self._longest_step = clock, longest_step
+        self._reading, self._seconds = -inf, 0.0
+        self._has_jumped = False
+
+    def read(self) -> float:
+        before, self._reading = self._reading, self._clock()
+        if abs(self._reading - before) <= self._longest_step:
+            self._seconds += self._reading - before
+        else:
+            self._has_jumped = True
+        return self._seconds
+
+    def take_jump(self) -> bool:
+        """Whether the clock has jumped since this was last asked."""
+        has_jumped, self._has_jumped = self._has_jumped, False
+        return has_jumped
+
+
 class FloorKeeper:
-    """Unless it `applies`, it only logs what it would do."""
+    """Scales one floor's Deployment. Unless it `applies`, it only logs what it would do."""
 
     def __init__(self, floor: Floor, cluster: Cluster, ledger: Ledger, hot_for: float, applies: bool) -> None:
         self.floor, self._cluster, self._ledger = floor, cluster, ledger
@@ -46,7 +75,11 @@ class FloorKeeper:
         self.changes = {UP: 0, DOWN: 0}
         self._counts: deque[tuple[float, int]] = deque()
         """These are the counts that use has lately called for, with their times."""
+        self._stopwatch = _Stopwatch(cluster.now, max(hot_for, _BLIND_SECONDS))
+        self._rises = Rises(hot_for)
         self._changed_at, self._uid = -inf, ""
+        self._attempt: PoolState | None = None
+        """The pool as it was at a rise whose call failed."""
         self._room_of_one: Floats | None = None
         self._empty_since: dict[str, float] = {}
 
@@ -76,30 +109,61 @@ class FloorKeeper:
             self.hold = None
 
     def _follow(self, pools: PoolLoads, demand: Demand, can_empty: CanEmpty) -> None:
-        deployment, now, maximum = self._read(), self._cluster.now(), self.floor.maximum
+        now, maximum = self._stopwatch.read(), self.floor.maximum
+        deployment, known = self._read(), self.replicas
         if self._applies or self.replicas is None:
             self.replicas = deployment.spec.replicas
         homes = {pod.node: pod for pod in self._ledger.pods_of([self.floor.key]) if not pod.terminating}
         self.pending, replicas = max(0, deployment.spec.replicas - len(homes)), self.replicas
         if replicas > maximum:
             return self._scale(deployment, maximum, "that is its maximum")
-        self.wanted = wanted = self._count(pools, demand, deployment.spec.template)
+        if self._attempt and known is not None and replicas > known:
+            # The call failed, and was carried out all the same.
+            self._rises.add(self._attempt, known, replicas, now)
+        self._attempt = None
+        pool = self._measure(pools, demand, deployment.spec.template, homes)
+        self.wanted = pool.wanted
         empty = self._lasting_empty(pools, homes, now)
-        self._note(now, wanted, replicas)
-        lasting = min(count for at, count in self._counts if at >= now - self._hot_for)
-        peak = max(count for at, count in self._counts if at >= now - PEAK_SECONDS)
+        self._note(now, pool.wanted, replicas)
+        self._rises.judge(pool, now)
+        lasting, peak = min(self._counts_of(self._hot_for, now)), max(self._counts_of(PEAK_SECONDS, now))
         if min(lasting, maximum) > replicas:
             if empty:
                 cause = (
                     f"it would rise, but {empty[0]} has stayed empty, so the pods that need room may not move"
                 )
                 raise HoldError(Hold.EMPTY_NODE, cause)
-            self._scale(deployment, min(lasting, maximum), f"the pool's use has called for {lasting}")
+            self._rise(deployment, pool, replicas, lasting, now)
         elif peak < replicas and now - self._changed_at >= self._hot_for:
             if self._applies and not self.pending:
                 self._let_a_node_go(pools, homes, can_empty)
+            self._require_current(pools)
             self._scale(deployment, replicas - 1, f"the last hour's peak called for {peak}")
+        if self._rises.are_ineffective:
+            raise HoldError(
+                Hold.INEFFECTIVE,
+                "the nodes of two rises in a row filled up and utilization did not fall, "
+                "so it adds nodes at most once an hour",
+            )
         return None
+
+    def _rise(
+        self, deployment: ControllerObject, pool: PoolState, replicas: int, wanted: int, now: float
+    ) -> None:
+        allowed = min(wanted, self.floor.maximum, self._rises.most_replicas(pool, replicas, now))
+        if allowed > replicas:
+            self._require_current(pool.pools)
+            self._attempt = pool
+            self._scale(deployment, allowed, f"the pool's use has called for {wanted}")
+            self._attempt = None
+            self._rises.add(pool, replicas, allowed, self._changed_at)
+
+    def _age_of(self, pools: PoolLoads) -> float:
+        return abs(self._ledger.clock() - pools.nodes.read_at)
+
+    def _require_current(self, pools: PoolLoads) -> None:
+        if (age := self._age_of(pools)) > _CURRENT_SECONDS:
+            raise HoldError(Hold.STALE_USAGE, f"the pool's use was read {age:.0f} s ago")
 
     def _read(self) -> ControllerObject:
         deployment = self._cluster.deployment(self.floor.namespace, self.floor.name)
@@ -110,22 +174,32 @@ class FloorKeeper:
             raise HoldError(Hold.DEPLOYMENT, reason)
         return deployment
 
-    def _count(self, pools: PoolLoads, demand: Demand, template: api.Pod) -> int:
+    def _measure(
+        self, pools: PoolLoads, demand: Demand, template: api.Pod, homes: dict[str, Pod]
+    ) -> PoolState:
         selected = selected_nodes(pools, self.floor.pool, api.parts(template)[1])
-        if not (numbers := pools.pools.named(self.floor.pool)):
-            return 0
-        _require_fresh_usage(pools, pools.pool == numbers[0])
+        numbers = pools.pools.named(self.floor.pool)
+        members = np.isin(pools.pool, numbers)
+        has_floor_pod = np.array([name in homes for name in pools.nodes.names], bool)
+        available = selected & (pools.is_open | has_floor_pod)
+        if not numbers:
+            return PoolState(pools, members, available, wanted=0)
+        _require_fresh_usage(pools, members)
         if (room := demand.room_of_one(selected)) is not None:
             self._room_of_one = room
-        return demand.count(numbers[0], selected, self._room_of_one)
+        return PoolState(pools, members, available, demand.count(numbers[0], selected, self._room_of_one))
 
     def _note(self, now: float, wanted: int, replicas: int) -> None:
         """A time in which use was not seen counts as one that called for no change."""
-        if not self._counts or self._counts[-1][0] < now - max(self._hot_for, _BLIND_SECONDS):
+        seen_at = self._counts[-1][0] if self._counts else -inf
+        if self._stopwatch.take_jump() or seen_at < now - max(self._hot_for, _BLIND_SECONDS):
             self._counts.append((now - 1e-3, replicas))
         self._counts.append((now, wanted))
         while self._counts[0][0] < now - max(self._hot_for, PEAK_SECONDS):
             self._counts.popleft()
+
+    def _counts_of(self, seconds: float, now: float) -> list[int]:
+        return [count for at, count in self._counts if at >= now - seconds]
 
     def _lasting_empty(self, pools: PoolLoads, homes: dict[str, Pod], now: float) -> list[str]:
         names = (pools.nodes.names[node] for node in np.flatnonzero(pools.is_open & ~pools.nodes.is_in_use))
@@ -145,7 +219,10 @@ class FloorKeeper:
             if loads.names[node] in homes and pools.strategy_of(node) is Strategy.SHRINK
             if not pools.records[node].is_kept
         ]
-        if name := next(filter(can_empty, names[:_NODES_TRIED]), None):
+        # Each try calls the API server, and slow answers must leave time to act.
+        in_time = takewhile(lambda _: self._age_of(pools) < _CURRENT_SECONDS / 2, names[:_NODES_TRIED])
+        if name := next(filter(can_empty, in_time), None):
+            self._require_current(pools)
             self._cluster.evict(homes[name], dry_run=False)
 
     def _scale(self, deployment: ControllerObject, replicas: int, because: str) -> None:
@@ -153,7 +230,7 @@ class FloorKeeper:
         if self._applies:
             self._cluster.scale(deployment, replicas, dry_run=False)
             self.changes[UP if replicas > before else DOWN] += 1
-        self.replicas, self._changed_at = replicas, self._cluster.now()
+        self.replicas, self._changed_at = replicas, self._stopwatch.read()
         said = {"pool": self.floor.pool, "from": before, "to": replicas, "reason": because}
         logs.info("scaled the floor" if self._applies else "would scale the floor", **said)
         message = f"The floor of {self.floor.pool} went from {before} to {replicas} nodes, because {because}."
@@ -165,6 +242,8 @@ class FloorKeeper:
 
 
 class Floors:
+    """All the floors, counted together so that no two count the same room."""
+
     def __init__(self, keepers: Sequence[FloorKeeper] = (), target: float = TARGET) -> None:
         self.keepers, self._target = keepers, target
 

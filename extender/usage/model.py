@@ -70,6 +70,7 @@ class UsageModel:
         nodes.bound[..., column] -= nodes.counted_outside_pods[..., column]
         nodes.counted_outside_pods[..., column] = nodes.seconds_averaged[column] = 0
         nodes.latest_outside[:, column] = nodes.smoothed_outside[:, column] = 0
+        nodes.latest_use[:, column] = nodes.recounted_use[:, column] = nodes.previous_use[:, column] = 0
         nodes.machine_size[:, column] = nodes.pressure[column] = 0
         nodes.sampled_at[column] = nodes.pressure_at[column] = -np.inf
 
@@ -93,6 +94,7 @@ class UsageModel:
         pods.node[column], pods.held[column], pods.workload[column] = node, held, workload
         pods.requests[:, column], pods.guess[:, column] = like.key[1], like.guess
         pods.lacks_request[:, column], pods.is_per_node[column] = like.lacks_request, pod.is_per_node
+        pods.is_lowest_priority[column] = pod.is_lowest_priority
         pods.is_ready[column] = pod.ready is not False
         pods.is_steady[column] = pod.ready is not False and not pod.terminating
         pods.created_at[column], pods.started_at[column] = pod.created_at, started_at
@@ -164,6 +166,7 @@ class UsageModel:
         nodes, pods, columns = self.nodes, self.pods, self.pods.columns()
         self._recounted_at = now
         self._of_new_pods.clear()
+        self._keep_previous_node_samples()
         nodes.pressure[~is_fresh(nodes.pressure_at, now)] = 0
         self.has_pressure = bool(nodes.pressure.any())
         is_measuring = is_fresh(nodes.sampled_at, now).any() or is_fresh(pods.sampled_at, now).any()
@@ -187,6 +190,12 @@ class UsageModel:
         nodes.counted_outside_pods[:] = typical, peak, load_of(typical, 0, self.settings), peak
         nodes.bound[:] = sums[..., : nodes.capacity] + nodes.counted_outside_pods
         nodes.held[:] = sums[..., nodes.capacity :]
+
+    def _keep_previous_node_samples(self) -> None:
+        nodes = self.nodes
+        is_new = nodes.sampled_at != nodes.recounted_sample_at
+        nodes.previous_use[:, is_new] = nodes.recounted_use[:, is_new]
+        nodes.recounted_use[:], nodes.recounted_sample_at[:] = nodes.latest_use, nodes.sampled_at
 
     def _estimate(self, columns: Ints, now: float) -> Floats:
         """Estimate these pods. The caller must leave none that is due."""

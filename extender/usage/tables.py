@@ -20,6 +20,7 @@ class PodUsage(Table):
         self.guess = self._array("guess", float, rows=_BY_RESOURCE)
         self.lacks_request = self._array("lacks_request", bool, rows=_BY_RESOURCE)
         self.is_per_node = self._array("is_per_node", bool)
+        self.is_lowest_priority = self._array("is_lowest_priority", bool)
         self.workload = self._array("workload", np.intp)
         self.is_steady = self._array("is_steady", bool)
         self.is_ready = self._array("is_ready", bool)
@@ -66,6 +67,10 @@ class NodeUsage(Table):
         # The latest sample, less what the system uses within its reservation.
         self.sampled_at = self._array("sampled_at", float, -np.inf)
         self.latest_use = self._array("latest_use", float, rows=_BY_RESOURCE)
+        # The sample before that, and the latest as the last recount found it, which tells a new one.
+        self.previous_use = self._array("previous_use", float, rows=_BY_RESOURCE)
+        self.recounted_use = self._array("recounted_use", float, rows=_BY_RESOURCE)
+        self.recounted_sample_at = self._array("recounted_sample_at", float, -np.inf)
         # What neither the reservation nor a pod explains. It may be below 0, so that noise cancels out.
         self.latest_outside = self._array("latest_outside", float, rows=_BY_RESOURCE)
         self.smoothed_outside = self._array("smoothed_outside", float, rows=_BY_RESOURCE)

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -12,14 +12,14 @@ import yaml
 from extender.kube.client import ClusterError
 from extender.sandbox.cluster import DEFINITIONS, NODES
 from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import node_metrics, pod_metrics, publish, running_since, serve_metrics_api
+from extender.sandbox.kubelet import pod_metrics, publish, running_since, sample_of_node, serve_metrics_api
 from extender.sandbox.process import Process, wait_until
 from extender.sandbox.programs import control_plane_programs
 from tools import karpenter
 
 
 class Kubelets(threading.Thread):
-    """Nodes and pods become Ready at once, and each pod of `default` uses `millicores`."""
+    """Nodes and pods become Ready at once, and each pod of `default` uses `millicores`, if its node can."""
 
     def __init__(self, cluster):
         super().__init__(daemon=True)
@@ -41,7 +41,7 @@ class Kubelets(threading.Thread):
                 self.cluster.patch(f"{NODES}/{node['metadata']['name']}/status", {"status": status})
 
     def run_pods(self):
-        used, now = Counter(), time.time()
+        used, now = defaultdict(Counter), time.time()
         for pod in self.cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName!="}):
             namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
             if pod["status"]["phase"] == "Pending":
@@ -50,10 +50,11 @@ class Kubelets(threading.Thread):
                     {"status": running_since(now - 3600)},
                 )
             if namespace == "default":
-                used[pod["spec"]["nodeName"]] += self.millicores
+                used[pod["spec"]["nodeName"]].update(cpu=self.millicores, memory=2**20)
                 publish(self.cluster, pod_metrics(name, {"cpu": f"{self.millicores}m", "memory": "1Mi"}, now))
-        for name in (node["metadata"]["name"] for node in self.cluster.items(NODES)):
-            publish(self.cluster, node_metrics(name, {"cpu": f"{used[name]}m", "memory": "0"}, now))
+        for node in self.cluster.items(NODES):
+            if node["status"].get("conditions"):
+                publish(self.cluster, sample_of_node(node, used[node["metadata"]["name"]], now))
 
 
 @pytest.fixture

@@ -126,7 +126,8 @@ def test_a_hot_pool_grows_holds_through_consolidation_and_shrinks(plane, kubelet
 
     scale(cluster, dict.fromkeys(services, 1))
     settle(cluster, kubelets, "at half the load", lambda percents: len(percents) == 4)
-    assert [watcher.metric("plimsoll_floor_changes_total", direction=way) for way in ("up", "down")] == [1, 4]
+    # Five full nodes show use for seven, and the need for an eighth shows only once pods have moved.
+    assert [watcher.metric("plimsoll_floor_changes_total", direction=way) for way in ("up", "down")] == [2, 4]
     assert watcher.metric("plimsoll_rebalance_paused") == 0
 
     helm.with_values("upgrade", rebalance={"enabled": False})

@@ -8,6 +8,7 @@ import numpy as np
 from extender.arrays import Flags, Floats, sum_by
 from extender.ledger.indexes.tally import USUAL
 from extender.ledger.queries.candidates import by_requests_where_unmeasured
+from extender.ledger.queries.floor_use import FloorUse, floor_use
 from extender.ledger.state import ClusterState
 from extender.placement.policy import Policy
 from extender.usage.estimate import PEAK_USE, TYPICAL_USE
@@ -33,6 +34,7 @@ class NodeLoads:
 
     Without a fresh sample, the use of its running pods.
     """
+    floor_use: FloorUse
     pressure: Floats
     """By node, from 0 to 1. NaN where it is not measured."""
     staying_use: Floats
@@ -45,6 +47,8 @@ class NodeLoads:
     """The node has more than the pods that belong to it, such as those of DaemonSets."""
     running_pods: int
     sampled_pods: int
+    read_at: float
+    """The time of these figures, by the cache's clock."""
 
     @property
     def measuring(self) -> bool:
@@ -101,9 +105,7 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
     counted = ~state.pods.is_floor & np.isinf(usage.pods.unused_from)
     sampled_pods = is_fresh(usage.pods.sampled_at, now) & counted
     is_sampled = is_fresh(usage.nodes.sampled_at[columns], now)
-    current_use = usage.nodes.latest_use[:, columns]
-    if not is_sampled.all():
-        current_use = np.where(is_sampled, current_use, usage.use_of_running_pods(now)[:, columns])
+    by_pods, staying = usage.use_of_running_pods(now)[:, columns], staying_use(state)[:, columns]
     peak_use = usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE]
     peak_use -= usage.peak_use_kept_for_stopped_pods(now)
     return NodeLoads(
@@ -116,13 +118,15 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
             usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
         ),
         peak_use=peak_use[:, columns].clip(0),
-        current_use=current_use,
+        current_use=np.where(is_sampled, usage.nodes.latest_use[:, columns], by_pods),
+        floor_use=floor_use(state, columns, by_pods, staying, now),
         pressure=np.where(is_fresh(usage.nodes.pressure_at, now), usage.nodes.pressure, np.nan)[columns],
-        staying_use=staying_use(state)[:, columns],
+        staying_use=staying,
         held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
         sample_age=now - usage.nodes.sampled_at[columns],
         is_sampled=is_sampled,
         is_in_use=nodes.pod_count[columns] > nodes.table(nodes.per_node_requests, USUAL, columns)[-1],
         running_pods=int((np.isfinite(usage.pods.started_at) & counted | sampled_pods).sum()),
         sampled_pods=int(sampled_pods.sum()),
+        read_at=now,
     )
