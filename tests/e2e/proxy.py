@@ -23,6 +23,10 @@ class Proxy:
         self.refusing = False
         self.before_binding = lambda: None
         """A Binding is passed on only when this has returned."""
+        self.before_call = lambda _call: None
+        """Any call is passed on only when this has returned."""
+        self.failing_answers = lambda _call: False
+        """A call for which this is true is passed on, and then answered with 500."""
         self._upstream = upstream
         self._pool = urllib3.PoolManager(ca_certs=certificate, retries=False, maxsize=32)
         self._watches = {}
@@ -45,6 +49,7 @@ class Proxy:
             call.query["resourceVersion"] = "1"
         if call.route.endswith("/binding"):
             self.before_binding()
+        self.before_call(call)
         url = f"{self._upstream}{call.route}?{urlencode(call.query)}"
         try:
             headers = {name: call.headers[name] for name in ("Authorization", "Content-Type")}
@@ -56,6 +61,8 @@ class Proxy:
             return
         if watch and response.status == 200:
             self._relay(call, response)
+        elif self.failing_answers(call):
+            call.reply({"kind": "Status", "code": 500, "message": "lost"}, 500)
         else:
             call.reply(response.data, response.status)
 

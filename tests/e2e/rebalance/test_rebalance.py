@@ -1,5 +1,6 @@
 """`rebalance`, `report` and `snapshot` with the real controllers, kube-scheduler and Eviction API."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from extender.model.errors import BadInputError
 from extender.model.node import HOSTNAME
 from extender.model.selector_syntax import parse_selector
 from extender.model.selectors import selects
-from extender.rebalance import evictor, vigil
+from extender.rebalance import evictor
 from extender.sandbox.cluster import DEFINITIONS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
 from extender.sandbox.kubelet import (
     NODE_METRICS,
@@ -37,6 +38,8 @@ from extender.sandbox.process import Process, wait_until
 from extender.web.scheduler_config import extender_entry, scheduler_configuration
 from tests.commands import answer
 from tests.e2e.checks import make_lopsided, two_cores
+from tests.e2e.proxy import proxy_to
+from tests.servers import write_kubeconfig
 from tests.world import GPU
 from tools.testbed import floor_deployment, kubeconfig_of, requiring, spreading
 
@@ -57,7 +60,7 @@ LEASING = {
     "resources": ["leases"],
     "verbs": ["list", "get", "create", "patch"],
 }
-APPLY = ["rebalance", "--apply", "--scheduler-name=default-scheduler"]
+APPLY = ["rebalance", "--apply", "--scheduler-name=default-scheduler", "--warm-up=0"]
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +87,21 @@ def run(cluster, *arguments):
     return CliRunner().invoke(
         main, [*arguments, f"--kubeconfig={cluster.kubeconfig}"], catch_exceptions=False
     )
+
+
+@pytest.fixture
+def proxied(plane, tmp_path):
+    """The cluster as seen through a proxy, by which a test can change it between two calls."""
+    token = (plane.folder / "tokens.csv").read_text().partition(",")[0]
+    with proxy_to(plane) as proxy:
+        proxy.kubeconfig = write_kubeconfig(tmp_path, proxy.url, user={"token": token})
+        yield proxy
+
+
+def just_before(proxy, route, change, nth=1):
+    """Make the change just before the route is listed for the nth time."""
+    calls = itertools.count(1)
+    proxy.before_call = lambda call: call.route == route and next(calls) == nth and change()
 
 
 def uids(cluster, app=None):
@@ -160,11 +178,11 @@ def test_a_disruption_budget_is_never_broken_and_does_not_use_up_the_moves(clust
     assert len(others - uids(cluster, "open")) == 1
 
 
-def test_a_budget_that_appears_after_the_plan_is_kept_too(cluster, monkeypatch):
+def test_a_budget_that_appears_after_the_plan_is_kept_too(cluster, proxied):
     make_lopsided(cluster, small("web", 4))
     before = uids(cluster)
-    monkeypatch.setattr(vigil, "require_fresh_usage", lambda *_: guard(cluster, "web", 4))
-    result = run(cluster, *APPLY)
+    just_before(proxied, PODS, lambda: guard(cluster, "web", 4))
+    result = run(proxied, *APPLY)
     assert (result.exit_code, uids(cluster)) == (0, before)
     assert "skipped: its disruption budget refuses" in result.stderr
 
@@ -248,18 +266,18 @@ def test_it_stops_when_a_replacement_does_not_come_so_no_service_loses_its_last_
     assert len(before - uids(cluster)) == 1
 
 
-def test_a_replica_that_has_become_the_last_ready_one_since_the_plan_is_not_evicted(cluster, monkeypatch):
+def test_a_replica_that_has_become_the_last_ready_one_since_the_plan_is_not_evicted(cluster, proxied):
     make_lopsided(cluster, small("web", 2))
     before = uids(cluster)
 
-    def meanwhile(*_):
+    def meanwhile():
         other = max(map(name_of, cluster.items(PODS)))
         cluster.patch(
             f"{PODS}/{other}/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
         )
 
-    monkeypatch.setattr(vigil, "require_fresh_usage", meanwhile)
-    assert "it is now the last Ready replica" in run(cluster, *APPLY).stderr
+    just_before(proxied, PODS, meanwhile)
+    assert "it is now the last Ready replica" in run(proxied, *APPLY).stderr
     assert uids(cluster) == before
 
 
@@ -472,11 +490,11 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("reason", CHANGES)
-def test_what_has_changed_since_the_plan_counts(cluster, monkeypatch, reason):
+def test_what_has_changed_since_the_plan_counts(cluster, proxied, reason):
     make_lopsided(cluster, small("web", 4))
     before = uids(cluster)
-    monkeypatch.setattr(vigil, "require_fresh_usage", lambda *_: CHANGES[reason](cluster))
-    result = run(cluster, *APPLY, "--wait=1s")
+    just_before(proxied, NODES, lambda: CHANGES[reason](cluster), nth=2)
+    result = run(proxied, *APPLY, "--wait=1s")
     assert (result.exit_code, before - uids(cluster)) == (0, set())
     assert result.stderr.count(f"skipped: {reason.partition(':')[0]}") == 2
 
@@ -561,10 +579,53 @@ def test_a_replacement_that_fails_within_min_ready_seconds_ends_the_evictions(cl
     assert len(before - uids(cluster)) == 1
 
 
+def test_a_replacement_that_crashes_soon_after_it_is_ready_is_the_last(cluster):
+    make_lopsided(cluster, small("web", 6))
+    before = uids(cluster)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, cluster, *APPLY, "--warm-up=4s")
+        (new,) = wait_until(
+            "a replacement", lambda: [p for p in cluster.bound_pods() if p["metadata"]["uid"] not in before]
+        )
+        path, ready_at = f"{PODS}/{name_of(new)}/status", int(time.time())
+        cluster.patch(path, {"status": running_since(ready_at)})
+        wait_until(
+            "the journal to have it", lambda: new["metadata"]["uid"] in json.dumps(cluster.items(OWN_LEASES))
+        )
+        # It restarts, and is Ready again at once.
+        cluster.patch(path, {"status": running_since(ready_at + 1)})
+    assert (running.result().exit_code, "did not stay Ready" in running.result().stderr) == (1, True)
+    assert left(cluster)["its workload's last replacement failed"] >= 5
+    assert len(before - uids(cluster)) == 1
+
+
+def test_an_eviction_that_is_carried_out_and_answered_with_500_counts(cluster, proxied):
+    make_lopsided(cluster, *(small(app, 2) for app in ("web", "api", "mail")))
+    before = uids(cluster)
+    proxied.failing_answers = lambda call: call.route.endswith("/eviction") and "dryRun" not in call.query
+    with starting_pods(cluster):
+        result = json.loads(run(proxied, *APPLY, "--max-moves=1", "-o", "json").stdout)
+    assert ([move["result"] for move in result["moves"]], len(before - uids(cluster))) == (["moved"], 1)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [{"replicas": 3}, {"template": {"metadata": {"labels": {"new": "yes"}}}}],
+    ids=["scaled down", "rolled out"],
+)
+def test_a_change_of_the_workload_while_its_replacement_starts_is_no_failure(cluster, proxied, spec):
+    make_lopsided(cluster, small("web", 4))
+    just_before(proxied, PODS, lambda: cluster.patch(f"{DEPLOYMENTS}/web", {"spec": spec}), nth=2)
+    result = run(proxied, *APPLY, "--max-moves=1", "--wait=20s")
+    (lease,) = cluster.items(OWN_LEASES)
+    journal = json.loads(lease["metadata"]["annotations"]["plimsoll/journal"])
+    assert (result.exit_code, journal.keys() & {"backoffs", "notBefore"}) == (0, set())
+
+
 def add_idle_pod(cluster, name, *requests):
     cluster.create(pod(name, *requests, nodeName="cool"))
     cluster.patch(f"{PODS}/{name}/status", {"status": running_since(time.time() - 3600)})
-    publish(cluster, pod_metrics(name, {"cpu": "0", "memory": "0"}, time.time()))
+    publish(cluster, pod_metrics(name, {"cpu": "0", "memory": "1Mi"}, time.time()))
 
 
 def test_a_pod_that_was_resized_is_planned_with_its_templates_requests(cluster, needs_kubernetes):

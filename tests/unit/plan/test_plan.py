@@ -71,7 +71,10 @@ def test_the_least_usage_plus_rate_gets_each_replica(nodes, needed, expected):
     """Usage is a node's sample, the rate is a learned demand over its size, and capacity is a device."""
     demand = 1000 if nodes[0][1] else 0
     sizes = [round(demand / rate) if rate else 1000 for _, rate, _ in nodes]
-    things = [node(f"n{n}", f"{sizes[n]}m", "1Gi", more={SLOT: slots}) for n, (*_, slots) in enumerate(nodes)]
+    # Some of these figures are over 100%, which no sample can be, so every node is four times as large.
+    things = [
+        node(f"n{n}", f"{4 * sizes[n]}m", "1Gi", more={SLOT: slots}) for n, (*_, slots) in enumerate(nodes)
+    ]
     teacher = replica("work", "1m", "0", kind="Job", on="elsewhere")
     samples = Samples(
         Readings.of((f"n{n}", (usage * sizes[n], 0), START) for n, (usage, *_) in enumerate(nodes)),

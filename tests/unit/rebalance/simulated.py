@@ -35,6 +35,11 @@ class Service:
     starts_in: float = 0
     fails_after: float = inf
     """These two are for new pods, and are in seconds."""
+    restarts: bool = False
+    """A pod that fails is Ready again at once, and fails again as long after."""
+    grace_seconds: float = 0
+    takes_any_cpu: bool = False
+    priority: int = 0
 
 
 @dataclass(eq=False)
@@ -45,19 +50,21 @@ class Replica:
     ready_at: float = inf
     fails_at: float = inf
     shown: tuple = ()
+    gone_at: float = inf
 
 
 class Cluster:
     """It is the `Cluster` of `extender.rebalance.cluster`, and time passes only while somebody sleeps."""
 
-    def __init__(self, nodes=3, tick=60, applies=True, policy=None, **limits):
-        self.time, self.tick, self._applies = START, tick, applies
+    def __init__(self, nodes=3, tick=60, applies=True, policy=None, spare_for=None, **limits):
+        self.time, self.tick, self._applies, self._spare_for = START, tick, applies, spare_for
         self.policy, self.limits = policy or Policy(), Limits(scheduler_name=DEFAULT_SCHEDULER, **limits)
         self.names = [f"M{number}" for number in range(nodes)]
         self.services, self.pods, self.evictions, self.events = {}, [], [], []
         self.broken, self.is_scheduling, self.is_measured, self.is_watched = set(), True, True, True
         self.sends_to = None
         self.before_each_step = lambda: None
+        self.after_evicting = lambda: None
         self.keeper = InMemory()
         self.scheduler = Scheduler(self._ledger(), self.policy)
         self.scheduler.ledger.sync.freeze()
@@ -70,7 +77,7 @@ class Cluster:
             self.view.put_pod(*pod.shown)
         evictor = Evictor(self, self.keeper, self.limits, 300) if self._applies else None
         self.controller = controller.Controller(
-            self.view, self, self.keeper, evictor, self.policy, self.limits
+            self.view, self, self.keeper, evictor, self.policy, self.limits, spare_for=self._spare_for
         )
 
     def add(self, app, homes, millicores, **settings):
@@ -85,21 +92,28 @@ class Cluster:
             self.controller.step()
 
     def homes(self, app):
-        return sorted(pod.node for pod in self.pods if pod.app == app)
+        return sorted(pod.node for pod in self.pods if pod.app == app and pod.gone_at == inf)
 
     def percent(self, node):
         return sum(self._use(pod) for pod in self.pods if pod.node == node) / 80
 
     def lacking(self, app):
         service = self.services[app]
-        ready = (pod for pod in self.pods if pod.app == app and self._is_ready(pod))
+        ready = (pod for pod in self.pods if pod.app == app and self._is_ready(pod) and pod.gone_at == inf)
         return service.replicas - sum(pod.ready_at + service.min_ready_seconds <= self.time for pod in ready)
 
-    def replace(self, pod):
+    def delete(self, pod):
         self.pods.remove(pod)
         uid = pod.body["metadata"]["uid"]
         self.scheduler.ledger.remove_pod(uid)
         self.view.remove_pod(uid)
+
+    def replace(self, pod):
+        if grace := self.services[pod.app].grace_seconds:
+            pod.gone_at, pod.shown = self.time + grace, ()
+            self._show(pod)
+        else:
+            self.delete(pod)
         self._show(self._create(pod.app))
 
     def now(self):
@@ -108,8 +122,11 @@ class Cluster:
     def sleep(self, seconds):
         self.time += max(seconds, self.tick / 2)
         self.before_each_step()
-        for pod in self.pods:
-            self._show(pod)
+        for pod in list(self.pods):
+            if pod.fails_at <= self.time and self.services[pod.app].restarts:
+                pod.ready_at, pod.shown = self.time, ()
+                pod.fails_at = self.time + self.services[pod.app].fails_after
+            self.delete(pod) if pod.gone_at <= self.time else self._show(pod)
         for kind in ("nodes", "pods") if self.is_watched else ():
             self.view.ledger.sync.heard(kind)
         if self.is_measured:
@@ -143,6 +160,7 @@ class Cluster:
             (pod,) = (pod for pod in self.pods if pod.shown[1].uid == record.uid)
             self.evictions.append((self.time, pod.app, pod.node, self.lacking(pod.app)))
             self.replace(pod)
+            self.after_evicting()
 
     def record(self, event):
         self.events.append(event)
@@ -154,7 +172,8 @@ class Cluster:
         return ledger
 
     def _create(self, app, node=None, ready_at=inf):
-        self.pods.append(Replica(app, replica(app, "100m", "100Mi"), node, ready_at))
+        body = replica(app, "100m", "100Mi", priority=self.services[app].priority)
+        self.pods.append(Replica(app, body, node, ready_at))
         self.pods[-1].body["metadata"]["creationTimestamp"] = stamp(min(self.time, ready_at))
         return self.pods[-1]
 
@@ -169,6 +188,10 @@ class Cluster:
         if not pod.shown or (pod.shown[1].node or None, pod.shown[1].ready) != (pod.node, is_ready):
             pod.body["spec"]["nodeName"] = pod.node
             pod.body["status"] = running_since(pod.ready_at) if is_ready else unready_since(self.time)
+            if pod.gone_at < inf:
+                pod.body["metadata"]["deletionTimestamp"] = stamp(pod.gone_at)
+                evicted = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+                pod.body["status"]["conditions"].append(evicted)
             source = msgspec.convert(pod.body, api.Pod)
             pod.shown = source, read_pod(source)
             self.scheduler.ledger.put_pod(pod.shown[1])
@@ -178,6 +201,10 @@ class Cluster:
         return pod.ready_at <= self.time < pod.fails_at
 
     def _use(self, pod):
+        if self.services[pod.app].takes_any_cpu:
+            return 8000 - sum(
+                self._use(other) for other in self.pods if other.node == pod.node and other is not pod
+            )
         return self.services[pod.app].millicores * self._is_ready(pod)
 
     def _samples(self):
