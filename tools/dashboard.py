@@ -196,6 +196,20 @@ def _how_are_the_pools() -> list[timeseries.Panel]:
             "none",
             {"{{pool}}": by_pool("spare_nodes")},
         ),
+        _graph(
+            "Nodes whose scale-down is blocked",
+            "A pool that shrinks or packs could do without these. plimsoll top says what would free each.",
+            "none",
+            {"{{pool}} {{reason}}": by_pool("blocked_nodes", "reason")},
+            span=12,
+        ).no_value("none"),
+        _graph(
+            "Pods that block scale-down",
+            "Every pod that keeps one of those nodes, by why it is not evicted.",
+            "none",
+            {"{{pool}} {{reason}}": by_pool("blocking_pods", "reason")},
+            span=12,
+        ).no_value("none"),
     ]
 
 

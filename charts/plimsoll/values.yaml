@@ -18,6 +18,10 @@ poolLabel: ""
 # A node that would be fuller than this percentage comes last.
 ceiling: 85
 levelledResources: [cpu, memory]
+# Set one to false if Cluster Autoscaler runs with the flag of that name set to false.
+clusterAutoscaler:
+  skipNodesWithLocalStorage: true
+  skipNodesWithSystemPods: true
 # text or json.
 logFormat: text
 # Four series a node, for the dashboard's panels by node.
@@ -95,8 +99,10 @@ rebalance:
   schedule: ""
   # The most pods to move: 10 an hour for relief by default, or with a schedule, 2 a run.
   maxMoves: null
-  # Without a schedule, a node must be hot or spare for this long.
+  # Without a schedule, a node must be hot for this long before it is cooled.
   hotForMinutes: 10
+  # Without a schedule, a node must be spare for this long before it is emptied. null means hotForMinutes.
+  spareForMinutes: null
   # With a schedule, usage is averaged over this long. On less than 5, noise alone causes evictions.
   windowMinutes: 5
   # A floor makes a pool's autoscaler keep enough nodes for its use, so it costs money. docs/pools.md has recipes.

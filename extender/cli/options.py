@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import track
 
 from extender import logs
+from extender.model.autoscalers import AutoscalerFlags
 from extender.model.errors import BadInputError, PlimsollError
 from extender.placement.policy import Policy, Strategy
 from extender.web.listening import Tls
@@ -135,6 +136,20 @@ policy_options = together(
         show_default="no cap",
         help="How many of a node's cores pinned pods may share at once.",
     ),
+    option(
+        "--skip-nodes-with-local-storage",
+        type=bool,
+        default="true",
+        metavar="true|false",
+        help="As Cluster Autoscaler runs. With false, a hostPath or emptyDir keeps no node.",
+    ),
+    option(
+        "--skip-nodes-with-system-pods",
+        type=bool,
+        default="true",
+        metavar="true|false",
+        help="As Cluster Autoscaler runs. With false, kube-system's pods are like any others.",
+    ),
 )
 
 
@@ -145,6 +160,9 @@ def policy_from(flags: dict[str, Any]) -> Policy:
         flags["ceiling"],
         flags["max_shared_cores"],
         flags["pool_label"],
+        autoscaler_flags=AutoscalerFlags(
+            flags["skip_nodes_with_local_storage"], flags["skip_nodes_with_system_pods"]
+        ),
     )
 
 

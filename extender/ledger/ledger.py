@@ -1,7 +1,7 @@
 """The ledger: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
@@ -13,7 +13,7 @@ from extender.ledger.pools import Pools, label_most_selected_by
 from extender.ledger.queries import room
 from extender.ledger.queries.candidates import read_candidates, read_packing
 from extender.ledger.queries.confirmed_use import confirmed_use
-from extender.ledger.queries.keepers import Keeper, keeper_of
+from extender.ledger.queries.keepers import BlockingPods, Keeper
 from extender.ledger.queries.node_loads import NodeLoads, node_loads
 from extender.ledger.queries.pool_loads import PoolLoads, pool_loads
 from extender.ledger.queries.spare import Spare, SpareNodes
@@ -30,7 +30,7 @@ from extender.model.quantity import Amounts
 from extender.model.selectors import Selector
 from extender.placement.candidates import Candidates, Packing
 from extender.placement.offer import Offer
-from extender.placement.policy import Policy
+from extender.placement.policy import Policy, Strategy
 from extender.usage.estimate import TYPICAL_USE
 from extender.usage.samples import Readings, Samples
 from extender.usage.settings import UsageSettings, is_fresh
@@ -197,7 +197,7 @@ class Ledger:
     def spare_nodes(self, policy: Policy) -> Spare:
         """This may be a second old."""
         with self._lock:
-            return self._spare.find(self.pools(policy), policy.ceiling, self.clock())
+            return self._spare.find(self.pools(policy), policy.ceiling, policy.autoscaler_flags, self.clock())
 
     def room(self, requests: Amounts, offer: Offer) -> dict[str, Floats]:
         """For each resource, say how many times the request fits on each node, beside its bound pods."""
@@ -316,16 +316,25 @@ class Ledger:
             self._expire_holds()
             return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
 
-    def keepers(self, policy: Policy) -> dict[str, Keeper]:
-        """Say what keeps each node that would otherwise be spare."""
-        keepers = {}
-        for column in self.spare_nodes(policy).kept().tolist():
-            # The lock is let go between nodes, since a floor may keep hundreds.
-            with self._lock:
-                node = self._state.nodes.records[column]
-                if node and (keeper := keeper_of(self._state, column, self.clock())):
-                    keepers[node.name] = keeper
-        return keepers
+    def keepers(self, policy: Policy, pool_names: Collection[str] | None = None) -> dict[str, Keeper]:
+        """What blocks each node that its pool could do without, by name. By default, in every pool."""
+        with self._lock:
+            pools, spare = self.pools(policy), self.spare_nodes(policy)
+        shrinks = np.array([strategy is Strategy.SHRINK for strategy in pools.strategies])
+        is_wanted = np.array([pool_names is None or name in pool_names for name in pools.names])
+        is_blocked = spare.blocked(shrinks) & is_wanted[spare.pools]
+        if not is_blocked.any():
+            return {}
+        columns, requested = spare.columns[is_blocked], spare.requested[is_blocked]
+        with self._lock:
+            blocking = BlockingPods.read(
+                self._state, columns, requested, policy.autoscaler_flags, self.clock()
+            )
+        return blocking.by_node(self._budgets_of)
+
+    def _budgets_of(self, pod: Pod) -> list[str]:
+        with self._lock:
+            return [budget.name for budget in self._state.pods.budgets.selecting(pod.labels)]
 
     def nodes_in_trouble(self, policy: Policy) -> dict[str, Trouble]:
         with self._lock:

@@ -6,14 +6,19 @@ from itertools import repeat
 import numpy as np
 from msgspec.structs import replace
 
-from extender.arrays import Ints, NumberedTable
+from extender.arrays import Flags, Ints, NumberedTable
 from extender.ledger.indexes.budgets import Budgets
 from extender.ledger.indexes.groups import Groups
 from extender.ledger.indexes.label_sets import LabelSets
-from extender.model.autoscalers import Autoscaler
+from extender.model.autoscalers import CAUSES, NEVER, Autoscaler
 from extender.model.core_annotations import PIN_CPU
+from extender.model.owner import Owner
 from extender.model.pod import Pod
 from extender.model.selectors import Selector
+
+# A workload has one pod for a moment while it starts, rolls or awaits a replacement. That must not change
+# which nodes are spare, or the replacement would be sent to the very node that is being emptied.
+SINGLE_REPLICA_AFTER_SECONDS = 600
 
 
 class PodTable(NumberedTable):
@@ -34,6 +39,12 @@ class PodTable(NumberedTable):
         self.budgets = Budgets(self.label_sets)
         self.blocks_until = self._array("blocks_until", np.uint32, rows=(len(Autoscaler), 2))
         """It keeps its node until then, under each autoscaler, without a disruption budget and with one."""
+        self.block_cause = self._array("block_cause", np.uint8, rows=(len(Autoscaler), 2))
+        """Indexed like `blocks_until`: a place in CAUSES."""
+        self.is_immovable = self._array("is_immovable", bool)
+        self.needs_a_sibling = self._array("needs_a_sibling", bool)
+        """As in `ScaleDownRules`. Neither is set for a pod that is terminating, or belongs to its node."""
+        self._single_replica_from = self._array("_single_replica_from", np.uint32, NEVER)
         # Pods of one controller can seem to have different parents, since their labels can be edited.
         self.by_controller = Groups[tuple[str, str]]()
         """The key is the parent and the controller."""
@@ -52,6 +63,7 @@ class PodTable(NumberedTable):
             self.budgets.cover(label_set)
         pod = replace(pod, labels=self.label_sets.texts[label_set])
         column = self.column_of.get(pod.uid)
+        before: Pod | None = self.records[column or 0]
         if column is None:
             column = self.column_of[pod.uid] = self._take_column()
             # A typed file may give no time at all.
@@ -65,8 +77,7 @@ class PodTable(NumberedTable):
         self.is_per_node[column], self.needs[column] = pod.is_per_node, pod.needs.digest if pod.needs else 0
         self.is_floor[column] = pod.is_floor
         self.unready_since[column] = np.inf if held else pod.unready_since
-        for block in pod.blocks:
-            self.blocks_until[block.autoscaler, list(map(int, block.has_budget)), column] = block.until
+        self._put_scale_down_rules(column, pod)
         if not held:
             self._bound_by_key[pod.key] = column
         if owner := pod.owner:
@@ -76,12 +87,23 @@ class PodTable(NumberedTable):
             self.by_controller.add(key, column)
         if PIN_CPU in pod.requests:
             self.pinned_by_node.add(pod.node, column)
+        if not before or before.owner != pod.owner:
+            self._single_replica_from[column] = NEVER
+            self._count_replicas(pod.owner, changed_at=min(pod.created_at, now))
+            self._count_replicas(before.owner if before else None, changed_at=now)
         return column
 
-    def remove(self, uid: str) -> None:
+    def remove(self, uid: str, now: float) -> None:
         column = self.column_of.pop(uid)
+        owner = self.records[column].owner
         self._unindex(column)
         self._free_column(column)
+        self._count_replicas(owner, changed_at=now)
+
+    def is_single_replica(self, now: float) -> Flags:
+        """By column: whether no ReplicaSet of the pod's workload has had a second pod for a while."""
+        is_single: Flags = self._single_replica_from <= int(now)
+        return is_single
 
     def bound_columns(self, keys: Sequence[str]) -> Ints:
         """Find pods by namespace/name. One that is not bound here gets 0."""
@@ -90,11 +112,36 @@ class PodTable(NumberedTable):
     def selected_by(self, selector: Selector) -> Ints:
         return np.flatnonzero(self.label_sets.selected_by(selector).take(self.label_set))
 
+    def _put_scale_down_rules(self, column: int, pod: Pod) -> None:
+        blocks, immovable, needs_a_sibling = pod.scale_down
+        for block in blocks:
+            for has_budget in block.has_budget:
+                cell = int(block.autoscaler), int(has_budget), column
+                self.blocks_until[cell], self.block_cause[cell] = block.until, CAUSES.index(block.cause)
+        has_to_move = pod.is_evictable
+        self.is_immovable[column] = has_to_move and immovable is not None
+        self.needs_a_sibling[column] = has_to_move and needs_a_sibling
+
+    def _count_replicas(self, owner: Owner | None, changed_at: float) -> None:
+        """Call this after a pod has come or gone. A single replica may have a pod in each revision."""
+        if not (owner and owner.replicated):
+            return
+        keys = [(owner.parent, controller) for controller in self.controllers_of.get(owner.parent, ())]
+        largest = max(map(self.by_controller.size, keys), default=0)
+        # A ReplicaSet with more than two pods has had two, and the times were cleared then.
+        if largest > 2:
+            return
+        single_from = int(max(changed_at, 0)) + SINGLE_REPLICA_AFTER_SECONDS
+        for key in keys:
+            for column in self.by_controller.columns(key).tolist():
+                earliest = min(int(self._single_replica_from[column]), single_from)
+                self._single_replica_from[column] = earliest if largest == 1 else NEVER
+
     def _unindex(self, column: int) -> None:
         pod = self.records[column]
         self.label_sets.leave(self.label_set[column])
-        if pod.blocks:
-            self.blocks_until[..., column] = 0
+        if pod.scale_down.blocks:
+            self.blocks_until[..., column] = self.block_cause[..., column] = 0
         if self._bound_by_key.get(pod.key) == column:
             del self._bound_by_key[pod.key]
         if owner := pod.owner:

@@ -162,7 +162,7 @@ class ClusterState:
         if pod := self.pods.get(uid):
             self._count(pod, -1)
             self.usage.remove_pod(self.pods.column_of[uid], pod, now)
-            self.pods.remove(uid)
+            self.pods.remove(uid, now)
             self._note_change(pod)
             self._release_if_unused(pod.node)
 

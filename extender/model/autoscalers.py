@@ -1,19 +1,30 @@
-"""Why Cluster Autoscaler or Karpenter would leave a node in place for a pod's sake, under default flags."""
+"""Why Cluster Autoscaler or Karpenter would leave a node in place for a pod's sake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
+from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 from extender.model import api
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError
-from extender.model.eviction import DO_NOT_DISRUPT, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
+from extender.model.eviction import (
+    DO_NOT_DISRUPT,
+    SAFE_LOCAL_VOLUMES,
+    SAFE_TO_EVICT,
+    Immovable,
+    accepts_a_gap,
+    why_immovable,
+)
 from extender.model.owner import Owner
 
 NODE_POOL_LABEL = "karpenter.sh/nodepool"
 FLOOR_LABEL = "plimsoll/floor"
 NEVER = 2**32 - 1
 """Times here are in whole seconds, and this one does not come."""
+UTILIZATION_THRESHOLD = 0.5
+"""Cluster Autoscaler removes no node that is more requested than this. Karpenter has no such threshold."""
 
 _KINDS_THAT_REPLACE = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _LEAST_PRIORITY_SEEN = -10
@@ -24,6 +35,13 @@ _USUAL_GRACE_SECONDS = _SECONDS_AFTER_GRACE = 30
 class Autoscaler(IntEnum):
     CLUSTER_AUTOSCALER = 0
     KARPENTER = 1
+
+
+class AutoscalerFlags(NamedTuple):
+    """The flags that Cluster Autoscaler runs with, under its own names and with its defaults."""
+
+    skip_nodes_with_local_storage: bool = True
+    skip_nodes_with_system_pods: bool = True
 
 
 KEEP_NODE_ANNOTATIONS = {
@@ -52,6 +70,10 @@ class Cause(StrEnum):
         return f'{DO_NOT_DISRUPT}: "false"' if self is Cause.DO_NOT_DISRUPT else f'{SAFE_TO_EVICT}: "true"'
 
 
+CAUSES: tuple[Cause | None, ...] = (None, *Cause)
+"""An array stores a cause as its place here."""
+
+
 class Block(NamedTuple):
     autoscaler: Autoscaler
     cause: Cause
@@ -60,17 +82,37 @@ class Block(NamedTuple):
     """The block holds only where one of these says whether a disruption budget selects the pod."""
 
 
+class ScaleDownRules(NamedTuple):
+    """How one pod bears on the removal of its node."""
+
+    blocks: tuple[Block, ...] = ()
+    """Why an autoscaler would not evict it."""
+    immovable: Immovable | None = None
+    """Why `rebalance` would not, by default."""
+    needs_a_sibling: bool = False
+    """`rebalance` would move it, unless it is a single replica."""
+
+
+def scale_down_rules(pod: api.Pod, owner: Owner | None, requested: Iterable[str]) -> ScaleDownRules:
+    # An annotation that protects the pod only for a time does not make it immovable.
+    immovable = why_immovable(pod, owner, requested, now=inf)
+    return _shared(_blocks_of(pod, owner), immovable, not (immovable or accepts_a_gap(pod)))
+
+
+# Nearly all pods have one of a few, so those are stored once.
+_shared = lru_cache(maxsize=256)(ScaleDownRules)
+
+
 def autoscaler_of(node_labels: dict[str, str]) -> Autoscaler:
     return Autoscaler(NODE_POOL_LABEL in node_labels)
 
 
-def blocks_of(pod: api.Pod, owner: Owner | None) -> tuple[Block, ...]:
+def _blocks_of(pod: api.Pod, owner: Owner | None) -> tuple[Block, ...]:
     """Disruption budgets are not part of a pod, so the ledger adds those."""
     metadata = api.parts(pod)[0]
     if FLOOR_LABEL in (metadata.labels or ()):
         return () if metadata.deletion_timestamp else tuple(Block(each, Cause.FLOOR) for each in Autoscaler)
-    blocks = (*_under_cluster_autoscaler(pod, owner), *_under_karpenter(pod))
-    return _SHARED.get(blocks, blocks)
+    return (*_under_cluster_autoscaler(pod, owner), *_under_karpenter(pod))
 
 
 def _under_cluster_autoscaler(pod: api.Pod, owner: Owner | None) -> Iterator[Block]:
@@ -120,9 +162,3 @@ def _under_karpenter(pod: api.Pod) -> Iterator[Block]:
 
 def _after(moment: api.Time, seconds: float) -> int:
     return int(min(max(moment.timestamp() + seconds, 0), NEVER)) if moment else NEVER
-
-
-# Under a service mesh every pod has a block, so the usual ones are stored once.
-_SHARED: dict[tuple[Block, ...], tuple[Block, ...]] = {
-    each: each for each in [(Block(one, cause),) for one in Autoscaler for cause in Cause]
-}

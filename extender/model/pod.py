@@ -6,7 +6,7 @@ from math import inf
 import msgspec
 
 from extender.model import api
-from extender.model.autoscalers import FLOOR_LABEL, Block, blocks_of
+from extender.model.autoscalers import FLOOR_LABEL, ScaleDownRules, scale_down_rules
 from extender.model.core_annotations import NO_CORES, PIN_CPU, Cores, read_cores
 from extender.model.node_needs import NodeNeeds, node_needs
 from extender.model.owner import Owner, owner_of
@@ -16,6 +16,7 @@ from extender.model.requests import Limits, effective_requests, quality_of_servi
 from extender.model.workload import WorkloadName, workload_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
+_NO_RULES = ScaleDownRules()
 
 
 class Pod(msgspec.Struct, frozen=True, gc=False):
@@ -35,8 +36,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     """These are its namespace and labels, as `pod_labels` writes them."""
     needs: NodeNeeds | None = None
     """This is None for a pod that belongs to its node."""
-    blocks: tuple[Block, ...] = ()
-    """These say why an autoscaler would not remove its node."""
+    scale_down: ScaleDownRules = _NO_RULES
     is_floor: bool = False
     """It is there only to keep its node."""
     is_batch: bool = False
@@ -125,7 +125,7 @@ def read_pod(source: api.Pod) -> Pod:
         workload=workload_of(namespace, metadata, owner),
         labels=as_text(namespace, metadata.labels),
         needs=None if is_per_node else node_needs(spec, requests),
-        blocks=blocks_of(source, owner),
+        scale_down=scale_down_rules(source, owner, requests),
         is_floor=is_floor,
         is_batch=owner.is_one_run if owner else spec.restart_policy in ("Never", "OnFailure"),
         is_lowest_priority=(spec.priority or 0) < 0 or is_best_effort,

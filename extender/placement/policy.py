@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from extender.model.autoscalers import AutoscalerFlags
 from extender.model.core_annotations import PIN_CPU
 from extender.model.preferences import Preferences
 from extender.placement import gates, score
@@ -50,6 +51,7 @@ class Policy:
     max_shared_cores: int | None = None
     pool_label: str | None = None
     orders: Mapping[Strategy, Order] = field(default_factory=lambda: ORDERS)
+    autoscaler_flags: AutoscalerFlags = field(default_factory=AutoscalerFlags)
 
     def levelled_resources(self, strategy: Strategy, requested: Iterable[str]) -> tuple[str, ...]:
         """Packing is there to keep whole nodes of devices free, so it also counts those the pod asks for."""

@@ -32,7 +32,7 @@ class NodeFill(Result):
     trouble: str | None = None
     """This says why pods do not run there, if they do not."""
     kept_by: Keeper | None = None
-    """It would be spare but for this."""
+    """Its pool could do without it, and this blocks its removal."""
     over_ceiling: bool = False
     """By its latest sample, or without a fresh one, by its running pods."""
     pressure: float | None = None

@@ -1,6 +1,7 @@
 """What Prometheus scrapes. Apart from requests, everything is read at scrape time."""
 
 import platform
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from math import isnan
@@ -79,6 +80,7 @@ class _State(Collector):
         trouble = dict.fromkeys(self._ledger.nodes_in_trouble(self._scheduler.policy).items(), 1)
         yield gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
         yield from _load_by_pool(list(map(pools.summary, pools.names)))
+        yield from self._scale_down(pools)
         if self._per_node:
             yield from self._load_by_node(pools.nodes)
 
@@ -157,6 +159,20 @@ class _State(Collector):
             spread,
             "resource",
         )
+
+    def _scale_down(self, loads: PoolLoads) -> Iterator[Metric]:
+        pools = loads.pools
+        freeing = {name for name, frees in zip(pools.names, pools.frees_nodes, strict=True) if frees}
+        keepers = self._ledger.keepers(loads.policy, freeing)
+        nodes, pods = defaultdict[tuple[str, str], int](int), defaultdict[tuple[str, str], int](int)
+        for node, name in enumerate(loads.nodes.names):
+            if keeper := keepers.get(name):
+                nodes[loads.name_of(node), str(keeper.cause)] += 1
+                for blocker in keeper.by_cause:
+                    pods[loads.name_of(node), str(blocker.cause)] += blocker.pods
+        meaning = "Nodes that the pool could do without and whose removal is blocked, by the first cause."
+        yield gauge("pool_blocked_nodes", meaning, nodes, "pool", "reason")
+        yield gauge("pool_blocking_pods", "The pods that block those nodes.", pods, "pool", "reason")
 
     def _load_by_node(self, loads: NodeLoads) -> Iterator[Metric]:
         used = loads.utilization(loads.typical_use)

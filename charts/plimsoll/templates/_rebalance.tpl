@@ -54,6 +54,9 @@ spec:
         {{- if $watches }}
         - --watch
         - --hot-for={{ .Values.rebalance.hotForMinutes | default 10 }}m
+        {{- with .Values.rebalance.spareForMinutes }}
+        - --spare-for={{ . }}m
+        {{- end }}
         - --metrics-listen=:8889
         {{- range .Values.rebalance.floors }}
         - {{ include "plimsoll.arg" (printf "--floor=%s=%s/%s:%d" .pool $.Release.Namespace (include "plimsoll.floor.name" (list $ .pool)) (int .maximum)) }}

@@ -7,6 +7,13 @@
 {{- end }}
 - --ceiling={{ .Values.ceiling }}%
 - --resources={{ join "," .Values.levelledResources }}
+{{- $autoscaler := .Values.clusterAutoscaler | default dict }}
+{{- if eq (toString $autoscaler.skipNodesWithLocalStorage) "false" }}
+- --skip-nodes-with-local-storage=false
+{{- end }}
+{{- if eq (toString $autoscaler.skipNodesWithSystemPods) "false" }}
+- --skip-nodes-with-system-pods=false
+{{- end }}
 - --usage={{ .Values.usage.source }}
 {{- with $prometheus.url }}
 - {{ include "plimsoll.arg" (print "--prometheus-url=" .) }}

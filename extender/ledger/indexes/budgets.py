@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from extender.arrays import Flags, Ints, Table
+from extender.arrays import Ints, Table
 from extender.ledger.indexes.label_sets import LabelSets
 from extender.model.budgets import Budget
 from extender.model.pod_labels import NAMESPACE, value_in
@@ -49,10 +49,10 @@ class Budgets(Table):
         budgets = self._by_namespace.get(value_in(labels, NAMESPACE) or "", {})
         return [each for each in budgets.values() if selects_pod(each.selector, labels)]
 
-    def refuse(self, columns: Ints, now: float) -> Flags:
-        """The Eviction API also refuses any pod that has two budgets."""
-        refusing: Flags = (self.count > 1) | ((self.count == 1) & (self._blocks_from <= now))
-        return refusing[columns]
+    def refused(self, label_sets: Ints, now: float) -> Ints:
+        """The places in `label_sets` of the pods that may not be evicted. Two budgets forbid that too."""
+        refusing = (self.count > 1) | ((self.count == 1) & (self._blocks_from <= now))
+        return np.flatnonzero(refusing.take(label_sets))
 
     def _add(self, budget: Budget, sign: int) -> None:
         columns = np.flatnonzero(self._label_sets.selected_by(budget.selector))

@@ -24,6 +24,9 @@ class Groups(Generic[_Key]):
     def __len__(self) -> int:
         return len(self._members)
 
+    def size(self, key: _Key) -> int:
+        return len(self._members[key])
+
     def columns(self, key: _Key) -> Ints:
         return np.array(self._members.get(key, ()), np.intp)
 

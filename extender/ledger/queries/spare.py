@@ -12,10 +12,11 @@ import numpy as np
 from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.ledger.indexes.tally import USUAL
 from extender.ledger.pools import Pools
-from extender.ledger.queries.keepers import kept_nodes
+from extender.ledger.queries.keepers import kept_nodes, nodes_with_immovable_pods
 from extender.ledger.queries.node_loads import staying_use
 from extender.ledger.shelf_life import ShelfLife
 from extender.ledger.state import ClusterState
+from extender.model.autoscalers import UTILIZATION_THRESHOLD, Autoscaler, AutoscalerFlags
 from extender.model.node import ZONE
 from extender.model.quantity import is_accelerator
 from extender.usage.estimate import TYPICAL_USE
@@ -48,6 +49,10 @@ class Spare:
     zones: Ints
     is_kept: Flags
     is_marked: Flags
+    requested: Floats
+    """The share that Cluster Autoscaler holds against its threshold. It is 0 where no threshold applies."""
+    is_hard_to_empty: Flags
+    """It is over that threshold, and has a pod that `rebalance` does not move. Such nodes come last."""
     takes: Floats
     """A node takes this room away with it. The rows are those of the requests, and then those of use."""
     slack: Floats
@@ -64,9 +69,13 @@ class Spare:
         flags[self.order] = True
         return flags
 
-    def kept(self) -> Ints:
-        """Give the columns of the nodes that would be spare if nothing kept them."""
-        return self.columns[self.is_kept & self._would_be_spare]
+    def blocked(self, shrinks: Flags) -> Flags:
+        """The nodes that would be spare if nothing kept them, and the spare ones that nothing would empty.
+
+        `shrinks` is indexed by pool. `rebalance` empties no node of any other.
+        """
+        is_left = self._is_spare & self.is_hard_to_empty & shrinks[self.pools]
+        return (self.is_kept & self._would_be_spare) | is_left
 
     def limit(self, pool: int) -> Limit:
         members = self.pools == pool
@@ -138,19 +147,21 @@ class SpareNodes:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._known: tuple[Pools, float, Spare] | None = None
+        self._known: tuple[Pools, tuple[float, AutoscalerFlags], Spare] | None = None
         self._shelf_life = ShelfLife(state)
 
-    def find(self, pools: Pools, ceiling: float, now: float) -> Spare:
+    def find(self, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
         known = self._known
-        if not (known and known[0] is pools and known[1] == ceiling) or self._shelf_life.is_over(now):
+        if not (known and known[0] is pools and known[1] == (ceiling, flags)) or self._shelf_life.is_over(
+            now
+        ):
             self._state.usage.bring_up_to_date(now)
-            known = self._known = pools, ceiling, _read(self._state, pools, ceiling, now)
+            known = self._known = pools, (ceiling, flags), _read(self._state, pools, ceiling, flags, now)
             self._shelf_life.renew(now)
         return known[2]
 
 
-def _read(state: ClusterState, pools: Pools, ceiling: float, now: float) -> Spare:
+def _read(state: ClusterState, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
     nodes, usage = state.nodes, state.usage
     # Of equal nodes the last by name is spare first, since the first by name is the first to get a pod.
     columns = nodes.by_name().columns[::-1]
@@ -172,15 +183,33 @@ def _read(state: ClusterState, pools: Pools, ceiling: float, now: float) -> Spar
     slack = sum_by(pools.of_node[columns], offers - movable, len(pools.names))
 
     fullness = (movable[measured] / np.maximum(allocatable[measured], 1)).max(axis=0)
-    order = np.flatnonzero(is_open)[np.lexsort([fullness[is_open], ~is_marked[is_open]])]
+    # Cluster Autoscaler has already found a marked node empty enough, whatever its threshold.
+    has_threshold = (nodes.autoscaler[columns] == Autoscaler.CLUSTER_AUTOSCALER) & ~is_marked
+    requested = _autoscaler_utilization(bound + held, allocatable) * has_threshold
+    is_hard_to_empty = (requested > UTILIZATION_THRESHOLD) & nodes_with_immovable_pods(state, now)[columns]
+    keys = [fullness[is_open], is_hard_to_empty[is_open], ~is_marked[is_open]]
+    order = np.flatnonzero(is_open)[np.lexsort(keys)]
     ordered = columns[order]
     return Spare(
         nodes.capacity,
         ordered,
         pools.of_node[ordered],
         nodes.domains(ZONE)[ordered],
-        kept_nodes(state, now)[ordered],
+        kept_nodes(state, flags, now)[ordered],
         is_marked[order],
+        requested[order],
+        is_hard_to_empty[order],
         np.maximum(offers[:, order], 0),
         slack,
     )
+
+
+def _autoscaler_utilization(requests: Floats, allocatable: Floats) -> Floats:
+    """The larger requested share of CPU and memory, or on a node with accelerators, of those alone."""
+    shares, accelerators = requests / np.maximum(allocatable, 1), slice(len(USUAL), None)
+    utilization: Floats = np.where(
+        allocatable[accelerators].any(axis=0),
+        shares[accelerators].max(axis=0, initial=0),
+        shares[: len(MEASURED)].max(axis=0),
+    )
+    return utilization

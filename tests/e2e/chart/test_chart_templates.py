@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
 from extender.cli import main
+from extender.cli.options import policy_from
 from extender.cli.serve import serve
 from extender.model import api
 from extender.model.floor import parse_floor, why_no_floor
@@ -169,6 +170,32 @@ def test_serve_and_rebalance_agree_on_pools(helm, value, label):
         name, *arguments = container["args"]
         flags = main.get_command(None, name).make_context(name, arguments).params
         assert (flags["strategy"], flags["pool_label"]) == ("shrink", label)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"skipNodesWithLocalStorage": False}, (False, True)),
+        ({"skipNodesWithSystemPods": False}, (True, False)),
+        (None, (True, True)),
+    ],
+)
+def test_serve_and_rebalance_agree_on_cluster_autoscalers_flags(helm, values, expected):
+    for container in serve_and_rebalance(
+        helm.template(rebalance={"enabled": True}, clusterAutoscaler=values)
+    ):
+        name, *arguments = container["args"]
+        flags = main.get_command(None, name).make_context(name, arguments).params
+        assert policy_from(flags).autoscaler_flags == expected
+
+
+@pytest.mark.parametrize(
+    ("minutes", "schedule", "seconds"), [(720, "", 43200), (None, "", None), (720, "17 * * * *", None)]
+)
+def test_spare_for_is_passed_only_when_it_is_set_and_rebalance_watches(helm, minutes, schedule, seconds):
+    rendered = helm.template(rebalance={"enabled": True, "spareForMinutes": minutes, "schedule": schedule})
+    name, *arguments = serve_and_rebalance(rendered)[1]["args"]
+    assert main.get_command(None, name).make_context(name, arguments).params["spare_for"] == seconds
 
 
 def prometheus_flags(helm, **prometheus):

@@ -14,6 +14,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from extender.model.node import HOSTNAME
+from extender.placement.policy import Strategy
 from extender.sandbox.control_plane import control_plane
 from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
 from extender.sandbox.objects import deployment, node
@@ -24,7 +25,7 @@ from extender.web.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
 from tests.e2e.prometheus import job, query
 from tests.servers import serving
-from tests.world import ROOT, World
+from tests.world import ROOT, World, pod
 from tools.dashboard import PATH
 from tools.prometheus import find_programs, prometheus
 from tools.testbed import floor_deployment
@@ -69,7 +70,9 @@ def scraped(require, programs, tmp_path_factory):
         watcher.wait_until_ready()
         jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
         # Pressure needs Prometheus as the source of usage, which those three do not have.
-        pressed = World(node("big", 48, "512Gi"))
+        # Nor do they have a pool that shrinks, where a pod with no controller keeps a node.
+        nodes = node("big", 48, "512Gi"), node("small", 16, "64Gi")
+        pressed = World(*nodes, pod("1", on="big"), pod("1", on="small"), strategy=Strategy.SHRINK)
         pressed.ledger.record(Samples(pressure={"big": 0.3}))
         exported = pressed.http.get("/metrics").data
         jobs.append(job("pressed", stack.enter_context(serving(lambda call: call.reply(exported)))))
@@ -109,9 +112,9 @@ def values(url, expression, job_name):
 
 @pytest.mark.parametrize(("title", "legend"), QUERIES)
 def test_every_query_has_data(scraped, title, legend):
-    job_name = (
-        "observing" if title.startswith("Observe") else "pressed" if title == "Pressure" else "deciding"
-    )
+    job_name = "observing" if title.startswith("Observe") else "deciding"
+    if title == "Pressure" or "scale-down" in title:
+        job_name = "pressed"
     found = values(scraped[0], QUERIES[title, legend], job_name)
     assert found
     assert all(map(math.isfinite, found))
@@ -148,6 +151,8 @@ def test_the_metrics_reference_has_the_right_labels(scraped):
             exported[name] = set(family.samples[0].labels) - {"le"}
     # No node is in trouble here. The tests of stuck nodes read this one by its labels.
     exported["plimsoll_node_in_trouble"] = {"node", "reason"}
+    # Nor is any blocked. The tests of scale-down read these by their labels.
+    exported["plimsoll_pool_blocked_nodes"] = exported["plimsoll_pool_blocking_pods"] = {"pool", "reason"}
     assert exported == {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
 
 
