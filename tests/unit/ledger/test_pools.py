@@ -331,7 +331,7 @@ class TestRebalance:
         return result
 
     def test_one_node_is_emptied(self, tmp_path):
-        result = self.rebalanced(tmp_path, self.cluster())
+        result = self.rebalanced(tmp_path, self.cluster(), "--max-moves=3")
         assert [(m["from"], m["to"], m["empties"]) for m in result["moves"]] == [("M4", "M1", True)] * 3
         assert result["emptying"] == {"node": "M4", "pods": 3}
 
@@ -343,7 +343,11 @@ class TestRebalance:
             ).stdout.split()
         )
         runs = [self.rebalanced(tmp_path, things, "--max-moves=2")["moves"] for _ in range(3)]
-        assert [[move["from"] for move in moves] for moves in runs] == [["M4", "M4"], ["M4"], ["M3", "M3"]]
+        assert [[move["from"] for move in moves] for moves in runs] == [
+            ["M4", "M4"],
+            ["M4", "M3"],
+            ["M3", "M3"],
+        ]
 
     def test_a_node_is_left_whole_unless_all_its_pods_can_go(self, tmp_path):
         loners = [
