@@ -88,6 +88,8 @@ def scraped(require, programs, tmp_path_factory):
             assert deploy(cluster, deployment("observed", 10, 1, "2Gi")) == {"big": 5, "small": 5}
         with plane.start_scheduler(extender_entry(active.url)):
             deploy(cluster, deployment("decided", 4, 1, "2Gi"))
+        # A node waits for relief only if its own sample is over the ceiling.
+        publish(cluster, node_metrics("small", {"cpu": "8", "memory": "16Gi"}, time.time()))
         # Each target is scraped at its own moment in the interval.
         for scraped_when in [
             'plimsoll_holds_ended_total{outcome="landed"} == 4',
@@ -95,7 +97,7 @@ def scraped(require, programs, tmp_path_factory):
             "plimsoll_rebalance_pods_left",
         ]:
             wait_until(scraped_when, partial(query, url, scraped_when))
-        yield url, active, observer, watcher
+        yield url, active, observer, watcher, exported.decode()
 
 
 def values(url, expression, job_name):
@@ -145,14 +147,12 @@ def test_the_metrics_reference_has_the_right_labels(scraped):
     )
     exported = {}
     texts = (urllib3.request("GET", f"{each.url}/metrics").data.decode() for each in (scraped[1], scraped[3]))
-    for family in itertools.chain(*map(text_string_to_metric_families, texts)):
+    for family in itertools.chain(*map(text_string_to_metric_families, [*texts, scraped[4]])):
         if family.name.startswith("plimsoll_") and family.samples:
             name = family.name + ("_total" if family.type == "counter" else "")
             exported[name] = set(family.samples[0].labels) - {"le"}
     # No node is in trouble here. The tests of stuck nodes read this one by its labels.
     exported["plimsoll_node_in_trouble"] = {"node", "reason"}
-    # Nor is any blocked. The tests of scale-down read these by their labels.
-    exported["plimsoll_pool_blocked_nodes"] = exported["plimsoll_pool_blocking_pods"] = {"pool", "reason"}
     assert exported == {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
 
 
