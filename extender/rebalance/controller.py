@@ -11,9 +11,10 @@ from extender.kube.leases import NotHeldError
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
 from extender.placement.policy import Policy
+from extender.rebalance.blocked_nodes import BlockedNodes
 from extender.rebalance.cluster import Cluster
 from extender.rebalance.eligibility import Limits
-from extender.rebalance.emptying import Emptying
+from extender.rebalance.emptying import CANNOT_EMPTY, Emptying
 from extender.rebalance.evictor import BackingOffError, Evictor, Outcome, Result, SchedulerError
 from extender.rebalance.floors import Floors
 from extender.rebalance.journal import Entry, Purpose
@@ -98,6 +99,14 @@ class Controller:
         )
         self._relief, emptying = Relief(self._planner), Emptying(self._planner, self._evicts)
         self.emptied = emptying.emptied
+        self._blocked = BlockedNodes(
+            view.ledger,
+            cluster,
+            spare_for,
+            pool=limits.pool,
+            delete_emptydir_data=limits.delete_emptydir_data,
+            dry_run=not self._evicts,
+        )
         self._loop = Loop(
             self._planner, [self._relief, emptying], mover, self._allowance, self._look, self._log
         )
@@ -112,6 +121,7 @@ class Controller:
     def step(self) -> None:
         try:
             self._keep_floors()
+            self._report_blocked_nodes()
             self._loop.run()
         except PlimsollError as error:
             self._loop.give_up_plans()
@@ -145,6 +155,11 @@ class Controller:
             self._store.require_held()
             self.floors.step(pools, self._can_be_emptied)
 
+    def _report_blocked_nodes(self) -> None:
+        self.vigil.require_watch()
+        self._store.require_held()
+        self._blocked.step(self.vigil.pools)
+
     def _can_be_emptied(self, node: str) -> bool:
         """False too if the journal cannot be read, which must not stop a floor."""
         try:
@@ -171,6 +186,9 @@ class Controller:
         log(event, **fields, reason=outcome.reason or eviction.because)
 
     def _warn(self, event: Event) -> None:
-        logs.warning(event.message, reason=event.reason)
+        if event.reason == CANNOT_EMPTY and event.about.removeprefix("/Node/") in self._blocked.names:
+            # The node's ScaleDownBlocked Event says the same, with the remedy.
+            return
+        logs.warning(event.reason, reason=event.message)
         if self._evicts:
             self._cluster.record(event)

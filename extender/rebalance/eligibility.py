@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from extender.model import api
 from extender.model.controllers import Controller, Controllers
-from extender.model.eviction import accepts_a_gap, asks_to_stay, disposable_volumes, may_lose_empty_dir
+from extender.model.eviction import Immovable, accepts_a_gap, why_immovable
 from extender.model.owner import REVISION_LABEL, Owner
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.pod_labels import value_in
@@ -34,7 +34,15 @@ LIFTED_BY_ALWAYS = (LAST_REPLICA, _STATEFUL, _ONE_NODE_AT_A_TIME, _HOST_PATH, _E
 BACKING_OFF = "its workload's last replacement failed"
 WARMING_UP = "another replica is still warming up"
 _DELETED = "its owner is being deleted"
-_SYSTEM_PRIORITY = 2_000_000_000
+_IMMOVABLE = {
+    Immovable.NO_REPLICA_SET: "not of a ReplicaSet",
+    Immovable.ANNOTATED: "annotated not to be evicted",
+    Immovable.DEVICES: "devices or pinned cores",
+    Immovable.SYSTEM_PRIORITY: "system priority",
+    Immovable.STATEFUL_SET: _STATEFUL,
+    Immovable.HOST_PATH: _HOST_PATH,
+    Immovable.EMPTY_DIR: _EMPTY_DIR,
+}
 
 
 @dataclass(frozen=True)
@@ -111,13 +119,16 @@ class Eligibility:
         if reason := self._not_asked_for(each):
             return reason
         owner = each.pod.owner
-        if not owner or owner.kind not in ("ReplicaSet", "StatefulSet"):
-            return "not of a ReplicaSet"
         if each.pod.is_floor:
             return "a floor pod"
+        cause = why_immovable(
+            each.source, owner, each.pod.requests, self._now, self._limits.delete_emptydir_data
+        )
+        if cause or not owner:
+            return _IMMOVABLE[cause or Immovable.NO_REPLICA_SET]
         return (
             self._service_could_suffer(each, owner)
-            or self._protected(each)
+            or self._volume_is_tied(each)
             or self._not_ours(each, strategy)
             or self._held_back(each, owner)
             or self._not_replaced_in_kind(each, owner)
@@ -168,7 +179,6 @@ class Eligibility:
         available, needs_siblings = self._available[owner.controller], not accepts_a_gap(each.source)
         return _first(
             {
-                _STATEFUL: needs_siblings and owner.kind == "StatefulSet",
                 "not warm and Ready": not (each.pod.serving and is_warm),
                 LAST_REPLICA: needs_siblings and available < 2,
                 _ROLLING: len(self._revisions[owner.parent]) > 1,
@@ -177,30 +187,10 @@ class Eligibility:
             }
         )
 
-    def _protected(self, each: PodInfo) -> str | None:
-        reason = _first(
-            {
-                "annotated not to be evicted": asks_to_stay(each.source, self._now),
-                "devices or pinned cores": any("/" in resource for resource in each.pod.requests),
-                "system priority": (each.spec.priority or 0) >= _SYSTEM_PRIORITY,
-            }
-        )
-        return reason or (None if accepts_a_gap(each.source) else self._has_data(each))
-
-    def _has_data(self, each: PodInfo) -> str | None:
-        disposable, claims = disposable_volumes(each.source), each.references.claims_of(each.source)
-        volumes = [volume for volume in each.spec.volumes or () if volume.name not in disposable]
-        scratch = any(volume.empty_dir and not volume.empty_dir.medium for volume in volumes)
-        return _first(
-            {
-                _ONE_NODE_AT_A_TIME: any(
-                    key and claim and "ReadWriteOnce" in (claim.access_modes or ()) for key, claim in claims
-                ),
-                _HOST_PATH: any(volume.host_path for volume in volumes),
-                _EMPTY_DIR: scratch
-                and not (self._limits.delete_emptydir_data or may_lose_empty_dir(each.source)),
-            }
-        )
+    def _volume_is_tied(self, info: PodInfo) -> str | None:
+        claims = (claim for key, claim in info.references.claims_of(info.source) if key and claim)
+        is_tied = any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims)
+        return _ONE_NODE_AT_A_TIME if is_tied and not accepts_a_gap(info.source) else None
 
     def _not_ours(self, each: PodInfo, strategy: Strategy) -> str | None:
         """A replacement that Plimsoll does not decide may well come back to the node that it left."""

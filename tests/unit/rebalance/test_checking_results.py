@@ -261,6 +261,13 @@ class TestEmptying:
         (event,) = (event for event in cluster.events if event.reason == "CannotEmpty")
         assert (event.about, "short of a replica (1)" in event.message) == ("/Node/M2", True)
 
+    def test_an_event_says_why_a_node_with_an_empty_dir_stays(self):
+        cluster = self.shrinking()
+        for pod in cluster.pods:
+            pod.body["spec"]["volumes"], pod.shown = [{"name": "scratch", "emptyDir": {}}], ()
+        cluster.run(minutes=50)
+        assert (moved(cluster), reasons(cluster)) == ([], ["ScaleDownBlocked"])
+
 
 class HeldLease:
     key = "default/lease"
