@@ -269,6 +269,7 @@ def test_a_floor_rises_under_the_charts_account_and_its_pending_pods_stop_no_rel
     kubeconfig, address = kubeconfig_of(plane, "plimsoll", "plimsoll-rebalance"), f"127.0.0.1:{free_port()}"
     quickly = [
         "--hot-for=1s",
+        "--floor-target=40%",
         "--poll-interval=300ms",
         f"--metrics-listen={address}",
         f"--kubeconfig={kubeconfig}",
@@ -279,13 +280,13 @@ def test_a_floor_rises_under_the_charts_account_and_its_pending_pods_stop_no_rel
         make_lopsided(cluster, objects.deployment("web", 6, "100m", schedulerName="plimsoll"))
         for name in ("hot", "cool"):
             cluster.patch(f"{NODES}/{name}", {"metadata": {"labels": {"plimsoll/pool": "web"}}})
-        publish_usage(cluster, cluster.items(NODES), lambda _: {"cpu": 4000, "memory": 2**30})
+        publish_usage(cluster, cluster.items(NODES), lambda _: {"cpu": 2600, "memory": 2**30})
         stack.enter_context(starting_pods(cluster))
         watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
         watcher.wait_until_ready()
         watcher.wait_for(lambda: watcher.metric("plimsoll_floor_nodes", pool="web") == 3)
         watcher.wait_for(lambda: watcher.metric("plimsoll_floor_pods_pending") == 1)
-        watcher.wait_for(lambda: watcher.metric("plimsoll_rebalance_evictions_total", result="moved") == 3)
+        watcher.wait_for(lambda: watcher.metric("plimsoll_rebalance_evictions_total", result="moved") == 1)
         assert (
             watcher.metric("plimsoll_floor_changes_total"),
             watcher.metric("plimsoll_rebalance_paused"),
