@@ -1,7 +1,7 @@
 """The pods of a what-if that may be moved, why the others must stay, and where each would go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.arrays import Flags, Floats
+from extender.ledger.stuck import STUCK_SECONDS
 from extender.model.pod import Pod
 from extender.rebalance.eligibility import Eligibility
 from extender.rebalance.journal import Purpose
@@ -78,6 +79,16 @@ class Movable:
                 self.reasons[number] = reason
         movable = (number for number in range(len(self.pods)) if number not in self.reasons)
         self.numbers = sorted(movable, key=lambda number: self.pods[number].pod.key)
+
+    def excuse_nodes_of(self, workloads: Collection[str]) -> None:
+        """Stop counting a node as broken if all of its stuck pods are of just one of these workloads."""
+        ledger = self.what_if.ledger
+        overdue_at = ledger.clock() - STUCK_SECONDS
+        for node in self.broken_nodes - ledger.nodes_in_trouble(self.what_if.policy).keys():
+            pods = (pod for pod in ledger.pods_on(node) if not pod.is_tied_to_its_node)
+            stuck = {pod.maker for pod in pods if pod.unready_since <= overdue_at}
+            if len(stuck) == 1 and stuck.issubset(workloads):
+                self.broken_nodes.remove(node)
 
     def numbers_on(self, column: int) -> list[int]:
         """The pods that were on this node at the start."""

@@ -51,6 +51,7 @@ class Relief:
         resting.update(eviction.workload for plan in open_plans for eviction in plan.evictions)
         obstacles: dict[str, str] = {}
         with planner.movable(due, replace(planner.limits, resting=frozenset(resting))) as movable:
+            self._excuse_failed_replacements(movable)
             plan = self._first_plan(due, movable, journal, allowance, obstacles)
         for node, obstacle in obstacles.items():
             self._attempts.report(node, f"{planner.monitor.heat_of(node)}, {obstacle}.")
@@ -91,7 +92,15 @@ class Relief:
         if not (movable.confirmed_excess[:, movable.homes[number]] > 0).any():
             return f"{eviction.pod.pod.node} is no longer over the ceiling"
         eviction.because = self._planner.monitor.heat_of(eviction.pod.pod.node)
+        self._excuse_failed_replacements(movable)
         return movable.redirect(eviction, number, destination_with_room(movable, number))
+
+    def _excuse_failed_replacements(self, movable: Movable) -> None:
+        """One workload whose replacement is stuck is taken to be at fault itself, and not its node.
+
+        The scheduler goes on choosing that node, so to shun it would stop all relief until the pod is mended.
+        """
+        movable.excuse_nodes_of(self._planner.store.read().replacements)
 
     def before_evicting(self, plan: Plan, eviction: Eviction) -> None:
         """Note what the node's pods use, so that even a later run can tell who takes up what is freed."""
