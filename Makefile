@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lowest-versions test-versions test-karpenter fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout bench-rightsize
+.PHONY: demo test lowest-versions test-versions test-karpenter test-faults fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout bench-rightsize
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -34,6 +34,10 @@ test-versions: lowest-versions
 test-karpenter: $(VENV)/.dev
 	$(BIN)/python -m tools.karpenter
 	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -rP tests/karpenter'
+
+SEEDS ?= 200
+test-faults: $(VENV)/.dev
+	$(BIN)/python -m tests.faults --seeds $(SEEDS)
 
 FUZZ_SECONDS ?= 120
 fuzz: $(VENV)/.dev
