@@ -50,7 +50,7 @@ class Emptying:
         for node, counts in obstacles.items():
             self.not_emptied[node] = next(iter(counts))
             why = "; ".join(f"{reason} ({count})" for reason, count in counts.most_common())
-            self._attempts.report(node, f"{node} is spare, and cannot be emptied. Its pods: {why}.")
+            self._attempts.report(node, f"{node} is spare, and cannot be emptied: {why}.")
         self._note_begun(plan.node if plan else None)
         if plan and plan.node:
             self.not_emptied.pop(plan.node, None)
@@ -101,21 +101,23 @@ def plan_emptying(movable: Movable, column: int, is_begun: bool) -> list[Evictio
         return staying
     numbers.sort(key=lambda number: (-pods[number].pod.requests.get(CPU, 0), pods[number].pod.key))
     evictions: list[Eviction] = []
+    obstacle = None
     for number in numbers:
         node = movable.destination(number)
         if not node or movable.wakes(number, node):
+            obstacle = "a pod would go to no node that stays"
             break
         because = f"its pool can do without {pods[number].pod.node}"
         evictions.append(movable.move(number, node, Purpose.EMPTYING, because))
-    over = movable.over_ceiling()[:, [movable.what_if.column_of[eviction.to] for eviction in evictions]]
+        over = movable.over_ceiling()[:, movable.what_if.column_of[node]].max()
+        if over > 0:
+            obstacle = "another node would pass the ceiling"
+            break
+        if over > -MARGIN_POINTS and not is_begun:
+            obstacle = f"another node would come within {MARGIN_POINTS} points of the ceiling"
+            break
     for eviction in evictions:
         movable.put_back(eviction)
-    if len(evictions) < len(numbers):
-        return Counter(["a pod would go to no node that stays"])
-    if (over > 0).any():
-        return Counter({"another node would pass the ceiling": len(numbers)})
-    if (over > -MARGIN_POINTS).any() and not is_begun:
-        return Counter(
-            {f"another node would come within {MARGIN_POINTS} points of the ceiling": len(numbers)}
-        )
+    if obstacle:
+        return Counter([obstacle])
     return Counter(movable.reasons[number] for number in numbers if movable.is_refused(number)) or evictions
