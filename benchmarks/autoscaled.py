@@ -17,7 +17,7 @@ from benchmarks.traces.peers import MostAllocated, Stock
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.rebalancing import Watching
 from benchmarks.traces.simulation import Figures, Model
-from extender.placement.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy, Strategy
 
 AUTOSCALERS: dict[str, type[Autoscaled]] = {"Cluster Autoscaler": ClusterAutoscaler, "Karpenter": Karpenter}
 # The floor's maximum is so high that it is never reached.

@@ -20,11 +20,11 @@ from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.scenario import SCENARIOS, Script, write_script
 from benchmarks.traces.watched import MERGED, Watched, WatchedAutoscaled
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.report.report import Report
 from extender.model import api
-from extender.placement.policy import Policy
-from extender.report.report import Report
-from extender.sandbox import objects
-from extender.sandbox.objects import Json
+from extender.scheduler.scoring.policy import Policy
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, prometheus
 
 SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
@@ -32,7 +32,7 @@ SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
 OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
 PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
 _WITHOUT_ADVICE = (
-    "from extender.cli import main; from extender.trial.trial import Trial; "
+    "from extender.commands import main; from extender.simulation.backtest.backtest import Trial; "
     "Trial.could_gain_from_requests = property(lambda trial: trial.is_spare & False); main()"
 )
 _COMMANDS = {

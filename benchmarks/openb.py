@@ -9,14 +9,14 @@ from statistics import fmean
 import click
 
 from benchmarks.reporting import print_table, progress
-from extender.sandbox import objects
-from extender.sandbox.cluster import PODS, Cluster
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.objects import Json
-from extender.sandbox.outcome import levels, requests_of
-from extender.sandbox.process import wait_until
-from extender.sandbox.programs import control_plane_programs
-from extender.web.scheduler_config import extender_entry
+from extender.commands.demo.outcome import levels, requests_of
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import wait_until
+from extender.commands.demo.sandbox.programs import control_plane_programs
+from extender.server.scheduler_config import extender_entry
 from tools.testbed import create_in_any_order
 
 GPU = "nvidia.com/gpu"

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from benchmarks.reporting import print_table
-from extender.sandbox import objects
-from extender.sandbox.kubelet import pod_metrics, running_since
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import pod_metrics, running_since
 from tools.testbed import requiring, spreading
 
 NODES, REPLICAS = 5000, 10_000

@@ -16,13 +16,13 @@ from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, Fleet, Scenario, write_script
 from benchmarks.traces.simulation import Model
 from benchmarks.traces.watched import Watched
-from extender.ledger.queries.spare import MOST_REQUESTED
-from extender.placement.policy import Policy
-from extender.report.report import Report, report
-from extender.trial import heating, removal
-from extender.trial.replay import requests_of
-from extender.trial.trial import Trial
-from extender.usage.settings import UsageSettings
+from extender.commands.report.report import Report, report
+from extender.scheduler.cache.queries.spare import MOST_REQUESTED
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.settings import UsageSettings
+from extender.simulation.backtest import heating, removal
+from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.replay import requests_of
 
 CASES = {
     "tight": SCENARIOS["tight"],

@@ -22,11 +22,11 @@ from benchmarks.traces.scenario import SCENARIOS
 from benchmarks.traces.simulation import Figures, Model
 from benchmarks.traces.watched import WatchedAutoscaled
 from extender.arrays import Floats
-from extender.placement.policy import Policy, Strategy
-from extender.rightsize.advisor import Advisor
-from extender.rightsize.rightsize import Rightsizing, rightsize
-from extender.trial.trial import Trial
-from extender.usage.settings import UsageSettings
+from extender.commands.rightsize.advisor import Advisor
+from extender.commands.rightsize.rightsize import Rightsizing, rightsize
+from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.usage.settings import UsageSettings
+from extender.simulation.backtest.backtest import Trial
 
 TYPICAL = replace(POOLS["large"], ratios=SCENARIOS["typical"].ratios)
 LEARNED = 3 * STEPS_A_DAY

@@ -8,13 +8,13 @@ import click
 from benchmarks.reporting import print_table, progress
 from benchmarks.traces.data import STEPS_A_DAY
 from benchmarks.traces.scenario import MIXED, SCENARIOS, replica_factor, write_script
+from extender.commands.demo.output import Levels
+from extender.commands.demo.rollouts import compare_rollouts
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.programs import control_plane_programs
 from extender.model.quantity import CPU, MEMORY, Amounts
-from extender.sandbox import objects
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.objects import Json
-from extender.sandbox.programs import control_plane_programs
-from extender.sandbox.rollouts import compare_rollouts
-from extender.views.comparison import Levels
 from tools.testbed import preferring
 
 CASES = {

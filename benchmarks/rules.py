@@ -20,13 +20,13 @@ from benchmarks.traces.peers import Stock
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
 from benchmarks.traces.simulation import Figures, Simulation
-from extender.placement.candidates import Candidates
-from extender.placement.policy import ORDERS, Policy, Strategy
-from extender.placement.projection import projection
-from extender.placement.ranking import Order, Ranking, rank
-from extender.placement.score import over_ceiling, projected
-from extender.usage.settings import UsageSettings
-from extender.usage.smoothing import FIRST_SAMPLE_SECONDS
+from extender.scheduler.scoring.candidates import Candidates
+from extender.scheduler.scoring.policy import ORDERS, Policy, Strategy
+from extender.scheduler.scoring.projection import projection
+from extender.scheduler.scoring.ranking import Order, Ranking, rank
+from extender.scheduler.scoring.score import over_ceiling, projected
+from extender.scheduler.usage.settings import UsageSettings
+from extender.scheduler.usage.smoothing import FIRST_SAMPLE_SECONDS
 
 NOTHING = "nothing"
 RULES = list({rule.name: None for order in ORDERS.values() for rule in [*order.gates, *order.terms]})
@@ -39,7 +39,7 @@ SETTINGS = {
     "leaving out a rollout's old pods": UsageSettings(leaves_out_rollouts=False),
     "the high guess": UsageSettings(guesses_high=False),
 }
-CASES = sorted((Path(__file__).parent.parent / "tests/unit/placement").glob("test_user_*.py"))
+CASES = sorted((Path(__file__).parent.parent / "tests/unit/scheduler/scoring").glob("test_user_*.py"))
 COLUMNS = {
     "hot_node_time": "Time over the ceiling, %",
     "cpu_sd": "CPU sd",
@@ -73,7 +73,7 @@ def play(data: Path, scenario: str, job: tuple[str, int]) -> tuple[Figures, set[
         return ranking
 
     plimsoll = Plimsoll(policy=Policy(orders=orders_without(taken_out)), settings=SETTINGS.get(taken_out))
-    with patch("extender.scheduling.choice.rank", noting if taken_out == NOTHING else rank):
+    with patch("extender.scheduler.choice.rank", noting if taken_out == NOTHING else rank):
         return Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(plimsoll), applied
 
 

@@ -15,10 +15,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(status))
     # numpy's threads would each reserve much memory, and our arrays are too small to gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from extender import cli
+    from extender import commands
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
-    cli.main()
+    commands.main()
 
 
 if __name__ == "__main__":

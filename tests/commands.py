@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 
 from click.testing import CliRunner
 
-from extender.cli import main
+from extender.commands import main
+from extender.commands.demo.sandbox.kubelet import pod_metrics, sample_of_node
 from extender.model.quantity import parse_resources, round_up
-from extender.sandbox.kubelet import pod_metrics, sample_of_node
 from tests.world import START, replica, running
 
 # More columns than any paragraph has, so that no phrase is split over two lines.

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from extender import logs
-from extender.sandbox.programs import KUBERNETES_VERSION, UnavailableError
+from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, UnavailableError
 from tests.commands import UNWRAPPED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)

@@ -5,8 +5,8 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from extender.files.snapshot_header import SnapshotHeader, StoredHistory
-from extender.usage.recording import Line, Recorder
+from extender.snapshot.header import SnapshotHeader, StoredHistory
+from extender.snapshot.history.recording import Line, Recorder
 from tests.commands import service
 from tests.world import START, inventory
 

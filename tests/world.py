@@ -7,25 +7,26 @@ from pathlib import Path
 
 import msgspec
 
-from extender.feed import Feed
-from extender.files.snapshot import load_snapshot
-from extender.ledger import Ledger
-from extender.ledger.inventory import Inventory
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics, running_since, unready_since
+from extender.commands.demo.sandbox.objects import node
+from extender.commands.demo.sandbox.plimsoll import total
 from extender.model import api
-from extender.model.budgets import PodDisruptionBudget, read_budget
-from extender.model.core_annotations import cpu_runs
+from extender.model.constraints.preferences import NO_PREFERENCES
+from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.node import read_node
+from extender.model.pinned_cores import cpu_runs
 from extender.model.pod import read_pod
-from extender.model.preferences import NO_PREFERENCES
-from extender.placement.policy import ORDERS, Policy
-from extender.sandbox import objects
-from extender.sandbox.kubelet import node_metrics, pod_metrics, running_since, unready_since
-from extender.sandbox.objects import node
-from extender.sandbox.plimsoll import total
-from extender.scheduling import Mode, Scheduler
-from extender.usage.samples import Readings, Samples, read_node_metrics, read_pod_metrics
-from extender.web.app import create_app
-from extender.web.metrics import Metrics
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.extender_args import Mode
+from extender.scheduler.scheduler import Scheduler
+from extender.scheduler.scoring.policy import ORDERS, Policy
+from extender.scheduler.usage.samples import Readings, Samples, read_node_metrics, read_pod_metrics
+from extender.server.app import create_app
+from extender.server.feed import Feed
+from extender.server.metrics import Metrics
+from extender.snapshot.from_files import load_snapshot
+from extender.snapshot.snapshot import Inventory
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from extender.sandbox.programs import UnavailableError
+from extender.commands.demo.sandbox.programs import UnavailableError
 
 _FLAGS = [
     *(

@@ -36,7 +36,7 @@ buildah run "$container" -- sh -ec '
   for tool in pip pip3 gcc cc make; do if command -v $tool; then exit 1; fi; done'
 buildah run "$container" -- python - <tools/check_bytecode.py
 # Serving a snapshot, as below, never loads the kubernetes package, which any real cluster needs.
-buildah run "$container" -- python -c 'import extender.kube.access.connection'
+buildah run "$container" -- python -c 'import extender.clients.api_server.access.connection'
 port=${PORT:-18888}
 buildah run --volume "$PWD/examples:/examples:ro" "$container" -- \
   timeout --preserve-status 15 plimsoll serve --snapshot /examples/cluster.yaml --listen "127.0.0.1:$port" &

@@ -10,21 +10,21 @@ import msgspec
 import numpy as np
 
 from extender.arrays import Floats
-from extender.files.snapshot import read_snapshot
-from extender.files.snapshot_header import SnapshotHeader, StoredHistory
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics
+from extender.commands.demo.sandbox.objects import Json
 from extender.model import api
-from extender.model.catalog import FOR_ADVICE
+from extender.model.admission.catalog import FOR_ADVICE
 from extender.model.node import read_node
 from extender.model.pod import read_pod
-from extender.placement.policy import Policy
-from extender.sandbox import objects
-from extender.sandbox.kubelet import node_metrics, pod_metrics
-from extender.sandbox.objects import Json
-from extender.trial.trial import Trial
-from extender.usage.container_history import MOST_MEMORY
-from extender.usage.container_recording import ContainerRecorder, parts_of
-from extender.usage.recording import Line, Recorder
-from extender.usage.settings import UsageSettings
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.settings import UsageSettings
+from extender.simulation.backtest.backtest import Trial
+from extender.snapshot.from_files import read_snapshot
+from extender.snapshot.header import SnapshotHeader, StoredHistory
+from extender.snapshot.history.container_history import MOST_MEMORY
+from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
+from extender.snapshot.history.recording import Line, Recorder
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 END, STEP_SECONDS, STEPS = 1_790_035_200, 1800, 336

@@ -21,21 +21,21 @@ import msgspec
 from tools.testbed import preferring
 
 with atheris.instrument_imports(include=["extender"]):
-    from extender.files.snapshot import load_snapshot
-    from extender.kube.binding import ApiBinder
+    from extender.clients.api_server.binding import ApiBinder
+    from extender.commands.demo.sandbox import objects
+    from extender.commands.demo.sandbox.kubelet import running_since
     from extender.model import api
     from extender.model.errors import BadInputError, reading
     from extender.model.node import read_node
     from extender.model.pod import read_pod
     from extender.model.quantity import nano_units
-    from extender.pinning.book import CoreBook
-    from extender.pinning.pinner import Pinner
-    from extender.placement.policy import Policy
-    from extender.sandbox import objects
-    from extender.sandbox.kubelet import running_since
-    from extender.scheduling import Scheduler
-    from extender.usage.settings import UsageSettings
-    from extender.web.verbs import Verbs
+    from extender.scheduler.pinning.core_book import CoreBook
+    from extender.scheduler.pinning.pinner import Pinner
+    from extender.scheduler.scheduler import Scheduler
+    from extender.scheduler.scoring.policy import Policy
+    from extender.scheduler.usage.settings import UsageSettings
+    from extender.server.verbs import Verbs
+    from extender.snapshot.from_files import load_snapshot
 
 _LEDGER = load_snapshot(
     Path(__file__).parent.parent / "examples/cluster.yaml", settings=UsageSettings(), with_usage=True

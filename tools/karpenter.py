@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from extender.sandbox.programs import cache_folder, control_plane_programs
+from extender.commands.demo.sandbox.programs import cache_folder, control_plane_programs
 from tools.manifests import helm_program
 
 MODULE, VERSION = "sigs.k8s.io/karpenter", "v1.14.1"

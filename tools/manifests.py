@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from extender.sandbox.programs import KUBERNETES_VERSION, fetch
-from extender.web.scheduler_config import extender_entry, scheduler_configuration
+from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, fetch
+from extender.server.scheduler_config import extender_entry, scheduler_configuration
 
 ROOT = Path(__file__).parent.parent
 CHART = ROOT / "charts" / "plimsoll"

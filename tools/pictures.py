@@ -12,18 +12,19 @@ import msgspec
 from rich.console import Console
 from rich.terminal_theme import DIMMED_MONOKAI
 
-from extender.ledger import Ledger
+from extender.commands.demo.sandbox import objects
+from extender.commands.explain.output import show_explanation
+from extender.commands.top.output import show_overview
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod
-from extender.placement.policy import Policy
-from extender.sandbox import objects
-from extender.scheduling import Question, Scheduler
-from extender.scheduling.explanation import explain
-from extender.scheduling.overview import overview
-from extender.usage.samples import Readings, Samples
-from extender.views.explanation import show_explanation
-from extender.views.overview import show_overview
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.explanation import explain
+from extender.scheduler.extender_args import Question
+from extender.scheduler.overview import overview
+from extender.scheduler.scheduler import Scheduler
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.samples import Readings, Samples
 from tools.browser import chromium
 from tools.example_history import EXAMPLES
 

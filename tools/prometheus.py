@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.arrays import Floats
-from extender.sandbox.objects import Json
-from extender.sandbox.process import Process, free_port
-from extender.sandbox.programs import UnavailableError
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import Process, free_port
+from extender.commands.demo.sandbox.programs import UnavailableError
 
 SCRAPE_SECONDS = 300
 # promtool reads its whole file again for each block, so a file holds just one, of a size that it allows.

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from extender.model.autoscalers import FLOOR_LABEL
+from extender.commands.demo.sandbox.cluster import Cluster
+from extender.commands.demo.sandbox.control_plane import ControlPlane
+from extender.commands.demo.sandbox.objects import Json, deployment
+from extender.model.constraints.preferences import STRATEGY_ANNOTATION
+from extender.model.disruption.autoscalers import FLOOR_LABEL
 from extender.model.node import HOSTNAME, ZONE
-from extender.model.preferences import STRATEGY_ANNOTATION
-from extender.sandbox.cluster import Cluster
-from extender.sandbox.control_plane import ControlPlane
-from extender.sandbox.objects import Json, deployment
 
 
 def create_in_any_order(cluster: Cluster, bodies: Iterable[Json]) -> None:

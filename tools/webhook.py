@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
 
-from extender.kube.client import ClusterError
-from extender.sandbox.cluster import PODS, Cluster
-from extender.sandbox.objects import Json, pod
-from extender.sandbox.process import wait_until
+from extender.clients.api_server.client import ClusterError
+from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.objects import Json, pod
+from extender.commands.demo.sandbox.process import wait_until
 
 INJECT_LABEL, DENY_LABEL = "mesh-injection", "deny"
 SIDECAR = {

@@ -14,7 +14,7 @@ from benchmarks.mixed.judge import MARGIN_POINTS, Exposure, Trial
 from benchmarks.mixed.play import PHASES, Run, play, theatre
 from benchmarks.mixed.scenario import draw_scenario
 from benchmarks.reporting import print_table
-from extender.sandbox.programs import control_plane_programs
+from extender.commands.demo.sandbox.programs import control_plane_programs
 
 RUNS = FIRST, SECOND, OURS = "stock-1", "stock-2", "plimsoll"
 

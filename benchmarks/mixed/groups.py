@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from extender.commands.demo.sandbox.objects import Json
 from extender.model.node import HOSTNAME, ZONE
-from extender.sandbox.objects import Json
 
 GPU = "nvidia.com/gpu"
 GROUP = "app.kubernetes.io/instance"

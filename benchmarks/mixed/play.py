@@ -12,13 +12,13 @@ import msgspec
 from benchmarks.mixed.groups import BATCH, Kind
 from benchmarks.mixed.scenario import Scenario
 from benchmarks.mixed.stage import STATEFUL_SETS, Stage, group_of
-from extender.sandbox.cluster import DEPLOYMENTS, NODES, PODS
-from extender.sandbox.control_plane import ControlPlane, control_plane
-from extender.sandbox.kubelet import serve_metrics_api, starting_pods
-from extender.sandbox.objects import Json
-from extender.sandbox.outcome import levels
-from extender.sandbox.process import SandboxError, wait_until
-from extender.web.scheduler_config import extender_entry
+from extender.commands.demo.outcome import levels
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS
+from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
+from extender.commands.demo.sandbox.kubelet import serve_metrics_api, starting_pods
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import SandboxError, wait_until
+from extender.server.scheduler_config import extender_entry
 
 Homes = dict[str, list[str]]
 """For each group, this has the node of each of its bound pods."""

@@ -5,8 +5,8 @@ from itertools import count
 from random import Random
 
 from benchmarks.mixed.groups import GPU, Group, Kind, Preference
-from extender.sandbox import objects
-from extender.sandbox.objects import Json
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.objects import Json
 
 SHAPES = [(4, 16), (8, 32), (8, 64), (16, 32), (16, 64), (32, 128)]
 BURST_SHARE = 0.06

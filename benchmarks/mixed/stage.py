@@ -8,10 +8,9 @@ from random import Random
 
 from benchmarks.mixed.groups import GROUP, Group, Kind
 from benchmarks.mixed.scenario import Scenario
-from extender.kube.client import ClusterError
-from extender.model.quantity import CPU, MEMORY, Amounts
-from extender.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
-from extender.sandbox.kubelet import (
+from extender.clients.api_server.client import ClusterError
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
+from extender.commands.demo.sandbox.kubelet import (
     NODE_METRICS,
     POD_METRICS,
     pod_metrics,
@@ -20,9 +19,10 @@ from extender.sandbox.kubelet import (
     running_since,
     sample_of_node,
 )
-from extender.sandbox.objects import Json
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import wait_until
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import wait_until
+from extender.model.quantity import CPU, MEMORY, Amounts
 
 STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"

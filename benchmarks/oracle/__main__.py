@@ -8,10 +8,10 @@ import click
 from benchmarks.oracle.comparing import compare
 from benchmarks.oracle.verdicts import judge
 from benchmarks.reporting import print_table, progress
-from extender.plan.plan import Outcome
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.programs import control_plane_programs
-from extender.views.plan import verdict_of
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.programs import control_plane_programs
+from extender.commands.plan.output import verdict_of
+from extender.commands.plan.plan import Outcome
 
 PODS_A_SEED = 40
 

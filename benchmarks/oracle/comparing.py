@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks.oracle.drawing import SHARED_OBJECTS, Draw
-from extender.kube.listing import list_cluster
-from extender.model.manifest import Manifest, read_workload
-from extender.placement.policy import Policy
-from extender.plan.admission import Admission
-from extender.plan.workloads import as_created
-from extender.sandbox.cluster import NODES, Cluster, collection_of
-from extender.sandbox.control_plane import ControlPlane
-from extender.sandbox.objects import Json
-from extender.sandbox.process import wait_until
-from extender.usage.settings import UsageSettings
-from extender.web.scheduler_config import extender_entry
-from extender.whatif.placing import feasible
-from extender.whatif.whatif import WhatIf
+from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.commands.demo.sandbox.control_plane import ControlPlane
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import wait_until
+from extender.commands.plan.admission import Admission
+from extender.commands.plan.workloads import as_created
+from extender.model.admission.manifest import Manifest, read_workload
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.settings import UsageSettings
+from extender.server.scheduler_config import extender_entry
+from extender.simulation.placing import feasible
+from extender.simulation.simulation import WhatIf
+from extender.snapshot.from_cluster import list_cluster
 
 
 @dataclass(frozen=True)

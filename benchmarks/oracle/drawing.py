@@ -3,9 +3,9 @@
 from random import Random
 from typing import Any
 
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.objects import Json
 from extender.model.node import CORDON, HOSTNAME, ZONE
-from extender.sandbox import objects
-from extender.sandbox.objects import Json
 from tools.testbed import bound_claim
 
 NAMESPACES = ["default", "default", "default", "other"]

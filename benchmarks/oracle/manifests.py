@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.oracle.drawing import Draw
-from extender.model.storage import DEFAULT_CLASS_ANNOTATIONS
-from extender.sandbox import objects
-from extender.sandbox.objects import Json
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.objects import Json
+from extender.model.constraints.storage import DEFAULT_CLASS_ANNOTATIONS
 from tools.testbed import requiring, spreading
 from tools.webhook import DENY_LABEL, INJECT_LABEL
 

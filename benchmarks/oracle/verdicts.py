@@ -10,19 +10,20 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.oracle.manifests import DRIVER, RELEASE_LABEL, SHARED_OBJECTS, Case, DrawCase
-from extender.files.manifest import read_manifest
-from extender.kube.client import ClusterError
-from extender.kube.dry_run import dry_run
-from extender.kube.listing import list_catalog, list_cluster
+from extender.clients.api_server.client import ClusterError
+from extender.clients.api_server.dry_run import dry_run
+from extender.clients.api_server.listing import list_catalog
+from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
+from extender.commands.demo.sandbox.kubelet import running_since
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import wait_until
+from extender.commands.plan.plan import Plan, plan
 from extender.model.node import ZONE
-from extender.placement.policy import Policy
-from extender.plan.plan import Plan, plan
-from extender.sandbox.cluster import NODES, Cluster, collection_of
-from extender.sandbox.control_plane import ControlPlane, control_plane
-from extender.sandbox.kubelet import running_since
-from extender.sandbox.objects import Json
-from extender.sandbox.process import wait_until
-from extender.web.scheduler_config import extender_entry, scheduler_configuration
+from extender.scheduler.scoring.policy import Policy
+from extender.server.scheduler_config import extender_entry, scheduler_configuration
+from extender.snapshot.from_cluster import list_cluster
+from extender.snapshot.manifest_files import read_manifest
 from tools.webhook import injecting
 
 CASES_AT_ONCE = 25

@@ -6,9 +6,9 @@ import random
 import msgspec
 from flask import Flask, Response, request
 
-from extender.web.listening import Address
-from extender.web.server import MAX_CONNECTIONS, run_sites
-from extender.web.worker import Site
+from extender.server.gunicorn_app import MAX_CONNECTIONS, run_sites
+from extender.server.listening import Address
+from extender.server.worker import Site
 
 
 class _Call(msgspec.Struct, rename="pascal"):

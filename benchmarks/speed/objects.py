@@ -4,10 +4,10 @@ import time
 
 import msgspec
 
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import running_since, stamp
+from extender.commands.demo.sandbox.objects import Json
 from extender.model.node import ZONE
-from extender.sandbox import objects
-from extender.sandbox.kubelet import running_since, stamp
-from extender.sandbox.objects import Json
 from tools.testbed import preferring
 
 REPLICAS = 10

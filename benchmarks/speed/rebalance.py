@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.reporting import print_table
 from benchmarks.speed.replay import Replay
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import free_port
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import free_port
 
 NODES, PODS = 5000, 150_000
 # At this ceiling the small nodes are hot, so that both forms have moves to plan.

@@ -3,8 +3,8 @@
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed.subject import empty_route, subject
 from benchmarks.speed.traffic import CALL_COLUMNS, call_during_relist, call_for, scraping
-from extender.ledger.holds import Ending
-from extender.ledger.sync import CUT_OFF_SECONDS
+from extender.scheduler.cache.holds import Ending
+from extender.scheduler.cache.sync import CUT_OFF_SECONDS
 
 NODES, PODS = 5000, 150_000
 # A quick machine would otherwise finish the list before the cut-off, and show nothing.

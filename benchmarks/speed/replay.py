@@ -20,11 +20,11 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from benchmarks.speed import objects
+from extender.clients.metrics.metrics_server import ROOT
+from extender.clients.metrics.promql import default_queries, node_pressure, nodes_with_containers
+from extender.commands.demo.sandbox.kubelet import stamp
 from extender.model.quantity import CPU, MEMORY
-from extender.sandbox.kubelet import stamp
-from extender.sources.metrics_api import ROOT
-from extender.sources.promql import default_queries, node_pressure, nodes_with_containers
-from extender.usage.settings import UsageSettings
+from extender.scheduler.usage.settings import UsageSettings
 
 ROLLOUT_REPLICAS = 3000
 _RUNNING = objects.pod_template()

@@ -15,8 +15,8 @@ import msgspec
 
 from benchmarks.speed import objects
 from benchmarks.speed.replay import Replay
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import wait_until
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import wait_until
 
 CANDIDATES = 500
 WAITING = objects.pod_template(waiting=True)

@@ -14,13 +14,13 @@ import msgspec
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
 from benchmarks.speed.subject import empty_server
-from extender.kube.client import Identified
-from extender.sandbox.cluster import PODS, Cluster
-from extender.sandbox.control_plane import ControlPlane, control_plane
-from extender.sandbox.objects import deployment, pod
-from extender.sandbox.process import wait_until
-from extender.sandbox.programs import control_plane_programs
-from extender.web.scheduler_config import extender_entry
+from extender.clients.api_server.client import Identified
+from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
+from extender.commands.demo.sandbox.objects import deployment, pod
+from extender.commands.demo.sandbox.process import wait_until
+from extender.commands.demo.sandbox.programs import control_plane_programs
+from extender.server.scheduler_config import extender_entry
 from tools.testbed import create_in_any_order
 
 REPLICAS = 50

@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed.replay import ROLLOUT_REPLICAS, Replay
-from extender.kube import watch
-from extender.kube.client import Client
-from extender.kube.outage import Outage
-from extender.ledger import Ledger
+from extender.clients.api_server import watch
+from extender.clients.api_server.client import Client
+from extender.clients.api_server.outage import Outage
+from extender.scheduler.cache.cluster_cache import Ledger
 
 TURNS_A_SECOND, SECONDS, ROUNDS = 300, 3, 7
 

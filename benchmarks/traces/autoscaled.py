@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.traces.data import STEPS_A_DAY
 from benchmarks.traces.scenario import SCENARIOS, Event, Fleet, Ratio, Scenario, Script, write_script
-from extender.model.autoscalers import NODE_POOL_LABEL
+from extender.model.disruption.autoscalers import NODE_POOL_LABEL
 
 # This is the tight scenario at 0.8 times its use of CPU, since an autoscaled pool has more of it requested.
 _TIGHT = SCENARIOS["tight"]

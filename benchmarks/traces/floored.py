@@ -5,17 +5,17 @@ from msgspec.structs import replace
 
 from benchmarks.traces.autoscalers import USUAL_CORES
 from benchmarks.traces.rebalancing import Watching
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS
+from extender.commands.rebalance.floor.floors import TARGET, FloorKeeper, Floors
 from extender.model import api
-from extender.model.autoscalers import FLOOR_LABEL
-from extender.model.controllers import ControllerObject
-from extender.model.floor import Floor
+from extender.model.admission.controllers import ControllerObject
+from extender.model.constraints.preferences import STRATEGY_ANNOTATION
+from extender.model.disruption.autoscalers import FLOOR_LABEL
+from extender.model.disruption.floor import Floor
 from extender.model.node import HOSTNAME, INSTANCE_TYPE
 from extender.model.pod import Pod, read_pod
-from extender.model.preferences import STRATEGY_ANNOTATION
-from extender.placement.policy import Policy
-from extender.rebalance.controller import HOT_FOR_SECONDS
-from extender.rebalance.floors import TARGET, FloorKeeper, Floors
-from extender.scheduling import Question
+from extender.scheduler.extender_args import Question
+from extender.scheduler.scoring.policy import Policy
 
 POOL = "pool"
 _APART = api.PodAffinityTerm(HOSTNAME, api.LabelSelector({FLOOR_LABEL: POOL}))

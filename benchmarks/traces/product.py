@@ -10,19 +10,20 @@ from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.scenario import Fleet, Keeps
 from benchmarks.traces.simulation import Model, Replica
 from extender.arrays import Floats, Ints
-from extender.ledger import Ledger
-from extender.ledger.inventory import Inventory
 from extender.model import api
-from extender.model.budgets import Budget
-from extender.model.eviction import DO_NOT_DISRUPT, SAFE_TO_EVICT
+from extender.model.constraints.selectors import Match
+from extender.model.disruption.budgets import Budget
+from extender.model.disruption.eviction import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from extender.model.node import Node, read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
-from extender.model.selectors import Match
-from extender.placement.policy import Policy
-from extender.scheduling import Question, Scheduler
-from extender.usage.samples import Readings, Samples
-from extender.usage.settings import UsageSettings
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.extender_args import Question
+from extender.scheduler.scheduler import Scheduler
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.samples import Readings, Samples
+from extender.scheduler.usage.settings import UsageSettings
+from extender.snapshot.snapshot import Inventory
 
 _ANNOTATIONS: dict[Keeps | None, dict[str, str]] = {
     Keeps.NOT_SAFE_TO_EVICT: {SAFE_TO_EVICT: "false"},

@@ -10,21 +10,21 @@ from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import Keeps
 from benchmarks.traces.simulation import Replica
 from extender.arrays import Floats
-from extender.kube.events import Event
-from extender.ledger import Ledger
+from extender.clients.api_server.events import Event
+from extender.commands.rebalance import controller
+from extender.commands.rebalance.evicting.cluster import FrozenCluster
+from extender.commands.rebalance.evicting.evictor import Evictor
+from extender.commands.rebalance.evicting.journal_store import InMemory
+from extender.commands.rebalance.single_run import SingleRun
+from extender.commands.rebalance.view import ListedView, LiveView
 from extender.model import api
-from extender.model.controllers import Controller, ControllerObject, Controllers
+from extender.model.admission.controllers import Controller, ControllerObject, Controllers
+from extender.model.admission.references import References
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
-from extender.model.references import References
-from extender.placement.policy import Policy
-from extender.rebalance import controller
-from extender.rebalance.cluster import FrozenCluster
-from extender.rebalance.eligibility import Limits
-from extender.rebalance.evictor import Evictor
-from extender.rebalance.journal_store import InMemory
-from extender.rebalance.live import ListedView, LiveView
-from extender.rebalance.single_run import SingleRun
-from extender.usage.settings import UsageSettings
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.settings import UsageSettings
 
 # A test holds these to the chart's own values.
 HOURLY_LIMITS, WATCH_LIMITS = Limits(2, DEFAULT_SCHEDULER), Limits(10, DEFAULT_SCHEDULER)

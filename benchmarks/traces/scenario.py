@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.traces.data import STEPS_A_DAY, Trace, read_traces
 from extender.arrays import Floats, Ints
+from extender.commands.demo.sandbox import objects
 from extender.model.node import INSTANCE_TYPE
-from extender.sandbox import objects
 
 GIB = 2**30
 

@@ -12,14 +12,14 @@ from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import Script
 from benchmarks.traces.simulation import Model, Replica, Simulation
 from extender.arrays import Flags, Floats, sum_by
-from extender.ledger.inventory import Inventory
-from extender.placement.policy import Policy
-from extender.usage.container_history import MOST_MEMORY, ContainerHistory
-from extender.usage.container_recording import ContainerRecorder, parts_of
-from extender.usage.history import UsageHistory
-from extender.usage.node_recording import Sighting
-from extender.usage.recording import Line, Recorder
-from extender.usage.resources import MEASURED
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.resources import MEASURED
+from extender.snapshot.history.container_history import MOST_MEMORY, ContainerHistory
+from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
+from extender.snapshot.history.node_recording import Sighting
+from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.usage_history import UsageHistory
+from extender.snapshot.snapshot import Inventory
 
 # This is how many of the trace's steps make one of the steps in which a week is read from Prometheus.
 MERGED = 6

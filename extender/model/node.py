@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from extender.model import api
-from extender.model.autoscalers import KEEP_NODE_ANNOTATIONS, Autoscaler, autoscaler_of
+from extender.model.disruption.autoscalers import KEEP_NODE_ANNOTATIONS, Autoscaler, autoscaler_of
 from extender.model.errors import BadInputError
 from extender.model.images import Image, large_images
 from extender.model.quantity import Amounts, parse_resources, round_up

@@ -6,10 +6,10 @@ from math import inf
 import msgspec
 
 from extender.model import api
-from extender.model.autoscalers import FLOOR_LABEL, ScaleDownRules, scale_down_rules
-from extender.model.core_annotations import NO_CORES, PIN_CPU, Cores, read_cores
-from extender.model.node_needs import NodeNeeds, node_needs
+from extender.model.constraints.node_needs import NodeNeeds, node_needs
+from extender.model.disruption.autoscalers import FLOOR_LABEL, ScaleDownRules, scale_down_rules
 from extender.model.owner import Owner, owner_of
+from extender.model.pinned_cores import NO_CORES, PIN_CPU, Cores, read_cores
 from extender.model.pod_labels import as_text
 from extender.model.quantity import CPU, Amounts
 from extender.model.requests import Limits, effective_requests, quality_of_service

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from extender.model.limits import MAX_LABELS
+from extender.model.constraints.complexity_limits import MAX_LABELS
 
 NAMESPACE = ""
 """A pod's namespace is kept as a label under this key, which no real label can have."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from extender.model import api
-from extender.model.autoscalers import NODE_POOL_LABEL
+from extender.model.disruption.autoscalers import NODE_POOL_LABEL
 from extender.model.node import HOSTNAME, ZONE, Node
 
 STRATEGY_LABEL = "plimsoll/strategy"

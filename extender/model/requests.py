@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from extender.model import api
-from extender.model.limits import within_limit
+from extender.model.constraints.complexity_limits import within_limit
 from extender.model.quantity import CPU, MEMORY, PODS, Amounts, parse_resources, round_up
 from extender.recent import Recent
 

@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.eviction import DO_NOT_DISRUPT, EVICTION_ANNOTATIONS
-from extender.model.preferences import STRATEGY_ANNOTATION
+from extender.model.constraints.preferences import STRATEGY_ANNOTATION
+from extender.model.disruption.eviction import DO_NOT_DISRUPT, EVICTION_ANNOTATIONS
 from extender.recent import Recent
 
 _ANNOTATIONS = {*EVICTION_ANNOTATIONS, STRATEGY_ANNOTATION}

@@ -1,10 +1,10 @@
 import pytest
 
+from extender.commands.demo.sandbox.cluster import NODES, PODS
+from extender.commands.demo.sandbox.kubelet import publish_usage, starting_pods
+from extender.commands.demo.sandbox.objects import node, pod
+from extender.commands.demo.sandbox.process import wait_until
 from extender.model.quantity import nano_units
-from extender.sandbox.cluster import NODES, PODS
-from extender.sandbox.kubelet import publish_usage, starting_pods
-from extender.sandbox.objects import node, pod
-from extender.sandbox.process import wait_until
 from tests.world import GPU
 
 

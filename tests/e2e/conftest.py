@@ -2,11 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.kube.scheduler_monitor import minor_version
-from extender.sandbox.cluster import NODES
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.programs import KUBERNETES_VERSION, control_plane_programs, fetch
-from extender.web.scheduler_config import extender_entry
+from extender.clients.api_server.scheduler_monitor import minor_version
+from extender.commands.demo.sandbox.cluster import NODES
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, control_plane_programs, fetch
+from extender.server.scheduler_config import extender_entry
 
 
 @pytest.fixture(scope="session")

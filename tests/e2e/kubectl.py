@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from trustme import Blob
 
-from extender.kube.client import Client
+from extender.clients.api_server.client import Client
 from extender.model.errors import PlimsollError
 from tests.servers import AUTHORITY, data, server_tls, serving
 from tests.tunnels import tunnelling

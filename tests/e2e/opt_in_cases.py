@@ -1,6 +1,6 @@
 """Pods, each with the scheduler that the namespace opt-in must leave it with."""
 
-from extender.sandbox.objects import pod
+from extender.commands.demo.sandbox.objects import pod
 
 OPTED_IN = {"plimsoll/scheduler": "plimsoll"}
 NAMESPACES = {

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from extender.sandbox.process import wait_until
+from extender.commands.demo.sandbox.process import wait_until
 from tests.servers import server_tls, serving
 
 

@@ -13,11 +13,11 @@ import urllib3
 import yaml
 from urllib3.exceptions import InsecureRequestWarning
 
-from extender.kube.client import ClusterError
-from extender.sandbox.kubelet import running_since
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import Process, free_port, wait_until
-from extender.sandbox.programs import KUBERNETES_VERSION, fetch
+from extender.clients.api_server.client import ClusterError
+from extender.commands.demo.sandbox.kubelet import running_since
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import Process, free_port, wait_until
+from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.helm import containers, helm_environment
 from tests.world import ROOT
 from tools.manifests import helm_program

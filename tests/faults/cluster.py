@@ -9,13 +9,14 @@ from math import inf
 
 import msgspec
 
-from extender.ledger import Ledger
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import stamp
 from extender.model import api
 from extender.model.node import read_node
-from extender.sandbox import objects
-from extender.sandbox.kubelet import stamp
-from extender.scheduling import Question, Scheduler
-from extender.usage.samples import Readings, Samples
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.extender_args import Question
+from extender.scheduler.scheduler import Scheduler
+from extender.scheduler.usage.samples import Readings, Samples
 from tests.faults.workloads import Pod, Workload
 from tests.world import START
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from math import inf
 
-from extender.sources.poller import POLL_SECONDS
+from extender.clients.metrics.poller import POLL_SECONDS
 from tests.faults.cluster import NODE_MILLICORES
 from tests.faults.simulation import NoFaults
 from tests.faults.workloads import Workload

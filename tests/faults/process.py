@@ -7,19 +7,19 @@ from math import ceil, inf
 
 import msgspec
 
-from extender.kube.client import ClusterError
-from extender.kube.evicting import GONE
-from extender.kube.leases import LEASE_SECONDS, NotHeldError
-from extender.ledger import Ledger
-from extender.model.controllers import ControllerObject, Controllers
-from extender.model.floor import Floor
-from extender.model.references import References
-from extender.rebalance.controller import HOT_FOR_SECONDS, Controller
-from extender.rebalance.evictor import Evictor
-from extender.rebalance.floors import FloorKeeper, Floors
-from extender.rebalance.journal_store import ANNOTATION, OnLease
-from extender.rebalance.live import LiveView
-from extender.sources.poller import POLL_SECONDS
+from extender.clients.api_server.client import ClusterError
+from extender.clients.api_server.evicting import GONE
+from extender.clients.api_server.leases import LEASE_SECONDS, NotHeldError
+from extender.clients.metrics.poller import POLL_SECONDS
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
+from extender.commands.rebalance.evicting.evictor import Evictor
+from extender.commands.rebalance.evicting.journal_store import ANNOTATION, OnLease
+from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
+from extender.commands.rebalance.view import LiveView
+from extender.model.admission.controllers import ControllerObject, Controllers
+from extender.model.admission.references import References
+from extender.model.disruption.floor import Floor
+from extender.scheduler.cache.cluster_cache import Ledger
 from tests.faults.cluster import POOL, Scrape, Watch
 from tests.faults.workloads import Pod
 from tools.testbed import floor_deployment
@@ -96,7 +96,7 @@ class _OwnLease:
 
 
 class Process:
-    """The `Cluster` of `extender.rebalance.cluster`, and the controller that calls it.
+    """The `Cluster` of `extender.commands.rebalance.evicting.cluster`, and the controller that calls it.
 
     The controller has a thread, so that it can stop in any call while the cluster and other processes go on.
     Only one thread runs at a time, so a run is repeatable.

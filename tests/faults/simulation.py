@@ -1,8 +1,8 @@
 """A cluster and its `rebalance --watch` processes, run together on one clock."""
 
+from extender.clients.metrics.poller import POLL_SECONDS
 from extender.model.pod import DEFAULT_SCHEDULER
-from extender.rebalance.eligibility import Limits
-from extender.sources.poller import POLL_SECONDS
+from extender.scheduler.eviction.eligibility import Limits
 from tests.faults.cluster import Autoscaler
 from tests.faults.process import Lease, Process
 from tests.world import START

@@ -8,11 +8,11 @@ from math import inf
 
 import msgspec
 
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.kubelet import stamp
 from extender.model import api
-from extender.model.controllers import Controller
+from extender.model.admission.controllers import Controller
 from extender.model.pod import read_pod
-from extender.sandbox import objects
-from extender.sandbox.kubelet import stamp
 from tools.testbed import floor_deployment
 
 _LONGEST_RESTART_DELAY = 300

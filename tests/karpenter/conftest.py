@@ -9,12 +9,18 @@ from contextlib import ExitStack, suppress
 import pytest
 import yaml
 
-from extender.kube.client import ClusterError
-from extender.sandbox.cluster import DEFINITIONS, NODES
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import pod_metrics, publish, running_since, sample_of_node, serve_metrics_api
-from extender.sandbox.process import Process, wait_until
-from extender.sandbox.programs import control_plane_programs
+from extender.clients.api_server.client import ClusterError
+from extender.commands.demo.sandbox.cluster import DEFINITIONS, NODES
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.kubelet import (
+    pod_metrics,
+    publish,
+    running_since,
+    sample_of_node,
+    serve_metrics_api,
+)
+from extender.commands.demo.sandbox.process import Process, wait_until
+from extender.commands.demo.sandbox.programs import control_plane_programs
 from tools import karpenter
 
 

@@ -7,11 +7,11 @@ import time
 import urllib3
 import yaml
 
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS
+from extender.commands.demo.sandbox.objects import deployment
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import INSTANCE_TYPE
-from extender.sandbox.cluster import DEPLOYMENTS, NODES, PODS
-from extender.sandbox.objects import deployment
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import free_port, wait_until
 from tests.e2e.helm import Helm
 from tests.e2e.release import OURS, start_replica
 from tests.world import ROOT
@@ -21,7 +21,7 @@ from tools.testbed import kubeconfig_of
 LARGE, TINY = "s-8x-amd64-linux", "s-1x-amd64-linux"
 WITH_A_SHORT_HOUR = """
 from extender import __main__
-from extender.rebalance import floors
+from extender.commands.rebalance.floor import floors
 floors.PEAK_SECONDS = 20
 __main__.main()
 """

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from extender.files import snapshot
+from extender.snapshot import from_files as snapshot
 from tests.world import START
 
 

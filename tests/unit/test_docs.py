@@ -8,11 +8,11 @@ import yaml
 from click.testing import CliRunner
 
 from extender import __version__
-from extender.cli import main
-from extender.files.snapshot import ledger_to_serve_from, read_snapshot
-from extender.web.rebalance_monitoring import create_app
-from tests.unit.rebalance.simulated import Cluster
-from tests.unit.scheduling.test_asking import run as ask
+from extender.commands import main
+from extender.commands.rebalance.monitoring import create_app
+from extender.snapshot.from_files import ledger_to_serve_from, read_snapshot
+from tests.unit.commands.rebalance.simulated import Cluster
+from tests.unit.scheduler.test_asking import run as ask
 from tests.world import EXAMPLES, ROOT, World
 from tools import dashboard
 

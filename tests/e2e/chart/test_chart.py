@@ -13,16 +13,22 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from extender.cli import main
-from extender.kube.client import ClusterError
-from extender.kube.scheduler_monitor import minor_version
-from extender.model.core_annotations import CPUSET, PIN_CPU
-from extender.sandbox import objects
-from extender.sandbox.cluster import NODES, Cluster, collection_of
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import node_metrics, publish, publish_usage, serve_metrics_api, starting_pods
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import free_port, wait_until
+from extender.clients.api_server.client import ClusterError
+from extender.clients.api_server.scheduler_monitor import minor_version
+from extender.commands import main
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.kubelet import (
+    node_metrics,
+    publish,
+    publish_usage,
+    serve_metrics_api,
+    starting_pods,
+)
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import free_port, wait_until
+from extender.model.pinned_cores import CPUSET, PIN_CPU
 from tests.e2e.checks import assert_answered, deploy, make_lopsided
 from tests.e2e.helm import EVERYTHING, Helm
 from tests.e2e.opt_in_cases import CASES, NAMESPACES

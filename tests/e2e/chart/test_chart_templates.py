@@ -9,15 +9,15 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
-from extender.cli import main
-from extender.cli.options import policy_from
-from extender.cli.serve import serve
+from extender.commands import main
+from extender.commands.demo.sandbox.objects import node
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS
+from extender.commands.rebalance.floor.floors import TARGET
+from extender.commands.serve import serve
+from extender.commands.shared.options import policy_from
 from extender.model import api
-from extender.model.floor import parse_floor, why_no_floor
-from extender.rebalance.controller import HOT_FOR_SECONDS
-from extender.rebalance.floors import TARGET
-from extender.sandbox.objects import node
-from extender.web.scheduler_config import extender_entry, pinning_entry
+from extender.model.disruption.floor import parse_floor, why_no_floor
+from extender.server.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
 from tools import dashboard, manifests
 

@@ -13,15 +13,15 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.kubelet import node_metrics, publish, serve_metrics_api
+from extender.commands.demo.sandbox.objects import deployment, node
+from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import HOSTNAME
-from extender.placement.policy import Strategy
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import node_metrics, publish, serve_metrics_api
-from extender.sandbox.objects import deployment, node
-from extender.sandbox.plimsoll import Plimsoll
-from extender.sandbox.process import free_port, wait_until
-from extender.usage.samples import Samples
-from extender.web.scheduler_config import extender_entry
+from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.usage.samples import Samples
+from extender.server.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
 from tests.e2e.prometheus import job, query
 from tests.servers import serving

@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack
 
-from extender.sandbox import objects
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import starting_pods
-from extender.sandbox.process import wait_until
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.kubelet import starting_pods
+from extender.commands.demo.sandbox.process import wait_until
 from tests.commands import run
 from tests.e2e.release import (
     WITH_POLICIES,

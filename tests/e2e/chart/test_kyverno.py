@@ -4,7 +4,7 @@ import subprocess
 
 import yaml
 
-from extender.sandbox.programs import fetch
+from extender.commands.demo.sandbox.programs import fetch
 from tests.e2e.chart.test_chart_templates import HAS_POLICY
 from tests.e2e.helm import Helm, only
 from tests.e2e.opt_in_cases import CASES, NAMESPACES

@@ -3,11 +3,11 @@
 import json
 from contextlib import ExitStack
 
-from extender.kube.scheduler_monitor import minor_version
-from extender.sandbox import objects
-from extender.sandbox.control_plane import control_plane
-from extender.sandbox.kubelet import starting_pods
-from extender.sandbox.process import wait_until
+from extender.clients.api_server.scheduler_monitor import minor_version
+from extender.commands.demo.sandbox import objects
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.kubelet import starting_pods
+from extender.commands.demo.sandbox.process import wait_until
 from tests.e2e.checks import assert_answered
 from tests.e2e.helm import containers
 from tests.e2e.release import (

@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from extender.model import api
+from extender.model.constraints.selectors import term_matches
+from extender.model.constraints.tolerations import tolerated
 from extender.model.node import Node
-from extender.model.selectors import term_matches
-from extender.model.tolerations import tolerated
 
 NODE = Node("n1", {}, {"disk": "ssd", "generation": "5"}, ())
 

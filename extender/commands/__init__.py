@@ -1,0 +1,56 @@
+"""The `plimsoll` command: one module a subcommand, and wiring only."""
+
+import gc
+from typing import Any
+
+import click
+
+from extender import __version__
+from extender.commands.demo.command import demo
+from extender.commands.explain.command import explain
+from extender.commands.plan.command import plan
+from extender.commands.rebalance.command import rebalance
+from extender.commands.report.command import report
+from extender.commands.rightsize.command import rightsize
+from extender.commands.scheduler_config import scheduler_config
+from extender.commands.serve import serve
+from extender.commands.snapshot import snapshot
+from extender.commands.split.command import split
+from extender.commands.top.command import top
+from extender.logs import printable
+from extender.model.errors import PlimsollError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PlimsollError as error:
+            raise click.ClickException(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException("there is not enough memory for this input") from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        serve,
+        scheduler_config,
+        demo,
+        top,
+        explain,
+        snapshot,
+        report,
+        rightsize,
+        plan,
+        rebalance,
+        split,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="\b\nExample:\n  plimsoll demo",
+)
+@click.version_option(__version__, prog_name="plimsoll")
+def main() -> None:
+    """A kube-scheduler extender that loads every node to the same line."""
+    # Reading a cluster makes millions of objects and no cycles, and the collector would keep looking at them.
+    gc.set_threshold(100_000)

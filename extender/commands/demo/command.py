@@ -1,0 +1,33 @@
+"""`plimsoll demo`"""
+
+import signal
+import sys
+
+import click
+
+from extender.commands.demo.output import show_demo
+from extender.commands.shared.options import output_option, show
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll demo -o json")
+@output_option
+def demo(output: str) -> None:
+    """Compare stock and Plimsoll under a real kube-scheduler.
+
+    It runs a throwaway control plane on loopback, and never touches a cluster of yours.
+    """
+    # No other command loads the sandbox.
+    from extender.commands.demo import demo as scenario
+    from extender.commands.demo.sandbox.control_plane import control_plane
+    from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
+
+    signal.signal(signal.SIGHUP, lambda received, _frame: sys.exit(128 + received))
+
+    def say(step: str) -> None:
+        click.echo(step, err=True)
+
+    programs = control_plane_programs()
+    say(f"Starting etcd and Kubernetes {KUBERNETES_VERSION} on loopback")
+    with control_plane(programs) as plane:
+        result = scenario.run(plane, say)
+    show(output, result, lambda console: show_demo(result, console))

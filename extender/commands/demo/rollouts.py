@@ -1,0 +1,68 @@
+"""Rolling every Deployment under stock, and then under Plimsoll with usage to go by."""
+
+import time
+from collections.abc import Callable
+
+from extender.clients.api_server.paths import object_path
+from extender.commands.demo.outcome import levels
+from extender.commands.demo.output import Levels
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, Cluster
+from extender.commands.demo.sandbox.control_plane import ControlPlane
+from extender.commands.demo.sandbox.kubelet import publish_usage, serve_metrics_api, starting_pods
+from extender.commands.demo.sandbox.objects import Json
+from extender.commands.demo.sandbox.process import SandboxError, wait_until
+from extender.model.quantity import Amounts
+from extender.server.scheduler_config import extender_entry
+
+
+def compare_rollouts(
+    plane: ControlPlane,
+    nodes: list[Json],
+    deployments: list[Json],
+    use_of: Callable[[Json], Amounts],
+    *,
+    at_once: bool = False,
+) -> tuple[Levels, Levels]:
+    """The true load after each. The nodes must exist, and the controllers be running."""
+    cluster = plane.cluster
+    pods = sum(deployment["spec"]["replicas"] for deployment in deployments)
+    names = [deployment["metadata"]["name"] for deployment in deployments]
+    batches = [names] if at_once else [[name] for name in names]
+
+    with plane.start_scheduler(), starting_pods(cluster, seconds_ago=3600):
+        cluster.create(*deployments)
+        cluster.wait_for_placement(pods, seconds=300)
+        roll(cluster, batches, pods)
+    stock = levels(nodes, cluster.bound_pods(), use_of)
+
+    serve_metrics_api(cluster)
+    publish_usage(cluster, nodes, use_of)
+    with plane.start_plimsoll() as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
+        measuring = plimsoll.metric("plimsoll_usage_coverage_ratio", kind="pods") == 1
+        with starting_pods(cluster):
+            roll(cluster, batches, pods)
+        if not measuring or plimsoll.metric("plimsoll_decisions_total", outcome="decided") < pods:
+            raise SandboxError("Plimsoll did not place every pod by usage, so there is nothing to compare")
+    return stock, levels(nodes, cluster.bound_pods(), use_of)
+
+
+def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
+    """As `kubectl rollout restart` and then `kubectl rollout status` would."""
+    restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": str(time.time())}}}}}
+    for names in batches:
+        for name in names:
+            cluster.patch(object_path(DEPLOYMENTS, name), restart)
+        for name in names:
+            _wait_for_rollout(cluster, name)
+    wait_until("the old pods to go", lambda: len(cluster.bound_pods()) == pods)
+
+
+def _wait_for_rollout(cluster: Cluster, name: str) -> None:
+    def rolled_out() -> bool:
+        deployment = cluster.get(object_path(DEPLOYMENTS, name))
+        status = deployment["status"]
+        counts = {status.get(field) for field in ("replicas", "updatedReplicas", "availableReplicas")}
+        is_current: bool = status.get("observedGeneration") == deployment["metadata"]["generation"]
+        return is_current and counts == {deployment["spec"]["replicas"]}
+
+    wait_until(f"the rollout of {name}", rolled_out, seconds=300, every=0.03)

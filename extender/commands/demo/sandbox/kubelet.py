@@ -1,0 +1,125 @@
+"""What a kubelet and metrics-server would report, for pods that never run."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from extender.clients.api_server.client import ClusterError
+from extender.clients.api_server.paths import object_path
+from extender.clients.metrics.metrics_server import ROOT
+from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.objects import Json
+from extender.model import api
+from extender.model.node import read_node
+from extender.model.quantity import CPU, MEMORY, Amounts
+
+NODE_METRICS, POD_METRICS = f"{ROOT}/nodes", f"{ROOT}/namespaces/default/pods"
+
+
+def stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def running_since(seconds: float) -> Json:
+    """The status of a Ready pod."""
+    since = stamp(seconds)
+    state = {"running": {"startedAt": since}}
+    return {
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}],
+        "containerStatuses": [{"name": "app", "ready": True, "state": state}],
+    }
+
+
+def unready_since(seconds: float) -> Json:
+    """The status of a pod that is stuck in being created."""
+    return {
+        "phase": "Pending",
+        "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": stamp(seconds)}],
+    }
+
+
+@contextmanager
+def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
+    """Meanwhile, every bound pod becomes Ready at once, as if it had started that long ago."""
+    done = threading.Event()
+    query = {"watch": "true", "fieldSelector": "spec.nodeName!=,status.phase=Pending", "timeoutSeconds": "1"}
+
+    def start_pods() -> None:
+        while not done.is_set():
+            with suppress(ClusterError):
+                # Version 0 begins with the pods that match already.
+                for line in cluster.client.lines(PODS, query | {"resourceVersion": "0"}, read_seconds=10):
+                    event = msgspec.json.decode(line)
+                    if event["type"] == "ADDED":
+                        status = {"status": running_since(time.time() - seconds_ago)}
+                        cluster.patch(
+                            object_path(PODS, event["object"]["metadata"]["name"], "status"), status
+                        )
+
+    thread = threading.Thread(target=start_pods, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+    thread.join()
+
+
+def serve_metrics_api(cluster: Cluster) -> None:
+    """Two custom resources put what we write at metrics-server's paths, under real access control."""
+    cluster.define("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")
+    cluster.define("metrics.k8s.io/v1beta1", "PodMetrics", "pods", "Namespaced")
+
+
+def node_metrics(name: str, usage: Mapping[str, str], at: float) -> Json:
+    return _metrics("NodeMetrics", {"name": name}, at) | {"usage": usage}
+
+
+def pod_metrics(name: str, usage: Mapping[str, str], at: float) -> Json:
+    containers = [{"name": "app", "usage": usage}]
+    return _metrics("PodMetrics", {"name": name, "namespace": "default"}, at) | {"containers": containers}
+
+
+def publish(cluster: Cluster, *samples: Json) -> None:
+    """Each replaces any earlier sample of that name."""
+    for sample in samples:
+        collection = NODE_METRICS if sample["kind"] == "NodeMetrics" else POD_METRICS
+        cluster.apply(object_path(collection, sample["metadata"]["name"]), sample)
+
+
+def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:
+    """A sample for each bound pod, and for each node the sum of its pods'."""
+    pods = {pod["metadata"]["name"]: (pod["spec"]["nodeName"], use_of(pod)) for pod in cluster.bound_pods()}
+    totals = {node["metadata"]["name"]: Counter[str]() for node in nodes}
+    for node_name, use in pods.values():
+        totals[node_name].update(use)
+    now = time.time()
+    publish(cluster, *(pod_metrics(name, quantities(use), now) for name, (_, use) in pods.items()))
+    publish(cluster, *(sample_of_node(node, totals[node["metadata"]["name"]], now) for node in nodes))
+
+
+def sample_of_node(node: Json, wanted: Amounts, at: float) -> Json:
+    """The NodeMetrics of a node whose pods want this much. A real node cannot use more than it has."""
+    record = read_node(msgspec.convert(node, api.Node))
+    use = {resource: min(wanted.get(resource, 0), record.capacity[resource]) for resource in (CPU, MEMORY)}
+    return node_metrics(record.name, quantities(use), at)
+
+
+def quantities(use: Amounts) -> dict[str, str]:
+    return {CPU: f"{use[CPU] * 10**6}n", MEMORY: f"{use[MEMORY] // 1024}Ki"}
+
+
+def _metrics(kind: str, metadata: Json, at: float) -> Json:
+    return {
+        "apiVersion": "metrics.k8s.io/v1beta1",
+        "kind": kind,
+        "metadata": metadata,
+        "timestamp": stamp(at),
+        "window": "15s",
+    }

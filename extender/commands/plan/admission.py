@@ -1,0 +1,207 @@
+"""The pod that would really be made: by a dry run where there can be one, and otherwise by a model."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from dataclasses import replace as with_fields
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from extender.model import api
+from extender.model.admission import limit_ranges, sidecars
+from extender.model.admission.catalog import Catalog, LimitRange, Namespace, PriorityClass, ResourceQuota
+from extender.model.admission.manifest import Manifest, Workload
+from extender.model.admission.references import admitted
+from extender.model.admission.sidecars import Example
+from extender.model.errors import DeniedError, NotAllowedError, NoVerdictError
+from extender.snapshot.snapshot import Inventory
+
+DryRun = Callable[[Mapping[str, Any]], api.Pod]
+DRY_RUN, MODEL = "dry run", "model"
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+@dataclass
+class Admitted:
+    workload: Workload
+    """This has the pod as admission leaves it."""
+    basis: str = MODEL
+    denied: str | None = None
+    unchecked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Admission:
+    """`inventory` has the manifest's own objects in it, and `before` is the catalog without them."""
+
+    def __init__(
+        self, inventory: Inventory, before: Catalog, manifest: Manifest, dry_run: DryRun | None, upgrade: bool
+    ) -> None:
+        self._inventory, self._catalog, self._manifest = inventory, inventory.catalog, manifest
+        self._before, self._dry_run, self._upgrade = before, dry_run, upgrade
+
+    def admit(self, workload: Workload) -> Admitted:
+        result = Admitted(workload)
+        if not workload.replicas and workload.kind != "DaemonSet" and not workload.most_replicas:
+            return result
+        pod = self._dry_run and self._try(self._dry_run, result)
+        if result.denied:
+            return result
+        pod = (
+            replace(pod, spec=self._with_sidecars(api.parts(pod)[1], result))
+            if pod
+            else self._modelled(result)
+        )
+        result.workload = with_fields(workload, pod=pod)
+        ranges = self._catalog.all(LimitRange, workload.namespace)
+        refusals = (
+            limit_ranges.why_claim_refused(claim, ranges) for claim in workload.claim_templates.values()
+        )
+        result.denied = (
+            result.denied
+            or limit_ranges.why_refused(api.parts(pod)[1], ranges)
+            or next(filter(None, refusals), None)
+        )
+        if self._dry_run and not self._catalog.has(ResourceQuota):
+            result.notes.append("Quotas are not added up, since this account may not list them.")
+        return result
+
+    def _try(self, dry_run: DryRun, result: Admitted) -> api.Pod | None:
+        workload = result.workload
+        own_ranges = self._manifest.catalog.all(LimitRange, workload.namespace)
+        body = workload.request(limit_ranges.with_defaults(api.parts(workload.pod)[1], own_ranges))
+        try:
+            pod = workload.with_admission(self._without_new_account(dry_run, body, result))
+        except NotAllowedError:
+            result.notes.append("No dry run, since this account may not create pods there.")
+        except NoVerdictError as error:
+            result.unchecked.append(f"admission, which gave no answer ({error})")
+        except DeniedError as error:
+            if excuse := self._excuse(workload, str(error)):
+                result.notes.append(f"No dry run, since {excuse}.")
+                if "exceeded quota" in str(error) and not self._catalog.has(ResourceQuota):
+                    result.unchecked.append("a full quota, which this account may not list")
+            else:
+                result.denied = str(error)
+        else:
+            result.basis = DRY_RUN
+            if added := [
+                *sidecars.containers_of(api.parts(pod)[1]).keys()
+                - sidecars.containers_of(api.parts(workload.pod)[1]).keys()
+            ]:
+                result.notes.append(f"A dry run shows that admission adds {', '.join(sorted(added))}.")
+            return pod
+        return None
+
+    def _without_new_account(self, dry_run: DryRun, body: dict[str, Any], result: Admitted) -> api.Pod:
+        """Most charts make their own ServiceAccount, and their first install needs a dry run too."""
+        try:
+            return dry_run(body)
+        except DeniedError as first:
+            if not self._new_object_in(str(first)).startswith("ServiceAccount "):
+                raise
+            spec = {key: value for key, value in body["spec"].items() if not key.startswith("serviceAccount")}
+            try:
+                pod = dry_run(body | {"spec": spec})
+            except DeniedError as second:
+                if not (self._excuse(result.workload, str(second)) or "serviceaccount" in str(second)):
+                    result.unchecked.append(
+                        f"admission, which denies it under the default account ({second})"
+                    )
+                raise first from None
+        result.notes.append("The dry run used the default ServiceAccount, since the manifest makes its own.")
+        return pod
+
+    def _excuse(self, workload: Workload, message: str) -> str | None:
+        if needed := self._new_object_in(message):
+            return f"the manifest itself creates the {needed}"
+        if quota := re.search(r"exceeded quota: ([^,]+),", message):
+            if self._manifest.catalog.get(ResourceQuota, quota[1], workload.namespace):
+                return f"the manifest itself changes the quota {quota[1]}"
+            replaces = (w for w in self._manifest.workloads if self._upgrade or w.kind == "DaemonSet")
+            makers = {each.workload for each in self._examples[workload.namespace]}
+            if any(each.key in makers for each in replaces):
+                return f"the quota {quota[1]} still counts the pods that are to be replaced"
+        return None
+
+    def _new_object_in(self, message: str) -> str:
+        if "not found" in message or "was found" in message:
+            for kind, name in self._manifest.names:
+                if re.search(rf'\b{kind}s? (with name )?"?{re.escape(name)}("| |$)', message, re.IGNORECASE):
+                    return f"{kind} {name}"
+        return ""
+
+    def _modelled(self, result: Admitted) -> api.Pod:
+        workload, classes = result.workload, self._inventory.references.runtime_classes
+        pod, spec = workload.pod, api.parts(workload.pod)[1]
+        if spec.runtime_class_name and spec.runtime_class_name not in classes:
+            result.unchecked.append(f"the RuntimeClass {spec.runtime_class_name}")
+        spec = self._with_priority(admitted(spec, classes.get(spec.runtime_class_name or "")), result)
+        spec = self._with_sidecars(spec, result)
+        ranges = self._catalog.all(LimitRange, workload.namespace)
+        defaulted = limit_ranges.with_defaults(spec, ranges)
+        if defaulted != limit_ranges.with_defaults(spec, ()):
+            result.notes.append("It has the defaults of the namespace's LimitRange.")
+        return replace(pod, spec=defaulted)
+
+    def _with_priority(self, spec: api.PodSpec, result: Admitted) -> api.PodSpec:
+        name = spec.priority_class_name
+        defaults = sorted(
+            (c for c in self._catalog.all(PriorityClass) if c.global_default), key=lambda c: c.value
+        )
+        if found := self._catalog.get(PriorityClass, name) if name else next(iter(defaults), None):
+            return replace(
+                spec,
+                priority=found.value,
+                priority_class_name=found.metadata.name,
+                preemption_policy=found.preemption_policy,
+            )
+        if name and name not in _SYSTEM_PRIORITIES and self._catalog.has(PriorityClass):
+            result.denied = f"there is no PriorityClass {name}"
+        return replace(spec, priority=_SYSTEM_PRIORITIES.get(name or "", spec.priority))
+
+    def _with_sidecars(self, spec: api.PodSpec, result: Admitted) -> api.PodSpec:
+        workload = result.workload
+        namespace = self._catalog.get(Namespace, workload.namespace) or Namespace()
+        own = sidecars.signs_of_injection(api.parts(workload.pod)[0])
+        if own and not any(own.values()):
+            return spec
+        signs = [
+            key for key, is_on in (sidecars.signs_of_injection(namespace.metadata) | own).items() if is_on
+        ]
+        # A dry run misses only a label that the manifest is about to put on the namespace.
+        if result.basis == DRY_RUN and not self._is_newly_labelled(namespace):
+            return spec
+        expected = sidecars.expected_sidecars(workload.key, self._examples[workload.namespace], bool(signs))
+        added = [each for each in expected if each.container.name not in sidecars.containers_of(spec)]
+        if added:
+            names = ", ".join(each.container.name for each in added)
+            result.notes.append(f"It is planned with {names}, as the namespace's running pods have.")
+        elif signs and not expected:
+            result.unchecked.append(f"the sidecar that {signs[0]} injects")
+        return sidecars.with_sidecars(spec, added)
+
+    def _is_newly_labelled(self, namespace: Namespace) -> bool:
+        old = self._before.get(Namespace, namespace.metadata.name)
+        return bool(
+            old
+            and sidecars.signs_of_injection(old.metadata) != sidecars.signs_of_injection(namespace.metadata)
+        )
+
+    @cached_property
+    def _examples(self) -> Mapping[str, Sequence[Example]]:
+        """These go by namespace."""
+        pods = sorted(
+            zip(self._inventory.pods, self._inventory.pod_objects, strict=True), key=lambda p: p[0].created_at
+        )
+        newest = {pod.maker: (pod, source) for pod, source in pods if not pod.finished}
+        examples = defaultdict(list)
+        for maker, (pod, source) in newest.items():
+            template = pod.owner and self._catalog.template_of(pod.owner.controller)
+            examples[maker.partition("/")[0]].append(
+                Example(maker, api.parts(source)[1], template.spec if template else None)
+            )
+        return examples

@@ -1,0 +1,38 @@
+"""The cluster with a manifest's own classes, quotas, claims and the like laid over it."""
+
+from dataclasses import replace as with_fields
+
+from msgspec.structs import replace
+
+from extender.model.admission.catalog import Catalog, Known, Namespace, ResourceQuota
+from extender.model.admission.manifest import Manifest
+from extender.model.constraints.storage import Storage
+from extender.snapshot.snapshot import Inventory
+
+
+def as_applied(inventory: Inventory, manifest: Manifest) -> Inventory:
+    """A claim that exists already stays bound to its volume."""
+    old, new = inventory.references, manifest.references
+    laid_over = (_over(inventory.catalog, each) for each in manifest.catalog)
+    catalog = with_fields(Catalog.of([*inventory.catalog, *laid_over]), listed=inventory.catalog.listed)
+    references = with_fields(
+        old,
+        claims={**new.claims, **old.claims},
+        new_claims=frozenset(new.claims.keys() - old.claims.keys()),
+        volumes={**new.volumes, **old.volumes},
+        runtime_classes={**old.runtime_classes, **new.runtime_classes},
+        storage=Storage.of(catalog, inventory.nodes),
+    )
+    return with_fields(inventory, catalog=catalog, references=references)
+
+
+def _over(catalog: Catalog, new: Known) -> Known:
+    """A quota keeps what it has counted, and a namespace the labels that others have given it."""
+    name, namespace = new.metadata.name, new.metadata.namespace
+    if isinstance(new, ResourceQuota) and (quota := catalog.get(ResourceQuota, name, namespace)):
+        return replace(new, status=quota.status)
+    if isinstance(new, Namespace) and (old := catalog.get(Namespace, name)):
+        labels = (old.metadata.labels or {}) | (new.metadata.labels or {})
+        annotations = (old.metadata.annotations or {}) | (new.metadata.annotations or {})
+        return Namespace(replace(new.metadata, labels=labels, annotations=annotations))
+    return new

@@ -1,0 +1,128 @@
+"""`plimsoll plan`"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extender import logs
+from extender.clients.api_server.dry_run import dry_run
+from extender.commands.plan import plan as planning
+from extender.commands.plan.output import as_sentence, show_plan, verdict_of
+from extender.commands.plan.plan import Outcome
+from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.options import (
+    FILE,
+    option,
+    output_option,
+    parse_share,
+    parsed_by,
+    policy_from,
+    policy_options,
+    show,
+)
+from extender.commands.shared.sources import Sources, usage_options
+from extender.logs import printable
+from extender.model.admission.catalog import FOR_PLANS
+from extender.model.admission.manifest import SCALED_KINDS, Workload
+from extender.model.errors import BadInputError, PlimsollError
+from extender.snapshot.manifest_files import read_manifest
+
+
+def _parse_max_use(text: str) -> float:
+    if not (share := parse_share(text)):
+        raise BadInputError("it must be more than 0%")
+    return share
+
+
+@click.command(
+    epilog="\b\nExample:\n  plimsoll plan web.yaml --replicas 10\n"
+    "  helm template ./chart | plimsoll plan - --upgrade\n"
+    "  plimsoll plan --without topology.kubernetes.io/zone=a --max-use 85%"
+)
+@click.argument("manifests", nargs=-1, type=FILE, metavar="[MANIFEST]...")
+@option(
+    "--replicas",
+    type=click.IntRange(0, planning.MAX_REPLICAS),
+    metavar="N",
+    show_default="the manifest's",
+    help="How many to add, or with --upgrade, to have.",
+)
+@option("--workload", metavar="NAME", show_default="all", help="Plan only this one: NAME or KIND/NAME.")
+@option("--namespace", "-n", default="default", metavar="NAME", help="For workloads that name none.")
+@option("--upgrade", is_flag=True, help="The manifest replaces what runs, by its rollout strategy.")
+@option(
+    "--without", multiple=True, metavar="NODE|LABEL=VALUE", help="Take these nodes away first. Repeatable."
+)
+@option("--recursive", "-R", is_flag=True, help="Also read the folders within a folder.")
+@option("--strict/--no-strict", default=True, help="Fail if anything is left unchecked or unplanned.")
+@option(
+    "--max-use",
+    metavar="PERCENT",
+    show_default="100% of memory",
+    callback=parsed_by(_parse_max_use),
+    help="Fail if a node's use of CPU or memory would rise past this.",
+)
+@option("--limit", type=click.IntRange(0), default=30, metavar="N", help="Nodes to draw, or 0 for all.")
+@output_option
+@cluster_options
+@usage_options
+@policy_options
+def plan(
+    manifests: tuple[Path, ...], without: tuple[str, ...], limit: int, output: str, **flags: Any
+) -> None:
+    """Say whether a manifest's pods would run, and where. It exits 0 only if so, and changes nothing.
+
+    MANIFEST is a file, a folder, or - for standard input. With --without, none is needed.
+    """
+    logs.configure("text", "warning")
+    if not (manifests or (without and flags["replicas"] is None and not flags["workload"])):
+        raise click.UsageError("give a MANIFEST, or --without alone")
+    policy, sources = policy_from(flags), Sources.from_flags(flags)
+    manifest = read_manifest(manifests, flags["namespace"], flags["recursive"])
+    manifest.workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
+    if flags["workload"]:
+        manifest.unplanned, manifest.left_out = [], []
+    inventory, client = sources.cluster.with_catalog(sources.inventory(), FOR_PLANS), sources.cluster.client()
+    result = planning.plan(
+        inventory,
+        manifest,
+        policy,
+        sources.settings,
+        upgrade=flags["upgrade"],
+        without=without,
+        max_use=flags["max_use"],
+        dry_run=partial(dry_run, client) if client else None,
+    )
+    result.verdict = verdict_of(result)
+    show(output, result, lambda console: show_plan(result, policy.ceiling, limit, console))
+    # A plan of nothing at all does not pass, however lenient it is.
+    may_pass = not flags["strict"] and (manifest.workloads or not manifest.unplanned)
+    if result.outcome is Outcome.DOES_NOT_FIT or (result.outcome is Outcome.UNCHECKED and not may_pass):
+        if output == "json" or not sys.stdout.isatty():
+            click.echo(printable(as_sentence(result.verdict)), err=True)
+        sys.exit(1)
+
+
+def _chosen(workloads: list[Workload], name: str | None, replicas: int | None) -> list[Workload]:
+    names = ", ".join(workload.name for workload in workloads[:20])
+    if name:
+        workloads = [
+            w for w in workloads if name.lower() in (w.name.lower(), w.name.lower().partition("/")[2])
+        ]
+        if not workloads:
+            raise PlimsollError(f"--workload {name} is not in the manifest, which has {names}")
+    if replicas is None:
+        return workloads
+    # A chart's DaemonSet or CronJob is not what anyone means by its replicas.
+    meant = [w for w in workloads if w.kind in SCALED_KINDS] or [
+        w for w in workloads if w.kind != "DaemonSet"
+    ]
+    if not meant:
+        raise PlimsollError("--replicas does not apply to a DaemonSet, which has a pod on each of its nodes")
+    if len(meant) > 1:
+        raise PlimsollError(f"--replicas could mean any of {names}; choose one with --workload")
+    return [replace(w, replicas=replicas, most_replicas=0) if w is meant[0] else w for w in workloads]

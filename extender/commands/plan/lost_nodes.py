@@ -1,0 +1,130 @@
+"""Taking nodes away, and the pods that then need another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from msgspec.structs import replace
+
+from extender.commands.plan.giving_way import priority_of
+from extender.commands.plan.stage import Stage
+from extender.commands.plan.task import Task
+from extender.model import api
+from extender.model.admission.catalog import Catalog
+from extender.model.admission.sidecars import containers_of
+from extender.model.disruption.eviction import was_created_on_node
+from extender.model.errors import BadInputError
+from extender.model.node import Node
+from extender.model.quantity import nano_units
+from extender.model.requests import effective_requests
+from extender.scheduler.pod_info import PodInfo
+from extender.simulation.draining import drain
+from extender.simulation.simulation import WhatIf
+
+
+def nodes_meant(nodes: Sequence[Node], wanted: Iterable[str]) -> list[str]:
+    """Each of `wanted` is a node's name, or LABEL=VALUE. One that means no node is a mistake."""
+    names: set[str] = set()
+    for text in wanted:
+        label, is_label, value = text.partition("=")
+        meant = {
+            node.name
+            for node in nodes
+            if (node.labels.get(label) == value if is_label else node.name == text)
+        }
+        if not meant:
+            raise BadInputError(f"--without {text}: no node has that {'label' if is_label else 'name'}")
+        names |= meant
+    return sorted(names)
+
+
+def pods_on(what_if: WhatIf, names: Sequence[str]) -> list[PodInfo]:
+    wanted = set(names)
+    return [each for each in what_if.running if each.pod.node in wanted]
+
+
+def comes_back(each: PodInfo) -> bool:
+    return each.pod.owner is not None and not was_created_on_node(each.source)
+
+
+def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInfo], bool]) -> list[Task]:
+    """Give a task for each controller that loses pods, in the order in which kube-scheduler would take them.
+
+    The tasks have placed as many as fit, up to the first that does not.
+    """
+    what_if, by_owner = stage.what_if, defaultdict[str, list[PodInfo]](list)
+    for each in sorted(pods_on(what_if, names), key=lambda each: (-priority_of(each), each.pod.key)):
+        stage.release(each)
+        is_wanted = each.pod.is_evictable and comes_back(each) and not is_made_anew(each)
+        if is_wanted and priority_of(each) >= 0:
+            by_owner[each.pod.maker].append(each)
+        else:
+            what_if.remove(each.pod.uid)
+            stage.placeholders.gave_way |= dict.fromkeys([each.pod.key] * is_wanted)
+    catalog = stage.inventory.catalog
+    tasks = {
+        name: Task(stage, name, len(pods), [_replacement(each, catalog) for each in pods].__getitem__)
+        for name, pods in by_owner.items()
+    }
+
+    def replace_pod(each: PodInfo) -> str | None:
+        task = tasks[each.pod.maker]
+        if _was_changed(each) and not _template_of(each, catalog):
+            task.unchecked["the template of a pod that may have been resized"] = None
+        return task.place(len(task.placed))
+
+    lost = list(chain.from_iterable(by_owner.values()))
+    drain(what_if, lost, replace_pod, gone=[what_if.column_of[name] for name in names])
+    for each in lost:
+        what_if.remove(each.pod.uid)
+    return list(tasks.values())
+
+
+def _replacement(each: PodInfo, catalog: Catalog) -> PodInfo:
+    """A pod that was resized in place comes back with its template's requests, and with any sidecars.
+
+    One that was never changed may differ from its template by admission, which would do the same again.
+    """
+    spec = each.spec
+    if template := _template_of(each, catalog):
+        declared = {
+            name: one.container.resources for name, one in containers_of(api.parts(template)[1]).items()
+        }
+
+        def renewed(container: api.Container) -> api.Container:
+            own, first = (
+                container.resources or api.Resources(),
+                declared.get(container.name) or api.Resources(),
+            )
+            requests = (own.requests or {}) | {
+                resource: amount
+                for resource, amount in ((first.limits or {}) | (first.requests or {})).items()
+                if _was_changed(each)
+                or nano_units(amount) > nano_units((own.requests or {}).get(resource, 0))
+            }
+            return replace(
+                container, resources=api.Resources(requests, (own.limits or {}) | (first.limits or {}))
+            )
+
+        containers, init_containers = (
+            [renewed(one) for one in some or ()] for some in (spec.containers, spec.init_containers)
+        )
+        spec = replace(spec, containers=containers, init_containers=init_containers)
+    requests, defaulted, limits = effective_requests(spec, api.PodStatus())
+    new = replace(
+        each.pod,
+        node="",
+        started_at=float("inf"),
+        requests=requests,
+        defaulted_requests=defaulted,
+        limits=limits,
+    )
+    return PodInfo.of(new, replace(each.source, spec=spec), each.references)
+
+
+def _template_of(each: PodInfo, catalog: Catalog) -> api.Pod | None:
+    return catalog.template_of(each.pod.owner.controller) if each.pod.owner else None
+
+
+def _was_changed(each: PodInfo) -> bool:
+    return (api.parts(each.source)[0].generation or 1) > 1

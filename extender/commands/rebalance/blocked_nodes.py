@@ -1,0 +1,76 @@
+"""The Event on a node that its pool could do without, and whose removal stays blocked."""
+
+from collections.abc import Collection
+
+from extender import logs
+from extender.clients.api_server.events import Event
+from extender.commands.rebalance.evicting.cluster import Cluster
+from extender.model.disruption.eviction import Immovable
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.queries.keeper_messages import why_it_stays
+from extender.scheduler.cache.queries.pool_loads import PoolLoads
+from extender.scheduler.cache.queries.scale_down_blockers import Keeper
+from extender.scheduler.scoring.policy import Strategy
+
+_REPEAT_SECONDS = 3600
+# Each Event is a call to the API server, and relief must not wait for hundreds of them.
+_EVENTS_A_STEP = 20
+
+
+class BlockedNodes:
+    """Records `ScaleDownBlocked`, at most hourly, on each node that has been blocked for `seconds`.
+
+    Only pools that shrink count, and with `pool`, only that one. With `dry_run` it only logs.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        cluster: Cluster,
+        seconds: float,
+        *,
+        pool: str | None = None,
+        delete_emptydir_data: bool = False,
+        dry_run: bool = False,
+    ) -> None:
+        self._ledger, self._cluster, self._seconds = ledger, cluster, seconds
+        self._pool, self._delete_emptydir_data, self._dry_run = pool, delete_emptydir_data, dry_run
+        self._blocked_since: dict[str, float] = {}
+        self._reported_at: dict[str, float] = {}
+
+    @property
+    def names(self) -> Collection[str]:
+        """The nodes that were blocked at the last step, however briefly."""
+        return self._blocked_since.keys()
+
+    def step(self, pools: PoolLoads) -> None:
+        now, blocked = self._cluster.now(), self._blocked(pools)
+        self._blocked_since = {node: self._blocked_since.get(node, now) for node in blocked}
+        self._reported_at = {node: at for node, at in self._reported_at.items() if now - at < _REPEAT_SECONDS}
+        due = [
+            node
+            for node, since in self._blocked_since.items()
+            if now - since >= self._seconds and node not in self._reported_at
+        ]
+        for node in due[:_EVENTS_A_STEP]:
+            self._reported_at[node] = now
+            message = f"Its pool could do without it, but {why_it_stays(node, blocked[node])}"
+            logs.warning("scale-down is blocked", node=node, reason=message)
+            if not self._dry_run:
+                self._cluster.record(
+                    Event(f"/Node/{node}", node, "ScaleDownBlocked", message, is_warning=True)
+                )
+
+    def _blocked(self, loads: PoolLoads) -> dict[str, Keeper]:
+        pools = loads.pools
+        chosen = pools.named(self._pool) if self._pool else range(len(pools.names))
+        shrinking = [pools.names[pool] for pool in chosen if pools.strategies[pool] is Strategy.SHRINK]
+        keepers = self._ledger.keepers(loads.policy, shrinking)
+        return {node: keeper for node, keeper in keepers.items() if self._needs_attention(keeper)}
+
+    def _needs_attention(self, keeper: Keeper) -> bool:
+        """A floor is meant to keep its nodes, and this process may have been told to move any emptyDir."""
+        causes = {blocker.cause for blocker in keeper.besides_floor}
+        if self._delete_emptydir_data:
+            causes.discard(Immovable.EMPTY_DIR)
+        return bool(causes)

@@ -1,0 +1,182 @@
+"""`plimsoll rebalance`"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from extender import logs
+from extender.commands.rebalance import setup as evicting
+from extender.commands.rebalance.evicting.cluster import ClusterReader, FrozenCluster
+from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore
+from extender.commands.rebalance.output import describe_result, show_rebalancing
+from extender.commands.rebalance.single_run import Rebalancing, SingleRun
+from extender.commands.rebalance.view import ListedView
+from extender.commands.rebalance.watch_command import run_controller, watch_options
+from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.options import (
+    option,
+    output_option,
+    parse_lease,
+    parse_name,
+    parsed_by,
+    policy_from,
+    policy_options,
+    pool_option,
+    show,
+)
+from extender.commands.shared.sources import Sources, usage_options, window_options
+from extender.model.admission.controllers import Controllers
+from extender.model.constraints.selector_syntax import parse_selector
+from extender.model.constraints.selectors import Selector
+from extender.model.duration import parse_duration
+from extender.model.errors import PlimsollError
+from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.scoring.policy import Policy
+from extender.snapshot.export import labels_dropped
+from extender.snapshot.snapshot import Inventory
+
+
+@click.command(
+    epilog="\b\nExample:\n  plimsoll rebalance --window 5m --max-moves 2 --apply\n"
+    "  plimsoll rebalance --watch --apply"
+)
+@option("--apply", is_flag=True, help="Evict. Without it, nothing is changed.")
+@watch_options
+@option(
+    "--max-moves",
+    type=click.IntRange(0),
+    default=Limits.max_moves,
+    metavar="N",
+    help="The most pods to move. With --watch, the most to move for relief in an hour.",
+)
+@option(
+    "--namespace",
+    "-n",
+    metavar="LIST",
+    show_default="all",
+    callback=parsed_by(lambda text: tuple(parse_name(name.strip()) for name in text.split(","))),
+    help="Move only pods of these namespaces, separated by commas.",
+)
+@option(
+    "--selector",
+    "-l",
+    metavar="SELECTOR",
+    callback=parsed_by(parse_selector),
+    help="Move only pods with these labels, written as for kubectl.",
+)
+@pool_option
+@option(
+    "--scheduler-name",
+    default=Limits.scheduler_name,
+    metavar="NAME",
+    callback=parsed_by(parse_name),
+    help="Move only pods of this scheduler, which Plimsoll must decide for.",
+)
+@option(
+    "--scheduler-lease",
+    metavar="NAMESPACE/NAME",
+    show_default="one named after the scheduler, if there is one",
+    callback=parsed_by(parse_lease),
+    help="Evict only while a kube-scheduler holds this lease.",
+)
+@option("--delete-emptydir-data", is_flag=True, help="Also move pods with an emptyDir on disk.")
+@option(
+    "--wait",
+    default="5m",
+    metavar="DURATION",
+    callback=parsed_by(parse_duration),
+    help="A replacement has failed if it is not available by then.",
+)
+@output_option
+@cluster_options
+@usage_options
+@window_options
+@policy_options
+def rebalance(**flags: Any) -> None:
+    """Evict a few pods to cool hot nodes, empty spare ones and level the rest.
+
+    With --watch it keeps running. It then waits for nodes to stay hot or spare, never evicts only to level,
+    and keeps any floors.
+    """
+    logs.configure(flags["log_format"], "info")
+    sources, policy = Sources.from_flags(flags), policy_from(flags)
+    limits = Limits(
+        flags["max_moves"],
+        flags["scheduler_name"],
+        flags["delete_emptydir_data"],
+        flags["namespace"] or (),
+        flags["selector"],
+        flags["pool"],
+        sources.settings.warm_up,
+    )
+    if flags["watch"]:
+        return run_controller(sources, policy, limits, flags)
+    for name in ("hot_for", "spare_for", "metrics_listen", "floor", "floor_target"):
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise PlimsollError(f"--{name.replace('_', '-')} needs --watch")
+    if flags["apply"] and flags["snapshot"]:
+        raise PlimsollError("--apply needs a cluster, not a snapshot")
+    with ExitStack() as stack:
+        return _run_once(sources, policy, limits, flags, stack)
+
+
+def _run_once(
+    sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any], stack: ExitStack
+) -> None:
+    client, output = sources.cluster.client(), flags["output"]
+    store: JournalStore = InMemory()
+    cluster, evictor = None, None
+    if client:
+        cluster, store, evictor = evicting.prepare(client, limits, flags, lambda: view.pods(), stack)
+    inventory = sources.inventory(
+        flags["window"], flags["poll_interval"], with_history=True, as_templates=True
+    )
+    if limits.selector and not client:
+        _require_labels(inventory, limits.selector)
+    if flags["window"] and not inventory.history:
+        # A later sample must not outweigh the window's mean.
+        inventory = replace(inventory, history=(inventory.samples.pods, inventory.samples.pods))
+    if cluster and evictor:
+        relist = partial(sources.inventory, with_history=False, as_templates=True)
+        view = ListedView(inventory, sources.settings, relist, cluster.now)
+        reader: ClusterReader = cluster
+    else:
+        view = ListedView(inventory, sources.settings)
+        reader = FrozenCluster(inventory.at, _controllers_to_preview(cluster, limits), inventory.references)
+    del inventory
+    run = SingleRun(
+        view, reader, store, evictor, policy, limits, lambda move: click.echo(describe_result(move), err=True)
+    )
+    try:
+        run.run()
+    except PlimsollError:
+        # What was done before the error is still worth knowing.
+        if run.moves:
+            _show(run.result(), limits, bool(evictor), output)
+        raise
+    _show(run.result(), limits, bool(evictor), output)
+
+
+def _show(result: Rebalancing, limits: Limits, applied: bool, output: str) -> None:
+    show(output, result, lambda console: show_rebalancing(result, limits, applied, console))
+
+
+def _controllers_to_preview(cluster: ClusterReader | None, limits: Limits) -> Controllers:
+    if cluster is None:
+        return Controllers()
+    controllers = cluster.controllers(limits.namespaces)
+    if "ReplicaSet" not in controllers.listed:
+        logs.warning("may not list ReplicaSets, so a replica that was never created cannot be seen")
+    return controllers
+
+
+def _require_labels(snapshot: Inventory, selector: Selector) -> None:
+    if dropped := labels_dropped(snapshot, {each.key for each in selector}):
+        raise PlimsollError(
+            f"--selector needs the label {min(dropped)}, which `plimsoll snapshot` leaves out; "
+            "read the cluster, or the output of `kubectl get nodes,pods -A -o json`"
+        )

@@ -1,0 +1,107 @@
+"""All that `rebalance` asks of the world outside. The benchmarks and the tests of faults simulate it."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from extender.clients.api_server import events, evicting, listing, scaling
+from extender.clients.api_server.client import Client
+from extender.model import api
+from extender.model.admission.controllers import ControllerObject, Controllers
+from extender.model.admission.references import References
+from extender.model.errors import PlimsollError
+from extender.model.pod import Pod
+
+# Without these, a replacement that will never come cannot be foreseen.
+_NEEDED_TO_EVICT = ("ReplicaSet", "Deployment", "ResourceQuota")
+
+
+class ClusterReader(Protocol):
+    """What planning needs."""
+
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers: ...
+
+    def references(self) -> References: ...
+
+    def record(self, event: events.Event) -> None: ...
+
+
+class Cluster(ClusterReader, Protocol):
+    """What evicting and keeping a floor need too."""
+
+    def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]: ...
+
+    def why_scheduler_is_unfit(self) -> str | None: ...
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None: ...
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject | None: ...
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class FrozenCluster:
+    """A cluster as it was read once, for a preview."""
+
+    at: float
+    all_controllers: Controllers
+    all_references: References
+
+    def now(self) -> float:
+        return self.at
+
+    def sleep(self, seconds: float) -> None:
+        """No time passes."""
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers:
+        return self.all_controllers
+
+    def references(self) -> References:
+        return self.all_references
+
+    def record(self, event: events.Event) -> None:
+        """A preview changes nothing."""
+
+
+class RealCluster:
+    """A cluster behind its API server."""
+
+    now, sleep = staticmethod(time.time), staticmethod(time.sleep)
+
+    def __init__(self, client: Client, check_scheduler: Callable[[], str | None] | None) -> None:
+        """Only a run that is to evict checks the scheduler, and only it needs every permission."""
+        self._client, self._check_scheduler = client, check_scheduler
+
+    def controllers(self, namespaces: Collection[str]) -> Controllers:
+        controllers = listing.list_controllers(self._client, namespaces)
+        lacking = [f"{kind.lower()}s" for kind in _NEEDED_TO_EVICT if kind not in controllers.listed]
+        if lacking and self._check_scheduler:
+            raise PlimsollError(f"--apply needs the permission to list {', '.join(lacking)}")
+        return controllers
+
+    def references(self) -> References:
+        return listing.list_references(self._client)
+
+    def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
+        return listing.list_pods(self._client, namespace, as_templates=True)
+
+    def why_scheduler_is_unfit(self) -> str | None:
+        return self._check_scheduler() if self._check_scheduler else None
+
+    def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        return evicting.evict(self._client, pod, dry_run)
+
+    def deployment(self, namespace: str, name: str) -> ControllerObject | None:
+        return scaling.find_deployment(self._client, namespace, name)
+
+    def scale(self, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
+        scaling.scale(self._client, deployment, replicas, dry_run)
+
+    def record(self, event: events.Event) -> None:
+        events.record(self._client, event)

@@ -1,0 +1,78 @@
+"""Where the journal is kept: on the Lease, or in memory for a run that evicts nothing."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import msgspec
+
+from extender.clients.api_server.leases import Annotations, OwnLease
+from extender.model.errors import reading
+from extender.scheduler.eviction.journal import Journal
+
+ANNOTATION = "plimsoll/journal"
+
+
+def lease_name(scheduler_name: str) -> str:
+    return f"{scheduler_name}-rebalance"
+
+
+class JournalStore(Protocol):
+    """Every method raises NotHeldError unless this process is the one that may evict."""
+
+    def require_held(self) -> None:
+        """Raise for no other reason, even if the journal cannot be read."""
+
+    def read(self) -> Journal:
+        """A copy, whose changes are not stored."""
+
+    def change(self, edit: Callable[[Journal], object]) -> None:
+        """Edit the latest journal and store it. If `edit` raises, nothing is stored."""
+
+
+class InMemory:
+    """A journal that ends with the process."""
+
+    def __init__(self) -> None:
+        self._encoded = b"{}"
+
+    def require_held(self) -> None:
+        pass
+
+    def read(self) -> Journal:
+        return msgspec.json.decode(self._encoded, type=Journal)
+
+    def change(self, edit: Callable[[Journal], object]) -> None:
+        edit(journal := self.read())
+        self._encoded = msgspec.json.encode(journal)
+
+
+class OnLease:
+    """A journal in an annotation of the Lease."""
+
+    def __init__(self, lease: OwnLease) -> None:
+        self._lease = lease
+
+    def require_held(self) -> None:
+        self._lease.annotations()
+
+    def read(self) -> Journal:
+        return self._decode(self._lease.annotations())
+
+    def change(self, edit: Callable[[Journal], object]) -> None:
+        def annotate(annotations: Annotations) -> Annotations:
+            edit(journal := self._decode(annotations))
+            return annotations | {ANNOTATION: msgspec.json.encode(journal).decode()}
+
+        self._lease.renew(annotate)
+
+    def _decode(self, annotations: Annotations) -> Journal:
+        advice = f"remove the annotation {ANNOTATION} from the lease {self._lease.key}; it cannot be read"
+        with reading(advice):
+            return msgspec.json.decode(annotations.get(ANNOTATION, "{}"), type=Journal)
+
+
+def change_if_needed(store: JournalStore, edit: Callable[[Journal], object]) -> None:
+    """Like `store.change`, with no write if the edit makes no difference. `edit` may be called twice."""
+    edit(edited := store.read())
+    if edited != store.read():
+        store.change(edit)

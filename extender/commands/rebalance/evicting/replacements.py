@@ -1,0 +1,59 @@
+"""Following each replacement after it is available, until it has been Ready for a whole warm-up."""
+
+from extender.model.pod import Pod
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.eviction.eligibility import has_been_ready_for, ready_since
+from extender.scheduler.eviction.journal import HOUR, WEEK, Journal, Replacement
+
+# The watch may show a replacement this much later than a list did.
+WATCH_LAG_SECONDS = 40
+
+
+def review_replacements(journal: Journal, ledger: Ledger, warm_up: float, now: float) -> dict[str, Pod]:
+    """Bring the journal up to date. Returns, by workload, the replacements that have just failed."""
+    failed = {}
+    for workload, replacement in list(journal.replacements.items()):
+        if replacement.warm_at is not None:
+            if pod := _review(journal, workload, replacement, ledger, now):
+                failed[workload] = pod
+        elif _may_be_forgotten(workload, replacement, ledger, warm_up, now):
+            del journal.replacements[workload]
+    journal.backoffs = {
+        workload: backoff for workload, backoff in journal.backoffs.items() if now < backoff.ends_at + WEEK
+    }
+    return failed
+
+
+def _review(
+    journal: Journal, workload: str, replacement: Replacement, ledger: Ledger, now: float
+) -> Pod | None:
+    """Returns the replacement if it has failed."""
+    pod, is_shown = ledger.find_pod(replacement.uid or ""), now - replacement.at >= WATCH_LAG_SECONDS
+    if pod is None or pod.terminating:
+        # A scale-down or a rollout has taken it, which says nothing of its health.
+        if pod or is_shown:
+            replacement.uid = replacement.warm_at = None
+        return None
+    if pod.serving and now >= (replacement.warm_at or 0) and not _restarted_while_warming(pod, replacement):
+        replacement.warm_at = None
+        journal.note_success(workload)
+    elif _restarted_while_warming(pod, replacement) or (is_shown and not pod.serving):
+        replacement.uid = replacement.warm_at = None
+        journal.note_failure(workload, f"{pod.key} did not stay Ready", now)
+        return pod
+    return None
+
+
+def _restarted_while_warming(pod: Pod, replacement: Replacement) -> bool:
+    """A single run may look an hour later, and a restart after the warm-up is not the eviction's doing."""
+    return pod.serving and replacement.ready_since < ready_since(pod) <= (replacement.warm_at or 0)
+
+
+def _may_be_forgotten(
+    workload: str, replacement: Replacement, ledger: Ledger, warm_up: float, now: float
+) -> bool:
+    """The journal must stay small enough for an annotation."""
+    if now - replacement.at < HOUR:
+        return False
+    replicas = (pod for pod in ledger.pods_of([workload]) if not pod.terminating)
+    return now - replacement.at >= WEEK or all(has_been_ready_for(pod, warm_up, now) for pod in replicas)

@@ -1,0 +1,98 @@
+"""What every method plans with: the cluster's state, the settings, and a simulation of moves."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+
+from extender.clients.api_server.events import Event
+from extender.commands.rebalance.evicting.cluster import ClusterReader
+from extender.commands.rebalance.evicting.journal_store import JournalStore
+from extender.commands.rebalance.movable import Movable
+from extender.commands.rebalance.node_monitor import Vigil
+from extender.commands.rebalance.view import LiveView
+from extender.model.admission.controllers import Controllers
+from extender.model.admission.references import References
+from extender.model.pod import Pod
+from extender.scheduler.eviction.eligibility import Eligibility, Limits
+from extender.scheduler.eviction.journal import HOUR
+from extender.scheduler.scoring.policy import Policy
+
+# Planning holds up the watch, so a node that could not be helped waits a little before it is tried again.
+RETRY_SECONDS = 120
+
+
+@dataclass
+class Planner:
+    """The state that the loop and its methods share."""
+
+    view: LiveView
+    cluster: ClusterReader
+    store: JournalStore
+    monitor: Vigil
+    policy: Policy
+    limits: Limits
+    why_refused: Callable[[Pod], str | None]
+    """The API server's answer to a dry run of the pod's eviction."""
+    record: Callable[[Event], None]
+    nodes_at_a_time: int | None = None
+    """The most nodes that one simulation plans for. None for all."""
+
+    @contextmanager
+    def movable(self, nodes: Collection[str] | None, limits: Limits | None = None) -> Iterator[Movable]:
+        """Simulate moves of these nodes' pods, or with None, of all. They are put back afterwards."""
+        limits = limits or self.limits
+        # The API server is read first, so as not to hold up the watch.
+        controllers, references = self._owners_and_claims(nodes, limits)
+        journal = self.store.read()
+        with self.view.what_if(nodes, self.policy, references) as what_if:
+            workloads = {info.pod.owner.parent for info in what_if.running if info.pod.owner}
+            siblings = [*what_if.ledger.pods_of(workloads), *self.view.unbound_pods]
+            eligibility = Eligibility(siblings, controllers, limits, self.cluster.now(), journal)
+            chosen = np.isin(what_if.pools.pool, self.monitor.wanted_pools(what_if.pools))
+            yield Movable(what_if, eligibility, chosen, self.why_refused)
+
+    def _owners_and_claims(
+        self, nodes: Collection[str] | None, limits: Limits
+    ) -> tuple[Controllers, References]:
+        if nodes is None:
+            return self.cluster.controllers(limits.namespaces), self.cluster.references()
+        here = self.view.pods_on(nodes)
+        namespaces = {pod.key.partition("/")[0] for _, pod in here if not pod.is_per_node}
+        if limits.namespaces:
+            namespaces.intersection_update(limits.namespaces)
+        controllers = self.cluster.controllers(sorted(namespaces)) if namespaces else Controllers()
+        has_claims = any(References().claims_of(template) for template, _ in here)
+        return controllers, self.cluster.references() if has_claims else self.view.references
+
+
+@dataclass
+class NodeAttempts:
+    """When one method last planned for each node, and last said why it could not help."""
+
+    planner: Planner
+    event_reason: str
+    _tried_at: dict[str, float] = field(default_factory=dict)
+    _reported_at: dict[str, float] = field(default_factory=dict)
+
+    def due(self, nodes: Iterable[str]) -> list[str]:
+        """Those to plan for now. Nodes that were never tried come first, in the order given."""
+        now = self.planner.cluster.now()
+        self._tried_at = {node: at for node, at in self._tried_at.items() if abs(now - at) < HOUR}
+        tried_at = {node: self._tried_at.get(node, -inf) for node in nodes}
+        due = (node for node, at in tried_at.items() if abs(now - at) >= RETRY_SECONDS)
+        return sorted(due, key=tried_at.__getitem__)[: self.planner.nodes_at_a_time]
+
+    def note_try(self, node: str) -> None:
+        self._tried_at[node] = self.planner.cluster.now()
+
+    def report(self, node: str, message: str) -> None:
+        """Record a warning Event on the node, at most once an hour."""
+        now = self.planner.cluster.now()
+        self._reported_at = {name: at for name, at in self._reported_at.items() if abs(now - at) < HOUR}
+        if node not in self._reported_at:
+            self._reported_at[node] = now
+            # The kubelet too gives a node's name for its UID, and `kubectl describe` looks there.
+            self.planner.record(Event(f"/Node/{node}", node, self.event_reason, message, is_warning=True))

@@ -1,0 +1,40 @@
+"""What both forms of `rebalance` need before they may evict."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from extender.clients.api_server.client import Client
+from extender.clients.api_server.leases import NotHeldError, OwnLease
+from extender.clients.api_server.scheduler_check import SchedulerCheck
+from extender.commands.rebalance.evicting.cluster import RealCluster
+from extender.commands.rebalance.evicting.evictor import Evictor
+from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore, OnLease, lease_name
+from extender.model import api
+from extender.model.pod import Pod
+from extender.scheduler.eviction.eligibility import Limits
+
+
+def prepare(
+    client: Client,
+    limits: Limits,
+    flags: dict[str, Any],
+    pods: Callable[[], Iterable[tuple[api.Pod, Pod]]],
+    stack: ExitStack,
+) -> tuple[RealCluster, JournalStore, Evictor | None]:
+    """With --apply, take the lease for as long as the stack lasts. Only --watch waits for its holder."""
+    if not flags["apply"]:
+        return RealCluster(client, None), InMemory(), None
+    scheduler = SchedulerCheck(client, limits.scheduler_name, flags["scheduler_lease"], pods, flags["wait"])
+    cluster = RealCluster(client, scheduler.why_unfit)
+    # A permission that is missing should stop us now, and not when a node is hot.
+    cluster.controllers(limits.namespaces or ["default"])
+    lease = OwnLease(client, scheduler.namespace_of_lease(), lease_name(limits.scheduler_name))
+    try:
+        lease.renew()
+    except NotHeldError:
+        if not flags["watch"]:
+            raise
+    stack.enter_context(lease.kept())
+    store = OnLease(lease)
+    return cluster, store, Evictor(cluster, store, limits, flags["wait"])

@@ -1,0 +1,128 @@
+"""A ledger that follows the cluster, with as much of each pod as a what-if needs."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from extender.model import api
+from extender.model.admission.references import References
+from extender.model.constraints.hard_constraints import read_hard_constraints
+from extender.model.disruption.budgets import read_budget
+from extender.model.pod import Pod
+from extender.model.templates import Templates
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.settings import UsageSettings
+from extender.simulation.simulation import WhatIf
+from extender.snapshot.snapshot import Inventory
+
+
+class LiveView:
+    """Kept current by watches, which call `put_pod` and `remove_pod`."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.references = References()
+        """For pods that have no claims. Those of a snapshot also say which labels it has dropped."""
+        self.unbound_pods: Sequence[Pod] = ()
+        """Pods that wait for a node, where there may be no controllers to say that a replica is missing."""
+        self._templates = Templates()
+        self._template_of: dict[str, api.Pod] = {}
+        self._about_other_pods: set[str] = set()
+        """These pods have hard constraints that bear on where others may go."""
+
+    def put_pod(self, source: api.Pod, pod: Pod) -> None:
+        template = self._templates.of(source)
+        with self.ledger.deciding():
+            self.ledger.put_pod(pod)
+            if not pod.node or pod.finished:
+                self._forget(pod.uid)
+            elif self._template_of.get(pod.uid) is not template:
+                self._template_of[pod.uid] = template
+                if read_hard_constraints(template, References()).is_about_other_pods:
+                    self._about_other_pods.add(pod.uid)
+
+    def remove_pod(self, uid: str) -> None:
+        with self.ledger.deciding():
+            self.ledger.remove_pod(uid)
+            self._forget(uid)
+
+    def refresh(self) -> None:
+        """Catch up with the cluster, which watches do by themselves."""
+
+    def pods_on(self, nodes: Collection[str]) -> list[tuple[api.Pod, Pod]]:
+        with self.ledger.deciding():
+            return [(self._template_of[pod.uid], pod) for node in nodes for pod in self.ledger.pods_on(node)]
+
+    def pods(self) -> list[tuple[api.Pod, Pod]]:
+        with self.ledger.deciding():
+            return [(template, self.ledger.pod(uid)) for uid, template in self._template_of.items()]
+
+    @contextmanager
+    def what_if(
+        self, nodes: Collection[str] | None, policy: Policy, references: References
+    ) -> Iterator[WhatIf]:
+        """A simulation on the ledger itself, of these nodes' pods or of all. Moved pods are put back."""
+        with self.ledger.deciding():
+            here = self.pods() if nodes is None else self.pods_on(nodes)
+            inventory = Inventory(
+                self.ledger.nodes(),
+                [pod for _, pod in here],
+                self.ledger.clock(),
+                pod_objects=[template for template, _ in here],
+                references=references,
+            )
+            what_if, constraints = WhatIf(inventory, policy, self.ledger), {}
+            for uid in self._about_other_pods if nodes is not None else ():
+                template, home = self._template_of[uid], self.ledger.pod(uid).node
+                if id(template) not in constraints:
+                    constraints[id(template)] = read_hard_constraints(template, references)
+                if home in what_if.column_of:
+                    what_if.filters.residents.put(uid, what_if.column_of[home], constraints[id(template)])
+            try:
+                yield what_if
+            finally:
+                for _, pod in here:
+                    if self.ledger.pod(pod.uid) is not pod:
+                        self.ledger.put_pod(pod)
+
+    def _forget(self, uid: str) -> None:
+        self._template_of.pop(uid, None)
+        self._about_other_pods.discard(uid)
+
+
+class ListedView(LiveView):
+    """A single run's view, which needs no permission to watch. Without `relist`, time stands still."""
+
+    def __init__(
+        self,
+        inventory: Inventory,
+        settings: UsageSettings,
+        relist: Callable[[], Inventory] | None = None,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
+        super().__init__(inventory.to_ledger(settings, clock))
+        self._relist = relist
+        self._put_pods(inventory)
+
+    def refresh(self) -> None:
+        if self._relist is None:
+            return
+        inventory, ledger = self._relist(), self.ledger
+        for name in ledger.node_names() - {node.name for node in inventory.nodes}:
+            ledger.remove_node(name)
+        for uid in ledger.pod_uids() - {pod.uid for pod in inventory.pods}:
+            self.remove_pod(uid)
+        for key in ledger.budget_keys():
+            ledger.remove_budget(key)
+        for node in inventory.nodes:
+            ledger.put_node(node)
+        for budget in inventory.budgets:
+            ledger.put_budget(read_budget(budget))
+        self._put_pods(inventory)
+        ledger.record(inventory.samples)
+
+    def _put_pods(self, inventory: Inventory) -> None:
+        for source, pod in zip(inventory.pod_objects, inventory.pods, strict=True):
+            self.put_pod(source, pod)
+        self.references = inventory.references
+        self.unbound_pods = [pod for pod in inventory.pods if not pod.node]

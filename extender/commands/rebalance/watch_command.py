@@ -1,0 +1,118 @@
+"""`plimsoll rebalance --watch`"""
+
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from extender import __version__, logs
+from extender.clients.api_server.watch import kinds
+from extender.commands.rebalance import setup as evicting
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
+from extender.commands.rebalance.floor.floors import TARGET, FloorKeeper, Floors
+from extender.commands.rebalance.monitoring import monitoring
+from extender.commands.rebalance.view import LiveView
+from extender.commands.shared.options import log_format_option, option, parse_share, parsed_by, together
+from extender.commands.shared.sources import Sources
+from extender.model.disruption.floor import Floor, parse_floor
+from extender.model.duration import parse_duration
+from extender.model.errors import BadInputError, PlimsollError
+from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.scoring.policy import Policy
+from extender.server.feed import LedgerFeed
+from extender.server.listening import Address
+
+
+def _parse_floors(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> list[Floor]:
+    try:
+        floors = list(map(parse_floor, texts))
+    except BadInputError as error:
+        raise click.BadParameter(str(error)) from None
+    if len({each.pool for each in floors}) < len(floors) or len({each.key for each in floors}) < len(floors):
+        raise click.BadParameter("each pool may have one floor, and each floor needs a Deployment of its own")
+    return floors
+
+
+watch_options = together(
+    option("--watch", is_flag=True, help="Run until stopped."),
+    option(
+        "--hot-for",
+        default=f"{HOT_FOR_SECONDS / 60:g}m",
+        metavar="DURATION",
+        callback=parsed_by(parse_duration),
+        help="With --watch, cool a node once it has been over the ceiling for this long.",
+    ),
+    option(
+        "--spare-for",
+        metavar="DURATION",
+        show_default="--hot-for",
+        callback=parsed_by(parse_duration),
+        help="With --watch, empty a node once it has been spare for this long. 12h skips the daily cycle.",
+    ),
+    option(
+        "--floor",
+        multiple=True,
+        metavar="POOL=NAMESPACE/DEPLOYMENT:MAX",
+        callback=_parse_floors,
+        help="With --watch, scale this Deployment so that the pool keeps enough nodes for its use, "
+        "and at most MAX. Repeatable.",
+    ),
+    option(
+        "--floor-target",
+        default=f"{TARGET:.0%}",
+        metavar="PERCENT",
+        callback=parsed_by(parse_share),
+        help="A floor keeps enough nodes for its pool's use to be this share of them.",
+    ),
+    option(
+        "--metrics-listen",
+        metavar="HOST:PORT",
+        callback=parsed_by(Address.parse),
+        help="With --watch, serve /metrics, /healthz and /readyz here.",
+    ),
+    log_format_option,
+)
+
+
+def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any]) -> None:
+    if flags["window"] or flags["output"] != "text":
+        raise PlimsollError(
+            "--watch keeps averages of its own and only logs, so it takes no --window or --output"
+        )
+    if flags["floor"] and not 0.1 <= flags["floor_target"] <= policy.ceiling:
+        raise PlimsollError(f"--floor-target must be from 10% to the ceiling, which is {policy.ceiling:.0%}")
+    # Being stopped is its normal end, however --watch was given.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    client = sources.cluster.client()
+    if client is None:
+        raise PlimsollError("--watch needs a cluster, not a snapshot")
+    view = LiveView(sources.ledger())
+    poller = sources.poller(view.ledger, flags["poll_interval"])
+    if poller is None:
+        raise PlimsollError("--watch needs measured usage, not --usage=requests")
+    feed = LedgerFeed(view.ledger, client, kinds(view.ledger, view.put_pod, view.remove_pod), poller)
+    with ExitStack() as stack:
+        cluster, keeper, evictor = evicting.prepare(client, limits, flags, view.pods, stack)
+        keepers = [
+            FloorKeeper(each, cluster, view.ledger, flags["hot_for"], flags["apply"])
+            for each in flags["floor"]
+        ]
+        for each in keepers:
+            each.check()
+        floors = Floors(keepers, flags["floor_target"])
+        controller = Controller(
+            view, cluster, keeper, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
+        )
+        if flags["metrics_listen"]:
+            stack.enter_context(monitoring(flags["metrics_listen"], controller, feed))
+        logs.info("watching", version=__version__, evicts=bool(evictor))
+        feed.start()
+        while not (dead := feed.dead_threads()):
+            if feed.ready():
+                controller.step()
+            time.sleep(flags["poll_interval"] if feed.ready() else 0.1)
+        raise PlimsollError(f"a background thread died: {', '.join(dead)}")

@@ -1,0 +1,121 @@
+"""`plimsoll report`"""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+from rich.console import Console
+from urllib3.util import parse_url
+
+from extender import logs
+from extender.commands.report import report as reporting
+from extender.commands.report.output.page import report_page
+from extender.commands.report.output.text import show_report
+from extender.commands.report.output.verdicts import ReportContext
+from extender.commands.shared.backtest_options import price_option, require_names, scheduler_name_option
+from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.options import (
+    option,
+    parsed_by,
+    policy_from,
+    policy_options,
+    pool_option,
+    show,
+    with_progress,
+)
+from extender.commands.shared.sources import (
+    LONGEST_HISTORY,
+    SHORTEST_HISTORY,
+    Sources,
+    history_option,
+    usage_options,
+    window_options,
+)
+from extender.model.errors import BadInputError, PlimsollError
+from extender.scheduler.scoring.policy import Policy
+from extender.simulation.backtest.backtest import Trial
+from extender.snapshot.snapshot import Inventory
+
+
+def _parse_moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise BadInputError(
+            f"{text!r} is not a date or a time, such as 2026-09-18 or 2026-09-18T14:30Z"
+        ) from None
+
+
+@click.command(
+    epilog="\b\nExample:\n  plimsoll report\n"
+    "  plimsoll report --prometheus-url http://localhost:9090 --history 7d -o html > report.html"
+)
+@option("--output", "-o", type=click.Choice(["text", "json", "html"]), default="text", help="The format.")
+@history_option
+@option(
+    "--compare-at",
+    metavar="TIME",
+    callback=parsed_by(_parse_moment),
+    help="Measure the history before and after this date or time, which is in UTC unless it says otherwise.",
+)
+@price_option
+@pool_option
+@option("--limit", type=click.IntRange(0), default=10, metavar="N", help="Nodes to draw, or 0 for all.")
+@scheduler_name_option
+@cluster_options
+@usage_options
+@window_options
+@policy_options
+def report(output: str, limit: int, window: float, poll_interval: float, **flags: Any) -> None:
+    """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
+    logs.configure("text", "info")
+    sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
+    history = flags["history"] or (_both_sides_of(compare_at) if compare_at and sources.prometheus else None)
+    with Console(stderr=True).status("Reading the cluster"):
+        inventory = sources.inventory(window, poll_interval, with_history=False if history else None)
+    # A comparison may price a type that only nodes which have gone had.
+    require_names(inventory, policy, flags["pool"], {} if compare_at else flags["price"])
+    inventory = sources.with_usage_history(inventory, history)
+    if compare_at and not inventory.usage_history:
+        raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
+    trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
+    result = reporting.report(trial, flags["pool"], flags["price"], compare_at, sources.for_advice)
+    context = _context(sources, policy, inventory, has_period=bool(result.period))
+    if inventory.usage_history and not result.period:
+        logs.warning("there is too little history to replay, so this goes by one moment")
+    if output == "html":
+        click.echo(report_page(result, trial, context))
+    else:
+        show(output, result, lambda console: show_report(result, context, limit, console))
+
+
+def _both_sides_of(moment: datetime) -> float:
+    """Give a history with as long before the moment as after it."""
+    return min(max(2 * (time.time() - moment.timestamp()), SHORTEST_HISTORY), LONGEST_HISTORY)
+
+
+def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period: bool) -> ReportContext:
+    cluster, prometheus = sources.cluster, sources.prometheus
+    given = {
+        "--kubeconfig": cluster.kubeconfig,
+        "--context": cluster.context,
+        "--pool-label": policy.pool_label,
+        "--prometheus-selector": prometheus and prometheus.selector,
+    }
+    values = {
+        "strategy": policy.strategy != Policy.strategy and policy.strategy,
+        "ceiling": policy.ceiling != Policy.ceiling and round(100 * policy.ceiling),
+        "poolLabel": policy.pool_label,
+    }
+    return ReportContext(
+        cluster=inventory.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
+        at=datetime.fromtimestamp(inventory.at, UTC),
+        source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],
+        snapshot_flags=[part for path in cluster.snapshot for part in ("--snapshot", str(path))],
+        # The page is passed round, so a password in the address is left out.
+        prometheus_url=parse_url(prometheus.url)._replace(auth=None).url if prometheus else None,
+        chart_values={name: str(value) for name, value in values.items() if value},
+        has_short_history=bool(inventory.usage_history) and not has_period,
+    )

@@ -1,0 +1,135 @@
+"""`plimsoll serve`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extender import logs
+from extender.clients.api_server.scheduler_monitor import MonitorSettings, minor_version
+from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.options import (
+    FILE,
+    log_format_option,
+    option,
+    parse_lease,
+    parse_name,
+    parsed_by,
+    policy_from,
+    policy_options,
+)
+from extender.commands.shared.sources import Sources, poll_interval_option, usage_options
+from extender.model.errors import BadInputError, PlimsollError
+from extender.model.pod import DEFAULT_SCHEDULER
+from extender.scheduler.extender_args import Mode
+from extender.scheduler.scheduler import Scheduler
+from extender.server import gunicorn_app as server
+from extender.server.feed import Feed
+from extender.server.listening import Address, Tls
+from extender.server.metrics import Metrics
+
+
+def _parse_minor_version(text: str) -> int:
+    minor = minor_version(text)
+    if minor is None:
+        raise BadInputError(f"{text!r} is not a Kubernetes version, such as v1.34.3")
+    return minor
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
+@cluster_options
+@usage_options
+@poll_interval_option
+@policy_options
+@option(
+    "--mode",
+    type=click.Choice([mode.value for mode in Mode]),
+    default=Mode.DECIDE.value,
+    help="advise only scores. observe changes nothing, and records what it would have chosen.",
+)
+@option(
+    "--scheduler-name",
+    default=DEFAULT_SCHEDULER,
+    metavar="NAME",
+    callback=parsed_by(parse_name),
+    help="Report pods that name this scheduler and are never attempted.",
+)
+@option(
+    "--scheduler-lease",
+    metavar="NAMESPACE/NAME",
+    callback=parsed_by(parse_lease),
+    help="Report as active only while the kube-scheduler on this host holds this lease.",
+)
+@option(
+    "--scheduler-version",
+    metavar="VERSION",
+    callback=parsed_by(_parse_minor_version),
+    help="Report how far the API server's version is from this one.",
+)
+@option(
+    "--listen",
+    default="127.0.0.1:8888",
+    metavar="HOST:PORT",
+    callback=parsed_by(Address.parse),
+    help="Serves every route. Beyond loopback it needs the three --tls flags, or --insecure-listen.",
+)
+@option(
+    "--metrics-listen",
+    metavar="HOST:PORT",
+    callback=parsed_by(Address.parse),
+    help="Also serve /metrics, /healthz and /readyz, and nothing else, here.",
+)
+@option(
+    "--node-metrics/--no-node-metrics",
+    default=True,
+    help="Report each node's load: up to five series a node.",
+)
+@option("--tls-cert", type=FILE, metavar="FILE", help="The certificate for --listen.")
+@option("--tls-key", type=FILE, metavar="FILE", help="Its private key.")
+@option("--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA.")
+@option("--insecure-listen", is_flag=True, help="Let anyone who can reach --listen steer pods, without TLS.")
+@log_format_option
+@option(
+    "--log-level", type=click.Choice(["info", "warning"]), default="info", help="info logs every decision."
+)
+def serve(
+    poll_interval: float,
+    mode: str,
+    scheduler_name: str,
+    scheduler_lease: tuple[str, str] | None,
+    scheduler_version: int | None,
+    listen: Address,
+    metrics_listen: Address | None,
+    node_metrics: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    insecure_listen: bool,
+    log_format: str,
+    log_level: str,
+    **flags: Any,
+) -> None:
+    """Answer kube-scheduler's questions."""
+    logs.configure(log_format, log_level)
+    tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key and tls_client_ca else None
+    if not tls and (tls_cert or tls_key or tls_client_ca):
+        raise PlimsollError("--tls-cert, --tls-key and --tls-client-ca go together")
+    if not (listen.is_loopback or tls or insecure_listen):
+        raise PlimsollError(
+            f"--listen {listen} is beyond loopback: give --tls-cert, --tls-key and --tls-client-ca, "
+            "or --insecure-listen"
+        )
+    policy = policy_from(flags)
+    sources = Sources.from_flags(flags)
+    ledger = sources.ledger()
+    monitor = MonitorSettings(scheduler_lease, scheduler_version)
+
+    def build() -> tuple[Scheduler, Feed, Metrics]:
+        scheduler = Scheduler(ledger, policy, Mode(mode))
+        feed = sources.feed(
+            scheduler, poll_interval, monitor if scheduler_lease or scheduler_version else None
+        )
+        return scheduler, feed, Metrics(scheduler, feed, scheduler_name, node_metrics)
+
+    build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.
+    server.serve(build, listen, tls, metrics_listen)

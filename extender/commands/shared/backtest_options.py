@@ -1,0 +1,61 @@
+"""What `report` and `rightsize` have in common."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import click
+
+from extender.commands.shared.options import option, parsed_by
+from extender.model.errors import BadInputError
+from extender.model.node import INSTANCE_TYPE
+from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.scoring.policy import Policy
+from extender.simulation.backtest.prices import check_prices
+from extender.snapshot.snapshot import Inventory
+
+
+def _parse_prices(
+    _context: click.Context, _parameter: click.Parameter, texts: Sequence[str]
+) -> dict[str, float]:
+    prices = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=([0-9]{1,9}\.?[0-9]*|\.[0-9]+)", text.strip())):
+            raise click.BadParameter(f"{text!r} is not POOL=AMOUNT or TYPE=AMOUNT, such as general=0.38")
+        prices[match[1]] = float(match[2])
+    return prices
+
+
+def _parse_scheduler_name(text: str) -> str:
+    """Here the name is only compared with pods', and providers put a slash in theirs."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9./-]{0,252}", text):
+        raise BadInputError(f"{text!r} is not a name of lower-case letters, digits, '-', '.' and '/'")
+    return text
+
+
+price_option = option(
+    "--price",
+    multiple=True,
+    metavar="POOL=AMOUNT",
+    callback=_parse_prices,
+    help="What one node of a pool, or of an instance type, costs an hour. Repeatable.",
+)
+
+scheduler_name_option = option(
+    "--scheduler-name",
+    default=Limits.scheduler_name,
+    metavar="NAME",
+    callback=parsed_by(_parse_scheduler_name),
+    help="Pods of any scheduler but this and stock stay put.",
+)
+
+
+def require_names(
+    inventory: Inventory, policy: Policy, pool: str | None, prices: Mapping[str, float]
+) -> None:
+    """A mistyped name should stop the command before the long part, and not after."""
+    if not inventory.nodes:
+        raise BadInputError("the cluster has no nodes")
+    if pool or prices:
+        pools = inventory.to_ledger().pool_loads(policy)
+        pools.members(pool)
+        check_prices(prices, pools.pools, {node.labels.get(INSTANCE_TYPE, "") for node in inventory.nodes})

@@ -1,0 +1,74 @@
+"""The flags that say which cluster to read, and what they build."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from extender.clients.api_server.client import Client
+from extender.clients.api_server.listing import list_catalog
+from extender.commands.shared.options import FILE, option, together
+from extender.model.admission.catalog import Known
+from extender.model.errors import PlimsollError
+from extender.snapshot.from_cluster import list_cluster
+from extender.snapshot.from_files import read_snapshot
+from extender.snapshot.snapshot import Inventory
+
+# Which cluster is used is said whatever the level of the other logs.
+_always = logging.getLogger("plimsoll.cluster")
+_always.setLevel(logging.INFO)
+
+cluster_options = together(
+    option(
+        "--kubeconfig",
+        type=FILE,
+        metavar="FILE",
+        show_default="as kubectl, then the pod's service account",
+        help="The cluster to read.",
+    ),
+    option("--context", metavar="NAME", show_default="the current one", help="The kubeconfig's context."),
+    option(
+        "--snapshot",
+        type=FILE,
+        multiple=True,
+        metavar="FILE",
+        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster. "
+        "Several, or a folder of them, are read together.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class ClusterSource:
+    kubeconfig: Path | None
+    context: str | None
+    snapshot: tuple[Path, ...]
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "ClusterSource":
+        if flags["snapshot"] and (flags["kubeconfig"] or flags["context"]):
+            raise PlimsollError("give --snapshot, or --kubeconfig and --context, but not both")
+        return cls(flags["kubeconfig"], flags["context"], flags["snapshot"])
+
+    def client(self) -> Client | None:
+        return None if self.snapshot else self._client
+
+    def inventory(self, with_samples: bool, as_templates: bool = False) -> Inventory:
+        """Only a snapshot has samples of its own."""
+        if self.snapshot:
+            return read_snapshot(*self.snapshot, with_usage=with_samples)
+        return list_cluster(self._client, as_templates)
+
+    def with_catalog(self, inventory: Inventory, kinds: Iterable[type[Known]]) -> Inventory:
+        """A snapshot has its own already."""
+        return inventory if self.snapshot else replace(inventory, catalog=list_catalog(self._client, kinds))
+
+    @cached_property
+    def _client(self) -> Client:
+        """One for the whole command, so that it cannot read one cluster and then evict in another."""
+        client = Client(self.kubeconfig, self.context)
+        chosen_by = {"context": client.context} if client.context else {"credentials": "service-account"}
+        _always.info("using the cluster", extra={"fields": chosen_by | {"server": client.host}})
+        return client

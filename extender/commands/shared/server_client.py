@@ -1,0 +1,36 @@
+"""The client of a running Plimsoll's `/top` and `/explain`."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+import urllib3
+
+from extender.clients.api_server.client import CONNECT_SECONDS, READ_SECONDS, root_cause
+from extender.model.errors import PlimsollError, reading
+from extender.server.listening import Tls
+
+_T = TypeVar("_T")
+
+
+class NotFoundError(PlimsollError):
+    pass
+
+
+class _Refusal(msgspec.Struct, rename="pascal"):
+    error: str
+
+
+def ask(url: str, route: str, query: Mapping[str, str], answer: type[_T], tls: Tls | None) -> _T:
+    timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS)
+    context = tls.client_context() if tls else None
+    try:
+        with urllib3.PoolManager(ssl_context=context, timeout=timeout, retries=False) as pool:
+            response = pool.request("GET", url + route, fields=query)
+    except urllib3.exceptions.HTTPError as error:
+        raise PlimsollError(f"cannot reach Plimsoll at {url}: {root_cause(error)}") from None
+    with reading(f"{url} answered {response.status}, and not as Plimsoll would"):
+        if response.status != 200:
+            refused = NotFoundError if response.status == 404 else PlimsollError
+            raise refused(msgspec.json.decode(response.data, type=_Refusal).error)
+        return msgspec.json.decode(response.data, type=answer)

@@ -1,0 +1,276 @@
+"""The flags that say where usage is read from, and what they build."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import click
+
+from extender.clients.api_server.client import Client
+from extender.clients.api_server.scheduler_monitor import MonitorSettings
+from extender.clients.metrics.metrics_server import MetricsApi
+from extender.clients.metrics.poller import POLL_SECONDS, REQUESTS, Poller, UsageSource
+from extender.clients.metrics.prometheus import Prometheus
+from extender.clients.metrics.prometheus_api import PrometheusSettings, parse_header
+from extender.clients.metrics.promql import QUERY_NAMES, parse_selector
+from extender.commands.shared.cluster_source import ClusterSource
+from extender.commands.shared.options import (
+    FILE,
+    option,
+    parse_share,
+    parse_url,
+    parsed_by,
+    together,
+    with_progress,
+)
+from extender.model.admission.catalog import FOR_ADVICE, Known
+from extender.model.duration import parse_duration
+from extender.model.errors import BadInputError, PlimsollError
+from extender.model.node import aliases_of
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.scheduler import Scheduler
+from extender.scheduler.usage.settings import FRESH_SECONDS, UsageSettings
+from extender.server.feed import Feed
+from extender.snapshot.from_cluster import list_cluster
+from extender.snapshot.from_files import ledger_to_serve_from
+from extender.snapshot.history.container_reader import read_containers
+from extender.snapshot.history.prometheus_reader import HistoryReader
+from extender.snapshot.measuring import read_history, with_usage
+from extender.snapshot.snapshot import Inventory, at_its_samples
+
+AUTO = "auto"
+SHORTEST_HISTORY, LONGEST_HISTORY = 2 * 3600, 31 * 24 * 3600
+
+
+def _parse_interval(text: str) -> float:
+    seconds = parse_duration(text)
+    if not 0.1 <= seconds <= FRESH_SECONDS / 2:
+        raise BadInputError(f"{text!r} is not from 100ms to {FRESH_SECONDS // 2}s; samples would go stale")
+    return seconds
+
+
+def _parse_window(text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds > 7 * 24 * 3600:
+        raise BadInputError(f"{text!r} is longer than a week")
+    return seconds
+
+
+def _parse_history(text: str) -> float:
+    seconds = parse_duration(text, with_days=True)
+    if not SHORTEST_HISTORY <= seconds <= LONGEST_HISTORY:
+        raise BadInputError(f"{text!r} is not from 2h to 31d")
+    return seconds
+
+
+def _parse_weight(text: str) -> float:
+    """A bare 20 can only be a percentage, but 1.5 is more likely a weight that is too large."""
+    weight = parse_share(text)
+    if "." in text and "%" not in text and float(text) > 1:
+        raise BadInputError(f"{text!r} is not from 0 to 1, such as 0.2 or 20%")
+    return weight
+
+
+class _Lines(click.types.StringParamType):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        """click would split a repeated flag's variable at every space."""
+        return [line for line in rv.splitlines() if line.strip()]
+
+
+def _parse_headers(
+    _context: click.Context, _parameter: click.Parameter, lines: Sequence[str]
+) -> list[tuple[str, str]]:
+    try:
+        return [parse_header(line) for line in lines]
+    except BadInputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+poll_interval_option = option(
+    "--poll-interval",
+    default=f"{POLL_SECONDS}s",
+    metavar="DURATION",
+    callback=parsed_by(_parse_interval),
+    help="The time between polls of usage.",
+)
+
+window_options = together(
+    option(
+        "--window",
+        default="0",
+        metavar="DURATION",
+        show_default="one sample",
+        callback=parsed_by(_parse_window),
+        help="Average usage over this long. Prometheus answers at once; metrics-server is watched.",
+    ),
+    poll_interval_option,
+)
+
+history_option = option(
+    "--history",
+    metavar="DURATION",
+    callback=parsed_by(_parse_history),
+    help="Read this much of each workload's past use from Prometheus, such as 7d.",
+)
+
+usage_options = together(
+    option(
+        "--usage",
+        type=click.Choice([AUTO, REQUESTS, MetricsApi.name, Prometheus.name]),
+        default=AUTO,
+        help="auto takes Prometheus if it has a URL, else metrics.k8s.io if that is served, else requests.",
+    ),
+    option(
+        "--warm-up",
+        default=f"{UsageSettings.warm_up / 60:g}m",
+        metavar="DURATION",
+        callback=parsed_by(parse_duration),
+        help="For this long after it starts, a pod counts at least its workload's demand.",
+    ),
+    option(
+        "--request-weight",
+        default=f"{UsageSettings.request_weight:g}",
+        metavar="SHARE",
+        callback=parsed_by(_parse_weight),
+        help="How much requests count beside use, from 0 to 1.",
+    ),
+    option("--prometheus-url", metavar="URL", callback=parsed_by(parse_url), help="Read usage from here."),
+    option("--prometheus-token-file", type=FILE, metavar="FILE", help="Holds a bearer token for it."),
+    option("--prometheus-ca-file", type=FILE, metavar="FILE", help="The CA of its certificate."),
+    option(
+        "--prometheus-header",
+        type=_Lines(),
+        callback=_parse_headers,
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Sent with each query, as for a tenant. Repeat it, or give the variable one a line.",
+    ),
+    option(
+        "--prometheus-selector",
+        metavar="MATCHERS",
+        callback=parsed_by(parse_selector),
+        help='Added to every default query, such as cluster="prod".',
+    ),
+    *(
+        option(f"--prometheus-{name}-query", metavar="PROMQL", help="Replaces the default.")
+        for name in QUERY_NAMES
+    ),
+    option(
+        "--prometheus-node-pressure-query",
+        metavar="PROMQL",
+        help="Replaces the default. It gives each node a figure from 0 to 1.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Sources:
+    cluster: ClusterSource
+    usage: str
+    settings: UsageSettings
+    prometheus: PrometheusSettings | None
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "Sources":
+        usage, url = flags["usage"], flags["prometheus_url"]
+        if not url and (
+            usage == Prometheus.name or any(v for k, v in flags.items() if k.startswith("prometheus"))
+        ):
+            raise PlimsollError("reading usage from Prometheus needs --prometheus-url")
+        prometheus = None
+        if url and usage in (AUTO, Prometheus.name):
+            given = {name: flags[f"prometheus_{name.replace('-', '_')}_query"] for name in QUERY_NAMES}
+            queries = {name: query for name, query in given.items() if query}
+            prometheus = PrometheusSettings(
+                url,
+                flags["prometheus_token_file"],
+                flags["prometheus_ca_file"],
+                queries,
+                flags["prometheus_header"],
+                flags["prometheus_selector"] or "",
+                flags["prometheus_node_pressure_query"] or "",
+            )
+        settings = UsageSettings(flags["warm_up"], flags["request_weight"])
+        return cls(ClusterSource.from_flags(flags), usage, settings, prometheus)
+
+    def inventory(
+        self,
+        window: float = 0,
+        interval: float = POLL_SECONDS,
+        with_history: bool | None = None,
+        as_templates: bool = False,
+    ) -> Inventory:
+        """By default the source's means are read too, unless a window takes their place."""
+        if window and self.cluster.snapshot and not self.prometheus:
+            raise PlimsollError("--window needs a cluster or Prometheus: a snapshot has one sample")
+        inventory = self.cluster.inventory(self._takes_a_snapshots_samples, as_templates)
+        client = self.cluster.client()
+        source = self._source(client, lambda: aliases_of(inventory.nodes))
+        if source:
+            inventory = with_usage(inventory, source, self.usage != AUTO, window, interval)
+            if inventory.samples.newest() and (not window if with_history is None else with_history):
+                inventory = replace(inventory, history=read_history(inventory, source))
+        if client and window and inventory.samples.newest():
+            # Pods have come and gone while we watched. The old list is dropped to make room.
+            inventory = replace(inventory, nodes=(), pods=(), node_objects=(), pod_objects=())
+            inventory = replace(
+                list_cluster(client, as_templates), samples=inventory.samples, history=inventory.history
+            )
+        return at_its_samples(inventory)
+
+    def with_usage_history(self, inventory: Inventory, seconds: float | None) -> Inventory:
+        """Without `seconds`, only a snapshot can have any."""
+        if seconds is None:
+            return inventory
+        if self.prometheus:
+            progress = partial(with_progress, "Reading the history from Prometheus")
+            history = HistoryReader(self.prometheus, inventory, seconds).read(progress)
+        elif inventory.usage_history:
+            history = inventory.usage_history.last(seconds)
+        else:
+            raise PlimsollError(
+                "--history needs --prometheus-url, or a snapshot that was made with --history"
+            )
+        return replace(inventory, usage_history=history)
+
+    def for_advice(self, inventory: Inventory, kinds: Iterable[type[Known]] = FOR_ADVICE) -> Inventory:
+        """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
+        if self.prometheus and (history := inventory.usage_history):
+            reader = HistoryReader(self.prometheus, inventory, history.asked_seconds)
+            containers = read_containers(
+                reader, history, partial(with_progress, "Reading each container's use")
+            )
+            inventory = replace(inventory, usage_history=replace(history, containers=containers))
+        return self.cluster.with_catalog(inventory, kinds)
+
+    def ledger(self) -> Ledger:
+        return (
+            ledger_to_serve_from(self._snapshot, self.settings)
+            if self._snapshot
+            else Ledger(time.time, self.settings)
+        )
+
+    def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
+        poller = self.poller(scheduler.ledger, poll_seconds)
+        return Feed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
+
+    def poller(self, ledger: Ledger, seconds: float) -> Poller | None:
+        source = self._source(self.cluster.client(), ledger.node_aliases)
+        return Poller(source, ledger, seconds) if source else None
+
+    @cached_property
+    def _snapshot(self) -> Inventory | None:
+        return self.cluster.inventory(self._takes_a_snapshots_samples) if self.cluster.snapshot else None
+
+    @property
+    def _takes_a_snapshots_samples(self) -> bool:
+        return self.usage != REQUESTS and not self.prometheus
+
+    def _source(
+        self, client: Client | None, node_aliases: Callable[[], dict[str, str]]
+    ) -> UsageSource | None:
+        if self.prometheus:
+            return Prometheus(self.prometheus, node_aliases)
+        return MetricsApi(client, required=self.usage != AUTO) if client and self.usage != REQUESTS else None

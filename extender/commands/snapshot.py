@@ -1,0 +1,28 @@
+"""`plimsoll snapshot`"""
+
+import json
+from typing import Any
+
+import click
+
+from extender import logs
+from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.sources import Sources, history_option, usage_options, window_options
+from extender.model.admission.catalog import KINDS
+from extender.snapshot.export import as_list
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll snapshot --window 5m > cluster.json")
+@cluster_options
+@usage_options
+@window_options
+@history_option
+def snapshot(window: float, poll_interval: float, history: float | None, **flags: Any) -> None:
+    """Print nodes, pods and their usage, with only the fields that Plimsoll reads.
+
+    It holds names, node labels and node addresses, and no environment, commands or images.
+    """
+    logs.configure("text", "info")
+    sources = Sources.from_flags(flags)
+    inventory = sources.with_usage_history(sources.inventory(window, poll_interval), history)
+    click.echo(json.dumps(as_list(sources.for_advice(inventory, KINDS)), indent=1))

@@ -1,0 +1,41 @@
+"""`plimsoll split`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extender import logs
+from extender.clients.documents import name_of, read_only_document
+from extender.commands.shared.cluster_source import ClusterSource, cluster_options
+from extender.commands.shared.options import FILE, output_option, show
+from extender.commands.split import split as splitting
+from extender.commands.split.output import show_split
+from extender.commands.split.split_file import NO_NODES, as_problem, read_split_file
+from extender.model.errors import reading
+
+
+@click.command(epilog="\b\nExample:\n  plimsoll split examples/split.yaml")
+@click.argument("file", type=FILE)
+@output_option
+@cluster_options
+def split(file: Path, output: str, **flags: Any) -> None:
+    """Divide a job over priced pools, for profit or to a deadline.
+
+    FILE may be - for standard input. The cluster is read only if a pool has a nodeSelector.
+    """
+    logs.configure("text", "warning")
+    with reading(name_of(file)):
+        asked = read_split_file(read_only_document(file))
+    inventory = (
+        ClusterSource.from_flags(flags).inventory(with_samples=False) if asked.needs_a_cluster else None
+    )
+    problem = as_problem(asked, inventory)
+    for pool in problem.pools:
+        if pool.limited_by == NO_NODES:
+            logs.warning(
+                "no node matches this pool, so it takes nothing; if it is scaled to zero, give it `free`",
+                pool=pool.name,
+            )
+    result = splitting.split(problem)
+    show(output, result, lambda console: show_split(result, console))

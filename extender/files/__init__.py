@@ -1,1 +1,0 @@
-"""Reading and writing snapshots and manifests, in JSON or YAML."""

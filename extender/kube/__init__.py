@@ -1,1 +1,0 @@
-"""Talking to the API server: connecting, watching, listing, binding, evicting and leases."""

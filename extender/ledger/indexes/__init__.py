@@ -1,1 +1,0 @@
-"""What the tables keep beside their columns, so that a decision need not search them."""

@@ -1,1 +1,0 @@
-"""What the tables say. Nothing here changes who is where."""

@@ -1,0 +1,118 @@
+"""ResourceQuotas: what a pod or a claim is charged, and whether there is room for it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from extender.model import api
+from extender.model.admission.catalog import Catalog, ResourceQuota, Scope
+from extender.model.quantity import CPU, MEMORY, NANO, parse_resources
+from extender.model.requests import quality_of_service, summed
+
+Charge = Mapping[str, int]
+"""This goes by the names that a quota has, and is in billionths."""
+
+
+@dataclass
+class _Account:
+    name: str
+    scopes: list[Scope]
+    hard: Charge
+    used: Counter[str]
+
+    def covers(self, spec: api.PodSpec | None) -> bool:
+        """A quota with scopes is only about pods."""
+        return all(spec and _is_in(scope, spec) for scope in self.scopes)
+
+
+class Quotas:
+    def __init__(
+        self, catalog: Catalog, charged: Callable[[str], Iterable[tuple[api.PodSpec | None, Charge]]]
+    ) -> None:
+        """`charged` gives what a namespace has already, for a quota that has not counted that itself."""
+        self._catalog, self._charged = catalog, charged
+        self._accounts: dict[str, list[_Account]] = {}
+
+    def apply_in(self, namespace: str) -> bool:
+        if namespace not in self._accounts:
+            self._accounts[namespace] = [
+                self._opened(q, namespace) for q in self._catalog.all(ResourceQuota, namespace)
+            ]
+        return bool(self._accounts[namespace])
+
+    def why_no_room(self, namespace: str, spec: api.PodSpec | None, charge: Charge) -> str | None:
+        for account in self._covering(namespace, spec):
+            for name, hard in account.hard.items():
+                if charge.get(name, 0) > 0 and account.used[name] + charge[name] > hard:
+                    return f"the quota {account.name} has no more {name}"
+        return None
+
+    def why_refused(self, namespace: str, spec: api.PodSpec) -> str | None:
+        """Under a quota on CPU or memory, every container must say what it takes."""
+        containers = [] if spec.resources else [*(spec.init_containers or ()), *(spec.containers or ())]
+        for account in self._covering(namespace, spec):
+            for name in account.hard:
+                field, _, resource = name.rpartition(".")
+                for each in containers if resource in (CPU, MEMORY) else ():
+                    if resource not in (getattr(each.resources, field or "requests", None) or ()):
+                        return f"the quota {account.name} needs {name} on the container {each.name}"
+        return None
+
+    def add(self, namespace: str, spec: api.PodSpec | None, charge: Charge, sign: int = 1) -> None:
+        for account in self._covering(namespace, spec):
+            account.used.update({name: sign * amount for name, amount in charge.items()})
+
+    def _covering(self, namespace: str, spec: api.PodSpec | None) -> Iterator[_Account]:
+        self.apply_in(namespace)
+        return (account for account in self._accounts[namespace] if account.covers(spec))
+
+    def _opened(self, quota: ResourceQuota, namespace: str) -> _Account:
+        scopes = [*map(Scope, quota.spec.scopes or ()), *(quota.spec.scope_selector.match_expressions or ())]
+        hard, counted = (
+            parse_resources(quota.spec.hard or quota.status.hard),
+            parse_resources(quota.status.used),
+        )
+        account, used = _Account(quota.metadata.name, scopes, hard, Counter()), defaultdict[str, int](int)
+        for spec, charge in self._charged(namespace) if hard.keys() - counted.keys() else ():
+            for name, amount in charge.items() if account.covers(spec) else ():
+                used[name] += amount
+        account.used.update(used | counted)
+        return account
+
+
+def charge_of_pod(spec: api.PodSpec) -> Charge:
+    requests, limits = summed(spec, "requests"), summed(spec, "limits")
+    return {
+        **dict.fromkeys(["pods", "count/pods"], NANO),
+        **{resource: amount for resource, amount in requests.items() if "/" not in resource},
+        **{f"requests.{resource}": amount for resource, amount in requests.items()},
+        **{f"limits.{resource}": amount for resource, amount in limits.items()},
+    }
+
+
+def charge_of_claim(claim: api.ClaimSpec, class_name: str) -> Charge:
+    size = parse_resources((claim.resources or api.Resources()).requests).get("storage", 0)
+    plain = {"persistentvolumeclaims": NANO, "requests.storage": size}
+    of_class = {f"{class_name}.storageclass.storage.k8s.io/{name}": amount for name, amount in plain.items()}
+    return plain | of_class | {"count/persistentvolumeclaims": NANO}
+
+
+def _is_in(scope: Scope, spec: api.PodSpec) -> bool:
+    if scope.scope_name == "PriorityClass":
+        name = spec.priority_class_name
+        is_met = name in (scope.values or ()) if scope.operator.endswith("In") else bool(name)
+        return is_met != (scope.operator in ("NotIn", "DoesNotExist"))
+    affinity = spec.affinity or api.Affinity()
+    kinds = [each for each in (affinity.pod_affinity, affinity.pod_anti_affinity) if each]
+    terms = [
+        t
+        for k in kinds
+        for t in [*(k.required or ()), *(p.pod_affinity_term for p in k.preferred or ())]
+        if t
+    ]
+    holds = {
+        "Terminating": spec.active_deadline_seconds is not None,
+        "BestEffort": quality_of_service(spec) == "BestEffort",
+        "CrossNamespacePodAffinity": any(term.namespaces or term.namespace_selector for term in terms),
+    }
+    return holds.get(scope.scope_name.removeprefix("Not"), False) != scope.scope_name.startswith("Not")

@@ -1,0 +1,41 @@
+"""What a pod's claims ask of its node."""
+
+from dataclasses import dataclass, field
+
+from extender.model import api
+from extender.model.admission.references import References
+from extender.model.constraints import storage
+from extender.model.constraints.storage import Attachment
+
+
+@dataclass
+class VolumeNeeds:
+    reach: list[api.NodeSelector] = field(default_factory=list)
+    """The node must match every one of these."""
+    attachments: list[Attachment] = field(default_factory=list)
+    exclusive: dict[str, bool] = field(default_factory=dict)
+    """One node at a time can mount these claims. With True, only one pod can."""
+    binds_at_once: bool = False
+    """One of its volumes would be made before the pod has a node."""
+    is_known: bool = True
+
+
+def volume_needs(pod: api.Pod, references: References) -> VolumeNeeds:
+    needs = VolumeNeeds()
+    for key, claim in references.claims_of(pod):
+        if volume := references.volumes.get((claim and claim.volume_name) or ""):
+            needs.reach += storage.reach_of_volume(volume)
+            driver = volume.spec and storage.driver_of_volume(volume.spec)
+        elif made_by := claim and references.storage.class_that_makes(claim):
+            needs.reach += storage.reach_of_class(made_by)
+            needs.binds_at_once |= made_by.volume_binding_mode == "Immediate"
+            driver = storage.driver_of_class(made_by)
+        else:
+            needs.is_known = False
+            continue
+        if driver and (not key or Attachment(driver, key) not in needs.attachments):
+            needs.attachments.append(Attachment(driver, key))
+        modes = {*((claim and claim.access_modes) or ())}
+        if key and modes and modes <= {"ReadWriteOnce", "ReadWriteOncePod"}:
+            needs.exclusive[key] = "ReadWriteOncePod" in modes
+    return needs

@@ -1,1 +1,0 @@
-"""`plimsoll plan`: will these replicas fit, and where?"""

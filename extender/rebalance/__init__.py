@@ -1,1 +1,0 @@
-"""`plimsoll rebalance`: choosing a few evictions, and carrying them out."""

@@ -1,1 +1,0 @@
-"""`plimsoll report`: what would Plimsoll do for this cluster?"""

@@ -1,1 +1,0 @@
-"""`plimsoll rightsize`: which few requests to change, and how many nodes that would free."""

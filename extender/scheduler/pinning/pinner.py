@@ -1,0 +1,108 @@
+"""The two verbs for pinned pods. They never step aside, since the pod would then run unpinned."""
+
+import threading
+from collections.abc import Sequence
+from typing import Protocol
+
+from extender import logs
+from extender.model.errors import PlimsollError
+from extender.model.pinned_cores import CPUSET, PIN_CPU
+from extender.model.pod import Pod
+from extender.recent import Recent
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.pinning.allocation import Refusal
+from extender.scheduler.pinning.core_book import CoreBook, Reservation
+
+MAX_REMEMBERED = 10_000
+# Each waits on the API server, and keeps one of the listener's connections meanwhile.
+MAX_BINDINGS_AT_ONCE = 32
+
+
+class Binder(Protocol):
+    def claim(self, pod: Pod, node: str) -> str:
+        """See that no other replica's Binding to this node can still be written. Gives the pod's version."""
+
+    def pods_on(self, node: str) -> Sequence[Pod]:
+        """The node's pods as they are at this moment, whatever the watch has shown."""
+
+    def bind(self, pod: Pod, node: str, annotations: dict[str, str], version: str = "") -> None:
+        """Write the pod's Binding, unless the pod has changed since that version."""
+
+
+class NotBoundError(PlimsollError):
+    """The binding surely was not written. After any other error it may have been."""
+
+
+class Pinner:
+    def __init__(self, ledger: Ledger, max_shared: int | None, binder: Binder) -> None:
+        self._ledger = ledger
+        self.book = CoreBook(ledger, max_shared)
+        self._binder = binder
+        self._bindings = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
+        # A call to bind carries no pod.
+        self._filtered = Recent[str, Pod](MAX_REMEMBERED)
+
+    def filter(self, pod: Pod, names: Sequence[str]) -> dict[str, Refusal]:
+        """Give the candidates where the pod cannot be pinned, each with the reason."""
+        refusals: dict[str, Refusal] = {}
+
+        def some_have_cores() -> bool:
+            refusals.clear()
+            for name in names:
+                if isinstance(cores := self.book.cores_after_held_pods(pod, name), Refusal):
+                    refusals[name] = cores
+            return len(refusals) < len(set(names))
+
+        with self._ledger.deciding():
+            self._require_a_current_ledger()
+            # This filter comes first in a new attempt. A hold from the last one would keep cores from others.
+            self._ledger.reconsider(pod.uid, binding_failed=True)
+            self._filtered.put(pod.uid, pod)
+            # A pod that ends makes kube-scheduler try again at once, perhaps before our watch has shown it.
+            if PIN_CPU in pod.requests:
+                self._ledger.wait_for_watch(some_have_cores)
+        return refusals
+
+    def bind(self, uid: str, node: str) -> None:
+        if not self._bindings.acquire(blocking=False):
+            self._ledger.reconsider(uid, binding_failed=False)
+            raise NotBoundError(f"{MAX_BINDINGS_AT_ONCE} bindings are waiting for the API server already")
+        try:
+            self._bind(uid, node)
+        except PlimsollError:
+            self._ledger.reconsider(uid, binding_failed=True)
+            raise
+        finally:
+            self._bindings.release()
+
+    def _bind(self, uid: str, node: str) -> None:
+        """Take the cores under the lock, and call the API server outside it."""
+        self._require_a_current_ledger()
+        pod = self._filtered.get(uid)
+        if pod is None:
+            raise NotBoundError("the pod has not been through /cores/filter since Plimsoll started")
+        if PIN_CPU not in pod.requests:
+            self._binder.bind(pod, node, {})
+            return
+        version = self._binder.claim(pod, node)
+        # The replica that led before us may have given cores away that our watch has not shown yet.
+        reservation = self._reserve(pod, node, self._binder.pods_on(node))
+        annotations = reservation.cores.annotations()
+        try:
+            self._binder.bind(pod, node, annotations, version)
+        except NotBoundError:
+            with self._ledger.deciding():
+                self.book.release(reservation)
+            raise
+        logs.info("pinned", pod=pod.key, node=node, cpuset=annotations[CPUSET])
+
+    def _reserve(self, pod: Pod, node: str, listed: Sequence[Pod]) -> Reservation:
+        with self._ledger.deciding():
+            cores = self.book.cores_for(pod, node, listed)
+            if isinstance(cores, Refusal):
+                raise NotBoundError(f"the cores have gone meanwhile: {cores}")
+            return self.book.reserve(pod.uid, node, cores)
+
+    def _require_a_current_ledger(self) -> None:
+        if problem := self._ledger.sync.problem():
+            raise NotBoundError(f"cannot tell which cores are free: {problem}")

@@ -1,0 +1,104 @@
+"""How hot the nodes that stay would run, with a margin, as others are taken away."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from extender.arrays import Flags, Floats, Ints
+from extender.results import Range
+from extender.simulation.backtest.peak_demand import PeakDemand
+from extender.simulation.backtest.replay import Replay, fullest
+from extender.simulation.simulation import WhatIf
+
+# Every rollout deals the pods anew, and some deals are worse than the one that is played here. So that the
+# nodes that are left run no hotter than was said, each rise above a node's mean use counts this many times.
+RISE_MARGIN = 1.5
+# A real week's peak is seldom further below that of the plain replay, or further above the cautious one.
+_POINTS_BELOW, _POINTS_ABOVE = 10, 8
+# The scheduler shuns a node that nears the ceiling, so there a real week strays less.
+POINTS_NEAR_CEILING = 5
+# Sharing a group's extra use out afresh visits every node, so that waits until it has lost this much of them.
+_RESHARE_AFTER = 0.01
+
+
+class Heating:
+    """`allowed` has a row of each pool's hot steps, and a row of its peak, that it may come to."""
+
+    def __init__(
+        self,
+        what_if: WhatIf,
+        replay: Replay,
+        homes: Ints,
+        peaks: Mapping[int, PeakDemand],
+        is_room: Flags,
+        allowed: Floats,
+    ) -> None:
+        self._what_if, self._replay, self._peaks = what_if, replay, peaks
+        self._is_room, self._allowed = is_room, allowed
+        self._pool, self._groups = what_if.pools.pool, what_if.pools.groups
+        self.use = replay.of_nodes(homes)
+        """This is by resource, node and step."""
+        self._has_margins = replay.step_hours > 0
+        """One moment is a best case, and says nothing of how far a week may stray from it."""
+        self._shared_among = {group: self._room_of(group) for group in peaks}
+        self._heat = self._heat_of(np.arange(len(self._pool)), self.use)
+
+    def take(self, gone: int, moves: Mapping[int, int]) -> bool:
+        """Move the pods' use, unless a pool would then be hotter than is allowed and than it is so far."""
+        group, nodes = int(self._groups[gone]), np.array(sorted({gone, *moves.values()}))
+        shared_among = dict(self._shared_among)
+        if group in self._peaks and (self._room_of(group) < (1 - _RESHARE_AFTER) * shared_among[group]).any():
+            self._shared_among[group] = self._room_of(group)
+            nodes = np.union1d(nodes, np.flatnonzero(self._groups == group))
+        use, heat = self.use[:, nodes], self._heat.copy()
+        for pod, destination in moves.items():
+            use[:, nodes.searchsorted(destination)] += self._replay.of_pod(pod)
+        heat[:, nodes] = self._heat_of(nodes, use)
+        if (by_pool(self._pool, heat) > np.maximum(self._allowed, by_pool(self._pool, self._heat))).any():
+            self._shared_among = shared_among
+            return False
+        self.use[:, nodes], self._heat = use, heat
+        return True
+
+    def points(self, margin: float = RISE_MARGIN) -> Floats:
+        """Give each node's utilization at each step, and 0 for one that has gone."""
+        return self._points_of(np.arange(len(self._pool)), self.use, margin)
+
+    def peak_range(self, nodes: Flags) -> Range:
+        low, high = (float(self.points(margin)[nodes].max(initial=0)) for margin in (1, RISE_MARGIN))
+        if self._has_margins:
+            at_most = max(100 * self._what_if.policy.ceiling, high + POINTS_NEAR_CEILING)
+            low, high = max(low - _POINTS_BELOW, 0), min(high + _POINTS_ABOVE, at_most)
+        return Range(round(low, 2), round(high, 2))
+
+    def _heat_of(self, nodes: Ints, use: Floats) -> Floats:
+        heat: Floats = heat_of(self._points_of(nodes, use, RISE_MARGIN), self._what_if.policy.ceiling)
+        heat[1] += POINTS_NEAR_CEILING * self._has_margins
+        return heat
+
+    def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:
+        """What was used beyond today's pods is shared out by size."""
+        use = use + (margin - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
+        allocatable = self._what_if.start.usable[:, nodes]
+        for group in self._peaks.keys() & self._groups[nodes].tolist():
+            takes = (self._groups[nodes] == group) & self._is_room[nodes]
+            shares = allocatable[:, takes] / np.maximum(self._shared_among[group], 1)[:, None]
+            use[:, takes] += self._peaks[group].more_use[:, None] * shares[..., None]
+        points: Floats = fullest(self._what_if.policy, allocatable, use)
+        return points * self._what_if.filters.is_present[nodes, None]
+
+    def _room_of(self, group: int) -> Floats:
+        left = (self._groups == group) & self._what_if.filters.is_present & self._is_room
+        room: Floats = self._what_if.start.usable @ left
+        return room
+
+
+def heat_of(points: Floats, ceiling: float) -> Floats:
+    """Give a row of each node's hot steps, and a row of its peak."""
+    return np.array([(points > 100 * ceiling).sum(axis=1), points.max(axis=1, initial=0)])
+
+
+def by_pool(pool: Ints, heat: Floats) -> Floats:
+    peaks = np.zeros(pool.max() + 1)
+    np.maximum.at(peaks, pool, heat[1])
+    return np.array([np.bincount(pool, heat[0]), peaks])

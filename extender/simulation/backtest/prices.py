@@ -1,0 +1,33 @@
+"""What nodes cost, by their instance type or else by their pool."""
+
+from collections.abc import Collection, Mapping, Sequence
+from math import nan
+
+import numpy as np
+
+from extender.arrays import Floats, Ints
+from extender.model.errors import BadInputError
+from extender.scheduler.cache.pools import Pools
+
+HOURS_A_MONTH = 730
+
+
+def check_prices(prices: Mapping[str, float], pools: Pools, instance_types: Collection[str]) -> None:
+    for name in prices:
+        if not (pools.named(name) or name in instance_types):
+            known = ", ".join([*pools.names[1:21], *sorted(filter(None, instance_types))[:20]])
+            raise BadInputError(f"there is no pool {name!r}, nor such an instance type; there are {known}")
+
+
+def monthly_prices(
+    prices: Mapping[str, float], pools: Pools, pool: Ints, instance_types: Sequence[str]
+) -> Floats:
+    """Give each node's, or NaN where it has none. `prices` are for an hour."""
+    of_pools = {number: price for name, price in prices.items() for number in pools.named(name)}
+    pairs = zip(pool.tolist(), instance_types, strict=True)
+    return np.array([HOURS_A_MONTH * prices.get(kind, of_pools.get(number, nan)) for number, kind in pairs])
+
+
+def total(monthly: Floats) -> float:
+    """A node without a price counts for nothing."""
+    return round(float(np.nansum(monthly)), 2)

@@ -1,0 +1,24 @@
+"""A snapshot of a live cluster, for the commands that do not watch it."""
+
+import time
+from dataclasses import replace
+
+from extender.clients.api_server.client import Client
+from extender.clients.api_server.listing import (
+    BUDGETS,
+    list_if_allowed,
+    list_nodes,
+    list_pods,
+    list_references,
+)
+from extender.model.disruption.budgets import PodDisruptionBudget
+from extender.snapshot.snapshot import Inventory
+
+
+def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
+    nodes, pods = list_nodes(client, as_templates=as_templates), list_pods(client, as_templates=as_templates)
+    inventory = Inventory.of(nodes, pods, time.time())
+    budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()
+    return replace(
+        inventory, references=list_references(client), budgets=budgets, cluster=client.context or None
+    )

@@ -1,0 +1,101 @@
+"""A cluster from files: the output of `kubectl get nodes,pods -A -o json`, or yaml."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from extender import logs
+from extender.clients.documents import SNAPSHOT_HEADER, Json, files_in, name_of, read_objects
+from extender.model import api
+from extender.model.admission.catalog import KINDS
+from extender.model.disruption.budgets import PodDisruptionBudget
+from extender.model.errors import BadInputError, reading
+from extender.model.node import read_node
+from extender.model.pod import Pod, read_pod
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.usage.samples import (
+    Readings,
+    Samples,
+    read_node_metrics,
+    read_pod_history,
+    read_pod_metrics,
+)
+from extender.scheduler.usage.settings import UsageSettings
+from extender.snapshot.export import label_keys_of_first_format
+from extender.snapshot.header import SnapshotHeader
+from extender.snapshot.history.usage_history import valid_history
+from extender.snapshot.objects import all_of, read_all, read_catalog, read_references
+from extender.snapshot.snapshot import Inventory, at_its_samples
+
+
+def load_snapshot(*paths: Path, settings: UsageSettings | None = None, with_usage: bool = True) -> Ledger:
+    return ledger_to_serve_from(read_snapshot(*paths, with_usage=with_usage), settings)
+
+
+def ledger_to_serve_from(inventory: Inventory, settings: UsageSettings | None) -> Ledger:
+    """Its clock runs, so that holds expire, unless there are samples to go stale."""
+    return inventory.to_ledger(settings, None if inventory.samples.newest() else time.time)
+
+
+def read_snapshot(*paths: Path, with_usage: bool = True) -> Inventory:
+    """Several files, or folders of them, are read as one. If they have samples, its moment is theirs."""
+    objects: list[Json] = []
+    files = list(files_in(paths, recursive=True))
+    for path in files:
+        with reading(f"snapshot {name_of(path)}"):
+            objects += read_objects(path, may_be_empty=path not in paths)
+    with reading(f"snapshot {', '.join(map(name_of, paths))}"):
+        inventory = _read(objects, with_usage)
+        if (objects or not files) and not inventory.nodes:
+            raise BadInputError("it holds no Node; make one with `kubectl get nodes,pods -A -o json`")
+    names = {node.name for node in inventory.nodes}
+    if lost := sorted({pod.node for pod in inventory.pods if pod.node and not pod.finished} - names):
+        logs.warning("leaving out pods on nodes that the snapshot lacks", nodes=", ".join(lost[:10]))
+    return at_its_samples(inventory)
+
+
+def _read(objects: list[Json], with_usage: bool) -> Inventory:
+    nodes = read_all(objects, "Node", api.Node, read_node)
+    pods = read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
+    headers = all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)
+    stored = next((each.history for each in reversed(headers) if each.history and with_usage), None)
+    measured = objects if with_usage else []
+    of_nodes = read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
+    of_pods = read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
+    history = [read_pod_history(source) for source, _ in of_pods if source.plimsoll_longer_usage]
+    pressure = {
+        name: source.plimsoll_pressure
+        for source, (name, *_) in of_nodes
+        if source.plimsoll_pressure is not None
+    }
+    inventory = replace(
+        Inventory.of(nodes, pods, time.time()),
+        samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods), pressure),
+        budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
+        catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds], KINDS),
+        history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
+        usage_history=valid_history(stored.read(), [node for _, node in nodes]) if stored else None,
+        cluster=_cluster_of(headers),
+    )
+    kept = [frozenset(each.label_keys) for each in headers if each.label_keys is not None]
+    keys = (
+        frozenset.intersection(*kept) if kept else None if headers else label_keys_of_first_format(inventory)
+    )
+    return replace(inventory, references=replace(read_references(objects), label_keys=keys))
+
+
+def _cluster_of(headers: Sequence[SnapshotHeader]) -> str | None:
+    names = sorted({each.cluster for each in headers if each.cluster})
+    if len(names) > 1:
+        raise BadInputError(f"these are of different clusters, {' and '.join(names)}")
+    return next(iter(names), None)
+
+
+def _identified(pod: Pod) -> Pod:
+    """A typed file leaves UIDs out."""
+    if not pod.uid and pod.key.endswith("/"):
+        raise BadInputError("metadata.name is missing")
+    return pod if pod.uid else msgspec.structs.replace(pod, uid=pod.key)

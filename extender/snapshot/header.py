@@ -1,0 +1,134 @@
+"""What a snapshot says of itself, under its List's key `plimsoll`, and the history that it may hold."""
+
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from extender.model import api
+from extender.model.errors import BadInputError
+from extender.scheduler.usage.resources import MEASURED
+from extender.snapshot.history.container_history import FIGURES, ContainerHistory
+from extender.snapshot.history.node_history import FormerNode, NodeHistory, Series
+from extender.snapshot.history.usage_history import UsageHistory
+
+_NUMBER, _FIGURE = np.dtype("<f2"), np.dtype("<f4")
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
+_ByResource = Annotated[list[_Amount], msgspec.Meta(min_length=len(MEASURED), max_length=len(MEASURED))]
+
+
+class _FormerNode(api.Object):
+    allocatable: _ByResource
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class _StoredContainers(api.Object):
+    ends: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1e11)]], msgspec.Meta(max_length=100)]
+    workloads: dict[str, dict[str, bytes]]
+    """Each container has a row of 32-bit floats for each part, in base64."""
+
+    @classmethod
+    def of(cls, history: ContainerHistory) -> "_StoredContainers":
+        workloads: dict[str, dict[str, bytes]] = {}
+        for (workload, name), figures in zip(history.keys, history.figures, strict=True):
+            workloads.setdefault(workload, {})[name] = figures.astype(_FIGURE).tobytes()
+        return cls(history.ends.tolist(), workloads)
+
+    def read(self) -> ContainerHistory:
+        stored = {
+            (workload, name): rows for workload, own in self.workloads.items() for name, rows in own.items()
+        }
+        for (workload, _), rows in stored.items():
+            if len(rows) != _FIGURE.itemsize * len(self.ends) * FIGURES:
+                raise BadInputError(
+                    f"the history of {workload}'s containers does not have {len(self.ends)} parts"
+                )
+        figures = np.frombuffer(b"".join(stored.values()), _FIGURE).reshape(
+            len(stored), len(self.ends), FIGURES
+        )
+        if not ((figures >= 0) & (figures < 1e18)).all():
+            raise BadInputError("the history has a figure that is negative, too large or not a number")
+        return ContainerHistory(list(stored), np.array(self.ends), figures)
+
+
+class StoredHistory(api.Object):
+    asked_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+    end: Annotated[float, msgspec.Meta(ge=1e9, le=1e11)]
+    step_seconds: Annotated[float, msgspec.Meta(ge=1, le=86400)]
+    steps: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+    workloads: dict[str, bytes]
+    """Each has a row of 16-bit floats for each resource, and then one for its count of pods, in base64."""
+    factors: dict[str, _ByResource]
+    outside_pods: dict[str, _ByResource]
+    unmatched_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    unmatched: dict[str, bytes] = msgspec.field(default_factory=dict)
+    """These go by node, and have the same rows as a workload has."""
+    nodes: dict[str, bytes] = msgspec.field(default_factory=dict)
+    """The last of a node's rows has 0 where it was not there, 1 where its use is unknown, and else 2."""
+    former_nodes: dict[str, _FormerNode] = msgspec.field(default_factory=dict)
+    containers: _StoredContainers | None = None
+
+    @classmethod
+    def of(cls, history: UsageHistory) -> "StoredHistory":
+        rows = np.concatenate([history.use, history.pods[None]]).astype(_NUMBER)
+        return cls(
+            *(history.asked_seconds, history.end, history.step_seconds, history.pods.shape[1]),
+            workloads={name: rows[:, row].tobytes() for row, name in enumerate(history.workloads)},
+            factors={key: list(each) for key, each in history.factors.items() if set(each) != {1}},
+            outside_pods={name: list(each) for name, each in history.outside_pods.items() if any(each)},
+            unmatched_share=history.unmatched_share,
+            unmatched={node: each.astype(_NUMBER).tobytes() for node, each in history.unmatched.items()},
+            nodes=_stored_nodes(history.nodes) if history.nodes else {},
+            former_nodes={
+                name: _FormerNode(list(each.allocatable), dict(each.labels))
+                for name, each in (history.nodes.former if history.nodes else {}).items()
+            },
+            containers=_StoredContainers.of(history.containers) if history.containers else None,
+        )
+
+    def read(self) -> UsageHistory:
+        rows = self._rows(self.workloads).transpose(1, 0, 2)
+        return UsageHistory(
+            self.asked_seconds,
+            self.end,
+            self.step_seconds,
+            list(self.workloads),
+            rows[:-1],
+            rows[-1],
+            self.factors,
+            self.outside_pods,
+            dict(zip(self.unmatched, self._rows(self.unmatched), strict=True)),
+            self.unmatched_share,
+            self._node_history() if self.nodes else None,
+            self.containers.read() if self.containers else None,
+        )
+
+    def _node_history(self) -> NodeHistory:
+        rows = self._rows(self.nodes).transpose(1, 0, 2)
+        former = {name: FormerNode(each.allocatable, each.labels) for name, each in self.former_nodes.items()}
+        return NodeHistory(list(self.nodes), rows[:-1], rows[-1] > 0, rows[-1] > 1, former)
+
+    def _rows(self, by_name: dict[str, bytes]) -> Series:
+        """Give them by name, row and step."""
+        shape = len(MEASURED) + 1, self.steps
+        for name, stored in by_name.items():
+            if len(stored) != _NUMBER.itemsize * np.prod(shape):
+                raise BadInputError(f"the history of {name} does not have {self.steps} steps")
+        rows = np.frombuffer(b"".join(by_name.values()), _NUMBER).reshape(-1, *shape)
+        if not (np.isfinite(rows).all() and (rows >= 0).all()):
+            raise BadInputError("the history has a figure that is negative or not a number")
+        return rows
+
+
+def _stored_nodes(nodes: NodeHistory) -> dict[str, bytes]:
+    rows = np.concatenate([nodes.use, [nodes.existed.astype(int) + nodes.is_known]]).astype(_NUMBER)
+    return {name: rows[:, row].tobytes() for row, name in enumerate(nodes.names)}
+
+
+class SnapshotHeader(api.Object):
+    label_keys: list[str] | None = None
+    """Every pod has kept its labels with these keys. A made-up cluster has them all, and omits this."""
+    cluster: str | None = None
+    history: StoredHistory | None = None
+    kinds: list[str] = msgspec.field(default_factory=list)
+    """It has every object of these kinds, even where that is none."""

@@ -1,0 +1,45 @@
+"""Reading usage once, for the commands that do not keep polling it."""
+
+import time
+from dataclasses import replace
+
+from extender import logs
+from extender.clients.metrics.poller import NotServedError, UsageSource
+from extender.model.errors import PlimsollError
+from extender.scheduler.usage.samples import Readings
+from extender.scheduler.usage.settings import FRESH_SECONDS
+from extender.scheduler.usage.validation import SampleLimits
+from extender.snapshot.snapshot import Inventory
+
+
+def with_usage(
+    inventory: Inventory, source: UsageSource, required: bool, window: float, interval: float
+) -> Inventory:
+    """Unless the source was asked for by name, its failure leaves us with requests.
+
+    Stale samples are dropped, since a snapshot of this will not know what time it was.
+    """
+    limits = SampleLimits.of(inventory.nodes, inventory.pods)
+    try:
+        samples = limits.valid(source.mean(window, interval, limits) if window else source.poll())
+    except PlimsollError as error:
+        if required:
+            raise
+        if not isinstance(error, NotServedError):
+            logs.warning("cannot read usage", source=source.name, reason=str(error))
+        return inventory
+    now = time.time()
+    oldest = now - FRESH_SECONDS
+    fresh = replace(samples, nodes=samples.nodes.since(oldest), pods=samples.pods.since(oldest))
+    if (newest := samples.newest()) and not fresh.newest():
+        age = f"{now - newest:.0f}s"
+        logs.warning("every sample is stale, or this machine's clock is fast", source=source.name, age=age)
+    return replace(inventory, samples=fresh, at=now)
+
+
+def read_history(inventory: Inventory, source: UsageSource) -> tuple[Readings, Readings] | None:
+    try:
+        return source.history(SampleLimits.of(inventory.nodes))
+    except PlimsollError as error:
+        logs.warning("cannot read the history of usage", source=source.name, reason=str(error))
+        return None

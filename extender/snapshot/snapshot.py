@@ -1,0 +1,86 @@
+"""A cluster at one moment. It never changes, and any number of ledgers can be built from it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median_low
+
+from extender.model import api
+from extender.model.admission.catalog import Catalog
+from extender.model.admission.references import References
+from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
+from extender.model.node import Node
+from extender.model.pod import Pod
+from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.usage.samples import Readings, Samples
+from extender.scheduler.usage.settings import UsageSettings
+from extender.snapshot.history.usage_history import UsageHistory
+
+# Sources sample at least once a minute, so a node with a good clock is no further ahead of the median.
+_AHEAD_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Inventory:
+    nodes: Sequence[Node]
+    pods: Sequence[Pod]
+    at: float
+    samples: Samples = field(default_factory=Samples)
+    history: tuple[Readings, Readings] | None = None
+    node_objects: Sequence[api.Node] = ()
+    pod_objects: Sequence[api.Pod] = ()
+    """What `nodes` and `pods` were read from, in the same order."""
+    references: References = field(default_factory=References)
+    budgets: Sequence[PodDisruptionBudget] = ()
+    catalog: Catalog = field(default_factory=Catalog)
+    usage_history: UsageHistory | None = None
+    """This covers days, where `history` has only each pod's means over the two smoothing windows."""
+    cluster: str | None = None
+    """This is its name, as a kubeconfig's context has it."""
+
+    @classmethod
+    def of(
+        cls, nodes: Iterable[tuple[api.Node, Node]], pods: Iterable[tuple[api.Pod, Pod]], at: float
+    ) -> "Inventory":
+        """Of an object that is there twice, the last counts."""
+        nodes = {node.name: (source, node) for source, node in nodes}.values()
+        pods = {pod.uid: (source, pod) for source, pod in pods}.values()
+        return cls(
+            nodes=[node for _, node in nodes],
+            pods=[pod for _, pod in pods],
+            at=at,
+            node_objects=[source for source, _ in nodes],
+            pod_objects=[source for source, _ in pods],
+        )
+
+    def to_ledger(
+        self, settings: UsageSettings | None = None, clock: Callable[[], float] | None = None
+    ) -> Ledger:
+        """Without a `clock`, time stands at the inventory's moment."""
+        ledger = Ledger(clock or (lambda: self.at), settings)
+        for node in self.nodes:
+            ledger.put_node(node)
+        for pod in self.pods:
+            ledger.put_pod(pod)
+        for budget in self.budgets:
+            ledger.put_budget(read_budget(budget))
+        if self.history:
+            ledger.start_from_history(*self.history)
+        ledger.record(self.samples)
+        ledger.sync.freeze()
+        return ledger
+
+
+def at_its_samples(inventory: Inventory) -> Inventory:
+    """Set the moment to that of the newest sample that is not well ahead of most nodes' samples."""
+    nodes, pods = inventory.samples.nodes, inventory.samples.pods
+    home = {pod.key: pod.node for pod in inventory.pods}
+    # A node's own sample has one vote, and its pods have one between them, however many they are.
+    voters = [*nodes.keys, *(f"pods on {home.get(key)}" for key in pods.keys)]
+    times: list[float] = [*nodes.at.tolist(), *pods.at.tolist()]
+    newest: dict[str, float] = {}
+    for voter, at in zip(voters, times, strict=True):
+        newest[voter] = max(at, newest.get(voter, at))
+    if not newest:
+        return inventory
+    limit = median_low(newest.values()) + _AHEAD_SECONDS
+    return replace(inventory, at=max(at for at in times if at <= limit))

@@ -1,1 +1,0 @@
-"""Where usage is read from: metrics-server and Prometheus."""

@@ -1,1 +1,0 @@
-"""`plimsoll split`: dividing a job over priced pools."""

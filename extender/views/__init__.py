@@ -1,1 +1,0 @@
-"""Results in, text out: tables and bars."""

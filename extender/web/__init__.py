@@ -1,1 +1,0 @@
-"""HTTP: the extender protocol, metrics and probes. It translates, and decides nothing."""

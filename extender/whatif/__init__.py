@@ -1,1 +1,0 @@
-"""A cluster on paper, on which every planner places, drains and rolls in the same way."""
