@@ -32,8 +32,8 @@ SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
 OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
 PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
 _WITHOUT_ADVICE = (
-    "from extender.commands import main; from extender.simulation.backtest.backtest import Trial; "
-    "Trial.could_gain_from_requests = property(lambda trial: trial.is_spare & False); main()"
+    "from extender.commands import main; from extender.simulation.backtest.backtest import Backtest; "
+    "Backtest.could_gain_from_requests = property(lambda backtest: backtest.is_spare & False); main()"
 )
 _COMMANDS = {
     "`report`": ["-m", "extender", "report"],
@@ -49,7 +49,7 @@ class Week:
         self.title, self._fleet = title, script.fleet
         week = kind(script, Stock(script.seed))
         week.run(Stock(script.seed))
-        self._use, inventory = np.array(week.nodes).transpose(1, 2, 0), week.as_inventory()
+        self._use, snapshot = np.array(week.nodes).transpose(1, 2, 0), week.as_snapshot()
         self._is_scraped = self._use[0] > 0
         self._names = np.full(self._is_scraped.shape, "", object)
         self.cgroups: list[Cgroup] = []
@@ -67,7 +67,7 @@ class Week:
             for each in self._fleet.nodes
             if (name := today[each["metadata"]["name"]])
         ]
-        for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True):
+        for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True):
             spec = msgspec.structs.replace(api.parts(source)[1], node_name=today[pod.node])
             self.items.append(
                 {"kind": "Pod", **msgspec.to_builtins(msgspec.structs.replace(source, spec=spec))}

@@ -21,7 +21,7 @@ from extender.scheduler.cache.queries.spare import MOST_REQUESTED
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest import heating, removal
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import requests_of
 
 CASES = {
@@ -43,13 +43,15 @@ class Outcome(NamedTuple):
     most_pending: int
 
 
-def _without_margins(trial: Trial) -> int:
+def _without_margins(backtest: Backtest) -> int:
     with (
         patch.multiple(heating, RISE_MARGIN=1, POINTS_NEAR_CEILING=0),
         patch.multiple(removal, MOST_REQUESTED_AT_PEAK=MOST_REQUESTED),
     ):
-        everywhere = np.ones_like(trial.is_spare)
-        return len(trial.remove_with(requests_of(trial.today), everywhere, trial.spare.spare_in_order).gone)
+        everywhere = np.ones_like(backtest.is_spare)
+        return len(
+            backtest.remove_with(requests_of(backtest.today), everywhere, backtest.spare.spare_in_order).gone
+        )
 
 
 def play(job: tuple[Path, Scenario, int]) -> Outcome:
@@ -62,12 +64,12 @@ def play(job: tuple[Path, Scenario, int]) -> Outcome:
         return simulation
 
     stock = week(Stock(seed))
-    trial = Trial(stock.as_inventory(), Policy(), UsageSettings())
-    promised = report(trial)
+    backtest = Backtest(stock.as_snapshot(), Policy(), UsageSettings())
+    promised = report(backtest)
     ours, spare = week(Plimsoll()), tuple(promised.by_pool[0].spare_node_names)
     fewer = week(Plimsoll(), spare) if spare else ours
     halves = stock.second_half(), ours.second_half(), fewer.second_half()
-    return Outcome(promised, _without_margins(trial), *halves, fewer.most_pending)
+    return Outcome(promised, _without_margins(backtest), *halves, fewer.most_pending)
 
 
 def _gain(outcomes: list[Outcome]) -> list[str]:

@@ -13,7 +13,7 @@ from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.rebalancing import Hourly, Rebalancing, Watching
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Figures, Model, Simulation
+from benchmarks.traces.simulation import Figures, Model, TraceReplay
 
 STOCK, WATCH, HOURLY = "stock", "`--watch`", "Hourly"
 MODELS: dict[str, Callable[[int], Model]] = {
@@ -29,7 +29,7 @@ def play(job: tuple[Path, str, str, int]) -> tuple[Figures, int, int]:
     data, scenario, name, seed = job
     logging.disable()
     model = MODELS[name](seed)
-    figures = Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(model)
+    figures = TraceReplay(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(model)
     return (figures, model.evicted, model.came_back) if isinstance(model, Rebalancing) else (figures, 0, 0)
 
 

@@ -26,7 +26,7 @@ from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
 from extender.scheduler.scoring.policy import Policy, Strategy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 
 TYPICAL = replace(POOLS["large"], ratios=SCENARIOS["typical"].ratios)
 LEARNED = 3 * STEPS_A_DAY
@@ -70,10 +70,10 @@ def play(job: tuple[Path, int, bool]) -> Outcome:
     script = autoscaled_script(TYPICAL, data, seed)
     past = WatchedAutoscaled(script, Stock(seed))
     past.play(range(LEARNED))
-    inventory = past.as_inventory()
-    trial = Trial(inventory, Policy(), UsageSettings())
-    said, _ = rightsize(trial, inventory)
-    advisor = Advisor(trial, inventory, np.ones_like(trial.is_spare), ())
+    snapshot = past.as_snapshot()
+    backtest = Backtest(snapshot, Policy(), UsageSettings())
+    said, _ = rightsize(backtest, snapshot)
+    advisor = Advisor(backtest, snapshot, np.ones_like(backtest.is_spare), ())
     least = advisor.requests_with(advisor.from_the_whole())[1].sum() / script.fleet.allocatable[1, 0]
     listed = {}
     for change in said.changes:

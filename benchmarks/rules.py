@@ -19,7 +19,7 @@ from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.peers import Stock
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Figures, Simulation
+from benchmarks.traces.simulation import Figures, TraceReplay
 from extender.scheduler.scoring.candidates import Candidates
 from extender.scheduler.scoring.policy import ORDERS, Policy, Strategy
 from extender.scheduler.scoring.projection import projection
@@ -74,7 +74,7 @@ def play(data: Path, scenario: str, job: tuple[str, int]) -> tuple[Figures, set[
 
     plimsoll = Plimsoll(policy=Policy(orders=orders_without(taken_out)), settings=SETTINGS.get(taken_out))
     with patch("extender.scheduler.choice.rank", noting if taken_out == NOTHING else rank):
-        return Simulation(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(plimsoll), applied
+        return TraceReplay(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(plimsoll), applied
 
 
 def failing_cases(taken_out: str) -> list[str]:

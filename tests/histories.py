@@ -8,7 +8,7 @@ import numpy as np
 from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.history.recording import Line, Recorder
 from tests.commands import service
-from tests.world import START, inventory
+from tests.world import START, snapshot_of
 
 stock = partial(service, schedulerName="default-scheduler")
 
@@ -20,7 +20,7 @@ def with_history(things, millicores, former=(), outside=0, nodes=None, sightings
     """
     for number, each in enumerate(each for each in things if each["kind"] == "Pod"):
         each["metadata"]["name"] = f"{each['metadata']['ownerReferences'][0]['name']}-{number}"
-    listed = inventory(things)
+    listed = snapshot_of(things)
     lines = [Line(each.key, each.node, *_steps(millicores(each))) for each in listed.pods]
     lines += [Line(f"default/{name}", "M1", *_steps(use)) for name, use in former]
     hours = len(millicores(listed.pods[0]))

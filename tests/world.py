@@ -17,7 +17,7 @@ from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.node import read_node
 from extender.model.pinned_cores import cpu_runs
 from extender.model.pod import read_pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.extender_args import Mode
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import ORDERS, Policy
@@ -26,7 +26,7 @@ from extender.server.app import create_app
 from extender.server.feed import Feed
 from extender.server.metrics import Metrics
 from extender.snapshot.from_files import load_snapshot
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -113,7 +113,7 @@ class World:
     def __init__(
         self,
         *things,
-        ledger=None,
+        cache=None,
         synced=True,
         settings=None,
         client=None,
@@ -122,33 +122,33 @@ class World:
         **policy,
     ):
         self.now = START
-        self.ledger = ledger or Ledger(lambda: self.now, settings or DEFAULTS["settings"])
-        self.names = dict.fromkeys(self.ledger.node_loads().names)
-        self.scheduler = Scheduler(self.ledger, Policy(**{"orders": DEFAULTS["orders"]} | policy), mode)
+        self.cache = cache or ClusterCache(lambda: self.now, settings or DEFAULTS["settings"])
+        self.names = dict.fromkeys(self.cache.node_loads().names)
+        self.scheduler = Scheduler(self.cache, Policy(**{"orders": DEFAULTS["orders"]} | policy), mode)
         self.feed = Feed(self.scheduler, client, snapshot=snapshot)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
         if synced:
-            self.ledger.sync.freeze()
+            self.cache.sync.freeze()
 
     @classmethod
     def of_snapshot(cls, path, **policy):
-        return cls(ledger=load_snapshot(path), **policy)
+        return cls(cache=load_snapshot(path), **policy)
 
     def add(self, *things):
         for thing in things:
             if thing["kind"] == "Node":
-                self.ledger.put_node(read_node(msgspec.convert(thing, api.Node)))
+                self.cache.put_node(read_node(msgspec.convert(thing, api.Node)))
                 self.names[thing["metadata"]["name"]] = None
             elif thing["kind"] == "PodDisruptionBudget":
-                self.ledger.put_budget(read_budget(msgspec.convert(thing, PodDisruptionBudget)))
+                self.cache.put_budget(read_budget(msgspec.convert(thing, PodDisruptionBudget)))
             else:
                 self.scheduler.note_landing(record_of(thing))
-                self.ledger.put_pod(record_of(thing))
+                self.cache.put_pod(record_of(thing))
 
     def delete(self, *pods):
         for each in pods:
-            self.ledger.remove_pod(each["metadata"]["uid"])
+            self.cache.remove_pod(each["metadata"]["uid"])
 
     def samples(self, pods=(), age=0, **percent_by_node):
         """`pods` has (pod, cpu, memory). An S, M or L node takes a percentage, or one for each resource."""
@@ -166,7 +166,7 @@ class World:
         """Record the same samples every 30 s for that long, or once."""
         for _ in range(max(1, seconds // 30)):
             self.now += 30 if seconds else 0
-            self.ledger.record(self.samples(pods, **settings))
+            self.cache.record(self.samples(pods, **settings))
 
     def percent(self, node_name, resource="cpu"):
         return round(100 * self.metric("node_utilization_ratio", node=node_name, resource=resource), 1)
@@ -176,8 +176,8 @@ class World:
         return round(self.candidates(waiting, []).pod_load[0])
 
     def candidates(self, waiting, names):
-        return self.ledger.candidates(
-            record_of(waiting), NO_PREFERENCES, self.ledger.offer(names), ("cpu",), Policy(ceiling=1)
+        return self.cache.candidates(
+            record_of(waiting), NO_PREFERENCES, self.cache.offer(names), ("cpu",), Policy(ceiling=1)
         )
 
     def free_cores(self, name):
@@ -229,8 +229,8 @@ def stuck(source, node_name, since=START - 1200, phase="Pending"):
     return bound(source, node_name, **unready_since(since) | {"phase": phase})
 
 
-def inventory(things, samples=None):
+def snapshot_of(things, samples=None):
     nodes = msgspec.convert([thing for thing in things if thing["kind"] == "Node"], list[api.Node])
     pods = msgspec.convert([thing for thing in things if thing["kind"] == "Pod"], list[api.Pod])
     records = list(map(read_node, nodes)), list(map(read_pod, pods))
-    return Inventory(*records, START, samples or Samples(), node_objects=nodes, pod_objects=pods)
+    return Snapshot(*records, START, samples or Samples(), node_objects=nodes, pod_objects=pods)

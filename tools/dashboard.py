@@ -22,7 +22,7 @@ def _series(name: str, matcher: str = "") -> str:
 
 
 def _on_active(expression: str) -> str:
-    """A standby has the same ledger, and would double every figure."""
+    """A standby has the same cache, and would double every figure."""
     return f"({expression} and on (job, instance) {_series('active')} == 1)"
 
 

@@ -19,7 +19,7 @@ from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.snapshot.from_files import read_snapshot
 from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.history.container_history import MOST_MEMORY
@@ -65,7 +65,7 @@ HOT = {
     "gateway": App("apps", 10, 0.5, 1, 1.4, 0.6),
     "admin": App("apps", 2, 4, 8, 0.1, 0.3),
     "warehouse": App("data", 5, 5, 16, 0.25, 0.4),
-    "ledger": App("data", 5, 3, 10, 0.3, 0.5),
+    "cache": App("data", 5, 3, 10, 0.3, 0.5),
     "events": App("data", 10, 1, 2, 0.6, 0.6),
 }
 TYPICAL_CORES = {"general": [16] * 12}
@@ -213,7 +213,7 @@ def main() -> None:
     nodes = make_nodes(HOT_CORES)
     pods = make_pods(nodes, HOT)
     lives = make_lives(pods, HOT)
-    trial = Trial(read_snapshot(write("week.json", nodes, pods, lives)), Policy(), UsageSettings())
+    trial = Backtest(read_snapshot(write("week.json", nodes, pods, lives)), Policy(), UsageSettings())
 
     # In the pilot, every pod is replaced by one on the node that Plimsoll's own code gives it.
     before = [life._replace(pod=life.pod.replace("7d9f", "5c8b"), steps=range(PILOT)) for life in lives]

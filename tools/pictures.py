@@ -18,9 +18,9 @@ from extender.commands.top.output import show_overview
 from extender.model import api
 from extender.model.node import read_node
 from extender.model.pod import read_pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.explanation import explain
-from extender.scheduler.extender_args import Question
+from extender.scheduler.extender_args import ExtenderArgs
 from extender.scheduler.overview import overview
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import Policy
@@ -37,26 +37,26 @@ _PAGE = f"""<meta charset="utf-8">
 
 def made_up_cluster() -> Scheduler:
     """120 nodes with samples 12 s old, and six replicas of shop/web that have just been placed."""
-    chance, ledger = random.Random(4), Ledger(lambda: 1000.0)
+    chance, cache = random.Random(4), ClusterCache(lambda: 1000.0)
     nodes, pods = [], []
     for number in range(120):
         name, cores = f"ip-10-0-{number % 3}-{10 + number}.ec2.internal", chance.choice([8, 16, 32])
-        ledger.put_node(read_node(msgspec.convert(objects.node(name, cores, f"{4 * cores}Gi"), api.Node)))
+        cache.put_node(read_node(msgspec.convert(objects.node(name, cores, f"{4 * cores}Gi"), api.Node)))
         requests = f"{chance.randint(400, 800) * cores}m", f"{chance.randint(1600, 3200) * cores}Mi"
-        ledger.put_pod(read_pod(_identified(objects.pod(f"on-{number}", *requests, nodeName=name))))
+        cache.put_pod(read_pod(_identified(objects.pod(f"on-{number}", *requests, nodeName=name))))
         use = chance.triangular(200, 950) * cores, chance.triangular(1, 3.4) * cores * 2**30
         nodes.append((name, use, 988.0))
         pods.append((f"default/on-{number}", use, 988.0))
-    ledger.record(Samples(Readings.of(nodes), Readings.of(pods)))
-    ledger.sync.freeze()
-    scheduler = Scheduler(ledger, Policy())
+    cache.record(Samples(Readings.of(nodes), Readings.of(pods)))
+    cache.sync.freeze()
+    scheduler = Scheduler(cache, Policy())
     for suffix in ["b4n8q", "f9w2c", "k5t7z", "m2r6d", "q8h4v", "x7k2p"]:
         waiting = objects.pod(f"web-6d4cf56db6-{suffix}", "1500m", "2Gi")
         owner = {"kind": "ReplicaSet", "name": "web-6d4cf56db6", "controller": True}
         waiting["metadata"] |= {"namespace": "shop", "ownerReferences": [owner]}
-        question = Question.about(_identified(waiting), [name for name, *_ in nodes])
+        question = ExtenderArgs.about(_identified(waiting), [name for name, *_ in nodes])
         _, (winner,) = scheduler.select(question)
-    ledger.put_pod(msgspec.structs.replace(question.pod, node=winner))
+    cache.put_pod(msgspec.structs.replace(question.pod, node=winner))
     return scheduler
 
 

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from benchmarks.mixed.groups import Kind
-from benchmarks.mixed.judge import MARGIN_POINTS, Exposure, Trial
+from benchmarks.mixed.judge import MARGIN_POINTS, Exposure, PairedRun
 from benchmarks.mixed.play import PHASES, Run, play, theatre
 from benchmarks.mixed.scenario import draw_scenario
 from benchmarks.reporting import print_table
@@ -38,7 +38,7 @@ def _saved(folder: Path, seed: int, name: str) -> Run:
 _COLUMNS = ["Hottest node: stock → Plimsoll", "Within 5 points", "More exposed", "Less exposed", "Pending"]
 
 
-def _cells(trials: list[Trial], phase: str | None = None, kind: Kind | None = None) -> list[str]:
+def _cells(trials: list[PairedRun], phase: str | None = None, kind: Kind | None = None) -> list[str]:
     pairs = list(filter(None, (trial.against_stock(phase, kind) for trial in trials)))
     stock, ours = map(fmean, zip(*pairs, strict=True)) if pairs else (0, 0)
     exposures = [each for trial in trials for each in trial.exposures(kind) if phase in (None, each.phase)]
@@ -54,7 +54,7 @@ def _cells(trials: list[Trial], phase: str | None = None, kind: Kind | None = No
     ]
 
 
-def _advised(trials: list[Trial], kind: Kind | None) -> str:
+def _advised(trials: list[PairedRun], kind: Kind | None) -> str:
     outcomes = [trial.outcomes(kind) for trial in trials]
     total = sum(each.total() for each in outcomes)
     return f"{1 - sum(each['decided'] for each in outcomes) / max(total, 1):.1%} of {total:,}"
@@ -88,7 +88,7 @@ def main(seeds: int, first_seed: int, folder: Path, keep: str | None, small: boo
     trials = []
     for seed in chosen:
         *stock, ours = (_saved(folder, seed, name) for name in RUNS)
-        trials.append(Trial(draw_scenario(seed, small), stock, ours))
+        trials.append(PairedRun(draw_scenario(seed, small), stock, ours))
         for exposure in trials[-1].exposures():
             if exposure.is_worse:
                 click.echo(_describe(seed, exposure), err=True)

@@ -36,7 +36,7 @@ class Exposure:
 
 
 @dataclass(frozen=True)
-class Trial:
+class PairedRun:
     scenario: Scenario
     stock: list[Run]
     ours: Run

@@ -19,7 +19,7 @@ from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.server.scheduler_config import extender_entry
 from extender.simulation.placing import feasible
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 from extender.snapshot.from_cluster import list_cluster
 
 
@@ -42,23 +42,23 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Cas
         for seed in seeds:
             draw = Draw(seed)
             _populate(cluster, draw)
-            inventory = list_cluster(cluster.client)
-            what_if, names = (
-                WhatIf(inventory, Policy(), UsageSettings()),
-                sorted(n.name for n in inventory.nodes),
+            snapshot = list_cluster(cluster.client)
+            simulation, names = (
+                Simulation(snapshot, Policy(), UsageSettings()),
+                sorted(n.name for n in snapshot.nodes),
             )
             with plane.start_scheduler(extender_entry(url) | {"ignorable": False}):
                 pods = [draw.newcomer(f"new-{seed}-{number}") for number in range(pods_a_seed)]
                 cluster.create(*pods)
                 wait_until("every pod to be tried", lambda: not _untried(cluster))
-            admission = Admission(inventory, inventory.catalog, Manifest(), None, upgrade=False)
+            admission = Admission(snapshot, snapshot.catalog, Manifest(), None, upgrade=False)
             for pod in pods:
                 admitted = admission.admit(read_workload(pod, "default"))
-                like = as_created(admitted.workload.pod, inventory.references)
-                allowed = what_if.filters.everywhere.where(feasible(what_if, like)).names()
+                like = as_created(admitted.workload.pod, snapshot.references)
+                allowed = simulation.filters.everywhere.where(feasible(simulation, like)).names()
                 refusals = {
                     name
-                    for name, nodes in what_if.filters.refusals(like.pod, like.constraints)
+                    for name, nodes in simulation.filters.refusals(like.pod, like.constraints)
                     if nodes.any()
                 }
                 offered = sorted(offers.get(pod["metadata"]["name"], ()))

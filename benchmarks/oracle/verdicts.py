@@ -71,7 +71,7 @@ def _judge_together(plane: ControlPlane, cases: Sequence[Case]) -> Iterator[Judg
     _settle(cluster, [replace(case, manifest=case.running) for case in cases])
     cluster.create(*(each for case in cases for each in case.rules))
     _wait_for_quotas(cluster)
-    inventory = replace(list_cluster(cluster.client), catalog=list_catalog(cluster.client))
+    snapshot = replace(list_cluster(cluster.client), catalog=list_catalog(cluster.client))
     # A workload that was short of a pod before is not the manifest's doing.
     short_before = {
         _workload_of(pod) for pod in cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName="})
@@ -79,7 +79,7 @@ def _judge_together(plane: ControlPlane, cases: Sequence[Case]) -> Iterator[Judg
     plans = []
     for case in cases:
         (path := plane.folder / "manifest.json").write_text(json.dumps(case.manifest))
-        planned = partial(plan, inventory, read_manifest([path], case.name), Policy(), upgrade=True)
+        planned = partial(plan, snapshot, read_manifest([path], case.name), Policy(), upgrade=True)
         plans.append((planned(dry_run=partial(dry_run, cluster.client)), planned()))
     for is_rule in (True, False):
         for each in (each for case in cases for each in case.manifest):

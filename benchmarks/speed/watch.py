@@ -12,15 +12,15 @@ from benchmarks.speed.replay import ROLLOUT_REPLICAS, Replay
 from extender.clients.api_server import watch
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.outage import Outage
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 
 TURNS_A_SECOND, SECONDS, ROUNDS = 300, 3, 7
 
 
 def run() -> None:
-    replay, ledger = Replay(500, ROLLOUT_REPLICAS + 1000), Ledger(time.time)
+    replay, cache = Replay(500, ROLLOUT_REPLICAS + 1000), ClusterCache(time.time)
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, replay.serving(Path(name)) as kubeconfig:
-        pods = watch.Watch(Client(kubeconfig), ledger, watch.kinds(ledger)[1], Outage(""))
+        pods = watch.Watch(Client(kubeconfig), cache, watch.kinds(cache)[1], Outage(""))
         pods.list_all()
         rounds = [
             [_microseconds_an_event(replay, pods, pause) for pause in (watch.GATHER_SECONDS, 0)]

@@ -14,7 +14,7 @@ from benchmarks.traces import chart
 from benchmarks.traces.peers import Koordinator, Stock, Trimaran
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Figures, Model, Simulation
+from benchmarks.traces.simulation import Figures, Model, TraceReplay
 
 MODELS: dict[str, Callable[[int], Model]] = {
     "stock": Stock,
@@ -35,7 +35,7 @@ Runs = list[Figures]
 def play(job: tuple[Path, str, int]) -> list[Figures]:
     data, scenario, seed = job
     script = write_script(SCENARIOS[scenario], data, seed)
-    return [Simulation(script, Stock(seed)).run(model(seed)) for model in MODELS.values()]
+    return [TraceReplay(script, Stock(seed)).run(model(seed)) for model in MODELS.values()]
 
 
 def mean_of(runs: Runs) -> Figures:

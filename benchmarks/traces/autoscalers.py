@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from benchmarks.traces.scenario import Keeps, Script
-from benchmarks.traces.simulation import Model, Replica, Simulation
+from benchmarks.traces.simulation import Model, Replica, TraceReplay
 from extender.arrays import Flags, Floats, Ints
 
 USUAL_CORES = 16
@@ -13,7 +13,7 @@ USUAL_CORES = 16
 _TEN_MINUTES = 2
 
 
-class Autoscaled(Simulation):
+class Autoscaled(TraceReplay):
     """A node is added at once when a pod does not fit, in the zone with the fewest."""
 
     KEPT_BY: tuple[Keeps, ...] = ()

@@ -14,7 +14,7 @@ from extender.model.disruption.autoscalers import FLOOR_LABEL
 from extender.model.disruption.floor import Floor
 from extender.model.node import HOSTNAME, INSTANCE_TYPE
 from extender.model.pod import Pod, read_pod
-from extender.scheduler.extender_args import Question
+from extender.scheduler.extender_args import ExtenderArgs
 from extender.scheduler.scoring.policy import Policy
 
 POOL = "pool"
@@ -37,7 +37,7 @@ class Floored(Watching):
     def __init__(self, policy: Policy, maximum: int, target: float = TARGET) -> None:
         super().__init__(policy)
         floor = Floor(POOL, "default", "floor", maximum)
-        keeper = FloorKeeper(floor, self, self._view.ledger, HOT_FOR_SECONDS, True)
+        keeper = FloorKeeper(floor, self, self._view.cache, HOT_FOR_SECONDS, True)
         self._controller.floors = Floors([keeper], target)
         self._floor_pods: dict[int, str] = {}
         self._made = 0
@@ -60,16 +60,18 @@ class Floored(Watching):
         self._made += 1
         name = f"floor-a-{self._made}"
         source = replace(_TEMPLATE, metadata=replace(api.parts(_TEMPLATE)[0], name=name, uid=name))
-        _, (winner,) = self._scheduler.select(Question.about(source, [self.fleet.names[n] for n in feasible]))
+        _, (winner,) = self._scheduler.select(
+            ExtenderArgs.about(source, [self.fleet.names[n] for n in feasible])
+        )
         record = replace(
             read_pod(source), node=winner, created_at=self._now, started_at=self._now, ready=True
         )
-        self._ledger.put_pod(record)
+        self._cache.put_pod(record)
         self._view.put_pod(source, record)
         self._floor_pods[node := self.fleet.names.index(winner)] = name
         return node
 
     def floor_pod_deleted(self, node: int) -> None:
         name = self._floor_pods.pop(node)
-        self._ledger.remove_pod(name)
+        self._cache.remove_pod(name)
         self._view.remove_pod(name)

@@ -1,4 +1,4 @@
-"""Plimsoll's own ledger and decision code, on the simulation's clock."""
+"""Plimsoll's own cache and decision code, on the simulation's clock."""
 
 import dataclasses
 
@@ -17,13 +17,13 @@ from extender.model.disruption.eviction import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from extender.model.node import Node, read_node
 from extender.model.pod import Pod, read_pod
 from extender.model.quantity import CPU, MEMORY
-from extender.scheduler.cache.cluster_cache import Ledger
-from extender.scheduler.extender_args import Question
+from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.extender_args import ExtenderArgs
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _ANNOTATIONS: dict[Keeps | None, dict[str, str]] = {
     Keeps.NOT_SAFE_TO_EVICT: {SAFE_TO_EVICT: "false"},
@@ -37,14 +37,14 @@ class Plimsoll(Model):
     ) -> None:
         self._sees_usage = sees_usage
         self._now = 0.0
-        self._ledger = Ledger(lambda: self._now, settings)
-        self._scheduler = Scheduler(self._ledger, policy or Policy())
+        self._cache = ClusterCache(lambda: self._now, settings)
+        self._scheduler = Scheduler(self._cache, policy or Policy())
         self._pods: dict[Replica, tuple[api.Pod, Pod]] = {}
         self._samples = Samples()
         self._nodes: dict[int, tuple[api.Node, Node]] = {}
-        self._ledgers = [self._ledger]
+        self._caches = [self._cache]
         """Each of these is told of nodes and budgets."""
-        self._ledger.sync.freeze()
+        self._cache.sync.freeze()
 
     def take_over(self, fleet: Fleet, nodes: Ints) -> None:
         super().take_over(fleet, nodes)
@@ -62,13 +62,13 @@ class Plimsoll(Model):
 
     def _put_node(self, node: int, source: api.Node, record: Node) -> None:
         self._nodes[node] = source, record
-        for ledger in self._ledgers:
-            ledger.put_node(record)
+        for cache in self._caches:
+            cache.put_node(record)
 
     def node_removed(self, node: int) -> None:
         name = self._nodes.pop(node)[1].name
-        for ledger in self._ledgers:
-            ledger.remove_node(name)
+        for cache in self._caches:
+            cache.remove_node(name)
 
     def tick(self, step: int) -> None:
         self._now = float(step * STEP_SECONDS)
@@ -80,11 +80,11 @@ class Plimsoll(Model):
             nodes = Readings(self.fleet.names, node_use, np.full(len(self.fleet.names), self._now))
             keys = [self._pods[pod][1].key for pod in pods]
             self._samples = Samples(nodes, Readings(keys, pod_use, np.full(len(pods), self._now)))
-            self._ledger.record(self._samples)
+            self._cache.record(self._samples)
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         _, (winner,) = self._scheduler.select(
-            Question.about(_source(pod), [self.fleet.names[node] for node in feasible])
+            ExtenderArgs.about(_source(pod), [self.fleet.names[node] for node in feasible])
         )
         return self.fleet.names.index(winner)
 
@@ -98,22 +98,22 @@ class Plimsoll(Model):
             ready=True,
         )
         self._pods[pod] = source, record
-        self._ledger.put_pod(record)
-        for ledger in self._ledgers if pod.workload.keeps is Keeps.STRICT_BUDGET else ():
+        self._cache.put_pod(record)
+        for cache in self._caches if pod.workload.keeps is Keeps.STRICT_BUDGET else ():
             app = f"app{pod.workload.number}"
-            ledger.put_budget(Budget("default", app, (Match("app", frozenset([app])),), blocks_from=0))
+            cache.put_budget(Budget("default", app, (Match("app", frozenset([app])),), blocks_from=0))
 
     def terminating(self, pod: Replica) -> None:
-        self._ledger.put_pod(replace(self._pods[pod][1], terminating=True, is_evicted=True))
+        self._cache.put_pod(replace(self._pods[pod][1], terminating=True, is_evicted=True))
 
     def deleted(self, pod: Replica) -> None:
         del self._pods[pod]
-        self._ledger.remove_pod(pod.name)
+        self._cache.remove_pod(pod.name)
 
-    def inventory(self) -> Inventory:
+    def snapshot(self) -> Snapshot:
         """What a command would find now, with metrics-server and a window of one step."""
         return dataclasses.replace(
-            Inventory.of(self._nodes.values(), self._pods.values(), self._now), samples=self._samples
+            Snapshot.of(self._nodes.values(), self._pods.values(), self._now), samples=self._samples
         )
 
 

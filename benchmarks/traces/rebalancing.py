@@ -21,13 +21,13 @@ from extender.model import api
 from extender.model.admission.controllers import Controller, ControllerObject, Controllers
 from extender.model.admission.references import References
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
-from extender.scheduler.cache.cluster_cache import Ledger
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 
 # A test holds these to the chart's own values.
-HOURLY_LIMITS, WATCH_LIMITS = Limits(2, DEFAULT_SCHEDULER), Limits(10, DEFAULT_SCHEDULER)
+HOURLY_LIMITS, WATCH_LIMITS = EvictionLimits(2, DEFAULT_SCHEDULER), EvictionLimits(10, DEFAULT_SCHEDULER)
 
 
 class Rebalancing(Plimsoll):
@@ -52,7 +52,7 @@ class Hourly(Rebalancing):
 
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
         if step % (3600 // STEP_SECONDS) == 0:
-            view = ListedView(self.inventory(), UsageSettings())
+            view = ListedView(self.snapshot(), UsageSettings())
             cluster = FrozenCluster(self._now, Controllers(), References())
             run = SingleRun(view, cluster, InMemory(), None, self._scheduler.policy, HOURLY_LIMITS)
             run.run()
@@ -61,13 +61,13 @@ class Hourly(Rebalancing):
 
 
 class Watching(Rebalancing):
-    """This is `rebalance --watch --apply`, with a ledger of its own. It also stands for the API server."""
+    """This is `rebalance --watch --apply`, with a cache of its own. It also stands for the API server."""
 
     def __init__(self, policy: Policy | None = None, spare_for: float | None = None) -> None:
         super().__init__(policy)
-        self._view, self._slept = LiveView(Ledger(lambda: self._now)), 0.0
-        self._view.ledger.sync.freeze()
-        self._ledgers.append(self._view.ledger)
+        self._view, self._slept = LiveView(ClusterCache(lambda: self._now)), 0.0
+        self._view.cache.sync.freeze()
+        self._caches.append(self._view.cache)
         keeper, limits = InMemory(), WATCH_LIMITS
         evictor = Evictor(self, keeper, limits, wait_seconds=300)
         self._controller = controller.Controller(
@@ -80,7 +80,7 @@ class Watching(Rebalancing):
 
     def sampled(self, pods: list[Replica], pod_use: Floats, node_use: Floats) -> None:
         super().sampled(pods, pod_use, node_use)
-        self._view.ledger.record(self._samples)
+        self._view.cache.record(self._samples)
 
     def bound(self, pod: Replica) -> None:
         super().bound(pod)

@@ -93,7 +93,7 @@ class Keeps(Enum):
 
 
 @dataclass(frozen=True)
-class Workload:
+class TracedWorkload:
     number: int
     replicas: int
     requests: Floats
@@ -107,7 +107,7 @@ class Event:
     position: int
     """Which of the running workloads it happens to."""
     change: Change
-    workload: Workload
+    workload: TracedWorkload
     replicas: int
 
 
@@ -115,7 +115,7 @@ class Event:
 class Script:
     seed: int
     fleet: Fleet
-    workloads: list[Workload]
+    workloads: list[TracedWorkload]
     """Every one that ever runs, by number. The first `running` are there from the start."""
     running: int
     events: list[list[Event]]
@@ -133,10 +133,10 @@ def replica_factor(seed: int, workload: int, serial: int) -> Floats:
 def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
     random = np.random.default_rng(seed)
     traces = read_traces(data / scenario.dataset)
-    workloads: list[Workload] = []
+    workloads: list[TracedWorkload] = []
     memory_scale = 1.0
 
-    def draw() -> Workload:
+    def draw() -> TracedWorkload:
         trace = traces[random.integers(len(traces))]
         if scenario.cpu_dataset:
             of_cpu = read_traces(data / scenario.cpu_dataset)
@@ -145,7 +145,7 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
         keeps = own.choice(list(Keeps)) if own.random() < scenario.keeping else None
         return replace(_workload(scenario, trace, len(workloads), random), keeps=keeps)
 
-    def scaled(workload: Workload) -> Workload:
+    def scaled(workload: TracedWorkload) -> TracedWorkload:
         scale = np.array([1, memory_scale])
         return replace(
             workload, requests=np.ceil(workload.requests * scale), use=workload.use * scale[:, None]
@@ -187,15 +187,15 @@ def _outside_pods(fleet: Fleet, traces: list[Trace], random: np.random.Generator
     return outside
 
 
-def _workload(scenario: Scenario, trace: Trace, number: int, random: np.random.Generator) -> Workload:
+def _workload(scenario: Scenario, trace: Trace, number: int, random: np.random.Generator) -> TracedWorkload:
     replicas = int(random.choice(REPLICAS))
     if scenario.ratios is None:
         if trace.size is None:
             raise ValueError(f"{scenario.title} needs traces with sizes")
-        return Workload(number, replicas, np.array(trace.size) / 4, trace.use / 4)
+        return TracedWorkload(number, replicas, np.array(trace.size) / 4, trace.use / 4)
     cores = random.choice([0.25, 0.5, 1, 2])
     requests = np.array([1000 * cores, cores * random.choice([1, 2, 4, 8]) * GIB])
     busy = requests / [ratio.draw(random) for ratio in scenario.ratios]
-    return Workload(
+    return TracedWorkload(
         number, replicas, requests, trace.use * (busy / np.percentile(trace.use, 95, axis=1))[:, None]
     )

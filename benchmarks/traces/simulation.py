@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 
 from benchmarks.traces.data import STEPS_A_DAY
-from benchmarks.traces.scenario import Event, Fleet, Script, Workload, replica_factor
+from benchmarks.traces.scenario import Event, Fleet, Script, TracedWorkload, replica_factor
 from extender.arrays import Flags, Floats, Ints, sum_by
 
 MAX_PODS = 110
@@ -21,7 +21,7 @@ SCRAPE_NOISE = np.array([[0.08], [0.01]])
 
 @dataclass(eq=False)
 class Replica:
-    workload: Workload
+    workload: TracedWorkload
     revision: int
     serial: int
     factor: Floats
@@ -34,7 +34,7 @@ class Replica:
 
 @dataclass
 class Deployment:
-    workload: Workload
+    workload: TracedWorkload
     revision: int = 0
     made: int = 0
     pods: list[Replica] = field(default_factory=list)
@@ -107,7 +107,7 @@ class Figures:
     evictions_a_day: float
 
 
-class Simulation:
+class TraceReplay:
     def __init__(self, script: Script, model: Model) -> None:
         self._script = script
         self._fleet, self._model = script.fleet, model

@@ -10,22 +10,22 @@ from benchmarks.traces.autoscalers import ClusterAutoscaler
 from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.product import Plimsoll
 from benchmarks.traces.scenario import Script
-from benchmarks.traces.simulation import Model, Replica, Simulation
+from benchmarks.traces.simulation import Model, Replica, TraceReplay
 from extender.arrays import Flags, Floats, sum_by
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED
 from extender.snapshot.history.container_history import MOST_MEMORY, ContainerHistory
 from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
-from extender.snapshot.history.node_recording import Sighting
+from extender.snapshot.history.node_recording import NodeMetadataSample
 from extender.snapshot.history.recording import Line, Recorder
 from extender.snapshot.history.usage_history import UsageHistory
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 # This is how many of the trace's steps make one of the steps in which a week is read from Prometheus.
 MERGED = 6
 
 
-class Watched(Simulation):
+class Watched(TraceReplay):
     """It keeps what each pod and node used, as Prometheus would, and may do without some nodes."""
 
     def __init__(self, script: Script, model: Model, without: tuple[str, ...] = ()) -> None:
@@ -67,14 +67,14 @@ class Watched(Simulation):
                 lives.setdefault(pod, (step, []))[1].append(its_use)
         return {pod: (first, np.array(uses).T) for pod, (first, uses) in lives.items()}
 
-    def as_inventory(self) -> Inventory:
+    def as_snapshot(self) -> Snapshot:
         observer = Plimsoll()
         observer.take_over(self._fleet, np.flatnonzero(self._exists))
         for pod in self._bound:
             observer.bound(pod)
         observer.tick(len(self.nodes))
-        inventory, steps = observer.inventory(), len(self.nodes) // MERGED
-        recorder, names = Recorder(inventory.nodes, inventory.pods, steps), self._fleet.names
+        snapshot, steps = observer.snapshot(), len(self.nodes) // MERGED
+        recorder, names = Recorder(snapshot.nodes, snapshot.pods, steps), self._fleet.names
         # As in the default queries, a pod's CPU is spread over each step, and its memory is a mean over the
         # part in which it ran.
         cpu, memory = [], []
@@ -97,15 +97,15 @@ class Watched(Simulation):
         for node, name in enumerate(names):
             if len(at := np.flatnonzero(by_step[:, -1, 0, node])):
                 size = dict(zip(MEASURED, self._fleet.allocatable[:, node], strict=True))
-                recorder.nodes.note(Sighting(name, at, allocatable=size, is_listed=True))
+                recorder.nodes.note(NodeMetadataSample(name, at, allocatable=size, is_listed=True))
         seconds = len(self.nodes) * STEP_SECONDS
         history = recorder.history(seconds, seconds, MERGED * STEP_SECONDS)
-        history = dataclasses.replace(history, containers=self._containers(inventory, history))
-        return dataclasses.replace(inventory, usage_history=history)
+        history = dataclasses.replace(history, containers=self._containers(snapshot, history))
+        return dataclasses.replace(snapshot, usage_history=history)
 
-    def _containers(self, inventory: Inventory, history: UsageHistory) -> ContainerHistory:
+    def _containers(self, snapshot: Snapshot, history: UsageHistory) -> ContainerHistory:
         parts, lives = parts_of(history), self.lives()
-        recorder = ContainerRecorder(inventory.pods, [end for _, end in parts])
+        recorder = ContainerRecorder(snapshot.pods, [end for _, end in parts])
         for part, span in enumerate(parts):
             start, end = (round(each / STEP_SECONDS) for each in span)
             lines = [

@@ -121,11 +121,11 @@ def serve(
         )
     policy = policy_from(flags)
     sources = Sources.from_flags(flags)
-    ledger = sources.ledger()
+    cache = sources.cache()
     monitor = MonitorSettings(scheduler_lease, scheduler_version)
 
     def build() -> tuple[Scheduler, Feed, Metrics]:
-        scheduler = Scheduler(ledger, policy, Mode(mode))
+        scheduler = Scheduler(cache, policy, Mode(mode))
         feed = sources.feed(
             scheduler, poll_interval, monitor if scheduler_lease or scheduler_version else None
         )

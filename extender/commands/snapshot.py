@@ -24,5 +24,5 @@ def snapshot(window: float, poll_interval: float, history: float | None, **flags
     """
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)
-    inventory = sources.with_usage_history(sources.inventory(window, poll_interval), history)
-    click.echo(json.dumps(as_list(sources.for_advice(inventory, KINDS)), indent=1))
+    snapshot = sources.with_usage_history(sources.snapshot(window, poll_interval), history)
+    click.echo(json.dumps(as_list(sources.for_advice(snapshot, KINDS)), indent=1))

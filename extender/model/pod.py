@@ -74,12 +74,12 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         return self.is_floor or bool(self.owner and self.owner.is_per_node)
 
     @property
-    def maker(self) -> str:
+    def top_owner(self) -> str:
         """Give namespace/Kind/name of the object in a manifest that it comes from."""
         return self.owner.parent if self.owner else self.key.replace("/", "/Pod/", 1)
 
     @property
-    def is_evictable(self) -> bool:
+    def is_reschedulable(self) -> bool:
         """Say whether it would have to run elsewhere if its node went."""
         return not (self.is_per_node or self.terminating)
 

@@ -11,7 +11,7 @@ from extender.model.pod import Pod, read_pod
 
 
 @dataclass(frozen=True)
-class Question:
+class ExtenderArgs:
     pod: Pod
     preferences: Preferences
     names: list[str]
@@ -20,7 +20,7 @@ class Question:
     """Their descriptions, where the request had them."""
 
     @classmethod
-    def about(cls, source: api.Pod, names: list[str], carried: Sequence[Node] = ()) -> "Question":
+    def about(cls, source: api.Pod, names: list[str], carried: Sequence[Node] = ()) -> "ExtenderArgs":
         return cls(read_pod(source), read_preferences(source), names, carried)
 
 

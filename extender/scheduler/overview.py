@@ -4,7 +4,7 @@ from math import isnan
 
 from extender.results import Result, points, seconds_or_none
 from extender.scheduler.cache.queries.pool_loads import PoolSummary
-from extender.scheduler.cache.queries.scale_down_blockers import Keeper
+from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 from extender.scheduler.decisions import Verdict
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.usage.resources import MEASURED
@@ -31,7 +31,7 @@ class NodeFill(Result):
     """Its pool is meant to shrink and could do without it, or its autoscaler has marked it."""
     trouble: str | None = None
     """This says why pods do not run there, if they do not."""
-    kept_by: Keeper | None = None
+    kept_by: ScaleDownBlocker | None = None
     """Its pool could do without it, and this blocks its removal."""
     over_ceiling: bool = False
     """By its latest sample, or without a fresh one, by its running pods."""
@@ -63,10 +63,10 @@ class Overview(Result):
 
 
 def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
-    pools = scheduler.ledger.pool_loads(scheduler.policy)
+    pools = scheduler.cache.pool_loads(scheduler.policy)
     loads, shown = pools.nodes, pools.members(pool)
-    trouble = scheduler.ledger.nodes_in_trouble(scheduler.policy)
-    keepers = scheduler.ledger.keepers(scheduler.policy)
+    trouble = scheduler.cache.nodes_in_trouble(scheduler.policy)
+    keepers = scheduler.cache.keepers(scheduler.policy)
     requested, is_over = loads.requested_shares(), loads.is_over_ceiling(scheduler.policy)
     used, held, current = map(loads.utilization, (loads.typical_use, loads.held_load, loads.current_use))
     nodes = [
@@ -99,7 +99,7 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
     pods, total_points = scheduler.observations.pods, scheduler.observations.points
     return Overview(
         mode=scheduler.mode,
-        stepping_aside=scheduler.ledger.sync.problem(),
+        stepping_aside=scheduler.cache.sync.problem(),
         ceiling=points(scheduler.policy.ceiling),
         sampled_nodes=int(loads.is_sampled[shown].sum()),
         sd={resource: spread.rounded().sd for resource, spread in pools.spread(shown).items()},

@@ -7,10 +7,10 @@ from extender import logs
 from extender.model.constraints.preferences import NO_PREFERENCES, STRATEGY_ANNOTATION
 from extender.model.pod import Pod
 from extender.recent import Recent
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.choice import rank_nodes, strategy_everywhere
 from extender.scheduler.decisions import History, Observations, Record
-from extender.scheduler.extender_args import Mode, Outcome, Question
+from extender.scheduler.extender_args import ExtenderArgs, Mode, Outcome
 from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
 from extender.scheduler.scoring.projection import projection
 from extender.scheduler.scoring.ranking import Ranking, scores_by_rank
@@ -18,10 +18,10 @@ from extender.scheduler.shortlist import Shortlist
 
 
 class Scheduler:
-    """Everything here that changes does so while the ledger is `deciding`, which keeps threads apart."""
+    """Everything here that changes does so while the cache is `deciding`, which keeps threads apart."""
 
-    def __init__(self, ledger: Ledger, policy: Policy, mode: Mode = Mode.DECIDE) -> None:
-        self.ledger = ledger
+    def __init__(self, cache: ClusterCache, policy: Policy, mode: Mode = Mode.DECIDE) -> None:
+        self.cache = cache
         self.policy = policy
         self.mode = mode
         self.observations = Observations()
@@ -32,11 +32,11 @@ class Scheduler:
         self._to_shortlist: deque[tuple[Record, Ranking]] = deque()
         self._to_log: deque[tuple[Record, str | None]] = deque()
 
-    def select(self, question: Question) -> tuple[Outcome, list[str]]:
+    def select(self, question: ExtenderArgs) -> tuple[Outcome, list[str]]:
         """Give the one best node, with the pod held; or give them all, for kube-scheduler to choose."""
         pod = question.pod
-        with self.ledger.deciding(question.carried):
-            self.ledger.reconsider(pod.uid, binding_failed=True)
+        with self.cache.deciding(question.carried):
+            self.cache.reconsider(pod.uid, binding_failed=True)
             self._selected.put(pod.uid or pod.key, None)
             record = self._begin(question, may_decide=True)
             # An advised pod is ranked in `prioritize`, but with one candidate there will be none.
@@ -46,11 +46,11 @@ class Scheduler:
         decided = record.outcome is Outcome.DECIDED and record.choice
         return record.outcome, [decided] if decided else question.names
 
-    def prioritize(self, question: Question) -> tuple[Outcome, dict[str, int]]:
+    def prioritize(self, question: ExtenderArgs) -> tuple[Outcome, dict[str, int]]:
         """Give a score for every candidate, and hold the pod on the best."""
         pod = question.pod
-        with self.ledger.deciding(question.carried):
-            self.ledger.reconsider(pod.uid, binding_failed=False)
+        with self.cache.deciding(question.carried):
+            self.cache.reconsider(pod.uid, binding_failed=False)
             record = self._begin(question, may_decide=False)
             ranking = self._rank(question, record)
             if (pod.uid or pod.key) in self._selected:
@@ -65,7 +65,7 @@ class Scheduler:
         scores = dict(zip(ordered, scores_by_rank(len(ordered)), strict=True))
         return record.outcome, scores | {name: 0 for name in question.names if name not in scores}
 
-    def filter(self, question: Question) -> tuple[Outcome, dict[str, list[str]]]:
+    def filter(self, question: ExtenderArgs) -> tuple[Outcome, dict[str, list[str]]]:
         """Give the candidates without room for the pod, each with the resources that it lacks."""
         if self._reason_to_step_aside(question):
             return Outcome.STEPPED_ASIDE, {}
@@ -75,18 +75,18 @@ class Scheduler:
 
         def some_have_room() -> bool:
             nonlocal short
-            with self.ledger.deciding(question.carried):
-                offer = self.ledger.offer(question.names)
-                short = self.ledger.shortages(question.pod.requests, offer)
+            with self.cache.deciding(question.carried):
+                offer = self.cache.offer(question.names)
+                short = self.cache.shortages(question.pod.requests, offer)
             return len(short) < len(offer)
 
         # kube-scheduler found room on these nodes. If we find none, its watch may be ahead of ours.
-        self.ledger.wait_for_watch(some_have_room)
+        self.cache.wait_for_watch(some_have_room)
         return Outcome.FILTERED, short
 
     def write_up(self) -> None:
         """Write the log lines and detail of the latest decisions. kube-scheduler need not wait for this."""
-        with self.ledger.deciding():
+        with self.cache.deciding():
             while self._to_shortlist:
                 record, ranking = self._to_shortlist.popleft()
                 record.shortlist = Shortlist.of(ranking)
@@ -94,31 +94,31 @@ class Scheduler:
                 _log(*self._to_log.popleft())
 
     def records_named(self, name: str, namespace: str | None) -> list[Record]:
-        with self.ledger.deciding():
+        with self.cache.deciding():
             self.write_up()
             return self._history.named(name, namespace)
 
     def records_of_workload(self, kind: str, name: str, namespace: str | None) -> list[Record]:
-        with self.ledger.deciding():
+        with self.cache.deciding():
             self.write_up()
             return self._history.of_workload(kind, name, namespace)
 
     def note_landing(self, pod: Pod) -> None:
-        """Call this for each pod that the watch shows, before the ledger is told of it.
+        """Call this for each pod that the watch shows, before the cache is told of it.
 
         An observed pod has no hold and is not booked yet, so both nodes can still be seen without it.
         """
         record = self._history.of(pod) if pod.node else None
         if record is None or record.landed_on:
             return
-        with self.ledger.deciding():
+        with self.cache.deciding():
             record.landed_on = pod.node
-            if record.outcome is Outcome.OBSERVED and record.choice and not self.ledger.is_settled(pod.uid):
+            if record.outcome is Outcome.OBSERVED and record.choice and not self.cache.is_settled(pod.uid):
                 self._compare(pod, record, record.choice)
 
     def _compare(self, pod: Pod, record: Record, choice: str) -> None:
-        offer = self.ledger.offer(list({choice, pod.node}))
-        both = self.ledger.candidates(pod, NO_PREFERENCES, offer, self.policy.resources, self.policy)
+        offer = self.cache.offer(list({choice, pod.node}))
+        both = self.cache.candidates(pod, NO_PREFERENCES, offer, self.policy.resources, self.policy)
         projected = dict(zip(offer.names(), projection(both).tolist(), strict=True))
         points = projected[pod.node] - projected[choice]
         if not math.isnan(points):
@@ -126,14 +126,14 @@ class Scheduler:
             self.observations.add(points)
             logs.info("landed", pod=pod.key, node=pod.node, choice=choice, points_cooler=round(points, 1))
 
-    def _reason_to_step_aside(self, question: Question) -> str | None:
-        if strategy_everywhere(self.ledger, self.policy, question.preferences) is Strategy.NONE:
+    def _reason_to_step_aside(self, question: ExtenderArgs) -> str | None:
+        if strategy_everywhere(self.cache, self.policy, question.preferences) is Strategy.NONE:
             return question.preferences.limit_passed or "the strategy is none"
         if not question.names:
             return "there are no candidates"
-        return self.ledger.sync.problem()
+        return self.cache.sync.problem()
 
-    def _reason_to_advise(self, question: Question, may_decide: bool) -> str | None:
+    def _reason_to_advise(self, question: ExtenderArgs, may_decide: bool) -> str | None:
         preferences, names = question.preferences, question.names
         if self.mode is Mode.ADVISE:
             return "the mode is advise"
@@ -141,7 +141,7 @@ class Scheduler:
             return f"kube-scheduler weighs its {' and '.join(preferences.left_to_stock)}"
         return None if may_decide else "kube-scheduler asked only for scores"
 
-    def _begin(self, question: Question, may_decide: bool) -> Record:
+    def _begin(self, question: ExtenderArgs, may_decide: bool) -> Record:
         """Record the attempt, with what Plimsoll is going to do about it."""
         if self._to_shortlist or self._to_log:
             # A caller that never writes up must not make these grow without end.
@@ -154,16 +154,16 @@ class Scheduler:
             reason = self._reason_to_advise(question, may_decide)
             outcome = Outcome.ADVISED if reason else Outcome.DECIDED
         strategy = own_strategy(question.preferences) or self.policy.strategy
-        record = Record(question.pod, self.ledger.clock(), outcome, strategy, len(question.names), reason)
+        record = Record(question.pod, self.cache.clock(), outcome, strategy, len(question.names), reason)
         self._history.add(record)
         return record
 
-    def _rank(self, question: Question, record: Record) -> Ranking | None:
+    def _rank(self, question: ExtenderArgs, record: Record) -> Ranking | None:
         """Rank the candidates, and hold the pod on the best, unless it is left to kube-scheduler."""
         if record.outcome is Outcome.STEPPED_ASIDE:
             return None
-        pod, preferences, offer = question.pod, question.preferences, self.ledger.offer(question.names)
-        record.strategy, ranking = rank_nodes(self.ledger, self.policy, pod, preferences, offer)
+        pod, preferences, offer = question.pod, question.preferences, self.cache.offer(question.names)
+        record.strategy, ranking = rank_nodes(self.cache, self.policy, pod, preferences, offer)
         offer, winner = ranking.candidates.offer, ranking.winner
         if record.strategy is Strategy.NONE:
             record.outcome, record.reason = Outcome.STEPPED_ASIDE, "the strategy of its pool is none"
@@ -175,10 +175,10 @@ class Scheduler:
         self._to_shortlist.append((record, ranking))
         # An observed pod goes wherever stock sends it, so a hold would be fiction.
         if record.outcome is not Outcome.OBSERVED:
-            self.ledger.hold(pod, record.choice, decided=record.outcome is Outcome.DECIDED)
+            self.cache.hold(pod, record.choice, decided=record.outcome is Outcome.DECIDED)
         return ranking
 
-    def _count(self, question: Question, record: Record) -> None:
+    def _count(self, question: ExtenderArgs, record: Record) -> None:
         self.outcomes[record.outcome] += 1
         self._to_log.append((record, question.preferences.strategy))
 

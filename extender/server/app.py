@@ -22,7 +22,7 @@ from extender.server.node_pods import node_pods
 from extender.server.verbs import Verb, Verbs
 
 MAX_BODY_MIB = 32
-# No decision holds the ledger for anything like this long, and kube-scheduler would have given up.
+# No decision holds the cache for anything like this long, and kube-scheduler would have given up.
 HUNG_SECONDS = 2
 # A scrape of a large cluster takes real CPU, which many at once would take from decisions.
 MAX_SCRAPES_AT_ONCE = 4
@@ -48,7 +48,7 @@ def create_monitoring_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) ->
     def health() -> Response:
         if dead := feed.dead_threads():
             return _error(f"a background thread died: {', '.join(dead)}", 503)
-        if not scheduler.ledger.responsive(HUNG_SECONDS):
+        if not scheduler.cache.responsive(HUNG_SECONDS):
             return _error("decisions are stuck", 503)
         return _json({"status": "ok"})
 
@@ -97,7 +97,7 @@ def _explained(scheduler: Scheduler) -> Response:
             f"{MAX_RECORDS:,} pods that it was asked about since it started; is this the active replica?",
             404,
         )
-    return _json(explain(records[0], scheduler.ledger.clock(), () if name else records))
+    return _json(explain(records[0], scheduler.cache.clock(), () if name else records))
 
 
 def _measured(

@@ -63,7 +63,7 @@ class Connection:
         self.waiting_since = None
 
     def hang_up(self) -> None:
-        """This wakes the connection's own thread, which then closes it."""
+        """This blocks_scale_down the connection's own thread, which then closes it."""
         with suppress(OSError):
             # A TLS socket's own method would also discard its state, under the thread that is using it.
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""The threads that keep a ledger current, and what else ties a running scheduler to its cluster."""
+"""The threads that keep a cache current, and what else ties a running scheduler to its cluster."""
 
 import threading
 import time
@@ -16,22 +16,22 @@ from extender.clients.api_server.watch import Kind, Watch, kinds
 from extender.clients.metrics.poller import Poller
 from extender.model import api
 from extender.model.pod import Pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.pinner import Pinner
 from extender.scheduler.scheduler import Scheduler
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
-class LedgerFeed:
+class CacheFeed:
     """A snapshot needs no client, and requests alone need no poller."""
 
     def __init__(
-        self, ledger: Ledger, client: Client | None, watched: list[Kind], poller: Poller | None
+        self, cache: ClusterCache, client: Client | None, watched: list[Kind], poller: Poller | None
     ) -> None:
-        self._ledger, self.poller = ledger, poller
+        self._cache, self.poller = cache, poller
         self._threads: list[threading.Thread] = []
         outage = Outage("the watch is back")
-        self.watches = [Watch(client, ledger, kind, outage) for kind in watched] if client else []
+        self.watches = [Watch(client, cache, kind, outage) for kind in watched] if client else []
 
     def start(self) -> None:
         for watch in self.watches:
@@ -56,34 +56,34 @@ class LedgerFeed:
         return [thread.name for thread in self._threads if not thread.is_alive()]
 
     def ready(self) -> bool:
-        return self._ledger.sync.listed and (self.poller is None or self.poller.polls > 0)
+        return self._cache.sync.listed and (self.poller is None or self.poller.polls > 0)
 
 
-class Feed(LedgerFeed):
+class Feed(CacheFeed):
     def __init__(
         self,
         scheduler: Scheduler,
         client: Client | None = None,
         poller: Poller | None = None,
         monitor: MonitorSettings | None = None,
-        snapshot: Inventory | None = None,
+        snapshot: Snapshot | None = None,
     ) -> None:
         def put_pod(_source: api.Pod, pod: Pod) -> None:
             scheduler.note_landing(pod)
-            scheduler.ledger.put_pod(pod)
+            scheduler.cache.put_pod(pod)
 
-        super().__init__(scheduler.ledger, client, kinds(scheduler.ledger, put_pod), poller)
+        super().__init__(scheduler.cache, client, kinds(scheduler.cache, put_pod), poller)
         self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
-        self.pinner = Pinner(scheduler.ledger, scheduler.policy.max_shared_cores, ApiBinder(client))
-        self._client, self._snapshot = client, snapshot or Inventory([], [], 0)
+        self.pinner = Pinner(scheduler.cache, scheduler.policy.max_shared_cores, ApiBinder(client))
+        self._client, self._snapshot = client, snapshot or Snapshot([], [], 0)
 
-    def pods_on(self, node: str) -> Inventory:
-        """Read one node's pods in full. The ledger has only what a decision needs of each."""
+    def pods_on(self, node: str) -> Snapshot:
+        """Read one node's pods in full. The cache has only what a decision needs of each."""
         if not self._client:
             pairs = zip(self._snapshot.pod_objects, self._snapshot.pods, strict=True)
-            here = Inventory.of([], (pair for pair in pairs if pair[1].node == node), 0)
+            here = Snapshot.of([], (pair for pair in pairs if pair[1].node == node), 0)
             return replace(here, references=self._snapshot.references)
-        here = Inventory.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
+        here = Snapshot.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
         has_claims = any(map(here.references.claims_of, here.pod_objects))
         return replace(here, references=list_references(self._client)) if has_claims else here
 
@@ -95,10 +95,10 @@ class Feed(LedgerFeed):
             self.spawn("sync-log", self._log_stepping_aside)
 
     def _log_stepping_aside(self) -> NoReturn:
-        known = self._ledger.sync.problem()
+        known = self._cache.sync.problem()
         while True:
             time.sleep(0.5)
-            problem = self._ledger.sync.problem()
+            problem = self._cache.sync.problem()
             if problem and problem != known:
                 logs.warning("stepping aside for every pod", reason=problem)
             elif known and not problem:

@@ -1,4 +1,4 @@
-"""Running the app under gunicorn: one worker, because there is one ledger."""
+"""Running the app under gunicorn: one worker, because there is one cache."""
 
 import ctypes
 import gc

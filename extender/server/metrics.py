@@ -1,9 +1,9 @@
-"""What Prometheus scrapes. Apart from requests, everything is read at scrape time."""
+"""What Prometheus scrapes. SoftAntiAffinity from requests, everything is read at scrape time."""
 
+import functools
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
 from math import isnan
 from typing import Any, cast
 
@@ -47,7 +47,9 @@ class Metrics:
             buckets=_LATENCY_BUCKETS,
             registry=self.registry,
         )
-        self._series = cache(lambda *values: (self._requests.labels(*values), self._latency.labels(*values)))
+        self._series = functools.cache(
+            lambda *values: (self._requests.labels(*values), self._latency.labels(*values))
+        )
         # Without a first sample of 0, Prometheus would not see the first calls as an increase.
         for route, outcome in _USUAL_CALLS:
             self._series(route, outcome)
@@ -65,7 +67,7 @@ class _State(Collector):
         self._per_node = per_node
         self._scheduler_name = scheduler_name
         self._scheduler = scheduler
-        self._ledger = scheduler.ledger
+        self._cache = scheduler.cache
         self._feed = feed
 
     def collect(self) -> Iterator[Metric]:
@@ -75,10 +77,10 @@ class _State(Collector):
         yield from self._observations()
         yield from self._kube_scheduler()
         yield from self._watches()
-        pools = self._ledger.pool_loads(self._scheduler.policy)
+        pools = self._cache.pool_loads(self._scheduler.policy)
         yield from self._usage(pools.nodes)
         yield from self._load(pools)
-        trouble = dict.fromkeys(self._ledger.nodes_in_trouble(self._scheduler.policy).items(), 1)
+        trouble = dict.fromkeys(self._cache.nodes_in_trouble(self._scheduler.policy).items(), 1)
         yield gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
         yield from _load_by_pool(list(map(pools.summary, pools.names)))
         yield from self._scale_down(pools)
@@ -88,11 +90,11 @@ class _State(Collector):
     def _decisions(self) -> Iterator[Metric]:
         outcomes = self._scheduler.outcomes
         yield counter("decisions", "Attempts to place a pod, by what Plimsoll did.", outcomes, "outcome")
-        aside = {(): float(self._ledger.sync.problem() is not None)}
+        aside = {(): float(self._cache.sync.problem() is not None)}
         yield gauge(
-            "stepping_aside", "1 while the ledger is not current, and every pod is left to stock.", aside
+            "stepping_aside", "1 while the cache is not current, and every pod is left to stock.", aside
         )
-        holds, endings = self._ledger.hold_counts()
+        holds, endings = self._cache.hold_counts()
         yield gauge("holds", "Pods booked on a node and not yet seen bound.", {(): holds})
         yield counter("holds_ended", "Holds that ended, by how.", endings, "outcome")
 
@@ -112,7 +114,7 @@ class _State(Collector):
         yield gauge("active", "0 on a standby, whose kube-scheduler does not hold the lease.", active)
         skew = {(): monitor.version_skew} if monitor and monitor.version_skew is not None else {}
         yield gauge("scheduler_version_skew", "Minor versions that the API server is ahead.", skew)
-        waits = self._ledger.unattempted(self._scheduler_name)
+        waits = self._cache.unattempted(self._scheduler_name)
         yield gauge(
             "unattempted_pods", "Pods that name this scheduler and await a first attempt.", {(): len(waits)}
         )
@@ -122,7 +124,7 @@ class _State(Collector):
 
     def _watches(self) -> Iterator[Metric]:
         watches = {watch.kind.plural: watch for watch in self._feed.watches}
-        ages = self._ledger.sync.ages()
+        ages = self._cache.sync.ages()
         yield gauge("watch_age_seconds", "Time since the watch last showed that it is current.", ages, "kind")
         yield counter("watch_lists", "Full lists.", {k: w.lists for k, w in watches.items()}, "kind")
         yield counter(
@@ -148,12 +150,12 @@ class _State(Collector):
         polls, errors = ({source: poller.polls}, {source: poller.errors}) if poller else ({}, {})
         yield counter("usage_polls", "Polls of usage.", polls, "source")
         yield counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
-        dropped = self._ledger.dropped_samples()
+        dropped = self._cache.dropped_samples()
         yield counter("usage_samples_dropped", "Samples that read more than is possible.", dropped, "kind")
 
     def _load(self, pools: PoolLoads) -> Iterator[Metric]:
         spread = {resource: each.sd / 100 for resource, each in pools.spread().items()}
-        yield gauge("nodes", "Nodes in the ledger.", {(): len(pools.nodes.names)})
+        yield gauge("nodes", "Nodes in the cache.", {(): len(pools.nodes.names)})
         yield gauge(
             "cluster_spread_ratio",
             "Standard deviation of the nodes' utilization, each from its pool's mean.",
@@ -164,7 +166,7 @@ class _State(Collector):
     def _scale_down(self, loads: PoolLoads) -> Iterator[Metric]:
         pools = loads.pools
         freeing = {name for name, frees in zip(pools.names, pools.frees_nodes, strict=True) if frees}
-        keepers = self._ledger.keepers(loads.policy, freeing)
+        keepers = self._cache.keepers(loads.policy, freeing)
         nodes, pods = defaultdict[tuple[str, str], int](int), defaultdict[tuple[str, str], int](int)
         for node, name in enumerate(loads.nodes.names):
             if keeper := keepers.get(name):
@@ -197,7 +199,7 @@ class _State(Collector):
     def _by_node(self, metric: str, names: list[str], shares: Mapping[str, Floats]) -> Iterator[Sample]:
         for resource, row in shares.items():
             for name, share in zip(names, row.tolist(), strict=True):
-                self._ledger.give_way()
+                self._cache.give_way()
                 if not isnan(share):
                     yield Sample(metric, {"node": name, "resource": resource}, share)
 

@@ -12,18 +12,18 @@ from extender.model.admission.controllers import Controllers
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
 from extender.results import Result
-from extender.scheduler.cache.cluster_cache import Ledger
-from extender.scheduler.eviction.eligibility import Eligibility, Limits
+from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.eviction.eligibility import Eligibility, EvictionLimits
 from extender.scheduler.overview import Overview, overview
 from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import Strategy, own_strategy
 from extender.scheduler.usage.resources import MEASURED, in_rows
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _NAMES_SUGGESTED = 5
 
-PodsOn = Callable[[str], Inventory]
+PodsOn = Callable[[str], Snapshot]
 """This reads a node's pods in full, since the scheduler keeps too little of each to say if it may move."""
 
 
@@ -47,18 +47,18 @@ class NodePods(Overview, kw_only=True):
 
 
 def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: str) -> NodePods:
-    ledger, whole = scheduler.ledger, overview(scheduler)
+    cache, whole = scheduler.cache, overview(scheduler)
     nodes = {node.name: node for node in whole.nodes}
     name = _full_name(name, list(nodes))
     node = nodes[name]
     pools = tuple(pool for pool in whole.pools if pool.name == node.pool)
-    with ledger.deciding():
-        pods = [pod for pod in ledger.pods_on(name) if ledger.is_settled(pod.uid)]
+    with cache.deciding():
+        pods = [pod for pod in cache.pods_on(name) if cache.is_settled(pod.uid)]
         uids = [pod.uid for pod in pods]
-        (used, is_sampled), latest = ledger.use_of(uids), ledger.latest_use_of(uids)
-        loads = ledger.node_loads()
+        (used, is_sampled), latest = cache.use_of(uids), cache.latest_use_of(uids)
+        loads = cache.node_loads()
     try:
-        reasons = _why_each_stays(ledger, pods_on(name), Strategy(pools[0].strategy), scheduler_name)
+        reasons = _why_each_stays(cache, pods_on(name), Strategy(pools[0].strategy), scheduler_name)
         unread = "it has just come or gone"
     except PlimsollError as error:
         reasons, unread = {}, str(error)
@@ -99,18 +99,18 @@ def _full_name(given: str, names: list[str]) -> str:
 
 
 def _why_each_stays(
-    ledger: Ledger, read: Inventory, strategy: Strategy, scheduler_name: str
+    cache: ClusterCache, read: Snapshot, strategy: Strategy, scheduler_name: str
 ) -> dict[str, str | None]:
     """A pod that names the chart's scheduler is one that `rebalance` would move, whatever we are called."""
-    siblings: list[Pod] = ledger.pods_of({pod.owner.parent for pod in read.pods if pod.owner})
+    siblings: list[Pod] = cache.pods_of({pod.owner.parent for pod in read.pods if pod.owner})
     by_scheduler = {
         each: Eligibility(
             siblings,
             Controllers(),
-            Limits(scheduler_name=each, warm_up=ledger.settings.warm_up),
-            ledger.clock(),
+            EvictionLimits(scheduler_name=each, warm_up=cache.settings.warm_up),
+            cache.clock(),
         )
-        for each in (scheduler_name, Limits.scheduler_name)
+        for each in (scheduler_name, EvictionLimits.scheduler_name)
     }
     reasons = {}
     for pod, source in zip(read.pods, read.pod_objects, strict=True):

@@ -10,7 +10,7 @@ import msgspec
 from extender.model import api
 from extender.model.errors import BadInputError, reading
 from extender.model.node import Node, read_node
-from extender.scheduler.extender_args import Question
+from extender.scheduler.extender_args import ExtenderArgs
 
 _T = TypeVar("_T")
 # kube-scheduler offers a twentieth of a large cluster, and the largest clusters have 65,000 nodes.
@@ -23,7 +23,7 @@ _Fields = dict[str, msgspec.Raw]
 
 @dataclass(frozen=True)
 class Call:
-    question: Question
+    question: ExtenderArgs
     node_items: Mapping[str, msgspec.Raw] | None
     """If it came with `Nodes`: each one's bytes, to be sent back untouched."""
 
@@ -57,7 +57,7 @@ def decode_call(body: bytes) -> Call:
         if "" in (names or ()):
             raise BadInputError("NodeNames has an empty name")
         with reading("Pod"):
-            return Call(Question.about(pod, names or [], nodes), node_items)
+            return Call(ExtenderArgs.about(pod, names or [], nodes), node_items)
 
 
 def decode_binding(body: bytes) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from extender.model.pod import Pod
 from extender.scheduler.pod_info import PodInfo
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 
 @dataclass(frozen=True)
@@ -17,19 +17,22 @@ class Drained:
 
 
 def drain(
-    what_if: WhatIf, pods: Sequence[PodInfo], place: Callable[[PodInfo], str | None], gone: Sequence[int] = ()
+    simulation: Simulation,
+    pods: Sequence[PodInfo],
+    place: Callable[[PodInfo], str | None],
+    gone: Sequence[int] = (),
 ) -> Drained:
     """Have `place` book each pod anew. If their nodes are `gone`, they all stop before any is placed."""
-    before: list[Pod] = [what_if.ledger.pod(each.pod.uid) for each in pods]
+    before: list[Pod] = [simulation.cache.pod(each.pod.uid) for each in pods]
 
     def undo() -> None:
-        what_if.filters.is_present[list(gone)] = True
+        simulation.filters.is_present[list(gone)] = True
         for pod, each in zip(before, pods, strict=True):
-            what_if.put(pod, each)
+            simulation.put(pod, each)
 
-    what_if.filters.is_present[list(gone)] = False
+    simulation.filters.is_present[list(gone)] = False
     for each in pods if gone else ():
-        what_if.stop(each)
+        simulation.stop(each)
     went_to: list[str] = []
     for each in pods:
         if (node := place(each)) is None:

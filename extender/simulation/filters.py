@@ -24,7 +24,7 @@ from extender.model.constraints.storage import Attachment, Storage
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pod_labels import NAMESPACE
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.simulation.residents import Residents
 
 Refusal = tuple[str, Flags]
@@ -32,9 +32,9 @@ Refusal = tuple[str, Flags]
 
 
 class Filters:
-    def __init__(self, ledger: Ledger, nodes: Sequence[Node], storage: Storage) -> None:
-        self._ledger, self.nodes = ledger, sorted(nodes, key=lambda node: node.name)
-        self.everywhere = ledger.offer([node.name for node in self.nodes])
+    def __init__(self, cache: ClusterCache, nodes: Sequence[Node], storage: Storage) -> None:
+        self._cache, self.nodes = cache, sorted(nodes, key=lambda node: node.name)
+        self.everywhere = cache.offer([node.name for node in self.nodes])
         self.is_present = np.ones(len(self.nodes), bool)
         """A node that is taken away stays in the tables, and is passed over."""
         self.residents = Residents()
@@ -148,10 +148,10 @@ class Filters:
         return has_one[domains]
 
     def _selected(self, term: Term, with_terminating: bool = True) -> Ints:
-        return self._ledger.selected_pods(term.selector, self.everywhere, with_terminating)
+        return self._cache.selected_pods(term.selector, self.everywhere, with_terminating)
 
     def _domains(self, term: Term) -> Ints:
-        return self._ledger.domains(term.topology_key, self.everywhere)
+        return self._cache.domains(term.topology_key, self.everywhere)
 
     def _flags(self, nodes: Collection[int]) -> Flags:
         flags = np.zeros(len(self.nodes), bool)

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 
-from extender.model.admission.manifest import Pace
+from extender.model.admission.manifest import RollingUpdate
 from extender.scheduler.pod_info import PodInfo
 
 
 def roll(
-    old: int, replicas: int, pace: Pace, start: Callable[[int], object], stop: Callable[[int], None]
+    old: int, replicas: int, pace: RollingUpdate, start: Callable[[int], object], stop: Callable[[int], None]
 ) -> int:
     """Replace `old` pods with `replicas` new ones, and say how many started. Each call gets a pod's number.
 

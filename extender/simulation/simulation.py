@@ -1,4 +1,4 @@
-"""A ledger to try things on, with a stand-in for kube-scheduler's filters."""
+"""A cache to try things on, with a stand-in for kube-scheduler's filters."""
 
 import dataclasses
 from operator import gt
@@ -10,7 +10,7 @@ from extender.arrays import Flags, Floats
 from extender.model.pod import Pod
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Result
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.pinning.core_book import CoreBook
 from extender.scheduler.pod_info import PodInfo, Template
@@ -18,7 +18,7 @@ from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.scheduler.usage.spread import Spread
 from extender.simulation.filters import Filters
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _NOWHERE = "(nowhere)"
 
@@ -28,46 +28,50 @@ class Level(Result):
     memory: Spread
 
 
-class WhatIf:
+class Simulation:
     """Its tables have a row for each measured resource, and a column for each node in order of name."""
 
     def __init__(
-        self, inventory: Inventory, policy: Policy, basis: UsageSettings | Ledger, samples_nodes: bool = False
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        basis: UsageSettings | ClusterCache,
+        samples_nodes: bool = False,
     ) -> None:
-        """`basis` is the settings for a new ledger, or a ledger that has the inventory in it already.
+        """`basis` is the settings for a new cache, or a cache that has the snapshot in it already.
 
         With `samples_nodes`, a pod in a large cluster is offered only some nodes, as by kube-scheduler.
         """
         self.policy = policy
         self._samples_nodes, self._next_to_try = samples_nodes, 0
-        self.ledger = basis if isinstance(basis, Ledger) else inventory.to_ledger(basis)
-        self.cores = CoreBook(self.ledger, policy.max_shared_cores)
-        self.start = self.ledger.node_loads()
-        self.pools = self.ledger.pool_loads(policy)
+        self.cache = basis if isinstance(basis, ClusterCache) else snapshot.to_cache(basis)
+        self.cores = CoreBook(self.cache, policy.max_shared_cores)
+        self.start = self.cache.node_loads()
+        self.pools = self.cache.pool_loads(policy)
         """These are as they were at the start."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
-        sources = {id(source): source for source in inventory.pod_objects}
-        templates = {key: Template(source, inventory.references, True) for key, source in sources.items()}
+        sources = {id(source): source for source in snapshot.pod_objects}
+        templates = {key: Template(source, snapshot.references, True) for key, source in sources.items()}
         self.running = [
             PodInfo(pod, templates[id(source)])
-            for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True)
+            for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True)
             if pod.node in self.column_of and not pod.finished
         ]
         self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
-        self.filters = Filters(self.ledger, inventory.nodes, inventory.references.storage)
+        self.filters = Filters(self.cache, snapshot.nodes, snapshot.references.storage)
         for each in self.running:
             self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
 
     def put(self, pod: Pod, like: PodInfo) -> None:
         """Book the pod on the node that it names. If that is no node, it is kept only for its samples."""
-        self.ledger.put_pod(pod)
+        self.cache.put_pod(pod)
         if pod.node in self.column_of:
             self.filters.residents.put(pod.uid, self.column_of[pod.node], like.constraints)
         else:
             self.filters.residents.remove(pod.uid)
 
     def remove(self, uid: str) -> None:
-        self.ledger.remove_pod(uid)
+        self.cache.remove_pod(uid)
         self.filters.residents.remove(uid)
 
     def move(self, each: PodInfo, node: str) -> None:
@@ -105,7 +109,7 @@ class WhatIf:
         return sample
 
     def typical_use(self) -> Floats:
-        return self.ledger.node_loads().typical_use
+        return self.cache.node_loads().typical_use
 
     def in_points(self, amounts: Floats) -> Floats:
         return 100 * amounts / np.where(self.start.usable > 0, self.start.usable, np.inf)
@@ -120,14 +124,14 @@ class WhatIf:
         if not frees_nodes.any():
             return frees_nodes
         policy = dataclasses.replace(self.policy, ceiling=self.policy.ceiling + more_ceiling)
-        spare: Flags = frees_nodes & self.ledger.spare_nodes(policy).flags[self.filters.everywhere.columns]
+        spare: Flags = frees_nodes & self.cache.spare_nodes(policy).flags[self.filters.everywhere.columns]
         return spare
 
     def hot_nodes(self) -> Flags:
-        return self.start.is_over_ceiling(self.policy, self.ledger.confirmed_use())
+        return self.start.is_over_ceiling(self.policy, self.cache.confirmed_use())
 
     def level(self, among: Flags | slice = slice(None)) -> Level:
-        return level_of(self.pools, self.ledger.node_loads(self.policy.resources).typical_use, among)
+        return level_of(self.pools, self.cache.node_loads(self.policy.resources).typical_use, among)
 
 
 def level_of(pools: PoolLoads, use: Floats, among: Flags | slice) -> Level:

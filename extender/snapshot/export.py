@@ -27,46 +27,46 @@ from extender.model.workload import WORKLOAD_ANNOTATION, naming_labels
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.samples import Readings
 from extender.snapshot.header import SnapshotHeader, StoredHistory
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _ANNOTATIONS = {STRATEGY_ANNOTATION, WORKLOAD_ANNOTATION, CPUSET, OWN_CPUS, SHARED_CPU, *EVICTION_ANNOTATIONS}
 _METRICS = "metrics.k8s.io/v1beta1"
 
 
-def as_list(inventory: Inventory) -> dict[str, Any]:
+def as_list(snapshot: Snapshot) -> dict[str, Any]:
     """Decoding has dropped every field that is not in `api`. That leaves labels, annotations and messages."""
-    selected_by = _keys_in_any_selector(inventory)
-    images = {image.key for node in inventory.nodes for image in node.large_images}
+    selected_by = _keys_in_any_selector(snapshot)
+    images = {image.key for node in snapshot.nodes for image in node.large_images}
     items = [
-        *(_item("v1", "Node", node) for node in map(_sifted_node, inventory.node_objects, inventory.nodes)),
-        *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in inventory.pod_objects),
-        *_references(inventory.references),
-        *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in inventory.budgets),
+        *(_item("v1", "Node", node) for node in map(_sifted_node, snapshot.node_objects, snapshot.nodes)),
+        *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in snapshot.pod_objects),
+        *_references(snapshot.references),
+        *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in snapshot.budgets),
         *(
             _item(KINDS[type(each)].api_version, type(each).__name__, _sifted_entry(each))
-            for each in inventory.catalog
+            for each in snapshot.catalog
         ),
-        *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(inventory)),
-        *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(inventory)),
+        *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(snapshot)),
+        *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(snapshot)),
     ]
-    keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, inventory.references.label_keys
-    history = StoredHistory.of(inventory.usage_history) if inventory.usage_history else None
+    keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, snapshot.references.label_keys
+    history = StoredHistory.of(snapshot.usage_history) if snapshot.usage_history else None
     header = SnapshotHeader(
         sorted(keys if had is None else keys & had),
-        inventory.cluster,
+        snapshot.cluster,
         history,
-        sorted(kind.__name__ for kind in inventory.catalog.listed),
+        sorted(kind.__name__ for kind in snapshot.catalog.listed),
     )
     return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(header), "items": items}
 
 
-def label_keys_of_first_format(snapshot: Inventory) -> frozenset[str] | None:
+def label_keys_of_first_format(snapshot: Snapshot) -> frozenset[str] | None:
     """The first format of snapshot had no header. It shows in pods from a cluster that lack their labels."""
     are_from_a_cluster = any(api.parts(pod)[0].creation_timestamp for pod in snapshot.pod_objects)
     return frozenset(TEMPLATE_HASH_LABELS) if are_from_a_cluster and not _has_other_labels(snapshot) else None
 
 
-def labels_dropped(snapshot: Inventory, keys: set[str]) -> set[str]:
+def labels_dropped(snapshot: Snapshot, keys: set[str]) -> set[str]:
     """Give those of `keys` that `as_list` may have taken from a pod."""
     if snapshot.references.label_keys is not None:
         return keys - snapshot.references.label_keys
@@ -75,7 +75,7 @@ def labels_dropped(snapshot: Inventory, keys: set[str]) -> set[str]:
     return keys - {*TEMPLATE_HASH_LABELS, *_keys_in_any_selector(snapshot)}
 
 
-def _has_other_labels(snapshot: Inventory) -> bool:
+def _has_other_labels(snapshot: Snapshot) -> bool:
     """A pod with a label that we would have dropped shows that the file is not ours."""
     selected_by = _keys_in_any_selector(snapshot)
     return not all(
@@ -197,9 +197,9 @@ def _labels_kept(pod: api.Pod, selected_by: set[str]) -> set[str]:
     return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, FLOOR_LABEL, *selected_by, *naming}
 
 
-def _keys_in_any_selector(inventory: Inventory) -> set[str]:
-    of_budgets = {match.key for budget in inventory.budgets for match in read_budget(budget).selector}
-    of_pods = {key for pod in inventory.pod_objects for key in _keys_in_selectors(api.parts(pod)[1])}
+def _keys_in_any_selector(snapshot: Snapshot) -> set[str]:
+    of_budgets = {match.key for budget in snapshot.budgets for match in read_budget(budget).selector}
+    of_pods = {key for pod in snapshot.pod_objects for key in _keys_in_selectors(api.parts(pod)[1])}
     return of_pods | of_budgets - {NAMESPACE}
 
 
@@ -237,17 +237,17 @@ def _times(readings: Readings) -> dict[str, datetime]:
     }
 
 
-def _node_metrics(inventory: Inventory) -> Iterator[api.Metrics]:
-    times = _times(inventory.samples.nodes)
-    for name, usage in _usages(inventory.samples.nodes).items():
-        pressure = inventory.samples.pressure.get(name)
+def _node_metrics(snapshot: Snapshot) -> Iterator[api.Metrics]:
+    times = _times(snapshot.samples.nodes)
+    for name, usage in _usages(snapshot.samples.nodes).items():
+        pressure = snapshot.samples.pressure.get(name)
         yield api.Metrics(api.Metadata(name=name), times[name], usage, plimsoll_pressure=pressure)
 
 
-def _pod_metrics(inventory: Inventory) -> Iterator[api.Metrics]:
-    times = _times(inventory.samples.pods)
-    recent, longer = map(_usages, inventory.history or (Readings(), Readings()))
-    for key, usage in _usages(inventory.samples.pods).items():
+def _pod_metrics(snapshot: Snapshot) -> Iterator[api.Metrics]:
+    times = _times(snapshot.samples.pods)
+    recent, longer = map(_usages, snapshot.history or (Readings(), Readings()))
+    for key, usage in _usages(snapshot.samples.pods).items():
         namespace, _, name = key.partition("/")
         yield api.Metrics(
             api.Metadata(name=name, namespace=namespace),

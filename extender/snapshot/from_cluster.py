@@ -12,13 +12,13 @@ from extender.clients.api_server.listing import (
     list_references,
 )
 from extender.model.disruption.budgets import PodDisruptionBudget
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
-def list_cluster(client: Client, as_templates: bool = False) -> Inventory:
+def list_cluster(client: Client, as_templates: bool = False) -> Snapshot:
     nodes, pods = list_nodes(client, as_templates=as_templates), list_pods(client, as_templates=as_templates)
-    inventory = Inventory.of(nodes, pods, time.time())
+    snapshot = Snapshot.of(nodes, pods, time.time())
     budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()
     return replace(
-        inventory, references=list_references(client), budgets=budgets, cluster=client.context or None
+        snapshot, references=list_references(client), budgets=budgets, cluster=client.context or None
     )

@@ -15,7 +15,7 @@ from extender.model.disruption.budgets import PodDisruptionBudget
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.samples import (
     Readings,
     Samples,
@@ -28,19 +28,21 @@ from extender.snapshot.export import label_keys_of_first_format
 from extender.snapshot.header import SnapshotHeader
 from extender.snapshot.history.usage_history import valid_history
 from extender.snapshot.objects import all_of, read_all, read_catalog, read_references
-from extender.snapshot.snapshot import Inventory, at_its_samples
+from extender.snapshot.snapshot import Snapshot, at_its_samples
 
 
-def load_snapshot(*paths: Path, settings: UsageSettings | None = None, with_usage: bool = True) -> Ledger:
-    return ledger_to_serve_from(read_snapshot(*paths, with_usage=with_usage), settings)
+def load_snapshot(
+    *paths: Path, settings: UsageSettings | None = None, with_usage: bool = True
+) -> ClusterCache:
+    return cache_to_serve_from(read_snapshot(*paths, with_usage=with_usage), settings)
 
 
-def ledger_to_serve_from(inventory: Inventory, settings: UsageSettings | None) -> Ledger:
+def cache_to_serve_from(snapshot: Snapshot, settings: UsageSettings | None) -> ClusterCache:
     """Its clock runs, so that holds expire, unless there are samples to go stale."""
-    return inventory.to_ledger(settings, None if inventory.samples.newest() else time.time)
+    return snapshot.to_cache(settings, None if snapshot.samples.newest() else time.time)
 
 
-def read_snapshot(*paths: Path, with_usage: bool = True) -> Inventory:
+def read_snapshot(*paths: Path, with_usage: bool = True) -> Snapshot:
     """Several files, or folders of them, are read as one. If they have samples, its moment is theirs."""
     objects: list[Json] = []
     files = list(files_in(paths, recursive=True))
@@ -48,16 +50,16 @@ def read_snapshot(*paths: Path, with_usage: bool = True) -> Inventory:
         with reading(f"snapshot {name_of(path)}"):
             objects += read_objects(path, may_be_empty=path not in paths)
     with reading(f"snapshot {', '.join(map(name_of, paths))}"):
-        inventory = _read(objects, with_usage)
-        if (objects or not files) and not inventory.nodes:
+        snapshot = _read(objects, with_usage)
+        if (objects or not files) and not snapshot.nodes:
             raise BadInputError("it holds no Node; make one with `kubectl get nodes,pods -A -o json`")
-    names = {node.name for node in inventory.nodes}
-    if lost := sorted({pod.node for pod in inventory.pods if pod.node and not pod.finished} - names):
+    names = {node.name for node in snapshot.nodes}
+    if lost := sorted({pod.node for pod in snapshot.pods if pod.node and not pod.finished} - names):
         logs.warning("leaving out pods on nodes that the snapshot lacks", nodes=", ".join(lost[:10]))
-    return at_its_samples(inventory)
+    return at_its_samples(snapshot)
 
 
-def _read(objects: list[Json], with_usage: bool) -> Inventory:
+def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     nodes = read_all(objects, "Node", api.Node, read_node)
     pods = read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
     headers = all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)
@@ -71,8 +73,8 @@ def _read(objects: list[Json], with_usage: bool) -> Inventory:
         for source, (name, *_) in of_nodes
         if source.plimsoll_pressure is not None
     }
-    inventory = replace(
-        Inventory.of(nodes, pods, time.time()),
+    snapshot = replace(
+        Snapshot.of(nodes, pods, time.time()),
         samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods), pressure),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
         catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds], KINDS),
@@ -82,9 +84,9 @@ def _read(objects: list[Json], with_usage: bool) -> Inventory:
     )
     kept = [frozenset(each.label_keys) for each in headers if each.label_keys is not None]
     keys = (
-        frozenset.intersection(*kept) if kept else None if headers else label_keys_of_first_format(inventory)
+        frozenset.intersection(*kept) if kept else None if headers else label_keys_of_first_format(snapshot)
     )
-    return replace(inventory, references=replace(read_references(objects), label_keys=keys))
+    return replace(snapshot, references=replace(read_references(objects), label_keys=keys))
 
 
 def _cluster_of(headers: Sequence[SnapshotHeader]) -> str | None:

@@ -9,7 +9,13 @@ import msgspec
 
 from extender.clients.documents import Json, describe, files_in, name_of, read_objects, without_nulls
 from extender.model import api
-from extender.model.admission.manifest import ARGO_HOOK, PLANNED_KINDS, Manifest, Workload, read_workload
+from extender.model.admission.manifest import (
+    ARGO_HOOK,
+    PLANNED_KINDS,
+    Manifest,
+    ManifestWorkload,
+    read_workload,
+)
 from extender.model.errors import BadInputError, reading
 from extender.snapshot.objects import read_catalog, read_references
 
@@ -112,7 +118,7 @@ def _take(found: Json, namespace: str, manifest: Manifest) -> None:
         manifest.unplanned.append(describe(found))
 
 
-def _scaled(workload: Workload, autoscaler: _AutoscalerSpec) -> Workload:
+def _scaled(workload: ManifestWorkload, autoscaler: _AutoscalerSpec) -> ManifestWorkload:
     least = autoscaler.min_replicas if autoscaler.min_replica_count is None else autoscaler.min_replica_count
     most = min(autoscaler.max_replicas, autoscaler.max_replica_count)
     return replace(workload, replicas=max(workload.replicas, least), most_replicas=most)

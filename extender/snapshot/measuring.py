@@ -9,17 +9,17 @@ from extender.model.errors import PlimsollError
 from extender.scheduler.usage.samples import Readings
 from extender.scheduler.usage.settings import FRESH_SECONDS
 from extender.scheduler.usage.validation import SampleLimits
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
 def with_usage(
-    inventory: Inventory, source: UsageSource, required: bool, window: float, interval: float
-) -> Inventory:
+    snapshot: Snapshot, source: UsageSource, required: bool, window: float, interval: float
+) -> Snapshot:
     """Unless the source was asked for by name, its failure leaves us with requests.
 
     Stale samples are dropped, since a snapshot of this will not know what time it was.
     """
-    limits = SampleLimits.of(inventory.nodes, inventory.pods)
+    limits = SampleLimits.of(snapshot.nodes, snapshot.pods)
     try:
         samples = limits.valid(source.mean(window, interval, limits) if window else source.poll())
     except PlimsollError as error:
@@ -27,19 +27,19 @@ def with_usage(
             raise
         if not isinstance(error, NotServedError):
             logs.warning("cannot read usage", source=source.name, reason=str(error))
-        return inventory
+        return snapshot
     now = time.time()
     oldest = now - FRESH_SECONDS
     fresh = replace(samples, nodes=samples.nodes.since(oldest), pods=samples.pods.since(oldest))
     if (newest := samples.newest()) and not fresh.newest():
         age = f"{now - newest:.0f}s"
         logs.warning("every sample is stale, or this machine's clock is fast", source=source.name, age=age)
-    return replace(inventory, samples=fresh, at=now)
+    return replace(snapshot, samples=fresh, at=now)
 
 
-def read_history(inventory: Inventory, source: UsageSource) -> tuple[Readings, Readings] | None:
+def read_history(snapshot: Snapshot, source: UsageSource) -> tuple[Readings, Readings] | None:
     try:
-        return source.history(SampleLimits.of(inventory.nodes))
+        return source.history(SampleLimits.of(snapshot.nodes))
     except PlimsollError as error:
         logs.warning("cannot read the history of usage", source=source.name, reason=str(error))
         return None

@@ -1,4 +1,4 @@
-"""A cluster at one moment. It never changes, and any number of ledgers can be built from it."""
+"""A cluster at one moment. It never changes, and any number of caches can be built from it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from extender.model.admission.references import References
 from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
 from extender.snapshot.history.usage_history import UsageHistory
@@ -20,7 +20,7 @@ _AHEAD_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Inventory:
+class Snapshot:
     nodes: Sequence[Node]
     pods: Sequence[Pod]
     at: float
@@ -40,7 +40,7 @@ class Inventory:
     @classmethod
     def of(
         cls, nodes: Iterable[tuple[api.Node, Node]], pods: Iterable[tuple[api.Pod, Pod]], at: float
-    ) -> "Inventory":
+    ) -> "Snapshot":
         """Of an object that is there twice, the last counts."""
         nodes = {node.name: (source, node) for source, node in nodes}.values()
         pods = {pod.uid: (source, pod) for source, pod in pods}.values()
@@ -52,28 +52,28 @@ class Inventory:
             pod_objects=[source for source, _ in pods],
         )
 
-    def to_ledger(
+    def to_cache(
         self, settings: UsageSettings | None = None, clock: Callable[[], float] | None = None
-    ) -> Ledger:
-        """Without a `clock`, time stands at the inventory's moment."""
-        ledger = Ledger(clock or (lambda: self.at), settings)
+    ) -> ClusterCache:
+        """Without a `clock`, time stands at the snapshot's moment."""
+        cache = ClusterCache(clock or (lambda: self.at), settings)
         for node in self.nodes:
-            ledger.put_node(node)
+            cache.put_node(node)
         for pod in self.pods:
-            ledger.put_pod(pod)
+            cache.put_pod(pod)
         for budget in self.budgets:
-            ledger.put_budget(read_budget(budget))
+            cache.put_budget(read_budget(budget))
         if self.history:
-            ledger.start_from_history(*self.history)
-        ledger.record(self.samples)
-        ledger.sync.freeze()
-        return ledger
+            cache.start_from_history(*self.history)
+        cache.record(self.samples)
+        cache.sync.freeze()
+        return cache
 
 
-def at_its_samples(inventory: Inventory) -> Inventory:
+def at_its_samples(snapshot: Snapshot) -> Snapshot:
     """Set the moment to that of the newest sample that is not well ahead of most nodes' samples."""
-    nodes, pods = inventory.samples.nodes, inventory.samples.pods
-    home = {pod.key: pod.node for pod in inventory.pods}
+    nodes, pods = snapshot.samples.nodes, snapshot.samples.pods
+    home = {pod.key: pod.node for pod in snapshot.pods}
     # A node's own sample has one vote, and its pods have one between them, however many they are.
     voters = [*nodes.keys, *(f"pods on {home.get(key)}" for key in pods.keys)]
     times: list[float] = [*nodes.at.tolist(), *pods.at.tolist()]
@@ -81,6 +81,6 @@ def at_its_samples(inventory: Inventory) -> Inventory:
     for voter, at in zip(voters, times, strict=True):
         newest[voter] = max(at, newest.get(voter, at))
     if not newest:
-        return inventory
+        return snapshot
     limit = median_low(newest.values()) + _AHEAD_SECONDS
-    return replace(inventory, at=max(at for at in times if at <= limit))
+    return replace(snapshot, at=max(at for at in times if at <= limit))

@@ -13,8 +13,8 @@ from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.model import api
 from extender.model.node import read_node
-from extender.scheduler.cache.cluster_cache import Ledger
-from extender.scheduler.extender_args import Question
+from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.extender_args import ExtenderArgs
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.usage.samples import Readings, Samples
 from tests.faults.workloads import Pod, Workload
@@ -39,27 +39,27 @@ class Scrape:
 class Watch:
     """Brings one of Plimsoll's caches up to date with the cluster."""
 
-    def __init__(self, cluster, ledger, pods=None):
-        """`pods` takes the pods in the ledger's place, with their objects."""
-        self._cluster, self._ledger = cluster, ledger
-        self._put_pod = pods.put_pod if pods else lambda _, pod: ledger.put_pod(pod)
-        self._remove_pod = (pods or ledger).remove_pod
+    def __init__(self, cluster, cache, pods=None):
+        """`pods` takes the pods in the cache's place, with their objects."""
+        self._cluster, self._cache = cluster, cache
+        self._put_pod = pods.put_pod if pods else lambda _, pod: cache.put_pod(pod)
+        self._remove_pod = (pods or cache).remove_pod
         self._version, self._nodes, self._pods = None, {}, {}
 
     def catch_up(self):
         if self._version != self._cluster.version:
             nodes, pods = dict(self._cluster.nodes), {pod.name: pod.shown for pod in self._cluster.pods}
             for name in (name for name in nodes if name not in self._nodes):
-                self._ledger.put_node(nodes[name])
+                self._cache.put_node(nodes[name])
             for name in (name for name in pods if pods[name] is not self._pods.get(name)):
                 self._put_pod(*pods[name])
             for name in (name for name in self._pods if name not in pods):
                 self._remove_pod(name)
             for name in (name for name in self._nodes if name not in nodes):
-                self._ledger.remove_node(name)
+                self._cache.remove_node(name)
             self._version, self._nodes, self._pods = self._cluster.version, nodes, pods
         for kind in ("nodes", "pods"):
-            self._ledger.sync.heard(kind)
+            self._cache.sync.heard(kind)
 
 
 class Cluster:
@@ -74,8 +74,8 @@ class Cluster:
         self.scrapes, self.samples = {}, Samples()
         """The latest scrape of each node, and what metrics-server serves, which a fault may have changed."""
         self._node_numbers, self._pod_numbers = itertools.count(), itertools.count()
-        self._scheduler = Scheduler(Ledger(lambda: self.time), policy)
-        self._watch = Watch(self, self._scheduler.ledger)
+        self._scheduler = Scheduler(ClusterCache(lambda: self.time), policy)
+        self._watch = Watch(self, self._scheduler.cache)
         for _ in range(nodes):
             self.add_node()
 
@@ -162,7 +162,7 @@ class Cluster:
                 reading = of_pods.get(pod.name, cpu), _POD_BYTES
                 pod_readings.append((f"default/{pod.name}", reading, scrape.at))
         self.samples = Samples(Readings.of(node_readings), Readings.of(pod_readings))
-        self._scheduler.ledger.record(self.samples)
+        self._scheduler.cache.record(self.samples)
 
     def _create(self, workload):
         pod = Pod(f"{workload.name}-{next(self._pod_numbers)}", workload, self.time)
@@ -188,7 +188,7 @@ class Cluster:
             if node not in taken and requested[node] + pod.workload.request <= NODE_MILLICORES
         ]
         if feasible:
-            _, passed = self._scheduler.select(Question.about(pod.shown[0], feasible))
+            _, passed = self._scheduler.select(ExtenderArgs.about(pod.shown[0], feasible))
             pod.bind(min(passed, key=requested.get), self.time)
             self.version += pod.update(self.time)
             self._watch.catch_up()

@@ -19,7 +19,7 @@ from extender.commands.rebalance.view import LiveView
 from extender.model.admission.controllers import ControllerObject, Controllers
 from extender.model.admission.references import References
 from extender.model.disruption.floor import Floor
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from tests.faults.cluster import POOL, Scrape, Watch
 from tests.faults.workloads import Pod
 from tools.testbed import floor_deployment
@@ -105,13 +105,13 @@ class Process:
     def __init__(self, simulation):
         self._simulation, self._cluster = simulation, simulation.cluster
         cluster, limits = simulation.cluster, simulation.limits
-        self.view, self._lease = LiveView(Ledger(self.now)), _OwnLease(self, simulation.lease)
-        self.store, self._watch = OnLease(self._lease), Watch(cluster, self.view.ledger, self.view)
+        self.view, self._lease = LiveView(ClusterCache(self.now)), _OwnLease(self, simulation.lease)
+        self.store, self._watch = OnLease(self._lease), Watch(cluster, self.view.cache, self.view)
         keepers = [
             FloorKeeper(
                 Floor(POOL, "default", workload.name, MOST_FLOOR_NODES),
                 self,
-                self.view.ledger,
+                self.view.cache,
                 HOT_FOR_SECONDS,
                 True,
             )
@@ -134,13 +134,13 @@ class Process:
         """Renew the Lease, and take in the watch's events and any new samples."""
         self._lease.try_to_renew()
         # A process may have been frozen while it held the cache's lock.
-        if not self.view.ledger.responsive(timeout=0):
+        if not self.view.cache.responsive(timeout=0):
             return
         if self.now() >= self.watch_stalled_until:
             self._watch.catch_up()
         if self._samples is not self._cluster.samples:
             self._samples, self._scrapes = self._cluster.samples, dict(self._cluster.scrapes)
-            self.view.ledger.record(self._samples)
+            self.view.cache.record(self._samples)
 
     def resume(self):
         """Run the controller until it next sleeps, is frozen or dies."""

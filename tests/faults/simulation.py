@@ -2,7 +2,7 @@
 
 from extender.clients.metrics.poller import POLL_SECONDS
 from extender.model.pod import DEFAULT_SCHEDULER
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from tests.faults.cluster import Autoscaler
 from tests.faults.process import Lease, Process
 from tests.world import START
@@ -42,7 +42,7 @@ class Simulation:
     """Use it in a `with` block, which ends the processes' threads. Killed processes are restarted."""
 
     def __init__(self, cluster, replicas=1, is_autoscaled=False, **limits):
-        self.cluster, self.limits = cluster, Limits(scheduler_name=DEFAULT_SCHEDULER, **limits)
+        self.cluster, self.limits = cluster, EvictionLimits(scheduler_name=DEFAULT_SCHEDULER, **limits)
         self.faults, self.lease = NoFaults(), Lease()
         self.evictions, self.scalings, self.events = [], [], []
         self.history = []

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from extender import __version__
 from extender.commands import main
 from extender.commands.rebalance.monitoring import create_app
-from extender.snapshot.from_files import ledger_to_serve_from, read_snapshot
+from extender.snapshot.from_files import cache_to_serve_from, read_snapshot
 from tests.unit.commands.rebalance.simulated import Cluster
 from tests.unit.scheduler.test_asking import run as ask
 from tests.world import EXAMPLES, ROOT, World
@@ -48,9 +48,9 @@ def test_every_link_leads_somewhere(page):
 
 def output_of(command):
     """`top` is answered as by `serve --snapshot examples/lopsided.json`."""
-    arguments, inventory = shlex.split(command), read_snapshot(EXAMPLES / "lopsided.json")
+    arguments, snapshot = shlex.split(command), read_snapshot(EXAMPLES / "lopsided.json")
     if arguments[0] == "top":
-        result = ask(World(ledger=ledger_to_serve_from(inventory, None), snapshot=inventory), *arguments)
+        result = ask(World(cache=cache_to_serve_from(snapshot, None), snapshot=snapshot), *arguments)
     else:
         result = CliRunner().invoke(main, arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
     return [line.rstrip() for line in result.stdout.splitlines()]

@@ -1,4 +1,4 @@
-"""Keeping the ledger in step with the API server: list, then watch from there, and list again when lost."""
+"""Keeping the cache in step with the API server: list, then watch from there, and list again when lost."""
 
 import random
 import time
@@ -16,7 +16,7 @@ from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 
 # Bookmarks are not promised, so in a quiet cluster a watch that ends on time is the sign of life.
 WATCH_SECONDS = 15
@@ -33,7 +33,7 @@ class _Event(api.Object):
 
 @dataclass(frozen=True)
 class Kind:
-    """How objects of one kind go into the ledger."""
+    """How objects of one kind go into the cache."""
 
     plural: str
     key: Callable[[Identity], str]
@@ -46,43 +46,41 @@ class Kind:
 
 
 def kinds(
-    ledger: Ledger,
+    cache: ClusterCache,
     put: Callable[[api.Pod, Pod], None] | None = None,
     remove: Callable[[str], None] | None = None,
 ) -> list[Kind]:
     """Pods are not filtered: unbound ones end holds when deleted, and failed ones tell of a bad node.
 
-    `put` and `remove` take the place of the ledger's own methods for pods, and must call those.
+    `put` and `remove` take the place of the cache's own methods for pods, and must call those.
     """
     nodes, pods = msgspec.json.Decoder(api.Node), msgspec.json.Decoder(api.Pod)
 
     def put_pod(raw: msgspec.Raw) -> None:
         source = pods.decode(raw)
-        put(source, read_pod(source)) if put else ledger.put_pod(read_pod(source))
+        put(source, read_pod(source)) if put else cache.put_pod(read_pod(source))
 
     return [
         Kind(
             "nodes",
             key=lambda identity: identity.name,
-            put=lambda raw: ledger.put_node(read_node(nodes.decode(raw))),
-            remove=ledger.remove_node,
-            known=ledger.node_names,
+            put=lambda raw: cache.put_node(read_node(nodes.decode(raw))),
+            remove=cache.remove_node,
+            known=cache.node_names,
         ),
         Kind(
             "pods",
             key=lambda identity: identity.uid,
             put=put_pod,
-            remove=remove or ledger.remove_pod,
-            known=ledger.pod_uids,
+            remove=remove or cache.remove_pod,
+            known=cache.pod_uids,
         ),
         Kind(
             "poddisruptionbudgets",
             key=lambda identity: f"{identity.namespace}/{identity.name}",
-            put=lambda raw: ledger.put_budget(
-                read_budget(msgspec.json.decode(raw, type=PodDisruptionBudget))
-            ),
-            remove=ledger.remove_budget,
-            known=ledger.budget_keys,
+            put=lambda raw: cache.put_budget(read_budget(msgspec.json.decode(raw, type=PodDisruptionBudget))),
+            remove=cache.remove_budget,
+            known=cache.budget_keys,
             root="/apis/policy/v1",
             is_needed=False,
         ),
@@ -94,11 +92,11 @@ class _LostError(ClusterError):
 
 
 class Watch:
-    def __init__(self, client: Client, ledger: Ledger, kind: Kind, outage: Outage) -> None:
+    def __init__(self, client: Client, cache: ClusterCache, kind: Kind, outage: Outage) -> None:
         self.kind = kind
         self.lists = self.errors = self.skipped = 0
         self._client = client
-        self._ledger = ledger
+        self._cache = cache
         self._outage = outage
         self._path = f"{kind.root}/{kind.plural}"
         self._version = ""
@@ -137,7 +135,7 @@ class Watch:
         return max(0, began + 1 - time.monotonic())
 
     def list_all(self) -> None:
-        """Pages go straight into the ledger, so that a second copy of the cluster is never in memory."""
+        """Pages go straight into the cache, so that a second copy of the cluster is never in memory."""
         self._interrupted()
         # Read before the list is asked for, since a pod that is held after that may be too young for it.
         unseen, count = self.kind.known(), 0
@@ -148,7 +146,7 @@ class Watch:
                 unseen.discard(self.kind.key(self._apply("ADDED", raw)))
                 count += 1
             if self.kind.is_needed:
-                self._ledger.sync.page_arrived(self.kind.plural, count)
+                self._cache.sync.page_arrived(self.kind.plural, count)
         for key in unseen:
             self.kind.remove(key)
         self._version = page.metadata.resource_version
@@ -196,8 +194,8 @@ class Watch:
 
     def _let_events_gather(self) -> None:
         """Waking for each event would cost more than the event does."""
-        self._ledger.bring_up_to_date()
-        if not self._ledger.needs_news_at_once():
+        self._cache.bring_up_to_date()
+        if not self._cache.needs_news_at_once():
             time.sleep(GATHER_SECONDS)
 
     def _take_event(self, line: bytes) -> bool:
@@ -237,15 +235,15 @@ class Watch:
 
     def _interrupted(self) -> None:
         if self.kind.is_needed:
-            self._ledger.sync.interrupted(self.kind.plural)
+            self._cache.sync.interrupted(self.kind.plural)
 
     def _went_back(self) -> None:
         if self.kind.is_needed:
-            self._ledger.sync.went_back(self.kind.plural)
+            self._cache.sync.went_back(self.kind.plural)
 
     def _heard(self) -> None:
         if self.kind.is_needed:
-            self._ledger.sync.heard(self.kind.plural)
+            self._cache.sync.heard(self.kind.plural)
         self._outage.worked(self.kind.plural)
 
 

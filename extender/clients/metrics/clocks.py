@@ -4,7 +4,7 @@ from extender.scheduler.usage.samples import Readings
 
 
 class FutureSamples:
-    """The ledger takes a sample from the future as made just now, so a frozen one would never go stale."""
+    """The cache takes a sample from the future as made just now, so a frozen one would never go stale."""
 
     def __init__(self) -> None:
         self._dates: dict[str, float] = {}

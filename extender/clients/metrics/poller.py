@@ -9,7 +9,7 @@ from typing import NoReturn
 from extender import logs
 from extender.clients.metrics.clocks import FutureSamples
 from extender.model.errors import PlimsollError
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.samples import Readings, RunningMean, Samples
 from extender.scheduler.usage.settings import LOW_COVERAGE
 from extender.scheduler.usage.validation import NO_LIMITS, SampleLimits
@@ -64,20 +64,20 @@ class UsageSource(ABC):
 
 
 class Poller:
-    def __init__(self, source: UsageSource, ledger: Ledger, seconds: float = POLL_SECONDS) -> None:
+    def __init__(self, source: UsageSource, cache: ClusterCache, seconds: float = POLL_SECONDS) -> None:
         self.source = source
-        source.give_way = ledger.give_way
+        source.give_way = cache.give_way
         self.polls = self.errors = 0
         self.expects_samples = False
         """False only while a source that nobody asked for by name has never been there."""
-        self._ledger = ledger
+        self._cache = cache
         self._seconds = seconds
         self._asked_for_history = False
         self._future_nodes, self._future_pods = FutureSamples(), FutureSamples()
         self._last_logged: dict[str, object] = {"few pods": False}
 
     def run(self) -> NoReturn:
-        while not self._ledger.sync.listed:
+        while not self._cache.sync.listed:
             time.sleep(0.05)
         while True:
             began = time.monotonic()
@@ -96,12 +96,12 @@ class Poller:
             problem = str(error)
             self.expects_samples = True
             self.errors += 1
-        self._ledger.record(samples)
+        self._cache.record(samples)
         self._report(problem)
         self.polls += 1
 
     def _poll(self) -> Samples:
-        samples, now = self.source.poll(), self._ledger.clock()
+        samples, now = self.source.poll(), self._cache.clock()
         nodes = self._future_nodes.without_repeats(samples.nodes, now)
         return replace(samples, nodes=nodes, pods=self._future_pods.without_repeats(samples.pods, now))
 
@@ -110,14 +110,14 @@ class Poller:
         if not self._asked_for_history:
             self._asked_for_history = True
             try:
-                if history := self.source.history(SampleLimits.of(self._ledger.nodes())):
-                    self._ledger.start_from_history(*history)
+                if history := self.source.history(SampleLimits.of(self._cache.nodes())):
+                    self._cache.start_from_history(*history)
                     logs.info("began from the history of usage", pods=len(history[0].keys))
             except PlimsollError as error:
                 logs.warning("beginning without the history of usage", reason=str(error))
 
     def _report(self, problem: str | None) -> None:
-        loads = self._ledger.node_loads()
+        loads = self._cache.node_loads()
         source = self.source.name
         if self._is_news("problem", problem) and problem:
             logs.warning("cannot poll usage", source=source, reason=problem)

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from extender.model import api
 from extender.model.admission import limit_ranges, sidecars
 from extender.model.admission.catalog import Catalog, LimitRange, Namespace, PriorityClass, ResourceQuota
-from extender.model.admission.manifest import Manifest, Workload
+from extender.model.admission.manifest import Manifest, ManifestWorkload
 from extender.model.admission.references import admitted
 from extender.model.admission.sidecars import Example
 from extender.model.errors import DeniedError, NotAllowedError, NoVerdictError
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 DryRun = Callable[[Mapping[str, Any]], api.Pod]
 DRY_RUN, MODEL = "dry run", "model"
@@ -26,7 +26,7 @@ _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-cri
 
 @dataclass
 class Admitted:
-    workload: Workload
+    workload: ManifestWorkload
     """This has the pod as admission leaves it."""
     basis: str = MODEL
     denied: str | None = None
@@ -35,15 +35,15 @@ class Admitted:
 
 
 class Admission:
-    """`inventory` has the manifest's own objects in it, and `before` is the catalog without them."""
+    """`snapshot` has the manifest's own objects in it, and `before` is the catalog without them."""
 
     def __init__(
-        self, inventory: Inventory, before: Catalog, manifest: Manifest, dry_run: DryRun | None, upgrade: bool
+        self, snapshot: Snapshot, before: Catalog, manifest: Manifest, dry_run: DryRun | None, upgrade: bool
     ) -> None:
-        self._inventory, self._catalog, self._manifest = inventory, inventory.catalog, manifest
+        self._snapshot, self._catalog, self._manifest = snapshot, snapshot.catalog, manifest
         self._before, self._dry_run, self._upgrade = before, dry_run, upgrade
 
-    def admit(self, workload: Workload) -> Admitted:
+    def admit(self, workload: ManifestWorkload) -> Admitted:
         result = Admitted(workload)
         if not workload.replicas and workload.kind != "DaemonSet" and not workload.most_replicas:
             return result
@@ -115,7 +115,7 @@ class Admission:
         result.notes.append("The dry run used the default ServiceAccount, since the manifest makes its own.")
         return pod
 
-    def _excuse(self, workload: Workload, message: str) -> str | None:
+    def _excuse(self, workload: ManifestWorkload, message: str) -> str | None:
         if needed := self._new_object_in(message):
             return f"the manifest itself creates the {needed}"
         if quota := re.search(r"exceeded quota: ([^,]+),", message):
@@ -135,7 +135,7 @@ class Admission:
         return ""
 
     def _modelled(self, result: Admitted) -> api.Pod:
-        workload, classes = result.workload, self._inventory.references.runtime_classes
+        workload, classes = result.workload, self._snapshot.references.runtime_classes
         pod, spec = workload.pod, api.parts(workload.pod)[1]
         if spec.runtime_class_name and spec.runtime_class_name not in classes:
             result.unchecked.append(f"the RuntimeClass {spec.runtime_class_name}")
@@ -195,13 +195,13 @@ class Admission:
     def _examples(self) -> Mapping[str, Sequence[Example]]:
         """These go by namespace."""
         pods = sorted(
-            zip(self._inventory.pods, self._inventory.pod_objects, strict=True), key=lambda p: p[0].created_at
+            zip(self._snapshot.pods, self._snapshot.pod_objects, strict=True), key=lambda p: p[0].created_at
         )
-        newest = {pod.maker: (pod, source) for pod, source in pods if not pod.finished}
+        newest = {pod.top_owner: (pod, source) for pod, source in pods if not pod.finished}
         examples = defaultdict(list)
-        for maker, (pod, source) in newest.items():
+        for top_owner, (pod, source) in newest.items():
             template = pod.owner and self._catalog.template_of(pod.owner.controller)
-            examples[maker.partition("/")[0]].append(
-                Example(maker, api.parts(source)[1], template.spec if template else None)
+            examples[top_owner.partition("/")[0]].append(
+                Example(top_owner, api.parts(source)[1], template.spec if template else None)
             )
         return examples

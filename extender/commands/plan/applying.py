@@ -7,23 +7,23 @@ from msgspec.structs import replace
 from extender.model.admission.catalog import Catalog, Known, Namespace, ResourceQuota
 from extender.model.admission.manifest import Manifest
 from extender.model.constraints.storage import Storage
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
-def as_applied(inventory: Inventory, manifest: Manifest) -> Inventory:
+def as_applied(snapshot: Snapshot, manifest: Manifest) -> Snapshot:
     """A claim that exists already stays bound to its volume."""
-    old, new = inventory.references, manifest.references
-    laid_over = (_over(inventory.catalog, each) for each in manifest.catalog)
-    catalog = with_fields(Catalog.of([*inventory.catalog, *laid_over]), listed=inventory.catalog.listed)
+    old, new = snapshot.references, manifest.references
+    laid_over = (_over(snapshot.catalog, each) for each in manifest.catalog)
+    catalog = with_fields(Catalog.of([*snapshot.catalog, *laid_over]), listed=snapshot.catalog.listed)
     references = with_fields(
         old,
         claims={**new.claims, **old.claims},
         new_claims=frozenset(new.claims.keys() - old.claims.keys()),
         volumes={**new.volumes, **old.volumes},
         runtime_classes={**old.runtime_classes, **new.runtime_classes},
-        storage=Storage.of(catalog, inventory.nodes),
+        storage=Storage.of(catalog, snapshot.nodes),
     )
-    return with_fields(inventory, catalog=catalog, references=references)
+    return with_fields(snapshot, catalog=catalog, references=references)
 
 
 def _over(catalog: Catalog, new: Known) -> Known:

@@ -46,7 +46,7 @@ def attempt(stage: Stage, workloads: Sequence[Admitted], gone: Sequence[str], up
         return Attempt(shortfall=shortfall)
     for task in result.tasks:
         _check_zones(task)
-    result.after = stage.what_if.ledger.node_loads(stage.what_if.policy.resources)
+    result.after = stage.simulation.cache.node_loads(stage.simulation.policy.resources)
     for task, shortfall in _hooks(stage, workloads, Hook.AFTER):
         if shortfall:
             return Attempt(shortfall=shortfall)
@@ -60,7 +60,7 @@ def _tasks(
     lasting = [each for each in workloads if not each.workload.hooks]
     # An upgrade makes all its replicas anew, so those that were lost need not be made first.
     upgraded = {each.workload.key for each in lasting if upgrade and each.workload.kind != "CronJob"}
-    for task in take_away(stage, gone, lambda each: each.pod.maker in upgraded):
+    for task in take_away(stage, gone, lambda each: each.pod.top_owner in upgraded):
         yield task, task.add()
     yield from _hooks(stage, workloads, Hook.BEFORE)
     for each in lasting:
@@ -83,7 +83,7 @@ def _hooks(
 
 
 def _charge_claims(stage: Stage) -> Shortfall | None:
-    references = stage.inventory.references
+    references = stage.snapshot.references
     for key in sorted(references.new_claims):
         namespace, _, name = key.partition("/")
         spec = references.claims[key].spec or api.ClaimSpec()
@@ -104,5 +104,5 @@ def _try_again(waiting: list[Task]) -> Shortfall | None:
 
 def _check_zones(task: Task) -> None:
     like = next((each for each in task.placed if each.constraints.volumes.binds_at_once), None)
-    if like and not task.is_hook and not fits_in_any_zone(task.stage.what_if, like, task.placements):
+    if like and not task.is_hook and not fits_in_any_zone(task.stage.simulation, like, task.placements):
         task.unchecked["the zone of a volume whose StorageClass binds at once"] = None

@@ -27,7 +27,7 @@ from extender.commands.shared.options import (
 from extender.commands.shared.sources import Sources, usage_options
 from extender.logs import printable
 from extender.model.admission.catalog import FOR_PLANS
-from extender.model.admission.manifest import SCALED_KINDS, Workload
+from extender.model.admission.manifest import SCALED_KINDS, ManifestWorkload
 from extender.model.errors import BadInputError, PlimsollError
 from extender.snapshot.manifest_files import read_manifest
 
@@ -86,9 +86,9 @@ def plan(
     manifest.workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
     if flags["workload"]:
         manifest.unplanned, manifest.left_out = [], []
-    inventory, client = sources.cluster.with_catalog(sources.inventory(), FOR_PLANS), sources.cluster.client()
+    snapshot, client = sources.cluster.with_catalog(sources.snapshot(), FOR_PLANS), sources.cluster.client()
     result = planning.plan(
-        inventory,
+        snapshot,
         manifest,
         policy,
         sources.settings,
@@ -107,7 +107,9 @@ def plan(
         sys.exit(1)
 
 
-def _chosen(workloads: list[Workload], name: str | None, replicas: int | None) -> list[Workload]:
+def _chosen(
+    workloads: list[ManifestWorkload], name: str | None, replicas: int | None
+) -> list[ManifestWorkload]:
     names = ", ".join(workload.name for workload in workloads[:20])
     if name:
         workloads = [

@@ -7,7 +7,7 @@ import numpy as np
 from extender.arrays import Flags
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.placing import feasible
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 
 def priority_of(each: PodInfo) -> int:
@@ -17,12 +17,12 @@ def priority_of(each: PodInfo) -> int:
 class Placeholders:
     """Nodes go by their place in order of name."""
 
-    def __init__(self, what_if: WhatIf) -> None:
-        self._what_if = what_if
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
         self._on: defaultdict[int, list[PodInfo]] = defaultdict(list)
-        for each in what_if.running:
-            if priority_of(each) < 0 and each.pod.is_evictable:
-                self._on[what_if.column_of[each.pod.node]].append(each)
+        for each in simulation.running:
+            if priority_of(each) < 0 and each.pod.is_reschedulable:
+                self._on[simulation.column_of[each.pod.node]].append(each)
         self._no_use_to: tuple[PodInfo | None, set[int]] = None, set()
         self.gave_way: dict[str, None] = {}
 
@@ -30,7 +30,7 @@ class Placeholders:
         return any(self._on.values())
 
     def forget(self, each: PodInfo) -> None:
-        if pods := self._on.get(self._what_if.column_of[each.pod.node]):
+        if pods := self._on.get(self._simulation.column_of[each.pod.node]):
             pods[:] = [other for other in pods if other.pod.uid != each.pod.uid]
 
     def make_room(self, like: PodInfo, among: Flags | None) -> Flags | None:
@@ -47,21 +47,21 @@ class Placeholders:
         }
         for node in sorted(victims, key=lambda node: (max(map(priority_of, victims[node])), node)):
             if self._preempt(like, node, victims[node]):
-                only: Flags = np.arange(len(self._what_if.column_of)) == node
+                only: Flags = np.arange(len(self._simulation.column_of)) == node
                 return only
             self._no_use_to[1].add(node)
         return None
 
     def _preempt(self, like: PodInfo, node: int, victims: list[PodInfo]) -> bool:
         """All are taken off, and then each that can stay is put back, the most important first."""
-        what_if = self._what_if
+        simulation = self._simulation
         for each in victims:
-            what_if.stop(each)
-        helps = bool(feasible(what_if, like)[node])
+            simulation.stop(each)
+        helps = bool(feasible(simulation, like)[node])
         for each in sorted(victims, key=lambda each: (-priority_of(each), each.pod.key)):
-            what_if.put(each.pod, each)
-            if helps and not feasible(what_if, like)[node]:
-                what_if.remove(each.pod.uid)
+            simulation.put(each.pod, each)
+            if helps and not feasible(simulation, like)[node]:
+                simulation.remove(each.pod.uid)
                 self.forget(each)
                 self.gave_way[each.pod.key] = None
         return helps

@@ -19,7 +19,7 @@ from extender.model.quantity import nano_units
 from extender.model.requests import effective_requests
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.draining import drain
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 
 def nodes_meant(nodes: Sequence[Node], wanted: Iterable[str]) -> list[str]:
@@ -38,9 +38,9 @@ def nodes_meant(nodes: Sequence[Node], wanted: Iterable[str]) -> list[str]:
     return sorted(names)
 
 
-def pods_on(what_if: WhatIf, names: Sequence[str]) -> list[PodInfo]:
+def pods_on(simulation: Simulation, names: Sequence[str]) -> list[PodInfo]:
     wanted = set(names)
-    return [each for each in what_if.running if each.pod.node in wanted]
+    return [each for each in simulation.running if each.pod.node in wanted]
 
 
 def comes_back(each: PodInfo) -> bool:
@@ -52,31 +52,31 @@ def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInf
 
     The tasks have placed as many as fit, up to the first that does not.
     """
-    what_if, by_owner = stage.what_if, defaultdict[str, list[PodInfo]](list)
-    for each in sorted(pods_on(what_if, names), key=lambda each: (-priority_of(each), each.pod.key)):
+    simulation, by_owner = stage.simulation, defaultdict[str, list[PodInfo]](list)
+    for each in sorted(pods_on(simulation, names), key=lambda each: (-priority_of(each), each.pod.key)):
         stage.release(each)
-        is_wanted = each.pod.is_evictable and comes_back(each) and not is_made_anew(each)
+        is_wanted = each.pod.is_reschedulable and comes_back(each) and not is_made_anew(each)
         if is_wanted and priority_of(each) >= 0:
-            by_owner[each.pod.maker].append(each)
+            by_owner[each.pod.top_owner].append(each)
         else:
-            what_if.remove(each.pod.uid)
+            simulation.remove(each.pod.uid)
             stage.placeholders.gave_way |= dict.fromkeys([each.pod.key] * is_wanted)
-    catalog = stage.inventory.catalog
+    catalog = stage.snapshot.catalog
     tasks = {
         name: Task(stage, name, len(pods), [_replacement(each, catalog) for each in pods].__getitem__)
         for name, pods in by_owner.items()
     }
 
     def replace_pod(each: PodInfo) -> str | None:
-        task = tasks[each.pod.maker]
+        task = tasks[each.pod.top_owner]
         if _was_changed(each) and not _template_of(each, catalog):
             task.unchecked["the template of a pod that may have been resized"] = None
         return task.place(len(task.placed))
 
     lost = list(chain.from_iterable(by_owner.values()))
-    drain(what_if, lost, replace_pod, gone=[what_if.column_of[name] for name in names])
+    drain(simulation, lost, replace_pod, gone=[simulation.column_of[name] for name in names])
     for each in lost:
-        what_if.remove(each.pod.uid)
+        simulation.remove(each.pod.uid)
     return list(tasks.values())
 
 

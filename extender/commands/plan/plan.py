@@ -25,8 +25,8 @@ from extender.scheduler.cache.queries.node_loads import NodeLoads
 from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.simulation import WhatIf
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.simulation import Simulation
+from extender.snapshot.snapshot import Snapshot
 
 MAX_REPLICAS = 150_000
 # Past this many replicas times nodes, each pod is offered only some nodes, as it is by kube-scheduler.
@@ -112,7 +112,7 @@ class Plan(Result):
 
 
 def plan(
-    inventory: Inventory,
+    snapshot: Snapshot,
     manifest: Manifest,
     policy: Policy,
     settings: UsageSettings | None = None,
@@ -124,19 +124,21 @@ def plan(
 ) -> Plan:
     if (total := sum(workload.replicas for workload in manifest.workloads)) > MAX_REPLICAS:
         raise BadInputError(f"{total:,} replicas are more than the {MAX_REPLICAS:,} that can be planned")
-    gone, applied = tuple(nodes_meant(inventory.nodes, without)), as_applied(inventory, manifest)
+    gone, applied = tuple(nodes_meant(snapshot.nodes, without)), as_applied(snapshot, manifest)
     workloads = list(
-        map(Admission(applied, inventory.catalog, manifest, dry_run, upgrade).admit, manifest.workloads)
+        map(Admission(applied, snapshot.catalog, manifest, dry_run, upgrade).admit, manifest.workloads)
     )
 
-    samples_nodes = total * len(inventory.nodes) > _MOST_CHOICES
+    samples_nodes = total * len(snapshot.nodes) > _MOST_CHOICES
 
     def new_stage() -> Stage:
-        return Stage(WhatIf(applied, policy, settings or UsageSettings(), samples_nodes), applied)
+        return Stage(Simulation(applied, policy, settings or UsageSettings(), samples_nodes), applied)
 
     stage = new_stage()
-    before = stage.what_if.ledger.node_loads(policy.resources)
-    lost = (each for each in pods_on(stage.what_if, gone) if each.pod.is_evictable and not comes_back(each))
+    before = stage.simulation.cache.node_loads(policy.resources)
+    lost = (
+        each for each in pods_on(stage.simulation, gone) if each.pod.is_reschedulable and not comes_back(each)
+    )
     result = Plan(
         *({}, [], []),
         *(
@@ -156,7 +158,7 @@ def plan(
         return replace(result, shortfall=played.shortfall)
     placements = sum((task.placements for task in played.tasks if not task.is_hook), Counter[str]())
     result.placements = dict(sorted(placements.items()))
-    result.workloads = [_summed_up(stage.what_if, task) for task in played.tasks]
+    result.workloads = [_summed_up(stage.simulation, task) for task in played.tasks]
     result.nodes = [node for node in _changes(before, played.after, placements) if node.name not in gone]
     result.gave_way = tuple(stage.placeholders.gave_way)
     result.over_limit = tuple(_over_limit(played.after, before, max_use))
@@ -204,10 +206,10 @@ def _unmeasured(before: NodeLoads, placements: Counter[str]) -> Iterator[str]:
         yield f"--max-use needs the use of {names[0]}, which has no fresh sample"
 
 
-def _summed_up(what_if: WhatIf, task: Task) -> WorkloadPlan:
+def _summed_up(simulation: Simulation, task: Task) -> WorkloadPlan:
     preferences, placements = task.pod(0).preferences, dict(sorted(task.placements.items()))
     strategies = {
-        own_strategy(preferences) or what_if.pools.strategy_of(what_if.column_of[n]) for n in placements
+        own_strategy(preferences) or simulation.pools.strategy_of(simulation.column_of[n]) for n in placements
     }
     advised = [*preferences.left_to_stock, *(["strategy none"] if Strategy.NONE in strategies else [])]
     return WorkloadPlan(

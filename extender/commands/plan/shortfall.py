@@ -10,7 +10,7 @@ from extender.model.quantity import CPU, PODS
 from extender.results import Result
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.placing import room_for
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 
 class Shortfall(Result):
@@ -32,15 +32,15 @@ class Shortfall(Result):
 
 
 def shortfall_of(
-    what_if: WhatIf, name: str, like: PodInfo, needed: int, fit: int, among: Flags | None = None
+    simulation: Simulation, name: str, like: PodInfo, needed: int, fit: int, among: Flags | None = None
 ) -> Shortfall:
     """Each node is counted under the first constraint that rules it out, or else under what it lacks."""
-    filters, ruled_out = what_if.filters, Counter[str]()
+    filters, ruled_out = simulation.filters, Counter[str]()
     left = filters.is_present & (True if among is None else among)
     for constraint, nodes in filters.refusals(like.pod, like.constraints):
         ruled_out[constraint] += int((left & nodes).sum())
         left = left & ~nodes
-    room = room_for(what_if, like.pod, needed)
+    room = room_for(simulation, like.pod, needed)
     least = np.minimum.reduce(list(room.values()))
     ran_out = +Counter({resource: int((fits == least)[left].sum()) for resource, fits in room.items()})
     each = {**like.pod.requests, PIN_CPU: like.pod.requests.get(CPU, 0), PODS: 1}

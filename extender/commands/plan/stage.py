@@ -11,29 +11,29 @@ from extender.model import api
 from extender.model.admission.quotas import Charge, Quotas, charge_of_claim, charge_of_pod
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.placing import place
-from extender.simulation.simulation import WhatIf
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.simulation import Simulation
+from extender.snapshot.snapshot import Snapshot
 
 _serial = count()
 
 
 class Stage:
-    def __init__(self, what_if: WhatIf, inventory: Inventory) -> None:
-        self.what_if, self.inventory = what_if, inventory
-        self.quotas = Quotas(inventory.catalog, self._charged)
-        self.placeholders = Placeholders(what_if)
-        self.mounts = Mounts(what_if, inventory.references.storage)
+    def __init__(self, simulation: Simulation, snapshot: Snapshot) -> None:
+        self.simulation, self.snapshot = simulation, snapshot
+        self.quotas = Quotas(snapshot.catalog, self._charged)
+        self.placeholders = Placeholders(simulation)
+        self.mounts = Mounts(simulation, snapshot.references.storage)
         self.running: defaultdict[str, list[PodInfo]] = defaultdict(list)
         """These go by what made them, and are as they were at the start."""
-        for each in what_if.running:
+        for each in simulation.running:
             if not each.pod.terminating:
-                self.running[each.pod.maker].append(each)
+                self.running[each.pod.top_owner].append(each)
         self._last_charge: tuple[PodInfo, Charge] | None = None
 
     def has(self, each: PodInfo) -> bool:
         """Say whether a pod that ran at the start is still there."""
         return (
-            self.what_if.filters.is_present[self.what_if.column_of[each.pod.node]]
+            self.simulation.filters.is_present[self.simulation.column_of[each.pod.node]]
             and each.pod.key not in self.placeholders.gave_way
         )
 
@@ -48,18 +48,18 @@ class Stage:
         if self.why_no_quota(like):
             return None
         uid = f"planned-{next(_serial)}"
-        node = place(self.what_if, like, uid, among)
+        node = place(self.simulation, like, uid, among)
         if not node and (room := self.placeholders.make_room(like, among)) is not None:
-            node = place(self.what_if, like, uid, room)
+            node = place(self.simulation, like, uid, room)
         if not node:
             return None
-        placed = PodInfo(self.what_if.ledger.pod(uid), like.template)
+        placed = PodInfo(self.simulation.cache.pod(uid), like.template)
         self._count(like, +1)
         self.mounts.add(placed)
         return placed
 
     def remove(self, each: PodInfo) -> None:
-        self.what_if.remove(each.pod.uid)
+        self.simulation.remove(each.pod.uid)
         self.release(each)
 
     def release(self, each: PodInfo) -> None:
@@ -91,13 +91,13 @@ class Stage:
         return self._last_charge[1]
 
     def _charged(self, namespace: str) -> Iterator[tuple[api.PodSpec | None, Charge]]:
-        inventory, prefix = self.inventory, f"{namespace}/"
-        for pod, source in zip(inventory.pods, inventory.pod_objects, strict=True):
+        snapshot, prefix = self.snapshot, f"{namespace}/"
+        for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True):
             if pod.key.startswith(prefix) and not pod.finished:
                 yield api.parts(source)[1], charge_of_pod(api.parts(source)[1])
-        for key, claim in inventory.references.claims.items():
-            if key.startswith(prefix) and claim.spec and key not in inventory.references.new_claims:
+        for key, claim in snapshot.references.claims.items():
+            if key.startswith(prefix) and claim.spec and key not in snapshot.references.new_claims:
                 yield (
                     None,
-                    charge_of_claim(claim.spec, inventory.references.storage.class_name_of(claim.spec)),
+                    charge_of_claim(claim.spec, snapshot.references.storage.class_name_of(claim.spec)),
                 )

@@ -51,7 +51,7 @@ class Task:
     def shortfall(self, fit: int, like: PodInfo, among: Flags | None = None) -> Shortfall:
         if refusal := self.stage.why_no_quota(like):
             return self.refused(refusal, fit)
-        return shortfall_of(self.stage.what_if, self.name, like, self.replicas, fit, among)
+        return shortfall_of(self.stage.simulation, self.name, like, self.replicas, fit, among)
 
     def refused(self, why: str, fit: int = 0) -> Shortfall:
         return replace(Shortfall(self.name, self.replicas, fit, {}, {}, {}), refused=why)

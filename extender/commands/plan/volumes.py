@@ -9,18 +9,18 @@ from extender.model.constraints.storage import Storage
 from extender.model.node import HOSTNAME, ZONE
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.placing import room_for
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # The smallest usual machines can attach this many, so fewer need no known limit.
 _FEW_VOLUMES = 4
 
 
 class Mounts:
-    def __init__(self, what_if: WhatIf, storage: Storage) -> None:
-        self._what_if, self._storage = what_if, storage
+    def __init__(self, simulation: Simulation, storage: Storage) -> None:
+        self._simulation, self._storage = simulation, storage
         self._users: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """For each claim, this counts the pods that have it, by their node."""
-        for each in what_if.running:
+        for each in simulation.running:
             if each.spec.volumes and not each.pod.terminating:
                 self.add(each)
 
@@ -40,15 +40,15 @@ class Mounts:
                 yield f"the claim {key}, which one {'pod' if is_for_one_pod else 'node'} at a time can mount"
         for driver in {each.driver for each in volumes.attachments}:
             if not (self._storage.knows_limits or node in self._storage.limits.get(driver, ())):
-                column = self._what_if.column_of[node]
-                if self._what_if.filters.residents.attached(driver)[column] > _FEW_VOLUMES:
+                column = self._simulation.column_of[node]
+                if self._simulation.filters.residents.attached(driver)[column] > _FEW_VOLUMES:
                     yield f"each node's limit on volumes of {driver}"
 
 
-def fits_in_any_zone(what_if: WhatIf, like: PodInfo, placements: Counter[str]) -> bool:
+def fits_in_any_zone(simulation: Simulation, like: PodInfo, placements: Counter[str]) -> bool:
     """A class that binds at once picks the volume's zone with no regard for the pod, and may pick any."""
-    filters, constraints = what_if.filters, like.constraints
-    zones = what_if.ledger.domains(ZONE, filters.everywhere)
+    filters, constraints = simulation.filters, like.constraints
+    zones = simulation.cache.domains(ZONE, filters.everywhere)
     possible = np.unique(zones[filters.is_present & filters.within_reach(constraints.volumes.reach)])
     if len(possible) < 2:
         return True
@@ -59,9 +59,9 @@ def fits_in_any_zone(what_if: WhatIf, like: PodInfo, placements: Counter[str]) -
     ):
         return False
     most = 1 if constraints.anti_affinity or constraints.ports else placements.total()
-    room = np.minimum.reduce(list(room_for(what_if, like.pod, most).values())) * filters.allowed(
+    room = np.minimum.reduce(list(room_for(simulation, like.pod, most).values())) * filters.allowed(
         like.pod, constraints
     )
     for node, count in placements.items():
-        room[what_if.column_of[node]] += count
+        room[simulation.column_of[node]] += count
     return bool((np.bincount(zones, room)[possible] >= placements.total()).all())

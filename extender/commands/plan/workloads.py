@@ -1,9 +1,9 @@
 """One workload's part of a plan: adding its replicas, covering its nodes, or replacing what runs."""
 
+import functools
 from collections import ChainMap, Counter
 from collections.abc import Sequence
 from dataclasses import replace as with_fields
-from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -15,7 +15,7 @@ from extender.commands.plan.stage import Stage
 from extender.commands.plan.task import Task
 from extender.model import api
 from extender.model.admission.catalog import DeviceClass
-from extender.model.admission.manifest import ALL_AT_ONCE, Workload
+from extender.model.admission.manifest import ALL_AT_ONCE, ManifestWorkload
 from extender.model.admission.quotas import Charge, charge_of_claim
 from extender.model.admission.references import References, tolerations_for_devices
 from extender.model.constraints.hard_constraints import of_another_revision
@@ -41,7 +41,7 @@ def plan_workload(
     stage: Stage, admitted: Admitted, running: list[PodInfo], upgrade: bool
 ) -> tuple[Task, Shortfall | None]:
     """`running` are the pods that this workload has already."""
-    workload, references = admitted.workload, stage.inventory.references
+    workload, references = admitted.workload, stage.snapshot.references
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
     replicas = max(workload.replicas, int(min(len(running), workload.most_replicas)) * is_upgrade)
     # A StatefulSet adds its new ordinals first, and then replaces the others.
@@ -56,7 +56,7 @@ def plan_workload(
         references, claims=ChainMap(new_claims, dict(references.claims)) if new_claims else references.claims
     )
 
-    @cache
+    @functools.cache
     def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
             like = as_created(workload.pod_with_ordinal(ordinal), references, admitted.basis != DRY_RUN)
@@ -95,19 +95,19 @@ def _charge_of(claim: api.PersistentVolumeClaim, references: References) -> Char
     return charge_of_claim(spec, references.storage.class_name_of(spec))
 
 
-def _add(task: Task, workload: Workload) -> Shortfall | None:
+def _add(task: Task, workload: ManifestWorkload) -> Shortfall | None:
     like, stage = task.pod(0), task.stage
     is_simple = not (like.constraints.is_about_other_pods or workload.claim_templates or stage.placeholders)
     if is_simple and not stage.quotas.apply_in(like.namespace):
         # Such pods do not affect where the next may go, so a shortfall shows without placing any.
-        capacity = np.minimum.reduce(list(room_for(stage.what_if, like.pod, task.replicas).values()))
-        fit = int(capacity[stage.what_if.filters.allowed(like.pod, like.constraints)].sum())
+        capacity = np.minimum.reduce(list(room_for(stage.simulation, like.pod, task.replicas).values()))
+        fit = int(capacity[stage.simulation.filters.allowed(like.pod, like.constraints)].sum())
         if fit < task.replicas:
             return task.shortfall(fit, like)
     return task.add()
 
 
-def _upgrade(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
+def _upgrade(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
     """A manifest does not show whether its template has changed, so it is taken to have."""
     if workload.kind == "StatefulSet":
         old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
@@ -125,7 +125,7 @@ def _upgrade(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfal
     return replace(task.shortfall(started, task.pod(started)), while_rolling=not task.may_wait)
 
 
-def _more_old_pods(task: Task, workload: Workload, running: list[PodInfo]) -> list[PodInfo]:
+def _more_old_pods(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> list[PodInfo]:
     """A Deployment whose count rises scales its old ReplicaSet first, which matters if its pod is larger."""
     like, new = running[0], task.pod(0).pod.requests
     is_larger = any(amount > new.get(resource, 0) for resource, amount in like.pod.requests.items())
@@ -137,11 +137,11 @@ def _more_old_pods(task: Task, workload: Workload, running: list[PodInfo]) -> li
     return list(filter(None, made))
 
 
-def _cover_nodes(task: Task, workload: Workload, running: list[PodInfo]) -> Shortfall | None:
+def _cover_nodes(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
     """A node never has two pods of a DaemonSet for long, so one that runs is replaced, upgrade or not."""
-    stage, what_if = task.stage, task.stage.what_if
-    like, wanted = task.pod(0), what_if.filters.is_present.copy()
-    for _, nodes in what_if.filters.by_labels_and_taints(like.spec):
+    stage, simulation = task.stage, task.stage.simulation
+    like, wanted = task.pod(0), simulation.filters.is_present.copy()
+    for _, nodes in simulation.filters.by_labels_and_taints(like.spec):
         wanted &= ~nodes
     task.replicas, task.replaced = int(wanted.sum()), len(running)
     task.unchecked |= dict.fromkeys(like.constraints.unchecked)
@@ -149,12 +149,12 @@ def _cover_nodes(task: Task, workload: Workload, running: list[PodInfo]) -> Shor
     for each in () if surges else running:
         stage.remove(each)
     columns = np.arange(len(wanted))
-    for node in np.flatnonzero(wanted & ~feasible(what_if, like)).tolist():
+    for node in np.flatnonzero(wanted & ~feasible(simulation, like)).tolist():
         stage.placeholders.make_room(like, columns == node)
-    if (lacking := wanted & ~feasible(what_if, like)).any():
+    if (lacking := wanted & ~feasible(simulation, like)).any():
         shortfall = task.shortfall(task.replicas - int(lacking.sum()), like, lacking)
-        return replace(shortfall, nodes=tuple(what_if.filters.everywhere.where(lacking).names()))
-    old_on = {what_if.column_of[each.pod.node]: each for each in running if surges}
+        return replace(shortfall, nodes=tuple(simulation.filters.everywhere.where(lacking).names()))
+    old_on = {simulation.column_of[each.pod.node]: each for each in running if surges}
     for node in np.flatnonzero(wanted).tolist():
         if not task.place(0, columns == node):
             return task.shortfall(len(task.placed), like, wanted)
@@ -178,7 +178,7 @@ def _note_assumptions(task: Task, admitted: Admitted) -> None:
     if spec.scheduling_gates:
         task.unchecked["scheduling gates"] = None
     for added in tolerations_for_devices(spec) if admitted.basis != DRY_RUN else ():
-        taints = (taint for node in task.stage.what_if.filters.nodes for taint in node.hard_taints)
+        taints = (taint for node in task.stage.simulation.filters.nodes for taint in node.hard_taints)
         if any(
             tolerated(taint, [added]) and not tolerated(taint, spec.tolerations or ()) for taint in taints
         ):
@@ -189,15 +189,17 @@ def _note_assumptions(task: Task, admitted: Admitted) -> None:
 
 def _without_devices_from_classes(task: Task, like: PodInfo) -> PodInfo:
     """A DeviceClass can offer devices that no node advertises, and we cannot count those."""
-    what_if, requests = task.stage.what_if, dict(like.pod.requests)
-    for each in task.stage.inventory.catalog.all(DeviceClass):
+    simulation, requests = task.stage.simulation, dict(like.pod.requests)
+    for each in task.stage.snapshot.catalog.all(DeviceClass):
         for name in (
             each.spec.extended_resource_name,
             f"deviceclass.resource.kubernetes.io/{each.metadata.name}",
         ):
             if name in requests:
-                advertised = what_if.ledger.room({name: requests[name]}, what_if.filters.everywhere)[name]
-                if advertised[what_if.filters.is_present].sum() < task.replicas - len(task.placed):
+                advertised = simulation.cache.room({name: requests[name]}, simulation.filters.everywhere)[
+                    name
+                ]
+                if advertised[simulation.filters.is_present].sum() < task.replicas - len(task.placed):
                     task.unchecked[f"{name}, which the DeviceClass {each.metadata.name} offers"] = None
                     del requests[name]
     return PodInfo(replace(like.pod, requests=requests), like.template)

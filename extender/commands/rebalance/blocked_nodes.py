@@ -6,10 +6,10 @@ from extender import logs
 from extender.clients.api_server.events import Event
 from extender.commands.rebalance.evicting.cluster import Cluster
 from extender.model.disruption.eviction import Immovable
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.keeper_messages import why_it_stays
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
-from extender.scheduler.cache.queries.scale_down_blockers import Keeper
+from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 from extender.scheduler.scoring.policy import Strategy
 
 _REPEAT_SECONDS = 3600
@@ -25,7 +25,7 @@ class BlockedNodes:
 
     def __init__(
         self,
-        ledger: Ledger,
+        cache: ClusterCache,
         cluster: Cluster,
         seconds: float,
         *,
@@ -33,7 +33,7 @@ class BlockedNodes:
         delete_emptydir_data: bool = False,
         dry_run: bool = False,
     ) -> None:
-        self._ledger, self._cluster, self._seconds = ledger, cluster, seconds
+        self._cache, self._cluster, self._seconds = cache, cluster, seconds
         self._pool, self._delete_emptydir_data, self._dry_run = pool, delete_emptydir_data, dry_run
         self._blocked_since: dict[str, float] = {}
         self._reported_at: dict[str, float] = {}
@@ -61,14 +61,14 @@ class BlockedNodes:
                     Event(f"/Node/{node}", node, "ScaleDownBlocked", message, is_warning=True)
                 )
 
-    def _blocked(self, loads: PoolLoads) -> dict[str, Keeper]:
+    def _blocked(self, loads: PoolLoads) -> dict[str, ScaleDownBlocker]:
         pools = loads.pools
         chosen = pools.named(self._pool) if self._pool else range(len(pools.names))
         shrinking = [pools.names[pool] for pool in chosen if pools.strategies[pool] is Strategy.SHRINK]
-        keepers = self._ledger.keepers(loads.policy, shrinking)
+        keepers = self._cache.keepers(loads.policy, shrinking)
         return {node: keeper for node, keeper in keepers.items() if self._needs_attention(keeper)}
 
-    def _needs_attention(self, keeper: Keeper) -> bool:
+    def _needs_attention(self, keeper: ScaleDownBlocker) -> bool:
         """A floor is meant to keep its nodes, and this process may have been told to move any emptyDir."""
         causes = {blocker.cause for blocker in keeper.besides_floor}
         if self._delete_emptydir_data:

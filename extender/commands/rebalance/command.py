@@ -34,10 +34,10 @@ from extender.model.constraints.selector_syntax import parse_selector
 from extender.model.constraints.selectors import Selector
 from extender.model.duration import parse_duration
 from extender.model.errors import PlimsollError
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.scoring.policy import Policy
 from extender.snapshot.export import labels_dropped
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
 @click.command(
@@ -49,7 +49,7 @@ from extender.snapshot.snapshot import Inventory
 @option(
     "--max-moves",
     type=click.IntRange(0),
-    default=Limits.max_moves,
+    default=EvictionLimits.max_moves,
     metavar="N",
     help="The most pods to move. With --watch, the most to move for relief in an hour.",
 )
@@ -71,7 +71,7 @@ from extender.snapshot.snapshot import Inventory
 @pool_option
 @option(
     "--scheduler-name",
-    default=Limits.scheduler_name,
+    default=EvictionLimits.scheduler_name,
     metavar="NAME",
     callback=parsed_by(parse_name),
     help="Move only pods of this scheduler, which Plimsoll must decide for.",
@@ -104,7 +104,7 @@ def rebalance(**flags: Any) -> None:
     """
     logs.configure(flags["log_format"], "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)
-    limits = Limits(
+    limits = EvictionLimits(
         flags["max_moves"],
         flags["scheduler_name"],
         flags["delete_emptydir_data"],
@@ -125,29 +125,27 @@ def rebalance(**flags: Any) -> None:
 
 
 def _run_once(
-    sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any], stack: ExitStack
+    sources: Sources, policy: Policy, limits: EvictionLimits, flags: dict[str, Any], stack: ExitStack
 ) -> None:
     client, output = sources.cluster.client(), flags["output"]
     store: JournalStore = InMemory()
     cluster, evictor = None, None
     if client:
         cluster, store, evictor = evicting.prepare(client, limits, flags, lambda: view.pods(), stack)
-    inventory = sources.inventory(
-        flags["window"], flags["poll_interval"], with_history=True, as_templates=True
-    )
+    snapshot = sources.snapshot(flags["window"], flags["poll_interval"], with_history=True, as_templates=True)
     if limits.selector and not client:
-        _require_labels(inventory, limits.selector)
-    if flags["window"] and not inventory.history:
+        _require_labels(snapshot, limits.selector)
+    if flags["window"] and not snapshot.history:
         # A later sample must not outweigh the window's mean.
-        inventory = replace(inventory, history=(inventory.samples.pods, inventory.samples.pods))
+        snapshot = replace(snapshot, history=(snapshot.samples.pods, snapshot.samples.pods))
     if cluster and evictor:
-        relist = partial(sources.inventory, with_history=False, as_templates=True)
-        view = ListedView(inventory, sources.settings, relist, cluster.now)
+        relist = partial(sources.snapshot, with_history=False, as_templates=True)
+        view = ListedView(snapshot, sources.settings, relist, cluster.now)
         reader: ClusterReader = cluster
     else:
-        view = ListedView(inventory, sources.settings)
-        reader = FrozenCluster(inventory.at, _controllers_to_preview(cluster, limits), inventory.references)
-    del inventory
+        view = ListedView(snapshot, sources.settings)
+        reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.references)
+    del snapshot
     run = SingleRun(
         view, reader, store, evictor, policy, limits, lambda move: click.echo(describe_result(move), err=True)
     )
@@ -161,11 +159,11 @@ def _run_once(
     _show(run.result(), limits, bool(evictor), output)
 
 
-def _show(result: Rebalancing, limits: Limits, applied: bool, output: str) -> None:
+def _show(result: Rebalancing, limits: EvictionLimits, applied: bool, output: str) -> None:
     show(output, result, lambda console: show_rebalancing(result, limits, applied, console))
 
 
-def _controllers_to_preview(cluster: ClusterReader | None, limits: Limits) -> Controllers:
+def _controllers_to_preview(cluster: ClusterReader | None, limits: EvictionLimits) -> Controllers:
     if cluster is None:
         return Controllers()
     controllers = cluster.controllers(limits.namespaces)
@@ -174,7 +172,7 @@ def _controllers_to_preview(cluster: ClusterReader | None, limits: Limits) -> Co
     return controllers
 
 
-def _require_labels(snapshot: Inventory, selector: Selector) -> None:
+def _require_labels(snapshot: Snapshot, selector: Selector) -> None:
     if dropped := labels_dropped(snapshot, {each.key for each in selector}):
         raise PlimsollError(
             f"--selector needs the label {min(dropped)}, which `plimsoll snapshot` leaves out; "

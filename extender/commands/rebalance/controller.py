@@ -24,12 +24,12 @@ from extender.commands.rebalance.methods.emptying import CANNOT_EMPTY, Emptying
 from extender.commands.rebalance.methods.method import Allowance, Plan
 from extender.commands.rebalance.methods.relief import Relief
 from extender.commands.rebalance.movable import Eviction
-from extender.commands.rebalance.node_monitor import BehindError, StaleError, Vigil
+from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor, StaleError
 from extender.commands.rebalance.planner import Planner
 from extender.commands.rebalance.view import LiveView
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.eviction.journal import Entry, Purpose
 from extender.scheduler.scoring.policy import Policy
 
@@ -87,7 +87,7 @@ class Controller:
         store: JournalStore,
         evictor: Evictor | None,
         policy: Policy,
-        limits: Limits,
+        limits: EvictionLimits,
         hot_for: float = HOT_FOR_SECONDS,
         floors: Floors | None = None,
         spare_for: float | None = None,
@@ -95,18 +95,18 @@ class Controller:
         """`hot_for` and `spare_for` are in seconds, and the second defaults to the first."""
         self._cluster, self._store, self._limits, self._evicts = cluster, store, limits, evictor is not None
         spare_for = hot_for if spare_for is None else spare_for
-        self.vigil, self.floors = (
-            Vigil(view.ledger, policy, limits.pool, hot_for, spare_for),
+        self.monitor, self.floors = (
+            NodeMonitor(view.cache, policy, limits.pool, hot_for, spare_for),
             floors or Floors(),
         )
         mover = evictor or _DryRun(cluster, store)
         self._planner = Planner(
-            view, cluster, store, self.vigil, policy, limits, mover.why_refused, self._warn, NODES_AT_A_TIME
+            view, cluster, store, self.monitor, policy, limits, mover.why_refused, self._warn, NODES_AT_A_TIME
         )
         self._relief, emptying = Relief(self._planner), Emptying(self._planner, self._evicts)
         self.emptied = emptying.emptied
         self._blocked = BlockedNodes(
-            view.ledger,
+            view.cache,
             cluster,
             spare_for,
             pool=limits.pool,
@@ -150,27 +150,27 @@ class Controller:
         return self._loop.failed_while_warming
 
     def _look(self) -> None:
-        self.vigil.look()
-        self.vigil.require_current()
+        self.monitor.look()
+        self.monitor.require_current()
 
     def _keep_floors(self) -> None:
         """Floors are kept even while a replacement is awaited, or nothing may be evicted."""
-        pools = self.vigil.look()
+        pools = self.monitor.look()
         with suppress(BehindError, NotHeldError):
-            self.vigil.require_watch()
+            self.monitor.require_watch()
             self._store.require_held()
             self.floors.step(pools, self._can_be_emptied)
 
     def _report_blocked_nodes(self) -> None:
-        self.vigil.require_watch()
+        self.monitor.require_watch()
         self._store.require_held()
-        self._blocked.step(self.vigil.pools)
+        self._blocked.step(self.monitor.pools)
 
     def _can_be_emptied(self, node: str) -> bool:
         """False too if the journal cannot be read, which must not stop a floor."""
         try:
             with self._planner.movable([node]) as movable:
-                numbers = [number for number, info in enumerate(movable.pods) if info.pod.is_evictable]
+                numbers = [number for number, info in enumerate(movable.pods) if info.pod.is_reschedulable]
                 return movable.reasons.keys().isdisjoint(numbers) and not any(
                     map(movable.is_refused, numbers)
                 )

@@ -64,7 +64,7 @@ class Loop:
 
         def review(journal: Journal) -> None:
             journal.correct_times(now)
-            failed.update(review_replacements(journal, planner.view.ledger, planner.limits.warm_up, now))
+            failed.update(review_replacements(journal, planner.view.cache, planner.limits.warm_up, now))
 
         change_if_needed(planner.store, review)
         for workload, pod in failed.items():
@@ -125,6 +125,6 @@ class Loop:
             number = next((n for n, info in enumerate(movable.pods) if info.pod.uid == pod.uid), None)
             if number is None or movable.pods[number].pod.terminating:
                 return GONE
-            if eviction.to not in movable.what_if.column_of:
+            if eviction.to not in movable.simulation.column_of:
                 return f"{eviction.to} has gone"
             return method.why_not_now(eviction, movable, number)

@@ -18,7 +18,7 @@ from extender.commands.rebalance.controller import Controller, Pause
 from extender.commands.rebalance.floor.floor_count import Hold
 from extender.commands.rebalance.floor.floors import FloorKeeper
 from extender.server.connections import SILENCE_SECONDS
-from extender.server.feed import LedgerFeed
+from extender.server.feed import CacheFeed
 from extender.server.listening import Address
 from extender.server.metrics import counter, gauge
 
@@ -38,7 +38,7 @@ class _State(Collector):
         )
         meaning = "Replacements that became available, and then did not stay Ready."
         yield counter("rebalance_replacements_failed", meaning, {(): controller.failed_while_warming})
-        waiting = {(): len(controller.vigil.hot)}
+        waiting = {(): len(controller.monitor.hot)}
         yield gauge(
             "rebalance_nodes_waiting", "Nodes that have been hot for long enough to need relief.", waiting
         )
@@ -67,7 +67,7 @@ def _floors(keepers: Sequence[FloorKeeper]) -> Iterator[Metric]:
     yield gauge("floor_held", "1 for the reason why the floor does not follow use.", holds, "pool", "reason")
 
 
-def create_app(controller: Controller, feed: LedgerFeed) -> Flask:
+def create_app(controller: Controller, feed: CacheFeed) -> Flask:
     app, registry = Flask("plimsoll", static_folder=None), CollectorRegistry()
     registry.register(_State(controller))
     ProcessCollector(registry=registry)
@@ -81,7 +81,7 @@ def create_app(controller: Controller, feed: LedgerFeed) -> Flask:
 
     @app.get("/healthz")
     def health() -> tuple[dict[str, str], int]:
-        is_stuck = feed.ready() and time.time() - controller.vigil.looked_at > HUNG_SECONDS
+        is_stuck = feed.ready() and time.time() - controller.monitor.looked_at > HUNG_SECONDS
         return probe("the controller is stuck" if is_stuck else None)
 
     @app.get("/readyz")
@@ -104,7 +104,7 @@ class _Server(ThreadingWSGIServer):
 
 
 @contextmanager
-def monitoring(address: Address, controller: Controller, feed: LedgerFeed) -> Iterator[None]:
+def monitoring(address: Address, controller: Controller, feed: CacheFeed) -> Iterator[None]:
     """This is prometheus-client's own server. Under gunicorn the controller would be in a worker."""
     with _Server((address.host, address.port), _Handler, bind_and_activate=False) as server:
         server.socket.close()

@@ -17,7 +17,7 @@ from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.usage.estimate import PEAK_USE, TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.placing import destination, feasible
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # Use moves, so a node that is filled right to the ceiling would soon need relief itself.
 MARGIN_POINTS = 5
@@ -40,40 +40,40 @@ class Eviction:
     @property
     def workload(self) -> str:
         """namespace/Kind/name."""
-        return self.pod.pod.maker
+        return self.pod.pod.top_owner
 
 
 class Movable:
-    """Pods go by their place in `what_if.running`."""
+    """Pods go by their place in `simulation.running`."""
 
     def __init__(
         self,
-        what_if: WhatIf,
+        simulation: Simulation,
         eligibility: Eligibility,
         chosen: Flags,
         why_refused: Callable[[Pod], str | None] = lambda _pod: None,
     ) -> None:
-        self.what_if, self.pods, self._eligibility = what_if, what_if.running, eligibility
+        self.simulation, self.pods, self._eligibility = simulation, simulation.running, eligibility
         self._why_refused = why_refused
         uids = [each.pod.uid for each in self.pods]
-        self.typical_use, is_sampled = what_if.ledger.use_of(uids, TYPICAL_USE)
-        self.peak_use, _ = what_if.ledger.use_of(uids, PEAK_USE)
-        self._current_use = np.where(is_sampled, what_if.ledger.latest_use_of(uids), self.typical_use)
-        self.homes = [what_if.column_of[each.pod.node] for each in self.pods]
+        self.typical_use, is_sampled = simulation.cache.use_of(uids, TYPICAL_USE)
+        self.peak_use, _ = simulation.cache.use_of(uids, PEAK_USE)
+        self._current_use = np.where(is_sampled, simulation.cache.latest_use_of(uids), self.typical_use)
+        self.homes = [simulation.column_of[each.pod.node] for each in self.pods]
         self._numbers_on = defaultdict[int, list[int]](list)
         for number, home in enumerate(self.homes):
             self._numbers_on[home].append(number)
         self._moves: dict[str, tuple[int, int]] = {}
         """By UID, the number and the destination's column of each pod that has been moved."""
-        self.broken_nodes = what_if.ledger.nodes_where_pods_fail(what_if.policy)
-        self._has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
+        self.broken_nodes = simulation.cache.nodes_where_pods_fail(simulation.policy)
+        self._has_ceiling = np.array([[resource in simulation.policy.resources] for resource in MEASURED])
         self.reasons: dict[int, str] = {}
         """This says why each pod that may not be moved must stay."""
         for number, (each, home) in enumerate(zip(self.pods, self.homes, strict=True)):
             reason = (
-                eligibility.why_not(each, what_if.strategy_of(each)) if chosen[home] else "outside --pool"
+                eligibility.why_not(each, simulation.strategy_of(each)) if chosen[home] else "outside --pool"
             )
-            if what_if.start.measuring and not (is_sampled[number] and what_if.start.is_sampled[home]):
+            if simulation.start.measuring and not (is_sampled[number] and simulation.start.is_sampled[home]):
                 reason = reason or "no fresh sample"
             if reason:
                 self.reasons[number] = reason
@@ -82,11 +82,11 @@ class Movable:
 
     def excuse_nodes_of(self, workloads: Collection[str]) -> None:
         """Stop counting a node as broken if all of its stuck pods are of just one of these workloads."""
-        ledger = self.what_if.ledger
-        overdue_at = ledger.clock() - STUCK_SECONDS
-        for node in self.broken_nodes - ledger.nodes_in_trouble(self.what_if.policy).keys():
-            pods = (pod for pod in ledger.pods_on(node) if not pod.is_tied_to_its_node)
-            stuck = {pod.maker for pod in pods if pod.unready_since <= overdue_at}
+        cache = self.simulation.cache
+        overdue_at = cache.clock() - STUCK_SECONDS
+        for node in self.broken_nodes - cache.nodes_in_trouble(self.simulation.policy).keys():
+            pods = (pod for pod in cache.pods_on(node) if not pod.is_tied_to_its_node)
+            stuck = {pod.top_owner for pod in pods if pod.unready_since <= overdue_at}
             if len(stuck) == 1 and stuck.issubset(workloads):
                 self.broken_nodes.remove(node)
 
@@ -106,16 +106,16 @@ class Movable:
     @cached_property
     def confirmed_excess(self) -> Floats:
         """By resource and node, the points by which its confirmed use was over the ceiling at the start."""
-        return self._points_over_ceiling(self.what_if.ledger.confirmed_use())
+        return self._points_over_ceiling(self.simulation.cache.confirmed_use())
 
     def points_on_its_node(self, number: int) -> Floats:
         """By resource, the pod's current use in points of its node."""
-        usable = self.what_if.start.usable[:, self.homes[number]]
+        usable = self.simulation.start.usable[:, self.homes[number]]
         return np.asarray(100 * self._current_use[:, number] / np.where(usable > 0, usable, np.inf))
 
     def over_ceiling(self) -> Floats:
         """By resource and node, the points by which it may be over the ceiling after the moves so far."""
-        start = self.what_if.start
+        start = self.simulation.start
         use = np.maximum(start.peak_use, start.current_use * start.is_sampled)
         for number, column in self._moves.values():
             use[:, self.homes[number]] -= self.peak_use[:, number]
@@ -123,7 +123,7 @@ class Movable:
         return self._points_over_ceiling(use)
 
     def _points_over_ceiling(self, use: Floats) -> Floats:
-        points = self.what_if.in_points(use) - 100 * self.what_if.policy.ceiling
+        points = self.simulation.in_points(use) - 100 * self.simulation.policy.ceiling
         return np.where(self._has_ceiling, points.round(6), -np.inf)
 
     def destination(self, number: int) -> str | None:
@@ -131,38 +131,38 @@ class Movable:
 
         The replacement is placed while the pod is terminating: still a load on its node, but not a replica.
         """
-        what_if, each = self.what_if, self.pods[number]
-        what_if.ledger.put_pod(replace(each.pod, terminating=True))
-        node = destination(what_if, self._replacement(number)) or each.pod.node
-        what_if.ledger.put_pod(each.pod)
+        simulation, each = self.simulation, self.pods[number]
+        simulation.cache.put_pod(replace(each.pod, terminating=True))
+        node = destination(simulation, self._replacement(number)) or each.pod.node
+        simulation.cache.put_pod(each.pod)
         return node if self._is_worth_evicting_for(each, node) else None
 
     def can_take(self, number: int, node: str) -> bool:
         """Whether the pod's replacement could go to this node, even if the scheduler now prefers another."""
-        what_if, info = self.what_if, self.pods[number]
-        what_if.ledger.put_pod(replace(info.pod, terminating=True))
-        fits = feasible(what_if, self._replacement(number))[what_if.column_of[node]]
-        what_if.ledger.put_pod(info.pod)
+        simulation, info = self.simulation, self.pods[number]
+        simulation.cache.put_pod(replace(info.pod, terminating=True))
+        fits = feasible(simulation, self._replacement(number))[simulation.column_of[node]]
+        simulation.cache.put_pod(info.pod)
         return bool(fits) and self._is_worth_evicting_for(info, node)
 
     def _is_worth_evicting_for(self, each: PodInfo, node: str) -> bool:
-        what_if, column = self.what_if, self.what_if.column_of[node]
-        is_estimated = what_if.start.measuring and not what_if.start.is_sampled[column]
+        simulation, column = self.simulation, self.simulation.column_of[node]
+        is_estimated = simulation.start.measuring and not simulation.start.is_sampled[column]
         # From a node that an autoscaler has marked, the pod would be evicted again.
-        is_marked = what_if.ledger.marked_nodes(what_if.filters.everywhere)[column]
+        is_marked = simulation.cache.marked_nodes(simulation.filters.everywhere)[column]
         if node == each.pod.node or node in self.broken_nodes or is_estimated or is_marked:
             return False
-        return not what_if.would_break_a_constraint(each, node)
+        return not simulation.would_break_a_constraint(each, node)
 
-    def wakes(self, number: int, node: str) -> bool:
+    def blocks_scale_down(self, number: int, node: str) -> bool:
         """Say whether the move would keep a node that its autoscaler could otherwise remove."""
-        what_if, column = self.what_if, self.what_if.column_of[node]
-        if not what_if.pools.strategy_of(column).frees_nodes:
+        simulation, column = self.simulation, self.simulation.column_of[node]
+        if not simulation.pools.strategy_of(column).frees_nodes:
             return False
         # An autoscaler would remove an empty node too, even the one that its zone keeps from being spare.
-        is_from_elsewhere = what_if.pools.pool[self.homes[number]] != what_if.pools.pool[column]
+        is_from_elsewhere = simulation.pools.pool[self.homes[number]] != simulation.pools.pool[column]
         return bool(
-            what_if.spare_nodes()[column] or (is_from_elsewhere and not what_if.start.is_in_use[column])
+            simulation.spare_nodes()[column] or (is_from_elsewhere and not simulation.start.is_in_use[column])
         )
 
     def is_refused(self, number: int) -> bool:
@@ -175,16 +175,16 @@ class Movable:
 
     def move(self, number: int, node: str, purpose: Purpose, because: str) -> Eviction:
         """Make the move on paper. Under the same UID, the replacement carries the same use."""
-        what_if, replacement, over = self.what_if, self._replacement(number), self.over_ceiling()
-        with_the_pod = (over + what_if.in_points(self.peak_use[:, [number]])).max(axis=0)
+        simulation, replacement, over = self.simulation, self._replacement(number), self.over_ceiling()
+        with_the_pod = (over + simulation.in_points(self.peak_use[:, [number]])).max(axis=0)
         limit = 0 if purpose is Purpose.EMPTYING else over[:, self.homes[number]].max()
-        worse = frozenset(what_if.filters.everywhere.where(with_the_pod > limit).names()) - {node}
-        what_if.move(replacement, node)
-        self._moves[replacement.pod.uid] = number, what_if.column_of[node]
+        worse = frozenset(simulation.filters.everywhere.where(with_the_pod > limit).names()) - {node}
+        simulation.move(replacement, node)
+        self._moves[replacement.pod.uid] = number, simulation.column_of[node]
         return Eviction(self.pods[number], replacement, node, purpose, because, worse)
 
     def put_back(self, eviction: Eviction) -> None:
-        self.what_if.put(eviction.pod.pod, eviction.pod)
+        self.simulation.put(eviction.pod.pod, eviction.pod)
         del self._moves[eviction.pod.pod.uid]
 
     def redirect(self, eviction: Eviction, number: int, node: str | None) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from extender import logs
 from extender.model.errors import PlimsollError
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.scoring.policy import Policy, Strategy
 
@@ -34,12 +34,12 @@ def require_fresh_usage(unsampled_nodes: int, nodes: int) -> None:
         )
 
 
-class Vigil:
+class NodeMonitor:
     """Times how long each node has been hot or spare."""
 
     def __init__(
         self,
-        ledger: Ledger,
+        cache: ClusterCache,
         policy: Policy,
         pool: str | None,
         hot_for: float,
@@ -47,7 +47,7 @@ class Vigil:
         may_go_by_requests: bool = False,
     ) -> None:
         """The two times are in seconds. Only a preview may go by requests, where nothing is measured."""
-        self._ledger, self._policy, self._pool = ledger, policy, pool
+        self._cache, self._policy, self._pool = cache, policy, pool
         self._hot_for, self._spare_for, self._may_go_by_requests = hot_for, spare_for, may_go_by_requests
         self._hot_since: dict[str, float] = {}
         self._spare_since: dict[str, float] = {}
@@ -62,11 +62,11 @@ class Vigil:
         """The nodes that have been over the ceiling for long enough, the hottest first."""
         self.spare: list[str] = []
         """The nodes that have been spare for long enough, the first to go first."""
-        self.looked_at = ledger.clock()
+        self.looked_at = cache.clock()
 
     def look(self) -> PoolLoads:
-        pools = self.pools = self._ledger.pool_loads(self._policy)
-        loads, now = pools.nodes, self._ledger.clock()
+        pools = self.pools = self._cache.pool_loads(self._policy)
+        loads, now = pools.nodes, self._cache.clock()
         if not 0 <= now - self.looked_at <= _LONGEST_GAP_SECONDS:
             # The process was frozen or the clock has jumped, so what happened meanwhile is unknown.
             self._hot_since, self._spare_since = {}, {}
@@ -125,6 +125,6 @@ class Vigil:
         require_fresh_usage(int((~self._is_sampled).sum()), len(self._is_sampled))
 
     def require_watch(self) -> None:
-        sync = self._ledger.sync
+        sync = self._cache.sync
         if not sync.listed or any(age > _BEHIND_SECONDS for age in sync.ages().values()):
             raise BehindError(f"refusing to evict while {sync.problem() or 'the watch is behind'}")

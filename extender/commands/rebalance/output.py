@@ -10,13 +10,15 @@ from extender.commands.rebalance.single_run import Move, Rebalancing
 from extender.commands.shared import words
 from extender.commands.shared.levels import show_levels
 from extender.logs import printable
-from extender.scheduler.eviction.eligibility import LIFTED_BY_ALWAYS, Limits
+from extender.scheduler.eviction.eligibility import LIFTED_BY_ALWAYS, EvictionLimits
 from extender.scheduler.eviction.journal import Purpose
 
 _WARNINGS_SHOWN = 3
 
 
-def show_rebalancing(rebalancing: Rebalancing, limits: Limits, applying: bool, console: Console) -> None:
+def show_rebalancing(
+    rebalancing: Rebalancing, limits: EvictionLimits, applying: bool, console: Console
+) -> None:
     _show_moves(rebalancing, limits, applying, console)
     console.print()
     show_levels(rebalancing.before, rebalancing.after, "after", console)
@@ -25,7 +27,7 @@ def show_rebalancing(rebalancing: Rebalancing, limits: Limits, applying: bool, c
         console.print("\nNothing was changed. --apply evicts these pods, one at a time.")
 
 
-def _show_moves(rebalancing: Rebalancing, limits: Limits, applying: bool, console: Console) -> None:
+def _show_moves(rebalancing: Rebalancing, limits: EvictionLimits, applying: bool, console: Console) -> None:
     moves = rebalancing.moves
     if not rebalancing.measured:
         console.print("There are no metrics, so this goes by requests, and cannot be applied.")
@@ -36,7 +38,7 @@ def _show_moves(rebalancing: Rebalancing, limits: Limits, applying: bool, consol
         for advice in _advice(rebalancing, limits):
             console.print(Text(advice))
     for move in moves:
-        notes = [move.reason, *(["plimsoll/evict: always"] if move.accepts_a_gap else [])]
+        notes = [move.reason, *(["plimsoll/evict: always"] if move.tolerates_downtime else [])]
         route = f"{move.source} -> {move.landed_on or move.to}"
         console.print(Text(printable(f"  {move.namespace}/{move.pod}: {route} ({', '.join(notes)})")))
     if not applying and any(move.reason is Purpose.LEVELLING for move in moves):
@@ -79,7 +81,7 @@ def _show_pods_left(rebalancing: Rebalancing, console: Console) -> None:
         console.print(Text(printable(f"Not checked: {words.some(unchecked)}. {hint}")))
 
 
-def _advice(rebalancing: Rebalancing, limits: Limits) -> Iterator[str]:
+def _advice(rebalancing: Rebalancing, limits: EvictionLimits) -> Iterator[str]:
     left = rebalancing.left
     if count := left.get(limits.of_another_scheduler):
         yield (

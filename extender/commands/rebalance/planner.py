@@ -11,12 +11,12 @@ from extender.clients.api_server.events import Event
 from extender.commands.rebalance.evicting.cluster import ClusterReader
 from extender.commands.rebalance.evicting.journal_store import JournalStore
 from extender.commands.rebalance.movable import Movable
-from extender.commands.rebalance.node_monitor import Vigil
+from extender.commands.rebalance.node_monitor import NodeMonitor
 from extender.commands.rebalance.view import LiveView
 from extender.model.admission.controllers import Controllers
 from extender.model.admission.references import References
 from extender.model.pod import Pod
-from extender.scheduler.eviction.eligibility import Eligibility, Limits
+from extender.scheduler.eviction.eligibility import Eligibility, EvictionLimits
 from extender.scheduler.eviction.journal import HOUR
 from extender.scheduler.scoring.policy import Policy
 
@@ -31,9 +31,9 @@ class Planner:
     view: LiveView
     cluster: ClusterReader
     store: JournalStore
-    monitor: Vigil
+    monitor: NodeMonitor
     policy: Policy
-    limits: Limits
+    limits: EvictionLimits
     why_refused: Callable[[Pod], str | None]
     """The API server's answer to a dry run of the pod's eviction."""
     record: Callable[[Event], None]
@@ -41,21 +41,23 @@ class Planner:
     """The most nodes that one simulation plans for. None for all."""
 
     @contextmanager
-    def movable(self, nodes: Collection[str] | None, limits: Limits | None = None) -> Iterator[Movable]:
+    def movable(
+        self, nodes: Collection[str] | None, limits: EvictionLimits | None = None
+    ) -> Iterator[Movable]:
         """Simulate moves of these nodes' pods, or with None, of all. They are put back afterwards."""
         limits = limits or self.limits
         # The API server is read first, so as not to hold up the watch.
         controllers, references = self._owners_and_claims(nodes, limits)
         journal = self.store.read()
-        with self.view.what_if(nodes, self.policy, references) as what_if:
-            workloads = {info.pod.owner.parent for info in what_if.running if info.pod.owner}
-            siblings = [*what_if.ledger.pods_of(workloads), *self.view.unbound_pods]
+        with self.view.simulation(nodes, self.policy, references) as simulation:
+            workloads = {info.pod.owner.parent for info in simulation.running if info.pod.owner}
+            siblings = [*simulation.cache.pods_of(workloads), *self.view.unbound_pods]
             eligibility = Eligibility(siblings, controllers, limits, self.cluster.now(), journal)
-            chosen = np.isin(what_if.pools.pool, self.monitor.wanted_pools(what_if.pools))
-            yield Movable(what_if, eligibility, chosen, self.why_refused)
+            chosen = np.isin(simulation.pools.pool, self.monitor.wanted_pools(simulation.pools))
+            yield Movable(simulation, eligibility, chosen, self.why_refused)
 
     def _owners_and_claims(
-        self, nodes: Collection[str] | None, limits: Limits
+        self, nodes: Collection[str] | None, limits: EvictionLimits
     ) -> tuple[Controllers, References]:
         if nodes is None:
             return self.cluster.controllers(limits.namespaces), self.cluster.references()

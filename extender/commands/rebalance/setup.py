@@ -12,12 +12,12 @@ from extender.commands.rebalance.evicting.evictor import Evictor
 from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore, OnLease, lease_name
 from extender.model import api
 from extender.model.pod import Pod
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 
 
 def prepare(
     client: Client,
-    limits: Limits,
+    limits: EvictionLimits,
     flags: dict[str, Any],
     pods: Callable[[], Iterable[tuple[api.Pod, Pod]]],
     stack: ExitStack,

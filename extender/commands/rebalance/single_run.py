@@ -18,16 +18,16 @@ from extender.commands.rebalance.methods.levelling import Levelling
 from extender.commands.rebalance.methods.method import Allowance, Plan
 from extender.commands.rebalance.methods.relief import Relief
 from extender.commands.rebalance.movable import Eviction
-from extender.commands.rebalance.node_monitor import Vigil
+from extender.commands.rebalance.node_monitor import NodeMonitor
 from extender.commands.rebalance.planner import Planner
 from extender.commands.rebalance.view import LiveView
-from extender.model.disruption.eviction import accepts_a_gap
+from extender.model.disruption.eviction import tolerates_downtime
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.owner import Owner
 from extender.model.pod import Pod
 from extender.results import Result
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.eviction.journal import Entry, Purpose
 from extender.scheduler.pod_info import UNCHECKED
 from extender.scheduler.scoring.policy import Policy
@@ -53,7 +53,7 @@ class Move(Result):
     landed_on: str | None = None
     empties: bool = False
     """It is one of those that empty a spare node."""
-    accepts_a_gap: bool = False
+    tolerates_downtime: bool = msgspec.field(default=False, name="acceptsAGap")
     """The pod has the annotation plimsoll/evict: always."""
 
     @property
@@ -107,8 +107,8 @@ class _Preview:
     def carry_out(
         self, eviction: Eviction, why_not_now: Callable[[], str | None], before_evicting: Callable[[], None]
     ) -> Outcome:
-        self.view.ledger.put_pod(replace(eviction.replacement.pod, node=eviction.to, created_at=0))
-        entry = Entry(self.view.ledger.clock(), eviction.purpose, eviction.workload)
+        self.view.cache.put_pod(replace(eviction.replacement.pod, node=eviction.to, created_at=0))
+        entry = Entry(self.view.cache.clock(), eviction.purpose, eviction.workload)
         self.store.change(lambda journal: journal.add(entry))
         return Outcome(evicting.Result.DRY_RUN)
 
@@ -123,16 +123,16 @@ class SingleRun:
         store: JournalStore,
         evictor: Evictor | None,
         policy: Policy,
-        limits: Limits,
+        limits: EvictionLimits,
         on_move: Callable[[Move], None] = lambda _move: None,
     ) -> None:
         """`on_move` is told of each move that was tried with an evictor."""
-        if not view.ledger.node_names():
+        if not view.cache.node_names():
             raise BadInputError("the cluster has no nodes")
         self._cluster, self._evictor, self._limits, self._on_move = cluster, evictor, limits, on_move
         self._mover = evictor or _Preview(view, store)
-        self._monitor = Vigil(view.ledger, policy, limits.pool, 0, 0, may_go_by_requests=not evictor)
-        self._before = self._level(view.ledger.pool_loads(policy))
+        self._monitor = NodeMonitor(view.cache, policy, limits.pool, 0, 0, may_go_by_requests=not evictor)
+        self._before = self._level(view.cache.pool_loads(policy))
         self._planner = Planner(
             view, cluster, store, self._monitor, policy, limits, self._why_refused, self._warn
         )
@@ -143,7 +143,7 @@ class SingleRun:
         self._warnings: list[str] = []
         self._refusals: dict[Owner | None, str] = {}
         with self._planner.movable(None) as movable:
-            self._start, self._broken_nodes = movable.what_if.start, movable.broken_nodes
+            self._start, self._broken_nodes = movable.simulation.start, movable.broken_nodes
             self._reasons = [
                 (info.pod, movable.reasons.get(number)) for number, info in enumerate(movable.pods)
             ]
@@ -170,7 +170,7 @@ class SingleRun:
         return Rebalancing(
             moves=self.moves,
             before=self._before,
-            after=self._level(self._planner.view.ledger.pool_loads(self._planner.policy)),
+            after=self._level(self._planner.view.cache.pool_loads(self._planner.policy)),
             left=dict(left.most_common()),
             measured=self._start.measuring,
             unsampled_nodes=int((~self._start.is_sampled).sum()),
@@ -218,7 +218,7 @@ class SingleRun:
             namespace, name, pod.node, eviction.to, round(eviction.gain, 1), pod.uid, eviction.purpose
         )
         move.empties = eviction.purpose is Purpose.EMPTYING
-        move.accepts_a_gap, move.landed_on = accepts_a_gap(eviction.pod.source), eviction.landed_on
+        move.tolerates_downtime, move.landed_on = tolerates_downtime(eviction.pod.source), eviction.landed_on
         self.moves.append(move)
         if outcome.result.is_setback:
             move.result = evicting.Result.FAILED

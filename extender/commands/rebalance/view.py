@@ -1,4 +1,4 @@
-"""A ledger that follows the cluster, with as much of each pod as a what-if needs."""
+"""A cache that follows the cluster, with as much of each pod as a what-if needs."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,18 +9,18 @@ from extender.model.constraints.hard_constraints import read_hard_constraints
 from extender.model.disruption.budgets import read_budget
 from extender.model.pod import Pod
 from extender.model.templates import Templates
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.simulation import WhatIf
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.simulation import Simulation
+from extender.snapshot.snapshot import Snapshot
 
 
 class LiveView:
     """Kept current by watches, which call `put_pod` and `remove_pod`."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, cache: ClusterCache) -> None:
+        self.cache = cache
         self.references = References()
         """For pods that have no claims. Those of a snapshot also say which labels it has dropped."""
         self.unbound_pods: Sequence[Pod] = ()
@@ -32,8 +32,8 @@ class LiveView:
 
     def put_pod(self, source: api.Pod, pod: Pod) -> None:
         template = self._templates.of(source)
-        with self.ledger.deciding():
-            self.ledger.put_pod(pod)
+        with self.cache.deciding():
+            self.cache.put_pod(pod)
             if not pod.node or pod.finished:
                 self._forget(pod.uid)
             elif self._template_of.get(pod.uid) is not template:
@@ -42,48 +42,50 @@ class LiveView:
                     self._about_other_pods.add(pod.uid)
 
     def remove_pod(self, uid: str) -> None:
-        with self.ledger.deciding():
-            self.ledger.remove_pod(uid)
+        with self.cache.deciding():
+            self.cache.remove_pod(uid)
             self._forget(uid)
 
     def refresh(self) -> None:
         """Catch up with the cluster, which watches do by themselves."""
 
     def pods_on(self, nodes: Collection[str]) -> list[tuple[api.Pod, Pod]]:
-        with self.ledger.deciding():
-            return [(self._template_of[pod.uid], pod) for node in nodes for pod in self.ledger.pods_on(node)]
+        with self.cache.deciding():
+            return [(self._template_of[pod.uid], pod) for node in nodes for pod in self.cache.pods_on(node)]
 
     def pods(self) -> list[tuple[api.Pod, Pod]]:
-        with self.ledger.deciding():
-            return [(template, self.ledger.pod(uid)) for uid, template in self._template_of.items()]
+        with self.cache.deciding():
+            return [(template, self.cache.pod(uid)) for uid, template in self._template_of.items()]
 
     @contextmanager
-    def what_if(
+    def simulation(
         self, nodes: Collection[str] | None, policy: Policy, references: References
-    ) -> Iterator[WhatIf]:
-        """A simulation on the ledger itself, of these nodes' pods or of all. Moved pods are put back."""
-        with self.ledger.deciding():
+    ) -> Iterator[Simulation]:
+        """A simulation on the cache itself, of these nodes' pods or of all. Moved pods are put back."""
+        with self.cache.deciding():
             here = self.pods() if nodes is None else self.pods_on(nodes)
-            inventory = Inventory(
-                self.ledger.nodes(),
+            snapshot = Snapshot(
+                self.cache.nodes(),
                 [pod for _, pod in here],
-                self.ledger.clock(),
+                self.cache.clock(),
                 pod_objects=[template for template, _ in here],
                 references=references,
             )
-            what_if, constraints = WhatIf(inventory, policy, self.ledger), {}
+            simulation, constraints = Simulation(snapshot, policy, self.cache), {}
             for uid in self._about_other_pods if nodes is not None else ():
-                template, home = self._template_of[uid], self.ledger.pod(uid).node
+                template, home = self._template_of[uid], self.cache.pod(uid).node
                 if id(template) not in constraints:
                     constraints[id(template)] = read_hard_constraints(template, references)
-                if home in what_if.column_of:
-                    what_if.filters.residents.put(uid, what_if.column_of[home], constraints[id(template)])
+                if home in simulation.column_of:
+                    simulation.filters.residents.put(
+                        uid, simulation.column_of[home], constraints[id(template)]
+                    )
             try:
-                yield what_if
+                yield simulation
             finally:
                 for _, pod in here:
-                    if self.ledger.pod(pod.uid) is not pod:
-                        self.ledger.put_pod(pod)
+                    if self.cache.pod(pod.uid) is not pod:
+                        self.cache.put_pod(pod)
 
     def _forget(self, uid: str) -> None:
         self._template_of.pop(uid, None)
@@ -95,34 +97,34 @@ class ListedView(LiveView):
 
     def __init__(
         self,
-        inventory: Inventory,
+        snapshot: Snapshot,
         settings: UsageSettings,
-        relist: Callable[[], Inventory] | None = None,
+        relist: Callable[[], Snapshot] | None = None,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        super().__init__(inventory.to_ledger(settings, clock))
+        super().__init__(snapshot.to_cache(settings, clock))
         self._relist = relist
-        self._put_pods(inventory)
+        self._put_pods(snapshot)
 
     def refresh(self) -> None:
         if self._relist is None:
             return
-        inventory, ledger = self._relist(), self.ledger
-        for name in ledger.node_names() - {node.name for node in inventory.nodes}:
-            ledger.remove_node(name)
-        for uid in ledger.pod_uids() - {pod.uid for pod in inventory.pods}:
+        snapshot, cache = self._relist(), self.cache
+        for name in cache.node_names() - {node.name for node in snapshot.nodes}:
+            cache.remove_node(name)
+        for uid in cache.pod_uids() - {pod.uid for pod in snapshot.pods}:
             self.remove_pod(uid)
-        for key in ledger.budget_keys():
-            ledger.remove_budget(key)
-        for node in inventory.nodes:
-            ledger.put_node(node)
-        for budget in inventory.budgets:
-            ledger.put_budget(read_budget(budget))
-        self._put_pods(inventory)
-        ledger.record(inventory.samples)
+        for key in cache.budget_keys():
+            cache.remove_budget(key)
+        for node in snapshot.nodes:
+            cache.put_node(node)
+        for budget in snapshot.budgets:
+            cache.put_budget(read_budget(budget))
+        self._put_pods(snapshot)
+        cache.record(snapshot.samples)
 
-    def _put_pods(self, inventory: Inventory) -> None:
-        for source, pod in zip(inventory.pod_objects, inventory.pods, strict=True):
+    def _put_pods(self, snapshot: Snapshot) -> None:
+        for source, pod in zip(snapshot.pod_objects, snapshot.pods, strict=True):
             self.put_pod(source, pod)
-        self.references = inventory.references
-        self.unbound_pods = [pod for pod in inventory.pods if not pod.node]
+        self.references = snapshot.references
+        self.unbound_pods = [pod for pod in snapshot.pods if not pod.node]

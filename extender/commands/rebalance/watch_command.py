@@ -21,9 +21,9 @@ from extender.commands.shared.sources import Sources
 from extender.model.disruption.floor import Floor, parse_floor
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.scoring.policy import Policy
-from extender.server.feed import LedgerFeed
+from extender.server.feed import CacheFeed
 from extender.server.listening import Address
 
 
@@ -78,7 +78,7 @@ watch_options = together(
 )
 
 
-def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict[str, Any]) -> None:
+def run_controller(sources: Sources, policy: Policy, limits: EvictionLimits, flags: dict[str, Any]) -> None:
     if flags["window"] or flags["output"] != "text":
         raise PlimsollError(
             "--watch keeps averages of its own and only logs, so it takes no --window or --output"
@@ -90,15 +90,15 @@ def run_controller(sources: Sources, policy: Policy, limits: Limits, flags: dict
     client = sources.cluster.client()
     if client is None:
         raise PlimsollError("--watch needs a cluster, not a snapshot")
-    view = LiveView(sources.ledger())
-    poller = sources.poller(view.ledger, flags["poll_interval"])
+    view = LiveView(sources.cache())
+    poller = sources.poller(view.cache, flags["poll_interval"])
     if poller is None:
         raise PlimsollError("--watch needs measured usage, not --usage=requests")
-    feed = LedgerFeed(view.ledger, client, kinds(view.ledger, view.put_pod, view.remove_pod), poller)
+    feed = CacheFeed(view.cache, client, kinds(view.cache, view.put_pod, view.remove_pod), poller)
     with ExitStack() as stack:
         cluster, keeper, evictor = evicting.prepare(client, limits, flags, view.pods, stack)
         keepers = [
-            FloorKeeper(each, cluster, view.ledger, flags["hot_for"], flags["apply"])
+            FloorKeeper(each, cluster, view.cache, flags["hot_for"], flags["apply"])
             for each in flags["floor"]
         ]
         for each in keepers:

@@ -34,8 +34,8 @@ from extender.commands.shared.sources import (
 )
 from extender.model.errors import BadInputError, PlimsollError
 from extender.scheduler.scoring.policy import Policy
-from extender.simulation.backtest.backtest import Trial
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.backtest.backtest import Backtest
+from extender.snapshot.snapshot import Snapshot
 
 
 def _parse_moment(text: str) -> datetime:
@@ -74,19 +74,19 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
     history = flags["history"] or (_both_sides_of(compare_at) if compare_at and sources.prometheus else None)
     with Console(stderr=True).status("Reading the cluster"):
-        inventory = sources.inventory(window, poll_interval, with_history=False if history else None)
+        snapshot = sources.snapshot(window, poll_interval, with_history=False if history else None)
     # A comparison may price a type that only nodes which have gone had.
-    require_names(inventory, policy, flags["pool"], {} if compare_at else flags["price"])
-    inventory = sources.with_usage_history(inventory, history)
-    if compare_at and not inventory.usage_history:
+    require_names(snapshot, policy, flags["pool"], {} if compare_at else flags["price"])
+    snapshot = sources.with_usage_history(snapshot, history)
+    if compare_at and not snapshot.usage_history:
         raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
-    trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
-    result = reporting.report(trial, flags["pool"], flags["price"], compare_at, sources.for_advice)
-    context = _context(sources, policy, inventory, has_period=bool(result.period))
-    if inventory.usage_history and not result.period:
+    backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
+    result = reporting.report(backtest, flags["pool"], flags["price"], compare_at, sources.for_advice)
+    context = _context(sources, policy, snapshot, has_period=bool(result.period))
+    if snapshot.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")
     if output == "html":
-        click.echo(report_page(result, trial, context))
+        click.echo(report_page(result, backtest, context))
     else:
         show(output, result, lambda console: show_report(result, context, limit, console))
 
@@ -96,7 +96,7 @@ def _both_sides_of(moment: datetime) -> float:
     return min(max(2 * (time.time() - moment.timestamp()), SHORTEST_HISTORY), LONGEST_HISTORY)
 
 
-def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period: bool) -> ReportContext:
+def _context(sources: Sources, policy: Policy, snapshot: Snapshot, has_period: bool) -> ReportContext:
     cluster, prometheus = sources.cluster, sources.prometheus
     given = {
         "--kubeconfig": cluster.kubeconfig,
@@ -110,12 +110,12 @@ def _context(sources: Sources, policy: Policy, inventory: Inventory, has_period:
         "poolLabel": policy.pool_label,
     }
     return ReportContext(
-        cluster=inventory.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
-        at=datetime.fromtimestamp(inventory.at, UTC),
+        cluster=snapshot.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
+        at=datetime.fromtimestamp(snapshot.at, UTC),
         source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],
         snapshot_flags=[part for path in cluster.snapshot for part in ("--snapshot", str(path))],
         # The page is passed round, so a password in the address is left out.
         prometheus_url=parse_url(prometheus.url)._replace(auth=None).url if prometheus else None,
         chart_values={name: str(value) for name, value in values.items() if value},
-        has_short_history=bool(inventory.usage_history) and not has_period,
+        has_short_history=bool(snapshot.usage_history) and not has_period,
     )

@@ -17,13 +17,13 @@ from extender.model.quantity import CPU, MEMORY
 from extender.results import Change, Result, points
 from extender.scheduler.pod_info import UNCHECKED
 from extender.scheduler.usage.resources import ROW
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.heat import Figure, heats, level
 from extender.simulation.backtest.prices import total
 from extender.simulation.backtest.replay import requests_of
 from extender.simulation.backtest.rollouts import STOCK_SCHEDULERS
 from extender.simulation.simulation import Level
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _SHOWN_ROWS = [ROW[CPU], ROW[MEMORY]]
 
@@ -110,87 +110,90 @@ class Report(Result):
 
 
 def report(
-    trial: Trial,
+    backtest: Backtest,
     pool: str | None = None,
     prices: Mapping[str, float] = {},
     compare_at: datetime | None = None,
-    for_advice: Callable[[Inventory], Inventory] = lambda inventory: inventory,
+    for_advice: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
 ) -> Report:
     """`prices` are for an hour, by pool or instance type. `for_advice` is called only if advice is needed."""
-    today, inventory = trial.today, trial.inventory
-    monthly = trial.monthly_prices(prices)
+    today, snapshot = backtest.today, backtest.snapshot
+    monthly = backtest.monthly_prices(prices)
     shown = today.pools.members(pool)
-    pods = shown[trial.before.homes]
-    is_by_requests = trial.is_measured and trial.could_gain_from_requests[shown].any()
-    resized = rightsize(trial, for_advice(inventory), pool, (), prices)[0] if is_by_requests else None
+    pods = shown[backtest.before.homes]
+    is_by_requests = backtest.is_measured and backtest.could_gain_from_requests[shown].any()
+    resized = rightsize(backtest, for_advice(snapshot), pool, (), prices)[0] if is_by_requests else None
     savings = {each.name: each for each in resized.by_pool} if resized else {}
     by_pool = [
-        pool_report(trial, name, monthly[: len(shown)], savings.get(name)) for name in today.pools.named(pool)
+        pool_report(backtest, name, monthly[: len(shown)], savings.get(name))
+        for name in today.pools.named(pool)
     ]
     verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
-    overall, of_spare = heats(trial, shown), monthly[: len(shown)][trial.is_spare & shown]
-    shares = trial.replay.means() * pods
+    overall, of_spare = heats(backtest, shown), monthly[: len(shown)][backtest.is_spare & shown]
+    shares = backtest.replay.means() * pods
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
     return Report(
-        before=level(trial, trial.before, shown),
-        after=level(trial, trial.after, shown),
+        before=level(backtest, backtest.before, shown),
+        after=level(backtest, backtest.after, shown),
         worthwhile=verdict is Verdict.WORTHWHILE,
         gains_on=sorted({resource for each in by_pool for resource in each.gains_on}),
         sampled_nodes=int(today.start.is_sampled[shown].sum()),
-        measured=trial.is_measured,
+        measured=backtest.is_measured,
         pod_coverage=points(today.start.pod_coverage),
         pools=len(by_pool),
         pods=int(pods.sum()),
-        staying=_staying(trial, pods, shares),
-        nodes=_nodes(trial, shown),
-        workloads=_furthest_from_requests(trial, inventory, pods, today.start.usable[:, shown].sum(axis=1)),
+        staying=_staying(backtest, pods, shares),
+        nodes=_nodes(backtest, shown),
+        workloads=_furthest_from_requests(backtest, snapshot, pods, today.start.usable[:, shown].sum(axis=1)),
         verdict=verdict,
         ceiling=points(today.policy.ceiling),
         peak=overall.of("peak"),
         hot_node_hours=overall.hours,
         monthly_saving=total(of_spare) if prices else None,
         unpriced_spare_nodes=int(np.isnan(of_spare).sum()),
-        on_plimsoll=_on_plimsoll(trial, shares),
+        on_plimsoll=_on_plimsoll(backtest, shares),
         spare_nodes=sum(each.spare_nodes for each in by_pool),
         by_pool=by_pool,
-        unmodelled=_unmodelled(trial, pods, shares),
+        unmodelled=_unmodelled(backtest, pods, shares),
         rightsizing=resized,
-        period=_period(trial, shown),
-        comparison=_comparison(trial, compare_at, shown, monthly if prices else None) if compare_at else None,
+        period=_period(backtest, shown),
+        comparison=_comparison(backtest, compare_at, shown, monthly if prices else None)
+        if compare_at
+        else None,
     )
 
 
-def _comparison(trial: Trial, at: datetime, shown: Flags, prices: Floats | None) -> Comparison:
-    if not (past := trial.whole_past):
+def _comparison(backtest: Backtest, at: datetime, shown: Flags, prices: Floats | None) -> Comparison:
+    if not (past := backtest.whole_past):
         raise BadInputError(
             "--compare-at needs the nodes' own past, and this history has none: Prometheus must scrape "
             "node-exporter or cAdvisor's whole machines, and an older snapshot must be made again"
         )
-    return compare(past, at, past.with_former(shown), 100 * trial.today.policy.ceiling, prices)
+    return compare(past, at, past.with_former(shown), 100 * backtest.today.policy.ceiling, prices)
 
 
-def _on_plimsoll(trial: Trial, shares: Floats) -> float:
+def _on_plimsoll(backtest: Backtest, shares: Floats) -> float:
     """Pods name a stock scheduler whether or not Plimsoll extends it, so that name shows nothing."""
-    running, name = trial.today.running, trial.scheduler_name
-    load = shares.sum(axis=0) * np.array([each.pod.is_evictable for each in running], bool)
+    running, name = backtest.today.running, backtest.scheduler_name
+    load = shares.sum(axis=0) * np.array([each.pod.is_reschedulable for each in running], bool)
     is_ours = np.array([each.spec.scheduler_name == name for each in running], bool)
     return points(load[is_ours].sum() / load.sum()) if load.any() and name not in STOCK_SCHEDULERS else 0
 
 
-def _staying(trial: Trial, pods: Flags, shares: Floats) -> dict[str, Staying]:
+def _staying(backtest: Backtest, pods: Flags, shares: Floats) -> dict[str, Staying]:
     by_reason = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
-        if reason := trial.stays_for[pod]:
+        if reason := backtest.stays_for[pod]:
             by_reason[reason].append(pod)
     return {reason: Staying(*_share(these, shares)) for reason, these in sorted(by_reason.items())}
 
 
-def _unmodelled(trial: Trial, pods: Flags, shares: Floats) -> list[Unmodelled]:
+def _unmodelled(backtest: Backtest, pods: Flags, shares: Floats) -> list[Unmodelled]:
     """A DaemonSet is not listed: its pods stay under any scheduler."""
     by_workload = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
-        each, reason = trial.today.running[pod], trial.stays_for[pod]
-        if reason and each.pod.is_evictable:
+        each, reason = backtest.today.running[pod], backtest.stays_for[pod]
+        if reason and each.pod.is_reschedulable:
             detail = (
                 f": {', '.join(each.constraints.unchecked) or 'volume claims'}" if reason == UNCHECKED else ""
             )
@@ -204,11 +207,11 @@ def _share(pods: list[int], shares: Floats) -> tuple[int, float, float]:
     return len(pods), cpu, memory
 
 
-def _nodes(trial: Trial, shown: Flags) -> list[NodeReport]:
-    today = trial.today
+def _nodes(backtest: Backtest, shown: Flags) -> list[NodeReport]:
+    today = backtest.today
     before, after = (
         today.in_points(each.use.mean(axis=2))[_SHOWN_ROWS].round(2).T.tolist()
-        for each in (trial.before, trial.after)
+        for each in (backtest.before, backtest.after)
     )
     nodes = [
         NodeReport(name, Change(old[0], new[0]), Change(old[1], new[1]), today.pools.name_of(node))
@@ -219,24 +222,26 @@ def _nodes(trial: Trial, shown: Flags) -> list[NodeReport]:
 
 
 def _furthest_from_requests(
-    trial: Trial, inventory: Inventory, pods: Flags, allocatable: Floats
+    backtest: Backtest, snapshot: Snapshot, pods: Flags, allocatable: Floats
 ) -> list[WorkloadReport]:
-    running, use = trial.today.running, trial.replay.means()
-    if trial.replay.step_hours:
-        measured = np.flatnonzero(pods & np.isfinite(trial.replay.learned).all(axis=0))
+    running, use = backtest.today.running, backtest.replay.means()
+    if backtest.replay.step_hours:
+        measured = np.flatnonzero(pods & np.isfinite(backtest.replay.learned).all(axis=0))
     else:
-        # The ledger counts a pod that warms up for at least its demand, and that is no measurement.
-        recent = inventory.history[0] if inventory.history else ()
-        use_of = {key: amounts for key, amounts, _ in chain(inventory.samples.pods, recent)}
-        measured = np.flatnonzero(pods & trial.is_sampled)
+        # The cache counts a pod that warms up for at least its demand, and that is no measurement.
+        recent = snapshot.history[0] if snapshot.history else ()
+        use_of = {key: amounts for key, amounts, _ in chain(snapshot.samples.pods, recent)}
+        measured = np.flatnonzero(pods & backtest.is_sampled)
         for pod in measured.tolist():
             use[:, pod] = use_of[running[pod].pod.key]
     names = [running[pod].workload for pod in measured]
-    return furthest_from_requests(names, requests_of(trial.today)[:, measured], use[:, measured], allocatable)
+    return furthest_from_requests(
+        names, requests_of(backtest.today)[:, measured], use[:, measured], allocatable
+    )
 
 
-def _period(trial: Trial, shown: Flags) -> Period | None:
-    replay, history, past = trial.replay, trial.inventory.usage_history, trial.past
+def _period(backtest: Backtest, shown: Flags) -> Period | None:
+    replay, history, past = backtest.replay, backtest.snapshot.usage_history, backtest.past
     if replay.times is None or history is None:
         return None
     step, judged = history.step_seconds, replay.times[replay.judged]

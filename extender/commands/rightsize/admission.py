@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from extender.arrays import sum_by
-from extender.commands.rightsize.subjects import Requests, Subject, with_requests
+from extender.commands.rightsize.subjects import Requests, Workload, with_requests
 from extender.model import api
 from extender.model.admission.catalog import LimitRange
 from extender.model.admission.limit_ranges import why_refused
@@ -17,24 +17,24 @@ from extender.model.quantity import CPU, MEMORY
 from extender.model.requests import effective_requests, quality_of_service
 from extender.scheduler.usage.resources import in_rows
 from extender.simulation.backtest.replay import homes_of, requests_of
-from extender.simulation.simulation import WhatIf
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.simulation import Simulation
+from extender.snapshot.snapshot import Snapshot
 
 UNITS = {CPU: 1, MEMORY: 2**20}
 """Advice is in whole millicores and mebibytes."""
 
 
 class Admission:
-    def __init__(self, today: WhatIf, inventory: Inventory) -> None:
+    def __init__(self, today: Simulation, snapshot: Snapshot) -> None:
         self._today, self._homes = today, homes_of(today)
-        self._ranges = cache(partial(inventory.catalog.all, LimitRange))
-        self._quotas = Quotas(inventory.catalog, self._charged)
+        self._ranges = cache(partial(snapshot.catalog.all, LimitRange))
+        self._quotas = Quotas(snapshot.catalog, self._charged)
         is_per_node = np.array([each.pod.is_per_node for each in today.running], bool)
         self._room = today.start.allocatable - sum_by(
             self._homes, requests_of(today) * is_per_node, len(today.start.names)
         )
 
-    def nearest(self, subject: Subject, now: Requests, wanted: Requests) -> tuple[Requests, str | None]:
+    def nearest(self, subject: Workload, now: Requests, wanted: Requests) -> tuple[Requests, str | None]:
         """Give the requests that would pass, and what held them back, if anything did."""
         refusal = self._why_refused(subject, wanted)
         found = self._one_by_one(subject, now, wanted) if refusal else wanted
@@ -45,7 +45,7 @@ class Admission:
         )
         return found, refusal
 
-    def _one_by_one(self, subject: Subject, now: Requests, wanted: Requests) -> Requests:
+    def _one_by_one(self, subject: Workload, now: Requests, wanted: Requests) -> Requests:
         """Each goes as far as it can. Cuts come first, since they make room for a raise."""
         found: dict[str, dict[str, int]] = {name: {} for name in wanted}
         changes = [(name, resource) for name in wanted for resource in wanted[name]]
@@ -62,7 +62,7 @@ class Admission:
             found[name] |= {resource: back[steps]} if steps < len(back) else {}
         return {name: each for name, each in found.items() if each}
 
-    def _why_refused(self, subject: Subject, requests: Requests) -> str | None:
+    def _why_refused(self, subject: Workload, requests: Requests) -> str | None:
         spec = with_requests(subject.spec, requests)
         if quality_of_service(spec) != quality_of_service(subject.spec):
             return "its QoS class would change"
@@ -75,14 +75,14 @@ class Admission:
                 return refusal
         return None if self._fits(subject, spec) else "the pod would fit no node"
 
-    def _more_quota(self, subject: Subject, spec: api.PodSpec) -> Charge:
+    def _more_quota(self, subject: Workload, spec: api.PodSpec) -> Charge:
         """A cut frees nothing here, since it may never be applied."""
         if not self._quotas.apply_in(subject.namespace):
             return {}
         more = Counter(charge_of_pod(spec)) - Counter(charge_of_pod(subject.spec))
         return {name: amount * len(subject.pods) for name, amount in more.items()}
 
-    def _fits(self, subject: Subject, spec: api.PodSpec) -> bool:
+    def _fits(self, subject: Workload, spec: api.PodSpec) -> bool:
         """It must fit some node of its pools, beside the DaemonSets. A DaemonSet must fit on each."""
         old, new = (
             np.array(in_rows(effective_requests(each, api.PodStatus())[0])) for each in (subject.spec, spec)

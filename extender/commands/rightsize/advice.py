@@ -9,7 +9,7 @@ from extender.commands.rightsize.exemptions import was_oom_killed
 from extender.commands.rightsize.scaling import new_target, use_that_scales, utilization_targets
 from extender.commands.rightsize.subjects import (
     Requests,
-    Subject,
+    Workload,
     lasting_containers,
     sizes_of,
     with_requests,
@@ -33,7 +33,7 @@ Uses = Mapping[ContainerKey, ContainerUse]
 
 @dataclass(frozen=True)
 class Advice:
-    subject: Subject
+    subject: Workload
     now: Requests
     requests: Requests
     """This has only what changes."""
@@ -56,7 +56,9 @@ class Advice:
         return in_rows(effective_requests(spec, api.PodStatus())[0])
 
 
-def advise(subject: Subject, uses: Uses, hpa: HorizontalPodAutoscaler | None, admission: Admission) -> Advice:
+def advise(
+    subject: Workload, uses: Uses, hpa: HorizontalPodAutoscaler | None, admission: Admission
+) -> Advice:
     targets, containers = utilization_targets(hpa), lasting_containers(subject.spec)
     now, wanted = {each.name: sizes_of(each)[0] for each in containers}, {}
     for container in containers:

@@ -1,4 +1,4 @@
-"""Advice for every workload, from the whole history or from the half that a trial learns from."""
+"""Advice for every workload, from the whole history or from the half that a backtest learns from."""
 
 from collections.abc import Collection, Iterable
 from math import inf
@@ -10,26 +10,28 @@ from extender.commands.rightsize.admission import Admission
 from extender.commands.rightsize.advice import Advice, Uses, advise
 from extender.commands.rightsize.exemptions import why_left
 from extender.commands.rightsize.scaling import Autoscalers
-from extender.commands.rightsize.subjects import Subject, lasting_containers, sizes_of, subjects_of
+from extender.commands.rightsize.subjects import Workload, lasting_containers, sizes_of, subjects_of
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import ROW
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import requests_of
 from extender.snapshot.history.container_history import ContainerUse
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
 class Advisor:
     """Where the history lacks each container's use, that is estimated from its pod's."""
 
-    def __init__(self, trial: Trial, inventory: Inventory, nodes: Flags, namespaces: Collection[str]) -> None:
-        self._trial, self._inventory = trial, inventory
-        self._autoscalers, history = Autoscalers(inventory.catalog), inventory.usage_history
-        self._containers = history.containers if history and trial.replay.times is not None else None
+    def __init__(
+        self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, namespaces: Collection[str]
+    ) -> None:
+        self._backtest, self._snapshot = backtest, snapshot
+        self._autoscalers, history = Autoscalers(snapshot.catalog), snapshot.usage_history
+        self._containers = history.containers if history and backtest.replay.times is not None else None
         self.subjects = [
             each
-            for each in subjects_of(trial.today.running, inventory.catalog)
-            if trial.any_runs_on(each.pods, nodes) and each.namespace in (namespaces or [each.namespace])
+            for each in subjects_of(backtest.today.running, snapshot.catalog)
+            if backtest.any_runs_on(each.pods, nodes) and each.namespace in (namespaces or [each.namespace])
         ]
         self._uses = self._containers.summed_up() if self._containers else self._estimated()
         measured, hours = {workload for workload, _ in self._uses}, history.hours_of_data() if history else {}
@@ -54,8 +56,8 @@ class Advisor:
         }
         return [each for each in advice if each.requests]
 
-    def from_the_first_half(self, subjects: Iterable[Subject]) -> list[Advice]:
-        replay, containers = self._trial.replay, self._containers
+    def from_the_first_half(self, subjects: Iterable[Workload]) -> list[Advice]:
+        replay, containers = self._backtest.replay, self._containers
         if containers is None or replay.times is None:
             return self._advise(subjects, self._uses)
         learned = containers.of_parts(containers.ends < replay.times[replay.judged][0])
@@ -63,13 +65,13 @@ class Advisor:
 
     def requests_with(self, advice: Iterable[Advice]) -> Floats:
         """Give every pod's, by resource and pod."""
-        requests = requests_of(self._trial.today)
+        requests = requests_of(self._backtest.today)
         for each in advice:
             requests[:, each.subject.pods] = np.array(each.pod_requests)[:, None]
         return requests
 
-    def _advise(self, subjects: Iterable[Subject], uses: Uses) -> list[Advice]:
-        admission = Admission(self._trial.today, self._inventory)
+    def _advise(self, subjects: Iterable[Workload], uses: Uses) -> list[Advice]:
+        admission = Admission(self._backtest.today, self._snapshot)
         return [
             advise(each, uses, next(iter(self._autoscalers.horizontal(each)), None), admission)
             for each in subjects
@@ -77,7 +79,7 @@ class Advisor:
 
     def _estimated(self) -> Uses:
         """A pod's use is shared among its containers as its requests are."""
-        replay, uses = self._trial.replay, {}
+        replay, uses = self._backtest.replay, {}
         is_known = np.isfinite(replay.learned.sum(axis=0))
         cpu, memory = replay.percentile(95)[ROW[CPU]], replay.percentile(100)[ROW[MEMORY]]
         for each in self.subjects:

@@ -21,7 +21,7 @@ from extender.commands.shared.options import (
 )
 from extender.commands.shared.sources import Sources, history_option, usage_options
 from extender.model.errors import BadInputError, PlimsollError
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import LEAST_STEPS
 
 _A_WEEK = 7 * 24 * 3600
@@ -63,25 +63,25 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
     if not (sources.prometheus or sources.cluster.snapshot):
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
     with Console(stderr=True).status("Reading the cluster"):
-        inventory = sources.inventory(with_history=False)
-    require_names(inventory, policy, flags["pool"], flags["price"])
-    if unknown := sorted(set(namespaces) - {pod.key.partition("/")[0] for pod in inventory.pods}):
+        snapshot = sources.snapshot(with_history=False)
+    require_names(snapshot, policy, flags["pool"], flags["price"])
+    if unknown := sorted(set(namespaces) - {pod.key.partition("/")[0] for pod in snapshot.pods}):
         raise BadInputError(f"there is no pod in the namespace {unknown[0]!r}")
-    if not (sources.prometheus or inventory.usage_history):
+    if not (sources.prometheus or snapshot.usage_history):
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
-    inventory = sources.with_usage_history(
-        inventory, flags["history"] or (_A_WEEK if sources.prometheus else None)
+    snapshot = sources.with_usage_history(
+        snapshot, flags["history"] or (_A_WEEK if sources.prometheus else None)
     )
-    if not (history := inventory.usage_history) or len(history.covered_steps()) < LEAST_STEPS:
+    if not (history := snapshot.usage_history) or len(history.covered_steps()) < LEAST_STEPS:
         raise PlimsollError(
             "there is too little history of these pods' use; rightsize needs 3 days of cAdvisor's series"
         )
-    inventory = sources.for_advice(inventory)
-    if not (inventory.usage_history and inventory.usage_history.containers):
+    snapshot = sources.for_advice(snapshot)
+    if not (snapshot.usage_history and snapshot.usage_history.containers):
         raise PlimsollError(f"this snapshot's history is from before it had each container's use: {_HOW}")
-    trial = Trial(inventory, policy, sources.settings, flags["scheduler_name"], with_progress)
+    backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
     result, advice = rightsizing.rightsize(
-        trial, inventory, flags["pool"], namespaces, flags["price"], lists_all
+        backtest, snapshot, flags["pool"], namespaces, flags["price"], lists_all
     )
     if output == "patch":
         click.echo(as_yaml(result, patches(advice)), nl=False)

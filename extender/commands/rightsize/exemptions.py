@@ -1,7 +1,7 @@
 """The workloads whose requests are left as they are, and why."""
 
 from extender.commands.rightsize.scaling import Autoscalers, utilization_targets
-from extender.commands.rightsize.subjects import Subject, lasting_containers, sizes_of
+from extender.commands.rightsize.subjects import Workload, lasting_containers, sizes_of
 from extender.model import api
 from extender.model.pinned_cores import PIN_CPU
 from extender.model.quantity import CPU, MEMORY
@@ -11,7 +11,7 @@ from extender.model.requests import quality_of_service
 LEAST_HOURS = 71
 
 
-def why_left(subject: Subject, autoscalers: Autoscalers, hours_of_data: float) -> str | None:
+def why_left(subject: Workload, autoscalers: Autoscalers, hours_of_data: float) -> str | None:
     pod, spec, hpas = subject.infos[-1].pod, subject.spec, autoscalers.horizontal(subject)
     service_class, containers = quality_of_service(spec), lasting_containers(spec)
     is_by_the_pod = any(each.container is None for hpa in hpas for each in utilization_targets(hpa))
@@ -35,7 +35,7 @@ def why_left(subject: Subject, autoscalers: Autoscalers, hours_of_data: float) -
     return next((reason for reason, applies in reasons.items() if applies), None)
 
 
-def was_oom_killed(subject: Subject, container: str) -> bool:
+def was_oom_killed(subject: Workload, container: str) -> bool:
     statuses = (api.parts(each.source)[2] for each in subject.infos)
     return any(
         state and state.terminated and state.terminated.reason == "OOMKilled"

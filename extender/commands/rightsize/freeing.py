@@ -1,4 +1,4 @@
-"""Which changes to make, and the trial that says how many nodes they free."""
+"""Which changes to make, and the backtest that says how many nodes they free."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from extender.commands.rightsize.choosing import fewest, first_enough, in_order,
 from extender.scheduler.cache.queries.spare import Limit
 from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.usage.resources import in_rows
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.removal import Removal
 from extender.simulation.backtest.replay import requests_of
 
@@ -33,16 +33,18 @@ class Freeing:
 class _Group:
     """This says how far some peers are from doing without each further node, and what each change gives."""
 
-    def __init__(self, trial: Trial, group: int, advice: list[Advice], saved: Floats, best: Removal) -> None:
-        today, base = trial.today, trial.removal
+    def __init__(
+        self, backtest: Backtest, group: int, advice: list[Advice], saved: Floats, best: Removal
+    ) -> None:
+        today, base = backtest.today, backtest.removal
         self.members = today.pools.groups == group
-        self._trial, self._number = trial, group
+        self._backtest, self._number = backtest, group
         self._size = np.maximum(today.start.allocatable[:, self.members].mean(axis=1), 1)
         self.could_go = [node for node in best.gone if self.members[node]]
         # Today's requests have room to lose the nodes that heat kept, so as many others are no gain.
         kept = sum(why is Limit.USAGE for node, why in base.unconfirmed.items() if self.members[node])
-        if (~trial.is_spare[self.could_go]).sum() <= kept:
-            self.could_go = [node for node in self.could_go if trial.is_spare[node]]
+        if (~backtest.is_spare[self.could_go]).sum() <= kept:
+            self.could_go = [node for node in self.could_go if backtest.is_spare[node]]
         self._not_asked_about = sorted(
             {*np.flatnonzero(self.members & ~best.is_present).tolist()} - {*best.gone}
         )
@@ -61,7 +63,7 @@ class _Group:
 
     def short(self, gone: list[int]) -> Floats:
         """With no node gone, the requests need only be no worse than today's."""
-        short: Floats = self._trial.removal.short(self._number, gone + self._not_asked_about) / self._size
+        short: Floats = self._backtest.removal.short(self._number, gone + self._not_asked_about) / self._size
         return short if gone else np.minimum(short, 0)
 
     def credit(self, chosen: Flags, gone: list[int], by_totals: list[int]) -> dict[int, list[int]]:
@@ -74,26 +76,26 @@ class _Group:
         so_far = of_raises[:, None] + np.maximum(self.savings[:, order], 0).cumsum(axis=1)
         credited: dict[int, list[int]] = {change: [] for change in order}
         for count, node in enumerate(gone, start=1):
-            if order and not self._trial.is_spare[node]:
+            if order and not self._backtest.is_spare[node]:
                 position = first_enough(so_far, self.short(gone[:count])) if node in by_totals else -1
                 credited[order[position]].append(node)
         return credited
 
 
-def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
+def free_nodes(backtest: Backtest, advisor: Advisor, nodes: Flags) -> Freeing:
     """All the advice shows how many could go at best. The fewest changes that get there are then tried."""
     if not (advice := advisor.from_the_whole()):
-        return Freeing([], [], 0, trial.removal, trial.removal)
+        return Freeing([], [], 0, backtest.removal, backtest.removal)
     requests = advisor.requests_with(advice)
-    best, saved = trial.remove_with(requests, nodes), requests_of(trial.today) - requests
-    numbers = np.unique(trial.today.pools.groups[nodes]).tolist()
+    best, saved = backtest.remove_with(requests, nodes), requests_of(backtest.today) - requests
+    numbers = np.unique(backtest.today.pools.groups[nodes]).tolist()
     groups = sorted(
-        (_Group(trial, n, advice, saved, best) for n in numbers), key=lambda each: -len(each.could_go)
+        (_Group(backtest, n, advice, saved, best) for n in numbers), key=lambda each: -len(each.could_go)
     )
     chosen, aims = np.array([each.is_a_raise for each in advice]), list[int]()
     for group in groups:
         shorts = [group.short(group.could_go[:count]) for count in range(1, len(group.could_go) + 1)]
-        most = most_cuts(sum(trial.any_runs_on(each.pods, group.members) for each in advisor.subjects))
+        most = most_cuts(sum(backtest.any_runs_on(each.pods, group.members) for each in advisor.subjects))
         aim = group.could_go[: worthwhile(group.savings, shorts, chosen, most)]
         # With no node to aim for, cuts only make up for the raises, which all of them together may not do.
         chosen = fewest(group.savings, group.short(aim), chosen, None if aim else most)
@@ -101,16 +103,16 @@ def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
 
     def tried(changes: Flags) -> Removal:
         learned = advisor.from_the_first_half(advice[change].subject for change in np.flatnonzero(changes))
-        return trial.remove_with(advisor.requests_with(learned), nodes, aims)
+        return backtest.remove_with(advisor.requests_with(learned), nodes, aims)
 
     proof = first = (
-        tried(chosen) if chosen.any() or len(aims) > trial.is_spare[nodes].sum() else trial.removal
+        tried(chosen) if chosen.any() or len(aims) > backtest.is_spare[nodes].sum() else backtest.removal
     )
     # The totals may have room while a large pod finds none. Then pods that large must be cut too.
     for _ in range(_MORE_TRIES):
-        more = chosen | _as_large_as(proof.kept_out, advice, trial)
+        more = chosen | _as_large_as(proof.kept_out, advice, backtest)
         if (
-            proof is trial.removal
+            proof is backtest.removal
             or (more == chosen).all()
             or len((again := tried(more)).gone) <= len(proof.gone)
         ):
@@ -131,9 +133,9 @@ def free_nodes(trial: Trial, advisor: Advisor, nodes: Flags) -> Freeing:
     )
 
 
-def _as_large_as(kept_out: list[PodInfo], advice: list[Advice], trial: Trial) -> Flags:
+def _as_large_as(kept_out: list[PodInfo], advice: list[Advice], backtest: Backtest) -> Flags:
     """Pick out the changes that cut a pod as large as one of these, on that one's larger resource."""
-    node = np.maximum(trial.today.start.allocatable.mean(axis=1), 1)
+    node = np.maximum(backtest.today.start.allocatable.mean(axis=1), 1)
     old = np.array([in_rows(each.subject.infos[-1].pod.requests) for each in advice])
     is_cut, picked = np.array([each.pod_requests for each in advice]) < old, np.zeros(len(advice), bool)
     for requests in (np.array(in_rows(each.pod.requests)) for each in kept_out):

@@ -119,7 +119,7 @@ def notes(result: Rightsizing) -> list[str]:
 def caveats(result: Rightsizing) -> list[str]:
     said = [
         f"The advice comes from {words.span(result.history_hours)} of use, so a longer cycle, such as a "
-        "month's end, was not seen. The nodes were counted in a trial that took its advice from the first "
+        "month's end, was not seen. The nodes were counted in a backtest that took its advice from the first "
         "half alone, and played the second half against it."
     ]
     if result.unread:

@@ -16,12 +16,12 @@ from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, Ve
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Result, points
 from extender.scheduler.cache.queries.spare import Limit
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.heat import HeatWithout, heat_without
 from extender.simulation.backtest.prices import total
 from extender.simulation.backtest.removal import MOST_REQUESTED_AT_PEAK
 from extender.simulation.backtest.replay import requests_of
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 _SHAPE_THE_ADVICE = (HorizontalPodAutoscaler, VerticalPodAutoscaler, LimitRange, ResourceQuota, Deployment)
 
@@ -96,33 +96,33 @@ class Rightsizing(Result):
 
 
 def rightsize(
-    trial: Trial,
-    inventory: Inventory,
+    backtest: Backtest,
+    snapshot: Snapshot,
     pool: str | None = None,
     namespaces: Collection[str] = (),
     prices: Mapping[str, float] = {},
     lists_all: bool = False,
 ) -> tuple[Rightsizing, list[Advice]]:
-    """Also give the advice that is listed. `inventory` is the trial's, with what advice needs."""
-    today, replay = trial.today, trial.replay
+    """Also give the advice that is listed. `snapshot` is the backtest's, with what advice needs."""
+    today, replay = backtest.today, backtest.replay
     shown = today.pools.members(pool)
     monthly, advisor = (
-        trial.monthly_prices(prices)[: len(shown)],
-        Advisor(trial, inventory, shown, namespaces),
+        backtest.monthly_prices(prices)[: len(shown)],
+        Advisor(backtest, snapshot, shown, namespaces),
     )
-    freeing = free_nodes(trial, advisor, shown)
+    freeing = free_nodes(backtest, advisor, shown)
     requests = advisor.requests_with(each for each, _ in freeing.needed)
-    by_pool = [_pool(trial, freeing, requests, name) for name in today.pools.named(pool)]
+    by_pool = [_pool(backtest, freeing, requests, name) for name in today.pools.named(pool)]
     freed = [node for _, nodes in freeing.needed for node in nodes]
     others = freeing.others if lists_all else []
-    times = np.array([inventory.at]) if replay.times is None else replay.times
+    times = np.array([snapshot.at]) if replay.times is None else replay.times
     result = Rightsizing(
         nodes_freed=len(freed),
         monthly_saving=total(monthly[freed]) if prices else None,
         nodes=int(shown.sum()),
         spare_nodes=sum(each.spare_nodes for each in by_pool),
         ceiling=points(today.policy.ceiling),
-        heat=heat_without(trial, freeing.proof.heating, shown),
+        heat=heat_without(backtest, freeing.proof.heating, shown),
         changes=[
             *(
                 change
@@ -137,7 +137,7 @@ def rightsize(
         more_nodes_with_all=freeing.more_with_others,
         left=[Left(*each) for each in sorted(advisor.left.items())],
         by_pool=by_pool,
-        unread=[kind.__name__ for kind in _SHAPE_THE_ADVICE if not inventory.catalog.has(kind)],
+        unread=[kind.__name__ for kind in _SHAPE_THE_ADVICE if not snapshot.catalog.has(kind)],
         estimated=advisor.is_estimated,
         history_hours=round(len(times) * replay.step_hours, 2),
         judged_hours=round(len(times[replay.judged]) * replay.step_hours, 2),
@@ -168,42 +168,42 @@ def _changes(advice: Advice, is_needed: bool, nodes: int, saving: float | None) 
         )
 
 
-def _pool(trial: Trial, freeing: Freeing, requests: Floats, name: str) -> PoolSaving:
-    today, proof = trial.today, freeing.proof
+def _pool(backtest: Backtest, freeing: Freeing, requests: Floats, name: str) -> PoolSaving:
+    today, proof = backtest.today, freeing.proof
     members = today.pools.members(name)
     peers, number = (
         today.pools.groups == today.pools.groups[members.argmax()],
         today.pools.pool[members.argmax()],
     )
     freed = sorted(node for _, nodes in freeing.needed for node in nodes if members[node])
-    cuts = (each for each, _ in freeing.needed if freed and trial.any_runs_on(each.subject.pods, peers))
-    # A spare node that the trial kept must not be added to those that it freed.
-    is_spare = trial.is_spare & ~proof.is_present if freed else trial.is_spare
+    cuts = (each for each, _ in freeing.needed if freed and backtest.any_runs_on(each.subject.pods, peers))
+    # A spare node that the backtest kept must not be added to those that it freed.
+    is_spare = backtest.is_spare & ~proof.is_present if freed else backtest.is_spare
     return PoolSaving(
         name=name,
         nodes=int(members.sum()),
         spare_nodes=int((is_spare & members).sum()),
         nodes_freed=len(freed),
         freed_node_names=[today.start.names[node] for node in freed],
-        more_nodes_needed=_more_nodes(trial, requests, peers)
+        more_nodes_needed=_more_nodes(backtest, requests, peers)
         * bool(members.argmax() == peers.argmax() and not freed),
-        limited_by=trial.limit(int(number), freeing.best),
-        heat=heat_without(trial, proof.heating, members),
+        limited_by=backtest.limit(int(number), freeing.best),
+        heat=heat_without(backtest, proof.heating, members),
         workloads=[each.subject.key for each in cuts],
     )
 
 
-def _more_nodes(trial: Trial, requests: Floats, nodes: Flags) -> int:
+def _more_nodes(backtest: Backtest, requests: Floats, nodes: Flags) -> int:
     """Say how many more nodes the new requests need than today's, if some peers would have to have them.
 
     A pool of a fixed size has them already, up to its count less the nodes that could go.
     """
-    size = np.maximum(trial.today.start.allocatable[:, nodes].mean(axis=1), 1)
+    size = np.maximum(backtest.today.start.allocatable[:, nodes].mean(axis=1), 1)
     old, new = (
-        (each[:, nodes[trial.before.homes]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
-        for each in (requests_of(trial.today), requests)
+        (each[:, nodes[backtest.before.homes]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
+        for each in (requests_of(backtest.today), requests)
     )
-    past = trial.whole_past
+    past = backtest.whole_past
     is_autoscaled = past and past.is_autoscaled(past.with_former(nodes))
-    has = old if is_autoscaled else max(old, (nodes & ~trial.is_spare).sum())
+    has = old if is_autoscaled else max(old, (nodes & ~backtest.is_spare).sum())
     return max(0, ceil(new) - ceil(has))

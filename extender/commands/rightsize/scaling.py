@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from math import ceil
 
-from extender.commands.rightsize.subjects import Subject
+from extender.commands.rightsize.subjects import Workload
 from extender.model.admission.catalog import Catalog
 from extender.model.admission.pod_autoscalers import (
     HorizontalPodAutoscaler,
@@ -23,13 +23,13 @@ class Autoscalers:
             if isinstance(each, HorizontalPodAutoscaler | VerticalPodAutoscaler):
                 self._by_target[f"{each.metadata.namespace or 'default'}/{each.target}"].append(each)
 
-    def horizontal(self, subject: Subject) -> list[HorizontalPodAutoscaler]:
+    def horizontal(self, subject: Workload) -> list[HorizontalPodAutoscaler]:
         return [each for each in self._of(subject) if isinstance(each, HorizontalPodAutoscaler)]
 
-    def vertical(self, subject: Subject) -> list[VerticalPodAutoscaler]:
+    def vertical(self, subject: Workload) -> list[VerticalPodAutoscaler]:
         return [each for each in self._of(subject) if isinstance(each, VerticalPodAutoscaler)]
 
-    def _of(self, subject: Subject) -> list[HorizontalPodAutoscaler | VerticalPodAutoscaler]:
+    def _of(self, subject: Workload) -> list[HorizontalPodAutoscaler | VerticalPodAutoscaler]:
         return [
             e
             for name in sorted(subject.names)

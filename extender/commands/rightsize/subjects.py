@@ -21,7 +21,7 @@ Requests = Mapping[str, Amounts]
 
 
 @dataclass(frozen=True)
-class Subject:
+class Workload:
     key: str
     """This is namespace/Kind/name."""
     pods: list[int]
@@ -43,11 +43,11 @@ class Subject:
         return {self.key.partition("/")[2], *filter(None, [self.operator])}
 
 
-def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Subject]:
+def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Workload]:
     by_maker = defaultdict(list)
     for number, each in enumerate(running):
         if not (each.pod.terminating or each.pod.is_floor):
-            by_maker[each.pod.maker].append(number)
+            by_maker[each.pod.top_owner].append(number)
     for key, pods in sorted(by_maker.items()):
         infos = sorted((running[pod] for pod in pods), key=lambda each: each.pod.created_at)
         (namespace, kind, name), owner = key.split("/", 2), infos[-1].pod.owner
@@ -61,7 +61,7 @@ def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Subjec
         )
         operator = next(owners, None) if kind in _PATCHABLE else f"{kind}/{name}"
         spec = infos[-1].spec
-        yield Subject(
+        yield Workload(
             key, pods, infos, _with_sizes_of(template, spec), injected_into(spec, template), operator
         )
 

@@ -8,10 +8,10 @@ import click
 from extender.commands.shared.options import option, parsed_by
 from extender.model.errors import BadInputError
 from extender.model.node import INSTANCE_TYPE
-from extender.scheduler.eviction.eligibility import Limits
+from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.scoring.policy import Policy
 from extender.simulation.backtest.prices import check_prices
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 
 def _parse_prices(
@@ -42,20 +42,18 @@ price_option = option(
 
 scheduler_name_option = option(
     "--scheduler-name",
-    default=Limits.scheduler_name,
+    default=EvictionLimits.scheduler_name,
     metavar="NAME",
     callback=parsed_by(_parse_scheduler_name),
     help="Pods of any scheduler but this and stock stay put.",
 )
 
 
-def require_names(
-    inventory: Inventory, policy: Policy, pool: str | None, prices: Mapping[str, float]
-) -> None:
+def require_names(snapshot: Snapshot, policy: Policy, pool: str | None, prices: Mapping[str, float]) -> None:
     """A mistyped name should stop the command before the long part, and not after."""
-    if not inventory.nodes:
+    if not snapshot.nodes:
         raise BadInputError("the cluster has no nodes")
     if pool or prices:
-        pools = inventory.to_ledger().pool_loads(policy)
+        pools = snapshot.to_cache().pool_loads(policy)
         pools.members(pool)
-        check_prices(prices, pools.pools, {node.labels.get(INSTANCE_TYPE, "") for node in inventory.nodes})
+        check_prices(prices, pools.pools, {node.labels.get(INSTANCE_TYPE, "") for node in snapshot.nodes})

@@ -14,7 +14,7 @@ from extender.model.admission.catalog import Known
 from extender.model.errors import PlimsollError
 from extender.snapshot.from_cluster import list_cluster
 from extender.snapshot.from_files import read_snapshot
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 # Which cluster is used is said whatever the level of the other logs.
 _always = logging.getLogger("plimsoll.cluster")
@@ -55,15 +55,15 @@ class ClusterSource:
     def client(self) -> Client | None:
         return None if self.snapshot else self._client
 
-    def inventory(self, with_samples: bool, as_templates: bool = False) -> Inventory:
+    def read(self, with_samples: bool, as_templates: bool = False) -> Snapshot:
         """Only a snapshot has samples of its own."""
         if self.snapshot:
             return read_snapshot(*self.snapshot, with_usage=with_samples)
         return list_cluster(self._client, as_templates)
 
-    def with_catalog(self, inventory: Inventory, kinds: Iterable[type[Known]]) -> Inventory:
+    def with_catalog(self, snapshot: Snapshot, kinds: Iterable[type[Known]]) -> Snapshot:
         """A snapshot has its own already."""
-        return inventory if self.snapshot else replace(inventory, catalog=list_catalog(self._client, kinds))
+        return snapshot if self.snapshot else replace(snapshot, catalog=list_catalog(self._client, kinds))
 
     @cached_property
     def _client(self) -> Client:

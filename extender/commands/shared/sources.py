@@ -29,16 +29,16 @@ from extender.model.admission.catalog import FOR_ADVICE, Known
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.usage.settings import FRESH_SECONDS, UsageSettings
 from extender.server.feed import Feed
 from extender.snapshot.from_cluster import list_cluster
-from extender.snapshot.from_files import ledger_to_serve_from
+from extender.snapshot.from_files import cache_to_serve_from
 from extender.snapshot.history.container_reader import read_containers
 from extender.snapshot.history.prometheus_reader import HistoryReader
 from extender.snapshot.measuring import read_history, with_usage
-from extender.snapshot.snapshot import Inventory, at_its_samples
+from extender.snapshot.snapshot import Snapshot, at_its_samples
 
 AUTO = "auto"
 SHORTEST_HISTORY, LONGEST_HISTORY = 2 * 3600, 31 * 24 * 3600
@@ -195,74 +195,74 @@ class Sources:
         settings = UsageSettings(flags["warm_up"], flags["request_weight"])
         return cls(ClusterSource.from_flags(flags), usage, settings, prometheus)
 
-    def inventory(
+    def snapshot(
         self,
         window: float = 0,
         interval: float = POLL_SECONDS,
         with_history: bool | None = None,
         as_templates: bool = False,
-    ) -> Inventory:
+    ) -> Snapshot:
         """By default the source's means are read too, unless a window takes their place."""
         if window and self.cluster.snapshot and not self.prometheus:
             raise PlimsollError("--window needs a cluster or Prometheus: a snapshot has one sample")
-        inventory = self.cluster.inventory(self._takes_a_snapshots_samples, as_templates)
+        snapshot = self.cluster.read(self._takes_a_snapshots_samples, as_templates)
         client = self.cluster.client()
-        source = self._source(client, lambda: aliases_of(inventory.nodes))
+        source = self._source(client, lambda: aliases_of(snapshot.nodes))
         if source:
-            inventory = with_usage(inventory, source, self.usage != AUTO, window, interval)
-            if inventory.samples.newest() and (not window if with_history is None else with_history):
-                inventory = replace(inventory, history=read_history(inventory, source))
-        if client and window and inventory.samples.newest():
+            snapshot = with_usage(snapshot, source, self.usage != AUTO, window, interval)
+            if snapshot.samples.newest() and (not window if with_history is None else with_history):
+                snapshot = replace(snapshot, history=read_history(snapshot, source))
+        if client and window and snapshot.samples.newest():
             # Pods have come and gone while we watched. The old list is dropped to make room.
-            inventory = replace(inventory, nodes=(), pods=(), node_objects=(), pod_objects=())
-            inventory = replace(
-                list_cluster(client, as_templates), samples=inventory.samples, history=inventory.history
+            snapshot = replace(snapshot, nodes=(), pods=(), node_objects=(), pod_objects=())
+            snapshot = replace(
+                list_cluster(client, as_templates), samples=snapshot.samples, history=snapshot.history
             )
-        return at_its_samples(inventory)
+        return at_its_samples(snapshot)
 
-    def with_usage_history(self, inventory: Inventory, seconds: float | None) -> Inventory:
+    def with_usage_history(self, snapshot: Snapshot, seconds: float | None) -> Snapshot:
         """Without `seconds`, only a snapshot can have any."""
         if seconds is None:
-            return inventory
+            return snapshot
         if self.prometheus:
             progress = partial(with_progress, "Reading the history from Prometheus")
-            history = HistoryReader(self.prometheus, inventory, seconds).read(progress)
-        elif inventory.usage_history:
-            history = inventory.usage_history.last(seconds)
+            history = HistoryReader(self.prometheus, snapshot, seconds).read(progress)
+        elif snapshot.usage_history:
+            history = snapshot.usage_history.last(seconds)
         else:
             raise PlimsollError(
                 "--history needs --prometheus-url, or a snapshot that was made with --history"
             )
-        return replace(inventory, usage_history=history)
+        return replace(snapshot, usage_history=history)
 
-    def for_advice(self, inventory: Inventory, kinds: Iterable[type[Known]] = FOR_ADVICE) -> Inventory:
+    def for_advice(self, snapshot: Snapshot, kinds: Iterable[type[Known]] = FOR_ADVICE) -> Snapshot:
         """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
-        if self.prometheus and (history := inventory.usage_history):
-            reader = HistoryReader(self.prometheus, inventory, history.asked_seconds)
+        if self.prometheus and (history := snapshot.usage_history):
+            reader = HistoryReader(self.prometheus, snapshot, history.asked_seconds)
             containers = read_containers(
                 reader, history, partial(with_progress, "Reading each container's use")
             )
-            inventory = replace(inventory, usage_history=replace(history, containers=containers))
-        return self.cluster.with_catalog(inventory, kinds)
+            snapshot = replace(snapshot, usage_history=replace(history, containers=containers))
+        return self.cluster.with_catalog(snapshot, kinds)
 
-    def ledger(self) -> Ledger:
+    def cache(self) -> ClusterCache:
         return (
-            ledger_to_serve_from(self._snapshot, self.settings)
+            cache_to_serve_from(self._snapshot, self.settings)
             if self._snapshot
-            else Ledger(time.time, self.settings)
+            else ClusterCache(time.time, self.settings)
         )
 
     def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
-        poller = self.poller(scheduler.ledger, poll_seconds)
+        poller = self.poller(scheduler.cache, poll_seconds)
         return Feed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
 
-    def poller(self, ledger: Ledger, seconds: float) -> Poller | None:
-        source = self._source(self.cluster.client(), ledger.node_aliases)
-        return Poller(source, ledger, seconds) if source else None
+    def poller(self, cache: ClusterCache, seconds: float) -> Poller | None:
+        source = self._source(self.cluster.client(), cache.node_aliases)
+        return Poller(source, cache, seconds) if source else None
 
     @cached_property
-    def _snapshot(self) -> Inventory | None:
-        return self.cluster.inventory(self._takes_a_snapshots_samples) if self.cluster.snapshot else None
+    def _snapshot(self) -> Snapshot | None:
+        return self.cluster.read(self._takes_a_snapshots_samples) if self.cluster.snapshot else None
 
     @property
     def _takes_a_snapshots_samples(self) -> bool:

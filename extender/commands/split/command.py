@@ -27,10 +27,8 @@ def split(file: Path, output: str, **flags: Any) -> None:
     logs.configure("text", "warning")
     with reading(name_of(file)):
         asked = read_split_file(read_only_document(file))
-    inventory = (
-        ClusterSource.from_flags(flags).inventory(with_samples=False) if asked.needs_a_cluster else None
-    )
-    problem = as_problem(asked, inventory)
+    snapshot = ClusterSource.from_flags(flags).read(with_samples=False) if asked.needs_a_cluster else None
+    problem = as_problem(asked, snapshot)
     for pool in problem.pools:
         if pool.limited_by == NO_NODES:
             logs.warning(

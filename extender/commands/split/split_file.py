@@ -10,7 +10,7 @@ import numpy as np
 from extender.arrays import Floats
 from extender.model.errors import BadInputError, reading
 from extender.model.quantity import CPU, MEMORY, PODS, Quantity, parse_resources, round_up
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 MAX_REPLICAS = 500
 MAX_POOLS = 32
@@ -119,11 +119,11 @@ def read_split_file(document: Any) -> SplitFile:
     return asked
 
 
-def as_problem(asked: SplitFile, inventory: Inventory | None) -> Problem:
-    """`inventory` is needed if a pool has a nodeSelector."""
+def as_problem(asked: SplitFile, snapshot: Snapshot | None) -> Problem:
+    """`snapshot` is needed if a pool has a nodeSelector."""
     job = asked.job
     needs = np.array(job.whole_units("job"), float)
-    free = _free_by_node(asked, inventory) if inventory else {}
+    free = _free_by_node(asked, snapshot) if snapshot else {}
     for pool in asked.pools:
         if pool.free:
             # It is like one large node that takes any number of pods.
@@ -152,11 +152,11 @@ def _measured(pool: _Pool, free: Floats, needs: Floats, hours: float) -> Pool:
     )
 
 
-def _free_by_node(asked: SplitFile, inventory: Inventory) -> dict[str, Floats]:
+def _free_by_node(asked: SplitFile, snapshot: Snapshot) -> dict[str, Floats]:
     """A pool's own taints are taken as tolerated, but not a cordon or those of a node in distress."""
-    ledger, pool_of = inventory.to_ledger(), dict[str, str]()
+    cache, pool_of = snapshot.to_cache(), dict[str, str]()
     usable = [
-        n for n in inventory.nodes if not any(t.key.startswith("node.kubernetes.io/") for t in n.hard_taints)
+        n for n in snapshot.nodes if not any(t.key.startswith("node.kubernetes.io/") for t in n.hard_taints)
     ]
     free = {}
     for pool in asked.pools:
@@ -170,5 +170,5 @@ def _free_by_node(asked: SplitFile, inventory: Inventory) -> dict[str, Floats]:
                         f"nodeSelector: pools {pool_of[name]} and {pool.name} both have node {name}"
                     )
             one_of_each = dict.fromkeys([*DIMENSIONS.values(), PODS], 1)
-            free[pool.name] = np.array(list(ledger.room(one_of_each, ledger.offer(names)).values()))
+            free[pool.name] = np.array(list(cache.room(one_of_each, cache.offer(names)).values()))
     return free

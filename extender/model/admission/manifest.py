@@ -45,7 +45,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0)]
 _CountOrShare = _Count | Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,9}%$")]
 
 
-class Pace(NamedTuple):
+class RollingUpdate(NamedTuple):
     """While its pods are replaced, a workload may have `surge` too many, and `unavailable` too few."""
 
     surge: _CountOrShare = "25%"
@@ -61,7 +61,7 @@ class Pace(NamedTuple):
         return ceil(surge), floor(unavailable) or int(not surge)
 
 
-ONE_BY_ONE, ALL_AT_ONCE = Pace(0, 1), Pace(0, "100%")
+ONE_BY_ONE, ALL_AT_ONCE = RollingUpdate(0, 1), RollingUpdate(0, "100%")
 
 
 class _Rolling(api.Object):
@@ -114,13 +114,13 @@ class Hook(StrEnum):
 
 
 @dataclass(frozen=True)
-class Workload:
+class ManifestWorkload:
     kind: str
     replicas: int
     """A DaemonSet has 0 here, since its nodes decide."""
     pod: api.Pod
     """As its controller would make it."""
-    pace: Pace = ALL_AT_ONCE
+    pace: RollingUpdate = ALL_AT_ONCE
     most_replicas: float = 0
     """If the manifest leaves the count to an autoscaler, an upgrade keeps as many as run, up to this."""
     claim_templates: Mapping[str, api.ClaimSpec] = field(default_factory=dict)
@@ -214,7 +214,7 @@ class Workload:
 
 @dataclass
 class Manifest:
-    workloads: list[Workload] = field(default_factory=list)
+    workloads: list[ManifestWorkload] = field(default_factory=list)
     unplanned: list[str] = field(default_factory=list)
     """This names what else in it makes pods."""
     left_out: list[str] = field(default_factory=list)
@@ -225,7 +225,7 @@ class Manifest:
     catalog: Catalog = field(default_factory=Catalog)
 
 
-def read_workload(found: Mapping[str, Any], namespace: str) -> Workload:
+def read_workload(found: Mapping[str, Any], namespace: str) -> ManifestWorkload:
     """`found` is of one of the PLANNED_KINDS. `namespace` is for one that names none."""
     kind, path = found["kind"], "spec.template.spec"
     if kind == "Pod":
@@ -260,7 +260,7 @@ def read_workload(found: Mapping[str, Any], namespace: str) -> Workload:
         for each in controller.spec.volume_claim_templates or ()
     }
     is_scaled_by_others = controller.spec.replicas is None and kind not in ("Job", "CronJob")
-    return Workload(
+    return ManifestWorkload(
         kind,
         _replicas(kind, controller.spec),
         pod,
@@ -294,18 +294,18 @@ def _replicas(kind: str, spec: _Spec) -> int:
     return count if spec.completions is None else min(count, spec.completions)
 
 
-def _pace(kind: str, spec: _Spec) -> Pace:
+def _pace(kind: str, spec: _Spec) -> RollingUpdate:
     strategy = spec.strategy or spec.update_strategy or _Strategy()
     canary = strategy.canary
     if strategy.blue_green or (canary and canary.traffic_routing and not canary.dynamic_stable_scale):
-        return Pace("100%", 0, keeps_old=True)
+        return RollingUpdate("100%", 0, keeps_old=True)
     if strategy.type == "Recreate" or kind not in (*_HASH_LABELS, "StatefulSet", "DaemonSet"):
         return ALL_AT_ONCE
     given, usual = (
         strategy.rolling_update or strategy.canary or _Rolling(),
-        Pace() if kind in _HASH_LABELS else ONE_BY_ONE,
+        RollingUpdate() if kind in _HASH_LABELS else ONE_BY_ONE,
     )
-    return Pace(
+    return RollingUpdate(
         usual.surge if given.max_surge is None else given.max_surge,
         usual.unavailable if given.max_unavailable is None else given.max_unavailable,
     )

@@ -15,7 +15,7 @@ STRATEGY_ANNOTATION = "plimsoll/strategy"
 _SCHEDULE_ANYWAY_WEIGHT = 100
 
 
-class Apart(msgspec.Struct, frozen=True):
+class SoftAntiAffinity(msgspec.Struct, frozen=True):
     """A preference to be kept away from some pods, which are usually the pod's own replicas."""
 
     selector: Selector
@@ -30,7 +30,7 @@ class Preferences(msgspec.Struct, frozen=True):
     nominated_node: str | None
     tolerations: Sequence[api.Toleration]
     node_affinity: Sequence[api.PreferredNodeTerm]
-    apart: Sequence[Apart]
+    apart: Sequence[SoftAntiAffinity]
     """Heaviest first."""
     left_to_stock: Sequence[str]
     """The kinds of preference that only kube-scheduler can weigh."""
@@ -66,11 +66,13 @@ def read_preferences(source: api.Pod) -> Preferences:
         elif term.label_selector:
             namespaces = None if term.namespace_selector else term.namespaces or [namespace]
             selector = pod_selector(term, labels, namespaces)
-            apart.append(Apart(selector, term.topology_key, preferred.weight, needs_label=False))
+            apart.append(SoftAntiAffinity(selector, term.topology_key, preferred.weight, needs_label=False))
     for constraint in spec.topology_spread_constraints or ():
         if constraint.when_unsatisfiable == "ScheduleAnyway":
             selector = pod_selector(constraint, labels, [namespace])
-            apart.append(Apart(selector, constraint.topology_key, _SCHEDULE_ANYWAY_WEIGHT, needs_label=True))
+            apart.append(
+                SoftAntiAffinity(selector, constraint.topology_key, _SCHEDULE_ANYWAY_WEIGHT, needs_label=True)
+            )
     if affinity.pod_affinity and affinity.pod_affinity.preferred:
         left_to_stock.add("pod affinity")
     if spec.resource_claims:

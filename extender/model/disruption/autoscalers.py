@@ -12,7 +12,7 @@ from extender.model.disruption.eviction import (
     SAFE_LOCAL_VOLUMES,
     SAFE_TO_EVICT,
     Immovable,
-    accepts_a_gap,
+    tolerates_downtime,
     why_immovable,
 )
 from extender.model.duration import parse_duration
@@ -96,7 +96,7 @@ class ScaleDownRules(NamedTuple):
 def scale_down_rules(pod: api.Pod, owner: Owner | None, requested: Iterable[str]) -> ScaleDownRules:
     # An annotation that protects the pod only for a time does not make it immovable.
     immovable = why_immovable(pod, owner, requested, now=inf)
-    return _shared(_blocks_of(pod, owner), immovable, not (immovable or accepts_a_gap(pod)))
+    return _shared(_blocks_of(pod, owner), immovable, not (immovable or tolerates_downtime(pod)))
 
 
 # Nearly all pods have one of a few, so those are stored once.
@@ -108,7 +108,7 @@ def autoscaler_of(node_labels: dict[str, str]) -> Autoscaler:
 
 
 def _blocks_of(pod: api.Pod, owner: Owner | None) -> tuple[Block, ...]:
-    """Disruption budgets are not part of a pod, so the ledger adds those."""
+    """Disruption budgets are not part of a pod, so the cache adds those."""
     metadata = api.parts(pod)[0]
     if FLOOR_LABEL in (metadata.labels or ()):
         return () if metadata.deletion_timestamp else tuple(Block(each, Cause.FLOOR) for each in Autoscaler)

@@ -76,7 +76,7 @@ def why_immovable(
     if (spec.priority or 0) >= _SYSTEM_PRIORITY:
         return Immovable.SYSTEM_PRIORITY
     reason = Immovable.STATEFUL_SET if kind == "StatefulSet" else _local_data(pod, spec, delete_emptydir_data)
-    return None if reason and accepts_a_gap(pod) else reason
+    return None if reason and tolerates_downtime(pod) else reason
 
 
 def _local_data(pod: api.Pod, spec: api.PodSpec, delete_emptydir_data: bool) -> Immovable | None:
@@ -103,7 +103,7 @@ def asks_to_stay(pod: api.Pod, now: float) -> bool:
     )
 
 
-def accepts_a_gap(pod: api.Pod) -> bool:
+def tolerates_downtime(pod: api.Pod) -> bool:
     """Say whether its owner accepts that it is away for a while, and loses its local data."""
     return _annotations(pod).get(EVICT) == "always"
 

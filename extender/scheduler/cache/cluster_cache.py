@@ -1,4 +1,4 @@
-"""The ledger: every change to the tables and every read of them goes through here, under one lock."""
+"""The cache: every change to the tables and every read of them goes through here, under one lock."""
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -21,21 +21,21 @@ from extender.scheduler.cache.queries.candidates import read_candidates, read_pa
 from extender.scheduler.cache.queries.confirmed_use import confirmed_use
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
 from extender.scheduler.cache.queries.pool_loads import PoolLoads, pool_loads
-from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods, Keeper
+from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods, ScaleDownBlocker
 from extender.scheduler.cache.queries.spare import Spare, SpareNodes
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.cache.sync import Sync
 from extender.scheduler.cache.trouble import Trouble, TroubledNodes
 from extender.scheduler.cache.wait_budget import WaitBudget
 from extender.scheduler.scoring.candidates import Candidates, Packing
-from extender.scheduler.scoring.feasible_nodes import Offer
+from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
 from extender.scheduler.scoring.policy import Policy, Strategy
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings, is_fresh
 
 
-class Ledger:
+class ClusterCache:
     def __init__(self, clock: Callable[[], float], settings: UsageSettings | None = None) -> None:
         self.clock = clock
         self.sync = Sync(clock)
@@ -135,21 +135,26 @@ class Ledger:
                 for node in unseen:
                     self._state.forget_node(node.name)
 
-    def offer(self, names: Sequence[str]) -> Offer:
-        """The offer holds until a node comes or goes, so a live ledger gives it only while `deciding`."""
+    def offer(self, names: Sequence[str]) -> FeasibleNodes:
+        """The offer holds until a node comes or goes, so a live cache gives it only while `deciding`."""
         with self._lock:
             self._expire_holds()
             return self._state.nodes.by_name().offer(names)
 
     def candidates(
-        self, pod: Pod, preferences: Preferences, offer: Offer, levelled: tuple[str, ...], policy: Policy
+        self,
+        pod: Pod,
+        preferences: Preferences,
+        offer: FeasibleNodes,
+        levelled: tuple[str, ...],
+        policy: Policy,
     ) -> Candidates:
         with self._lock:
             state, now = self._state, self.clock()
             failing = {*self._trouble.to_avoid(policy, now), *state.holds.failed_nodes(pod.uid)}
             return read_candidates(state, pod, preferences, offer, levelled, policy.ceiling, failing, now)
 
-    def marked_nodes(self, offer: Offer) -> Flags:
+    def marked_nodes(self, offer: FeasibleNodes) -> Flags:
         """Pick out the nodes that an autoscaler means to remove."""
         with self._lock:
             return self._state.nodes.is_marked[offer.columns]
@@ -177,16 +182,16 @@ class Ledger:
         with self._lock:
             return self._spare.find(self.pools(policy), policy.ceiling, policy.autoscaler_flags, self.clock())
 
-    def room(self, requests: Amounts, offer: Offer) -> dict[str, Floats]:
+    def room(self, requests: Amounts, offer: FeasibleNodes) -> dict[str, Floats]:
         """For each resource, say how many times the request fits on each node, beside its bound pods."""
         with self._lock:
             return room.times_it_fits(self._state.nodes, requests, offer)
 
-    def fits(self, requests: Amounts, offer: Offer) -> Flags:
+    def fits(self, requests: Amounts, offer: FeasibleNodes) -> Flags:
         with self._lock:
             return room.fits(self._state.nodes, requests, offer)
 
-    def shortages(self, requests: Amounts, offer: Offer) -> dict[str, list[str]]:
+    def shortages(self, requests: Amounts, offer: FeasibleNodes) -> dict[str, list[str]]:
         with self._lock:
             return room.shortages(self._state.nodes, requests, offer)
 
@@ -218,7 +223,7 @@ class Ledger:
         if not self.sync.is_behind("pods"):
             self._state.expire_holds(self.clock())
 
-    def selected_pods(self, selector: Selector, offer: Offer, with_terminating: bool) -> Ints:
+    def selected_pods(self, selector: Selector, offer: FeasibleNodes, with_terminating: bool) -> Ints:
         """Count, on each node, the pods that the selector matches."""
         with self._lock:
             pods = self._state.pods
@@ -226,7 +231,7 @@ class Ledger:
             selected = selected if with_terminating else selected[~pods.is_terminating[selected]]
             return np.bincount(pods.node[selected], minlength=self._state.nodes.capacity)[offer.columns]
 
-    def domains(self, topology_key: str, offer: Offer) -> Ints:
+    def domains(self, topology_key: str, offer: FeasibleNodes) -> Ints:
         """Give each node a number for its value of this label, and 0 where it has none."""
         with self._lock:
             return self._state.nodes.domains(topology_key)[offer.columns]
@@ -294,7 +299,9 @@ class Ledger:
             self._expire_holds()
             return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
 
-    def keepers(self, policy: Policy, pool_names: Collection[str] | None = None) -> dict[str, Keeper]:
+    def keepers(
+        self, policy: Policy, pool_names: Collection[str] | None = None
+    ) -> dict[str, ScaleDownBlocker]:
         """What blocks each node that its pool could do without, by name. By default, in every pool."""
         with self._lock:
             pools, spare = self.pools(policy), self.spare_nodes(policy)

@@ -8,7 +8,7 @@ _SECONDS = 1
 _NODES_FOR_A_CHANGE = 50
 
 
-class ShelfLife:
+class CacheExpiry:
     """It ends after a second, or after one change for each 50 nodes."""
 
     def __init__(self, state: ClusterState) -> None:

@@ -1,4 +1,4 @@
-"""The ledger's table of nodes."""
+"""The cache's table of nodes."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The ledger's table of pods that are bound to a node or held on one."""
+"""The cache's table of pods that are bound to a node or held on one."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -118,7 +118,7 @@ class PodTable(NumberedTable):
             for has_budget in block.has_budget:
                 cell = int(block.autoscaler), int(has_budget), column
                 self.blocks_until[cell], self.block_cause[cell] = block.until, CAUSES.index(block.cause)
-        has_to_move = pod.is_evictable
+        has_to_move = pod.is_reschedulable
         self.is_immovable[column] = has_to_move and immovable is not None
         self.needs_a_sibling[column] = has_to_move and needs_a_sibling
 

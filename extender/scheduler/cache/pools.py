@@ -1,4 +1,4 @@
-"""The ledger's nodes in their pools."""
+"""The cache's nodes in their pools."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

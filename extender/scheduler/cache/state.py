@@ -1,4 +1,4 @@
-"""How each event changes the tables. `Ledger` holds the lock around all of it.
+"""How each event changes the tables. `ClusterCache` holds the lock around all of it.
 
 A pod goes through these states, and is in the tables in the two in the middle:
 

@@ -1,4 +1,4 @@
-"""Whether the ledger is current enough to decide on."""
+"""Whether the cache is current enough to decide on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ LONGEST_RELIST_SECONDS = 300
 
 @dataclass(frozen=True)
 class _Progress:
-    """How far the watch of one kind has come. Times are in seconds, by the ledger's clock."""
+    """How far the watch of one kind has come. Times are in seconds, by the cache's clock."""
 
     heard_at: float | None = None
     """When it last showed that it is up to date. None before the first list is complete."""
@@ -53,7 +53,7 @@ class Sync:
         """Put off the cut-off. `listed` counts the objects that this list has brought so far.
 
         A list that fails and begins again counts only once it gets further than before. After the cut-off no
-        page counts, since the default scheduler has been placing pods that the ledger has no holds for.
+        page counts, since the default scheduler has been placing pods that the cache has no holds for.
         """
         before, now = self._progress[kind], self._clock()
         if before.heard_at is not None and now <= before.cut_off_at and listed > before.most_listed:
@@ -61,11 +61,11 @@ class Sync:
             self._progress[kind] = replace(before, cut_off_at=cut_off_at, most_listed=listed)
 
     def went_back(self, kind: str) -> None:
-        """etcd was restored, so what the ledger has of this kind is wrong until a list is complete."""
+        """etcd was restored, so what the cache has of this kind is wrong until a list is complete."""
         self._progress[kind] = replace(self._progress[kind], went_back=True)
 
     def freeze(self) -> None:
-        """The ledger holds a snapshot, which never goes stale."""
+        """The cache holds a snapshot, which never goes stale."""
         self._frozen = True
 
     @property

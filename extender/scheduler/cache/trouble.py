@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import StrEnum
 
-from extender.scheduler.cache.expiry import ShelfLife
+from extender.scheduler.cache.expiry import CacheExpiry
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.cache.stuck import TRY_EVERY_SECONDS
@@ -18,7 +18,7 @@ class Trouble(StrEnum):
 class TroubledNodes:
     def __init__(self, state: ClusterState, pools: Callable[[Policy], Pools]) -> None:
         self._state, self._pools = state, pools
-        self._shelf_life = ShelfLife(state)
+        self._expiry = CacheExpiry(state)
 
     def by_name(self, policy: Policy, now: float) -> dict[str, Trouble]:
         rejecting = filter(self._state.nodes.get, self._state.rejections.failing_nodes(now))
@@ -33,8 +33,8 @@ class TroubledNodes:
 
     def _stuck(self, policy: Policy, now: float) -> dict[str, float]:
         stuck = self._state.stuck
-        if self._shelf_life.is_over(now):
-            self._shelf_life.renew(now)
+        if self._expiry.is_over(now):
+            self._expiry.renew(now)
             if (suspects := stuck.suspects(now)) or stuck.tried_at:
                 stuck.blame(suspects, self._pools(policy), now)
         return stuck.tried_at

@@ -13,7 +13,7 @@ from extender.model import api
 from extender.model.admission.controllers import Controller, Controllers
 from extender.model.admission.replacement import replacement_spec
 from extender.model.constraints.selectors import Selector, selects
-from extender.model.disruption.eviction import Immovable, accepts_a_gap, why_immovable
+from extender.model.disruption.eviction import Immovable, tolerates_downtime, why_immovable
 from extender.model.owner import REVISION_LABEL, Owner
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.pod_labels import value_in
@@ -46,7 +46,7 @@ _IMMOVABLE = {
 
 
 @dataclass(frozen=True)
-class Limits:
+class EvictionLimits:
     max_moves: int = 5
     scheduler_name: str = "plimsoll"
     delete_emptydir_data: bool = False
@@ -85,7 +85,7 @@ class Eligibility:
         self,
         pods: Iterable[Pod],
         controllers: Controllers,
-        limits: Limits,
+        limits: EvictionLimits,
         now: float,
         journal: Journal | None = None,
     ) -> None:
@@ -176,7 +176,7 @@ class Eligibility:
 
     def _service_could_suffer(self, each: PodInfo, owner: Owner) -> str | None:
         is_warm = each.pod.started_at <= self._now - self._limits.warm_up
-        available, needs_siblings = self._available[owner.controller], not accepts_a_gap(each.source)
+        available, needs_siblings = self._available[owner.controller], not tolerates_downtime(each.source)
         return _first(
             {
                 "not warm and Ready": not (each.pod.serving and is_warm),
@@ -190,7 +190,7 @@ class Eligibility:
     def _volume_is_tied(self, info: PodInfo) -> str | None:
         claims = (claim for key, claim in info.references.claims_of(info.source) if key and claim)
         is_tied = any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims)
-        return _ONE_NODE_AT_A_TIME if is_tied and not accepts_a_gap(info.source) else None
+        return _ONE_NODE_AT_A_TIME if is_tied and not tolerates_downtime(info.source) else None
 
     def _not_ours(self, each: PodInfo, strategy: Strategy) -> str | None:
         """A replacement that Plimsoll does not decide may well come back to the node that it left."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from extender.model.pinned_cores import CORE, MAX_CORES, Cores
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.allocation import Refusal, allocate, take
 
 # A binding whose answer was lost may still have been written. By now the watch would have shown it.
@@ -22,10 +22,10 @@ class Reservation:
 
 
 class CoreBook:
-    """The ledger has the pods, and this adds the reservations. Threads take turns by `Ledger.deciding`."""
+    """The cache's pinned pods, and reservations for bindings under way. It uses the cache's lock."""
 
-    def __init__(self, ledger: Ledger, max_shared: int | None) -> None:
-        self._ledger = ledger
+    def __init__(self, cache: ClusterCache, max_shared: int | None) -> None:
+        self._cache = cache
         self._max_shared = max_shared
         self._reservations: dict[str, list[Reservation]] = {}
 
@@ -35,12 +35,12 @@ class CoreBook:
         A pod binds only once, so its own earlier attempts do not count against it. `listed` are the node's
         pods as the API server has just given them, which may be ahead of the watch.
         """
-        node = self._ledger.node(name)
+        node = self._cache.node(name)
         if node is None:
             return None
         free = [CORE] * min(node.allocatable.get(CPU, 0) // CORE, MAX_CORES)
-        # Where the list and the ledger both have a pod's cores, the ledger's are those that it was given.
-        shown = [*listed, *self._ledger.pinned_pods(name)]
+        # Where the list and the cache both have a pod's cores, the cache's are those that it was given.
+        shown = [*listed, *self._cache.pinned_pods(name)]
         given = {pod.uid: pod.cores for pod in shown if pod.cores and not pod.finished}
         reserved = {(each.uid, each.cores) for each in self._in_force(name) if each.uid != for_uid}
         for _, cores in {*given.items(), *reserved}:
@@ -54,7 +54,7 @@ class CoreBook:
         """Leave room for the pods that are held on the node, since they will ask for cores in a moment."""
         free = self.free(node, pod.uid)
         reserved = {each.uid for each in self._reservations.get(node, ())}
-        for other in self._ledger.pinned_pods(node):
+        for other in self._cache.pinned_pods(node):
             if free and other.cores is None and other.uid not in reserved:
                 cores = self._allocate(other, free)
                 if not isinstance(cores, Refusal):
@@ -65,7 +65,7 @@ class CoreBook:
         # A node that nobody asks about again would otherwise keep its old reservations for ever.
         for name in list(self._reservations):
             self._in_force(name)
-        reservation = Reservation(uid, node, cores, self._ledger.clock())
+        reservation = Reservation(uid, node, cores, self._cache.clock())
         self._reservations.setdefault(node, []).append(reservation)
         return reservation
 
@@ -75,11 +75,9 @@ class CoreBook:
 
     def _in_force(self, node: str) -> list[Reservation]:
         """Once the watch has shown a pod bound or gone, that says how all its bindings ended."""
-        oldest = self._ledger.clock() - RESERVATION_SECONDS
+        oldest = self._cache.clock() - RESERVATION_SECONDS
         kept = [
-            r
-            for r in self._reservations.pop(node, ())
-            if r.at > oldest and not self._ledger.is_settled(r.uid)
+            r for r in self._reservations.pop(node, ()) if r.at > oldest and not self._cache.is_settled(r.uid)
         ]
         if kept:
             self._reservations[node] = kept

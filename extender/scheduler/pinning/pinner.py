@@ -9,7 +9,7 @@ from extender.model.errors import PlimsollError
 from extender.model.pinned_cores import CPUSET, PIN_CPU
 from extender.model.pod import Pod
 from extender.recent import Recent
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.allocation import Refusal
 from extender.scheduler.pinning.core_book import CoreBook, Reservation
 
@@ -34,9 +34,9 @@ class NotBoundError(PlimsollError):
 
 
 class Pinner:
-    def __init__(self, ledger: Ledger, max_shared: int | None, binder: Binder) -> None:
-        self._ledger = ledger
-        self.book = CoreBook(ledger, max_shared)
+    def __init__(self, cache: ClusterCache, max_shared: int | None, binder: Binder) -> None:
+        self._cache = cache
+        self.book = CoreBook(cache, max_shared)
         self._binder = binder
         self._bindings = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
         # A call to bind carries no pod.
@@ -53,31 +53,31 @@ class Pinner:
                     refusals[name] = cores
             return len(refusals) < len(set(names))
 
-        with self._ledger.deciding():
-            self._require_a_current_ledger()
+        with self._cache.deciding():
+            self._require_a_current_cache()
             # This filter comes first in a new attempt. A hold from the last one would keep cores from others.
-            self._ledger.reconsider(pod.uid, binding_failed=True)
+            self._cache.reconsider(pod.uid, binding_failed=True)
             self._filtered.put(pod.uid, pod)
             # A pod that ends makes kube-scheduler try again at once, perhaps before our watch has shown it.
             if PIN_CPU in pod.requests:
-                self._ledger.wait_for_watch(some_have_cores)
+                self._cache.wait_for_watch(some_have_cores)
         return refusals
 
     def bind(self, uid: str, node: str) -> None:
         if not self._bindings.acquire(blocking=False):
-            self._ledger.reconsider(uid, binding_failed=False)
+            self._cache.reconsider(uid, binding_failed=False)
             raise NotBoundError(f"{MAX_BINDINGS_AT_ONCE} bindings are waiting for the API server already")
         try:
             self._bind(uid, node)
         except PlimsollError:
-            self._ledger.reconsider(uid, binding_failed=True)
+            self._cache.reconsider(uid, binding_failed=True)
             raise
         finally:
             self._bindings.release()
 
     def _bind(self, uid: str, node: str) -> None:
         """Take the cores under the lock, and call the API server outside it."""
-        self._require_a_current_ledger()
+        self._require_a_current_cache()
         pod = self._filtered.get(uid)
         if pod is None:
             raise NotBoundError("the pod has not been through /cores/filter since Plimsoll started")
@@ -91,18 +91,18 @@ class Pinner:
         try:
             self._binder.bind(pod, node, annotations, version)
         except NotBoundError:
-            with self._ledger.deciding():
+            with self._cache.deciding():
                 self.book.release(reservation)
             raise
         logs.info("pinned", pod=pod.key, node=node, cpuset=annotations[CPUSET])
 
     def _reserve(self, pod: Pod, node: str, listed: Sequence[Pod]) -> Reservation:
-        with self._ledger.deciding():
+        with self._cache.deciding():
             cores = self.book.cores_for(pod, node, listed)
             if isinstance(cores, Refusal):
                 raise NotBoundError(f"the cores have gone meanwhile: {cores}")
             return self.book.reserve(pod.uid, node, cores)
 
-    def _require_a_current_ledger(self) -> None:
-        if problem := self._ledger.sync.problem():
+    def _require_a_current_cache(self) -> None:
+        if problem := self._cache.sync.problem():
             raise NotBoundError(f"cannot tell which cores are free: {problem}")

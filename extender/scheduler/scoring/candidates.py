@@ -9,7 +9,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.model.constraints.preferences import Preferences
 from extender.model.node import Node
 from extender.model.quantity import CPU, MEMORY
-from extender.scheduler.scoring.feasible_nodes import Offer
+from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
 from extender.scheduler.usage.model import Basis
 from extender.scheduler.usage.resources import ROW
 
@@ -103,7 +103,7 @@ class Packing:
 
 @dataclass(slots=True)
 class Candidates:
-    offer: Offer
+    offer: FeasibleNodes
     preferences: Preferences
     ceiling: float
     resources: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The nodes that a pod may go to, as the ledger knows them."""
+"""The nodes that a pod may go to, as the cache knows them."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from extender.arrays import Flags, Ints
 
 
 @dataclass(slots=True)
-class Offer:
+class FeasibleNodes:
     """The nodes are in the order of their names. A decision needs few of those, so they are not copied."""
 
     columns: Ints
-    """Each node's column in the ledger's tables, which is 0 if it has none."""
+    """Each node's column in the cache's tables, which is 0 if it has none."""
     places: Ints
     """Each node's place in `sorted_names`, which may have other names too."""
     sorted_names: list[str]
@@ -31,5 +31,5 @@ class Offer:
         flags: Flags = self.places == (place if self.sorted_names[place : place + 1] == [name] else -1)
         return flags
 
-    def where(self, kept: Flags) -> "Offer":
-        return Offer(self.columns[kept], self.places[kept], self.sorted_names)
+    def where(self, kept: Flags) -> "FeasibleNodes":
+        return FeasibleNodes(self.columns[kept], self.places[kept], self.sorted_names)

@@ -1,6 +1,6 @@
 """Taking samples in: pods' own use, workloads' demand, and what else runs on a node.
 
-Readings come with the column of each one's pod or node, which is 0 for one that the ledger does not have.
+Readings come with the column of each one's pod or node, which is 0 for one that the cache does not have.
 Every sample of every source passes through here, so this is where impossible ones are dropped.
 """
 

@@ -1,4 +1,4 @@
-"""What is kept of each pod's and each node's usage. The ledger chooses their column numbers."""
+"""What is kept of each pod's and each node's usage. The cache chooses their column numbers."""
 
 import numpy as np
 

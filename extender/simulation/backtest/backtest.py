@@ -12,14 +12,14 @@ from extender.scheduler.cache.queries.spare import Limit, Spare
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.heating import by_pool, heat_of
-from extender.simulation.backtest.metric_gaps import Doubts
+from extender.simulation.backtest.metric_gaps import MetricGaps
 from extender.simulation.backtest.past import Past
 from extender.simulation.backtest.prices import check_prices, monthly_prices
 from extender.simulation.backtest.removal import Removal, Terms
 from extender.simulation.backtest.replay import Replay, fullest, homes_of
 from extender.simulation.backtest.rollouts import roll_everything, why_it_stays
-from extender.simulation.simulation import WhatIf
-from extender.snapshot.snapshot import Inventory
+from extender.simulation.simulation import Simulation
+from extender.snapshot.snapshot import Snapshot
 
 Progress = Callable[[str, Sequence[Any]], Iterable[Any]]
 
@@ -33,37 +33,37 @@ class Placement:
     """This is the utilization of each node's fuller resource, by node and judged step."""
 
 
-class Trial:
+class Backtest:
     """Pods go by their place in `today.running`, and nodes by theirs in order of name."""
 
     def __init__(
         self,
-        inventory: Inventory,
+        snapshot: Snapshot,
         policy: Policy,
         settings: UsageSettings,
         scheduler_name: str = "plimsoll",
         progress: Progress = lambda _doing, items: items,
     ) -> None:
-        self.inventory, self.scheduler_name = inventory, scheduler_name
+        self.snapshot, self.scheduler_name = snapshot, scheduler_name
         self._policy, self._settings, self._progress = policy, settings, progress
-        today = self.today = WhatIf(inventory, policy, settings, samples_nodes=True)
-        moment, history = Replay.of_one_moment(today, inventory), inventory.usage_history
+        today = self.today = Simulation(snapshot, policy, settings, samples_nodes=True)
+        moment, history = Replay.of_one_moment(today, snapshot), snapshot.usage_history
         self.replay = (history and Replay.of_history(today, history, moment)) or moment
-        self.is_sampled = today.ledger.use_of([each.pod.uid for each in today.running])[1]
+        self.is_sampled = today.cache.use_of([each.pod.uid for each in today.running])[1]
         self.is_measured = today.start.measuring or self.replay is not moment
         self.before = self._placement(homes_of(today))
         self.whole_past = Past.of(history, today) if history else None
         self.past = self._judged_past()
-        self.doubts = self._doubts()
+        self.metric_gaps = self._doubts()
 
         rolling = today if self.replay is moment else self._with_pods_at(self.before.homes)
         # Without a sample of this moment, the history says more of use than requests do.
         judge = today if today.start.measuring else rolling
-        self.spare, self.keepers = judge.ledger.pool_loads(policy), judge.ledger.keepers(policy)
+        self.spare, self.keepers = judge.cache.pool_loads(policy), judge.cache.keepers(policy)
         """These have the nodes that `top` would call spare now, and those that something keeps."""
         rolled = roll_everything(
             rolling,
-            self.doubts.is_unmeasured,
+            self.metric_gaps.is_unmeasured,
             lambda batches: progress("Rolling each workload, on paper", batches),
             scheduler_name,
         )
@@ -79,7 +79,7 @@ class Trial:
             self.whole_past,
             self._allowed_heat(),
             must_stay,
-            self.doubts.is_in_doubt,
+            self.metric_gaps.is_in_doubt,
             self._is_made_hot(),
         )
         nowhere = np.zeros(len(today.start.names), bool)
@@ -90,7 +90,7 @@ class Trial:
 
     def limit(self, pool: int, removal: Removal | None = None) -> Limit:
         """Say what keeps the pool from losing more nodes, by default with today's requests."""
-        if self.doubts.is_pool_in_doubt[self.today.pools.pool == pool].any():
+        if self.metric_gaps.is_pool_in_doubt[self.today.pools.pool == pool].any():
             return Limit.UNKNOWN
         removal = removal or self.removal
         return removal.limits.get(pool) or removal.spare.limit(pool)
@@ -114,12 +114,12 @@ class Trial:
 
     def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
         """Try again among these nodes, with other requests. Those that are spare already are empty by now."""
-        what_if = self._with_pods_at(self.removal.homes, requests)
-        pools = what_if.ledger.pool_loads(self._policy)
+        simulation = self._with_pods_at(self.removal.homes, requests)
+        pools = simulation.cache.pool_loads(self._policy)
         may_go = nodes & (self.could_gain_from_requests | self.is_spare)
         order = [node for node in pools.spare_in_order if may_go[node]] if order is None else order
         order = sorted(order, key=lambda node: not self.is_spare[node])
-        return self._remove(what_if, self.is_spare & ~nodes, pools.spare, order)
+        return self._remove(simulation, self.is_spare & ~nodes, pools.spare, order)
 
     def monthly_prices(self, prices: Mapping[str, float]) -> Floats:
         """Give the price of each of today's nodes and then of each that has gone, or NaN for none."""
@@ -138,12 +138,14 @@ class Trial:
         judged = self.replay.times[self.replay.judged]
         return self.whole_past.between(judged[0] - 3600 * self.replay.step_hours, judged[-1])
 
-    def _doubts(self) -> Doubts:
+    def _doubts(self) -> MetricGaps:
         today = self.today
         if self.past:
-            return Doubts.of_past(self.past, len(today.start.names))
+            return MetricGaps.of_past(self.past, len(today.start.names))
         is_sampled = self.is_sampled | self.replay.has_history
-        return Doubts.of_one_moment(today.pools.pool, today.start.is_sampled, self.before.homes, is_sampled)
+        return MetricGaps.of_one_moment(
+            today.pools.pool, today.start.is_sampled, self.before.homes, is_sampled
+        )
 
     def _allowed_heat(self) -> Floats:
         """Fewer nodes may be as hot as today's are, by the cooler of the replay and what was measured."""
@@ -165,14 +167,14 @@ class Trial:
         use = self.replay.of_nodes(homes)
         return Placement(homes, use, fullest(self._policy, self.today.start.usable, use))
 
-    def _with_pods_at(self, homes: Ints, requests: Floats | None = None) -> WhatIf:
-        inventory = self.replay.as_inventory(self.today, self.inventory, homes, requests)
-        what_if = WhatIf(inventory, self._policy, self._settings, samples_nodes=True)
+    def _with_pods_at(self, homes: Ints, requests: Floats | None = None) -> Simulation:
+        snapshot = self.replay.as_snapshot(self.today, self.snapshot, homes, requests)
+        simulation = Simulation(snapshot, self._policy, self._settings, samples_nodes=True)
         # Which pools are peers must not change with the placement that is being judged.
-        what_if.pools = self.today.pools
-        return what_if
+        simulation.pools = self.today.pools
+        return simulation
 
-    def _remove(self, what_if: WhatIf, gone: Flags, spare: Spare, among: list[int]) -> Removal:
-        removal = Removal(what_if, self._terms, gone, spare)
+    def _remove(self, simulation: Simulation, gone: Flags, spare: Spare, among: list[int]) -> Removal:
+        removal = Removal(simulation, self._terms, gone, spare)
         removal.run(among, lambda nodes: self._progress("Taking nodes away, on paper", nodes))
         return removal

@@ -8,7 +8,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.results import Range, Result
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.spread import Spread, spread_over_time
-from extender.simulation.backtest.backtest import Placement, Trial
+from extender.simulation.backtest.backtest import Backtest, Placement
 from extender.simulation.backtest.heating import Heating
 from extender.simulation.simulation import Level
 
@@ -49,22 +49,22 @@ class Heats(NamedTuple):
         return None if self.after.hot_node_hours is None else self.of("hot_node_hours")
 
 
-def heats(trial: Trial, nodes: Flags) -> Heats:
-    replayed, after = (heat(trial, each.points[nodes]) for each in (trial.before, trial.after))
-    if not (past := trial.past):
+def heats(backtest: Backtest, nodes: Flags) -> Heats:
+    replayed, after = (heat(backtest, each.points[nodes]) for each in (backtest.before, backtest.after))
+    if not (past := backtest.past):
         return Heats(replayed, replayed, after)
     steps = past.steps_with_samples()
-    return Heats(heat(trial, past.points[past.with_former(nodes)][:, steps]), replayed, after)
+    return Heats(heat(backtest, past.points[past.with_former(nodes)][:, steps]), replayed, after)
 
 
-def heat_without(trial: Trial, heating: Heating, nodes: Flags) -> HeatWithout:
-    likely = heat(trial, heating.points()[nodes])
+def heat_without(backtest: Backtest, heating: Heating, nodes: Flags) -> HeatWithout:
+    likely = heat(backtest, heating.points()[nodes])
     return HeatWithout(likely.peak, likely.hot_nodes, likely.hot_node_hours, heating.peak_range(nodes))
 
 
-def heat(trial: Trial, utilization: Floats) -> Heat:
+def heat(backtest: Backtest, utilization: Floats) -> Heat:
     """`utilization` is in points, by node and step."""
-    hot, hours = (utilization > 100 * trial.today.policy.ceiling).sum(), trial.replay.step_hours
+    hot, hours = (utilization > 100 * backtest.today.policy.ceiling).sum(), backtest.replay.step_hours
     return Heat(
         round(float(utilization.max(initial=0)), 2),
         round(float(hot / max(utilization.shape[1], 1)), 2),
@@ -72,15 +72,15 @@ def heat(trial: Trial, utilization: Floats) -> Heat:
     )
 
 
-def level(trial: Trial, placement: Placement, among: Flags) -> Level:
-    return _level(placement.use, trial.today.start.usable, trial.today.pools.groups, among)
+def level(backtest: Backtest, placement: Placement, among: Flags) -> Level:
+    return _level(placement.use, backtest.today.start.usable, backtest.today.pools.groups, among)
 
 
-def measured_level(trial: Trial, among: Flags) -> Level | None:
-    if not (past := trial.past):
+def measured_level(backtest: Backtest, among: Flags) -> Level | None:
+    if not (past := backtest.past):
         return None
     group_of_pool = np.zeros(past.pool.max() + 1, np.intp)
-    group_of_pool[trial.today.pools.pool] = trial.today.pools.groups
+    group_of_pool[backtest.today.pools.pool] = backtest.today.pools.groups
     use = np.where(past.is_known, past.use, np.nan)
     return _level(use, past.allocatable, group_of_pool[past.pool], past.with_former(among))
 

@@ -8,7 +8,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.results import Range
 from extender.simulation.backtest.peak_demand import PeakDemand
 from extender.simulation.backtest.replay import Replay, fullest
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # Every rollout deals the pods anew, and some deals are worse than the one that is played here. So that the
 # nodes that are left run no hotter than was said, each rise above a node's mean use counts this many times.
@@ -26,16 +26,16 @@ class Heating:
 
     def __init__(
         self,
-        what_if: WhatIf,
+        simulation: Simulation,
         replay: Replay,
         homes: Ints,
         peaks: Mapping[int, PeakDemand],
         is_room: Flags,
         allowed: Floats,
     ) -> None:
-        self._what_if, self._replay, self._peaks = what_if, replay, peaks
+        self._simulation, self._replay, self._peaks = simulation, replay, peaks
         self._is_room, self._allowed = is_room, allowed
-        self._pool, self._groups = what_if.pools.pool, what_if.pools.groups
+        self._pool, self._groups = simulation.pools.pool, simulation.pools.groups
         self.use = replay.of_nodes(homes)
         """This is by resource, node and step."""
         self._has_margins = replay.step_hours > 0
@@ -67,29 +67,29 @@ class Heating:
     def peak_range(self, nodes: Flags) -> Range:
         low, high = (float(self.points(margin)[nodes].max(initial=0)) for margin in (1, RISE_MARGIN))
         if self._has_margins:
-            at_most = max(100 * self._what_if.policy.ceiling, high + POINTS_NEAR_CEILING)
+            at_most = max(100 * self._simulation.policy.ceiling, high + POINTS_NEAR_CEILING)
             low, high = max(low - _POINTS_BELOW, 0), min(high + _POINTS_ABOVE, at_most)
         return Range(round(low, 2), round(high, 2))
 
     def _heat_of(self, nodes: Ints, use: Floats) -> Floats:
-        heat: Floats = heat_of(self._points_of(nodes, use, RISE_MARGIN), self._what_if.policy.ceiling)
+        heat: Floats = heat_of(self._points_of(nodes, use, RISE_MARGIN), self._simulation.policy.ceiling)
         heat[1] += POINTS_NEAR_CEILING * self._has_margins
         return heat
 
     def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:
         """What was used beyond today's pods is shared out by size."""
         use = use + (margin - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
-        allocatable = self._what_if.start.usable[:, nodes]
+        allocatable = self._simulation.start.usable[:, nodes]
         for group in self._peaks.keys() & self._groups[nodes].tolist():
             takes = (self._groups[nodes] == group) & self._is_room[nodes]
             shares = allocatable[:, takes] / np.maximum(self._shared_among[group], 1)[:, None]
             use[:, takes] += self._peaks[group].more_use[:, None] * shares[..., None]
-        points: Floats = fullest(self._what_if.policy, allocatable, use)
-        return points * self._what_if.filters.is_present[nodes, None]
+        points: Floats = fullest(self._simulation.policy, allocatable, use)
+        return points * self._simulation.filters.is_present[nodes, None]
 
     def _room_of(self, group: int) -> Floats:
-        left = (self._groups == group) & self._what_if.filters.is_present & self._is_room
-        room: Floats = self._what_if.start.usable @ left
+        left = (self._groups == group) & self._simulation.filters.is_present & self._is_room
+        room: Floats = self._simulation.start.usable @ left
         return room
 
 

@@ -12,7 +12,7 @@ _OF_THE_TIME, _OF_THE_NODES = 0.01, 0.05
 
 
 @dataclass(frozen=True)
-class Doubts:
+class MetricGaps:
     """These have an entry for each of today's nodes."""
 
     is_unmeasured: Flags
@@ -22,11 +22,11 @@ class Doubts:
     is_pool_in_doubt: Flags
 
     @classmethod
-    def of_past(cls, past: Past, todays: int) -> "Doubts":
+    def of_past(cls, past: Past, todays: int) -> "MetricGaps":
         return cls._of(past.pool, past.existed, past.is_unknown, past.steps_with_samples(), todays)
 
     @classmethod
-    def of_one_moment(cls, pool: Ints, is_sampled: Flags, homes: Ints, is_pod_sampled: Flags) -> "Doubts":
+    def of_one_moment(cls, pool: Ints, is_sampled: Flags, homes: Ints, is_pod_sampled: Flags) -> "MetricGaps":
         """A node is measured if it or most of its pods have a sample. With none at all, requests serve."""
         sampled_pods, pods = (np.bincount(homes, each, len(pool)) for each in (is_pod_sampled, None))
         is_unknown = (~is_sampled & (2 * sampled_pods < pods) & (is_sampled.any() or sampled_pods.any()))[
@@ -35,7 +35,7 @@ class Doubts:
         return cls._of(pool, np.ones_like(is_unknown), is_unknown, np.ones(1, bool), len(pool))
 
     @classmethod
-    def _of(cls, pool: Ints, existed: Flags, is_unknown: Flags, has_data: Flags, todays: int) -> "Doubts":
+    def _of(cls, pool: Ints, existed: Flags, is_unknown: Flags, has_data: Flags, todays: int) -> "MetricGaps":
         is_blind = np.zeros(len(pool), bool)
         for number in np.unique(pool).tolist():
             members = pool == number

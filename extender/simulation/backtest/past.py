@@ -10,7 +10,7 @@ from extender.model.pools import UNLABELLED, pool_of
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.backtest.replay import fullest
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 from extender.snapshot.history.node_history import UNITS, FormerNode
 from extender.snapshot.history.usage_history import UsageHistory
 
@@ -37,7 +37,7 @@ class Past:
     step_hours: float
 
     @classmethod
-    def of(cls, history: UsageHistory, today: WhatIf) -> "Past | None":
+    def of(cls, history: UsageHistory, today: Simulation) -> "Past | None":
         if (nodes := history.nodes) is None:
             return None
         gone = {

@@ -7,7 +7,7 @@ import numpy as np
 from extender.arrays import Flags, Floats, sum_by
 from extender.simulation.backtest.past import Past
 from extender.simulation.backtest.replay import Churn, Replay, homes_of
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # A replay is never quite what was measured, and up to this much more is put down to that.
 _NOISE = 0.05
@@ -23,12 +23,12 @@ class PeakDemand(NamedTuple):
 
 
 def peak_demands(
-    what_if: WhatIf, replay: Replay, past: Past | None, requests: Floats, counted: Flags
+    simulation: Simulation, replay: Replay, past: Past | None, requests: Floats, counted: Flags
 ) -> dict[int, PeakDemand]:
     """Give that of each group of peers, for these of the pods. One moment has none."""
     if not replay.churn or replay.times is None:
         return {}
-    peaks, groups, homes = {}, what_if.pools.groups, homes_of(what_if)
+    peaks, groups, homes = {}, simulation.pools.groups, homes_of(simulation)
     replayed = replay.of_nodes(homes)
     for group in np.unique(groups).tolist():
         nodes, pods = groups == group, counted & (groups[homes] == group)

@@ -16,7 +16,7 @@ from extender.simulation.backtest.peak_demand import PeakDemand, peak_demands
 from extender.simulation.backtest.replay import Replay, homes_of, requests_of
 from extender.simulation.draining import drain
 from extender.simulation.placing import place
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # A small node may go where a large one could not, so a pool is given up only at this many failures.
 _FAILURES_A_POOL = 3
@@ -42,26 +42,28 @@ class Terms:
 class Removal:
     """Pools go by number."""
 
-    def __init__(self, what_if: WhatIf, terms: Terms, gone: Flags, spare: Spare) -> None:
+    def __init__(self, simulation: Simulation, terms: Terms, gone: Flags, spare: Spare) -> None:
         self.spare = spare
-        self._what_if, self._terms, self._pool = what_if, terms, what_if.pools.pool
-        self.homes, self.is_present = homes_of(what_if), what_if.filters.is_present
+        self._simulation, self._terms, self._pool = simulation, terms, simulation.pools.pool
+        self.homes, self.is_present = homes_of(simulation), simulation.filters.is_present
         self.is_present &= ~gone
         self._pods_on: defaultdict[int, list[int]] = defaultdict(list)
-        is_movable = np.array([each.pod.is_evictable for each in what_if.running], bool)
+        is_movable = np.array([each.pod.is_reschedulable for each in simulation.running], bool)
         for pod in np.flatnonzero(is_movable).tolist():
             self._pods_on[self.homes[pod]].append(pod)
-        self._is_room = what_if.pools.is_open & ~terms.is_in_doubt
-        requests = requests_of(what_if)
+        self._is_room = simulation.pools.is_open & ~terms.is_in_doubt
+        requests = requests_of(simulation)
         # The pods of a node in doubt stay on it, so neither they nor its room count.
         counted = is_movable & ~terms.is_in_doubt[self.homes]
         staying = sum_by(self.homes, requests * ~is_movable, len(self._pool))
         most = MOST_REQUESTED_AT_PEAK if terms.replay.churn else MOST_REQUESTED
-        self._room = (most * what_if.start.allocatable - staying) * self._is_room
+        self._room = (most * simulation.start.allocatable - staying) * self._is_room
         self._requested = sum_by(self.homes, requests * counted, len(self._pool))
-        self.peaks: dict[int, PeakDemand] = peak_demands(what_if, terms.replay, terms.past, requests, counted)
+        self.peaks: dict[int, PeakDemand] = peak_demands(
+            simulation, terms.replay, terms.past, requests, counted
+        )
         self.heating = Heating(
-            what_if, terms.replay, self.homes, self.peaks, self._is_room, terms.allowed_heat
+            simulation, terms.replay, self.homes, self.peaks, self._is_room, terms.allowed_heat
         )
         self.gone: list[int] = []
         self.kept_out: list[PodInfo] = []
@@ -85,22 +87,22 @@ class Removal:
 
     def short(self, group: int, gone: Sequence[int]) -> Floats:
         """Say how much more some peers' pods request at their busiest than is left without these nodes."""
-        members = self._what_if.pools.groups == group
+        members = self._simulation.pools.groups == group
         requests = self.peaks[group].requests if group in self.peaks else self._requested @ members
         short: Floats = requests - (self._room @ members - self._room[:, gone].sum(axis=1)).clip(0)
         return short
 
     def _try_to_remove(self, node: int) -> Limit | None:
-        what_if, pods = self._what_if, self._pods_on[node]
+        simulation, pods = self._simulation, self._pods_on[node]
         if self._terms.is_in_doubt[node]:
             return Limit.UNKNOWN
         if self._terms.is_made_hot[node]:
             return Limit.USAGE
         if self._terms.must_stay[pods].any():
             return Limit.CONSTRAINTS
-        place_one = partial(place, what_if, among=~self._terms.is_in_doubt)
-        drained = drain(what_if, [what_if.running[pod] for pod in pods], place_one, gone=[node])
-        moves = {pod: what_if.column_of[name] for pod, name in zip(pods, drained.went_to, strict=False)}
+        place_one = partial(place, simulation, among=~self._terms.is_in_doubt)
+        drained = drain(simulation, [simulation.running[pod] for pod in pods], place_one, gone=[node])
+        moves = {pod: simulation.column_of[name] for pod, name in zip(pods, drained.went_to, strict=False)}
         limit = self._what_keeps_out(drained.stuck) if drained.stuck else self._short_at_peak(node)
         if limit or not self.heating.take(node, moves):
             drained.undo()
@@ -112,16 +114,18 @@ class Removal:
         return None
 
     def _what_keeps_out(self, each: PodInfo) -> Limit:
-        is_allowed = self._what_if.filters.allowed(each.pod, each.constraints).any()
+        is_allowed = self._simulation.filters.allowed(each.pod, each.constraints).any()
         self.kept_out += [each] * bool(is_allowed)
         return Limit.REQUESTS if is_allowed else Limit.CONSTRAINTS
 
     def _short_at_peak(self, node: int) -> Limit | None:
-        what_if = self._what_if
-        if (group := what_if.pools.groups[node]) not in self.peaks:
+        simulation = self._simulation
+        if (group := simulation.pools.groups[node]) not in self.peaks:
             return None
-        members = what_if.pools.groups == group
+        members = simulation.pools.groups == group
         if (self.short(group, np.flatnonzero(members & ~self.is_present).tolist()) > 0).any():
             return Limit.REQUESTS
-        room = what_if.policy.ceiling * what_if.start.usable @ (members & self.is_present & self._is_room)
+        room = (
+            simulation.policy.ceiling * simulation.start.usable @ (members & self.is_present & self._is_room)
+        )
         return Limit.USAGE if (self.peaks[group].use > room).any() else None

@@ -1,6 +1,6 @@
 """Playing the pods' use against a placement of them, over days or for one moment.
 
-Pods go by their place in `WhatIf.running`, and nodes by theirs in order of name.
+Pods go by their place in `Simulation.running`, and nodes by theirs in order of name.
 """
 
 import dataclasses
@@ -15,10 +15,10 @@ from extender.model.quantity import Amounts
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.samples import Readings, Samples
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 from extender.snapshot.history.node_history import UNITS
 from extender.snapshot.history.usage_history import UsageHistory
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 # With fewer steps than this there would be next to nothing to learn from, or to judge by.
 LEAST_STEPS = 12
@@ -54,20 +54,20 @@ class Replay:
     churn: Churn | None = None
 
     @classmethod
-    def of_one_moment(cls, what_if: WhatIf, inventory: Inventory) -> "Replay":
+    def of_one_moment(cls, simulation: Simulation, snapshot: Snapshot) -> "Replay":
         """A pod that nothing is known of counts its real requests, and no stand-in for an absent one."""
-        start, uids = what_if.start, [each.pod.uid for each in what_if.running]
-        (estimated, _), is_known = what_if.ledger.use_of(uids), what_if.ledger.is_use_known(uids)
-        use, homes = np.where(is_known, estimated, requests_of(what_if)), homes_of(what_if)
+        start, uids = simulation.start, [each.pod.uid for each in simulation.running]
+        (estimated, _), is_known = simulation.cache.use_of(uids), simulation.cache.is_use_known(uids)
+        use, homes = np.where(is_known, estimated, requests_of(simulation)), homes_of(simulation)
         on_nodes, with_stand_ins = (sum_by(homes, each, len(start.names)) for each in (use, estimated))
         # What a node's own sample shows beyond the rest may be the use of those pods.
-        shown = np.minimum(_node_samples(what_if, inventory), start.typical_use)
+        shown = np.minimum(_node_samples(simulation, snapshot), start.typical_use)
         outside = np.maximum(np.maximum(start.typical_use - with_stand_ins, shown - on_nodes), 0)
         rows, learned = np.arange(len(uids)), np.where(is_known, use, np.nan)
         return cls(use[..., None], rows, np.ones_like(use), outside, learned, slice(None))
 
     @classmethod
-    def of_history(cls, what_if: WhatIf, history: UsageHistory, moment: "Replay") -> "Replay | None":
+    def of_history(cls, simulation: Simulation, history: UsageHistory, moment: "Replay") -> "Replay | None":
         """The first half is learned from, and the second is judged on."""
         steps = history.covered_steps()
         if len(steps) < LEAST_STEPS:
@@ -75,12 +75,12 @@ class Replay:
         half, counts = len(steps) // 2, history.pods[:, steps].astype(np.float32)
         use, ran = history.use[..., steps] * UNITS[:, None, None].astype(np.float32), counts > 0
         row_of = {name: row for row, name in enumerate(history.workloads) if ran[row].any()}
-        rows = np.array([row_of.get(each.workload, -1) for each in what_if.running], np.intp)
+        rows = np.array([row_of.get(each.workload, -1) for each in simulation.running], np.intp)
         # What its workload has used says nothing of a pod that runs no container.
-        rows[what_if.ledger.uses_nothing([info.pod.uid for info in what_if.running])] = -1
+        rows[simulation.cache.uses_nothing([info.pod.uid for info in simulation.running])] = -1
         factors = (
             np.array(
-                [history.factors.get(each.pod.key, [1] * len(MEASURED)) for each in what_if.running], float
+                [history.factors.get(each.pod.key, [1] * len(MEASURED)) for each in simulation.running], float
             )
             .reshape(-1, len(MEASURED))
             .T
@@ -91,7 +91,7 @@ class Replay:
 
         # Between its runs a Job uses nothing. Any other workload runs today, so its mean fills its gaps.
         is_batch = (
-            np.bincount(rows + 1, [each.pod.is_batch for each in what_if.running], len(ran) + 1)[1:] > 0
+            np.bincount(rows + 1, [each.pod.is_batch for each in simulation.running], len(ran) + 1)[1:] > 0
         )
         usual = use.sum(axis=2) / np.maximum(ran.sum(axis=1), 1) * ~is_batch
         use = np.where(ran, use, usual[..., None]).astype(np.float32)
@@ -106,9 +106,9 @@ class Replay:
         )
         more = (0, len(new)), (0, 0)
         churn = Churn(
-            np.pad(scale, more, constant_values=1), np.pad(ran, more), *_unmatched(what_if, history, steps)
+            np.pad(scale, more, constant_values=1), np.pad(ran, more), *_unmatched(simulation, history, steps)
         )
-        outside = [history.outside_pods.get(name, [0] * len(MEASURED)) for name in what_if.start.names]
+        outside = [history.outside_pods.get(name, [0] * len(MEASURED)) for name in simulation.start.names]
         timing = history.times()[steps], history.step_seconds / 3600
         return cls(
             series, rows, factors, np.array(outside, float).T, learned, slice(half, None), *timing, churn
@@ -142,19 +142,19 @@ class Replay:
         use: Floats = np.percentile(self.series, percent, axis=2)[:, self.rows] * self.factors
         return use
 
-    def as_inventory(
-        self, what_if: WhatIf, inventory: Inventory, homes: Ints, requests: Floats | None = None
-    ) -> Inventory:
+    def as_snapshot(
+        self, simulation: Simulation, snapshot: Snapshot, homes: Ints, requests: Floats | None = None
+    ) -> Snapshot:
         """Give the cluster with its pods in these homes, long warm, and measured at what may be learned."""
-        names, at, is_learned = what_if.start.names, inventory.at, np.isfinite(self.learned).all(axis=0)
+        names, at, is_learned = simulation.start.names, snapshot.at, np.isfinite(self.learned).all(axis=0)
         pods = [
             replace(each.pod, node=names[home], created_at=1, started_at=1)
-            for each, home in zip(what_if.running, homes.tolist(), strict=True)
+            for each, home in zip(simulation.running, homes.tolist(), strict=True)
         ]
         if requests is not None:
             pods = list(map(_with_requests, pods, requests.T.tolist()))
         # A replay can put more on a node than it has, and a sample that said so would be dropped.
-        capacity = np.array([in_rows(node.capacity) for node in what_if.filters.nodes], float).T
+        capacity = np.array([in_rows(node.capacity) for node in simulation.filters.nodes], float).T
         capacity[capacity == 0] = np.inf
         pod_use = np.minimum(self.learned, capacity[:, homes])
         of_pods = Readings([pod.key for pod in pods], pod_use, np.full(len(pods), at)).where(is_learned)
@@ -163,25 +163,27 @@ class Replay:
             sum_by(homes, np.where(is_learned, self.learned, defaulted), len(names)) + self.outside_pods
         )
         of_nodes = Readings(
-            names, np.minimum(on_nodes + _reserved(what_if), capacity), np.full(len(names), at)
+            names, np.minimum(on_nodes + _reserved(simulation), capacity), np.full(len(names), at)
         )
-        is_measured = is_learned.any() or what_if.start.measuring
+        is_measured = is_learned.any() or simulation.start.measuring
         return dataclasses.replace(
-            inventory,
+            snapshot,
             pods=pods,
-            pod_objects=[each.source for each in what_if.running],
+            pod_objects=[each.source for each in simulation.running],
             samples=Samples(of_nodes, of_pods) if is_measured else Samples(),
             history=(of_pods, of_pods) if is_measured else None,
         )
 
 
-def homes_of(what_if: WhatIf) -> Ints:
-    return np.array([what_if.column_of[each.pod.node] for each in what_if.running], np.intp)
+def homes_of(simulation: Simulation) -> Ints:
+    return np.array([simulation.column_of[each.pod.node] for each in simulation.running], np.intp)
 
 
-def requests_of(what_if: WhatIf) -> Floats:
+def requests_of(simulation: Simulation) -> Floats:
     return (
-        np.array([in_rows(each.pod.requests) for each in what_if.running], float).reshape(-1, len(MEASURED)).T
+        np.array([in_rows(each.pod.requests) for each in simulation.running], float)
+        .reshape(-1, len(MEASURED))
+        .T
     )
 
 
@@ -193,9 +195,9 @@ def fullest(policy: Policy, allocatable: Floats, use: Floats) -> Floats:
     return points.round(6)
 
 
-def _unmatched(what_if: WhatIf, history: UsageHistory, steps: Ints) -> tuple[Floats, Floats]:
-    rows = np.zeros((len(MEASURED) + 1, len(what_if.start.names), len(steps)))
-    for node, name in enumerate(what_if.start.names):
+def _unmatched(simulation: Simulation, history: UsageHistory, steps: Ints) -> tuple[Floats, Floats]:
+    rows = np.zeros((len(MEASURED) + 1, len(simulation.start.names), len(steps)))
+    for node, name in enumerate(simulation.start.names):
         if name in history.unmatched:
             rows[:, node] = history.unmatched[name][:, steps]
     return rows[:-1] * UNITS[:, None, None], rows[-1]
@@ -209,12 +211,12 @@ def _with_requests(pod: Pod, amounts: list[float]) -> Pod:
     return replace(pod, requests=requests, defaulted_requests={**pod.defaulted_requests, **given})
 
 
-def _reserved(what_if: WhatIf) -> Floats:
-    return np.array([in_rows(node.reserved) for node in what_if.filters.nodes], float).T
+def _reserved(simulation: Simulation) -> Floats:
+    return np.array([in_rows(node.reserved) for node in simulation.filters.nodes], float).T
 
 
-def _node_samples(what_if: WhatIf, inventory: Inventory) -> Floats:
-    samples = {name: amounts for name, amounts, _ in inventory.samples.nodes}
-    amounts = np.array([samples.get(name, [0] * len(MEASURED)) for name in what_if.start.names], float).T
-    fresh: Floats = (amounts - _reserved(what_if)) * what_if.start.is_sampled
+def _node_samples(simulation: Simulation, snapshot: Snapshot) -> Floats:
+    samples = {name: amounts for name, amounts, _ in snapshot.samples.nodes}
+    amounts = np.array([samples.get(name, [0] * len(MEASURED)) for name in simulation.start.names], float).T
+    fresh: Floats = (amounts - _reserved(simulation)) * simulation.start.is_sampled
     return fresh

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from extender.arrays import Flags
 from extender.model import api
-from extender.model.admission.manifest import ONE_BY_ONE, Pace
+from extender.model.admission.manifest import ONE_BY_ONE, RollingUpdate
 from extender.model.constraints.hard_constraints import of_another_revision
 from extender.model.owner import Owner
 from extender.model.pod import DEFAULT_SCHEDULER
@@ -17,7 +17,7 @@ from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.usage.demand import demand_key
 from extender.simulation.placing import place
 from extender.simulation.rolling import in_order_of_deletion, roll
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 
 # GKE names this for every pod of a cluster whose autoscaler optimizes utilization. It is stock, set to pack.
 STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
@@ -35,33 +35,35 @@ class Rolled:
     stayed_for: dict[str, str] = field(default_factory=dict)
 
 
-def why_it_stays(what_if: WhatIf, each: PodInfo, scheduler_name: str) -> str | None:
+def why_it_stays(simulation: Simulation, each: PodInfo, scheduler_name: str) -> str | None:
     """Say why we cannot tell where Plimsoll would put this pod's replacement, if we cannot."""
     if (each.spec.scheduler_name or DEFAULT_SCHEDULER) not in (*STOCK_SCHEDULERS, scheduler_name):
         return "placed by another scheduler"
-    return each.why_unpredictable(what_if.strategy_of(each))
+    return each.why_unpredictable(simulation.strategy_of(each))
 
 
-def roll_everything(what_if: WhatIf, is_unmeasured: Flags, progress: Progress, scheduler_name: str) -> Rolled:
+def roll_everything(
+    simulation: Simulation, is_unmeasured: Flags, progress: Progress, scheduler_name: str
+) -> Rolled:
     rolled = Rolled()
     batches: defaultdict[object, Batch] = defaultdict(list)
-    for each in what_if.running:
+    for each in simulation.running:
         pod, owner = each.pod, each.pod.owner
-        if not owner or not owner.replicated or owner.is_one_run or not pod.is_evictable:
+        if not owner or not owner.replicated or owner.is_one_run or not pod.is_reschedulable:
             rolled.stayed_for[pod.uid] = "not of a Deployment or StatefulSet"
-        elif reason := why_it_stays(what_if, each, scheduler_name):
+        elif reason := why_it_stays(simulation, each, scheduler_name):
             rolled.stayed_for[pod.uid] = reason
-        elif is_unmeasured[what_if.column_of[pod.node]]:
+        elif is_unmeasured[simulation.column_of[pod.node]]:
             rolled.stayed_for[pod.uid] = "its node is not measured"
         else:
             batches[owner.controller, demand_key(pod)].append(each)
     for batch in progress([batches[key] for key in sorted(batches, key=str)]):
         if owner := batch[0].pod.owner:
-            _roll_workload(what_if, batch, owner, ~is_unmeasured, rolled)
+            _roll_workload(simulation, batch, owner, ~is_unmeasured, rolled)
     return rolled
 
 
-def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, among: Flags, rolled: Rolled) -> None:
+def _roll_workload(simulation: Simulation, batch: Batch, owner: Owner, among: Flags, rolled: Rolled) -> None:
     """A Deployment makes new pods before it deletes old ones. Any other controller deletes each pod first."""
     batch = in_order_of_deletion(batch)
     new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.rolls else owner
@@ -71,21 +73,21 @@ def _roll_workload(what_if: WhatIf, batch: Batch, owner: Owner, among: Flags, ro
         like = _next_revision(each) if owner.rolls else each
         # A new pod has no samples yet, and counts its workload's demand.
         new = replace(
-            like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=what_if.ledger.clock()
+            like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=simulation.cache.clock()
         )
-        if node := place(what_if, PodInfo(new, like.template), among=among):
+        if node := place(simulation, PodInfo(new, like.template), among=among):
             rolled.went_to[each.pod.uid] = node
         return bool(node)
 
     def stop(number: int) -> None:
-        what_if.stop(batch[number])
+        simulation.stop(batch[number])
 
-    roll(len(batch), len(batch), Pace() if owner.rolls else ONE_BY_ONE, start, stop)
+    roll(len(batch), len(batch), RollingUpdate() if owner.rolls else ONE_BY_ONE, start, stop)
     for each in batch:
         if each.pod.uid in rolled.went_to:
-            what_if.remove(each.pod.uid)
+            simulation.remove(each.pod.uid)
         else:
-            what_if.put(each.pod, each)
+            simulation.put(each.pod, each)
             rolled.stayed_for[each.pod.uid] = "no room for a replacement"
 
 

@@ -24,8 +24,8 @@ def read_containers(
     reader: HistoryReader, history: UsageHistory, progress: Progress = iter
 ) -> ContainerHistory:
     parts, selector = parts_of(history), reader.selector
-    recorder = ContainerRecorder(reader.inventory.pods, [end for _, end in parts])
-    rates = len(reader.inventory.pods) * (parts[-1][1] - parts[0][0]) / _RATE_SECONDS
+    recorder = ContainerRecorder(reader.snapshot.pods, [end for _, end in parts])
+    rates = len(reader.snapshot.pods) * (parts[-1][1] - parts[0][0]) / _RATE_SECONDS
     apart = _RATE_SECONDS * next((n for n in _EVERY_NTH if rates / n <= MOST_RATES), _EVERY_NTH[-1])
     series = _ContainerSeries(reader, history)
     for part in progress(range(len(parts))):
@@ -50,8 +50,8 @@ class _ContainerSeries:
     def __init__(self, reader: HistoryReader, history: UsageHistory) -> None:
         self._reader = reader
         # A StatefulSet's pod may have run on other nodes under its name.
-        on_one_node = (pod for pod in reader.inventory.pods if not (pod.owner and pod.owner.keeps_names))
-        self._limits = history.sample_limits(reader.inventory.nodes, on_one_node)
+        on_one_node = (pod for pod in reader.snapshot.pods if not (pod.owner and pod.owner.keeps_names))
+        self._limits = history.sample_limits(reader.snapshot.nodes, on_one_node)
         self.first_seen: dict[str, float] = {}
         """The time of each pod's first sample of CPU, by namespace/name."""
 

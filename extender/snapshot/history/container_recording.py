@@ -27,7 +27,7 @@ ContainerLine = tuple[str, str, Floats]
 
 
 def parts_of(history: UsageHistory) -> list[tuple[float, float]]:
-    """Give each part's start and end. One ends just where the half that a trial learns from does."""
+    """Give each part's start and end. One ends just where the half that a backtest learns from does."""
     times, covered = history.times(), history.covered_steps()
     edges = np.append(times[0] - history.step_seconds, times)
     middle = int(covered[len(covered) // 2]) if len(covered) else 0

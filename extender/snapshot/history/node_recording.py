@@ -17,7 +17,7 @@ from extender.snapshot.history.node_history import UNITS, FormerNode, NodeHistor
 _SAME_SIZE = 0.02
 
 
-class Sighting(NamedTuple):
+class NodeMetadataSample(NamedTuple):
     """This is what one series tells of a node, beside its use."""
 
     node: str
@@ -62,7 +62,7 @@ class NodeRecorder:
         if node:
             self._seen[node][steps] = True
 
-    def note(self, sighting: Sighting) -> None:
+    def note(self, sighting: NodeMetadataSample) -> None:
         self.saw(sighting.node, sighting.steps)
         self._has_a_list[sighting.steps] |= sighting.is_listed
         if sighting.address:

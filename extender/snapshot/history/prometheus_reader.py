@@ -24,10 +24,10 @@ from extender.model.node import INSTANCE_TYPE, aliases_of
 from extender.model.pools import POOL_LABELS, may_name_pools
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import MEASURED, ROW
-from extender.snapshot.history.node_recording import Sighting
+from extender.snapshot.history.node_recording import NodeMetadataSample
 from extender.snapshot.history.recording import Line, Recorder
 from extender.snapshot.history.usage_history import UsageHistory
-from extender.snapshot.snapshot import Inventory
+from extender.snapshot.snapshot import Snapshot
 
 # A week has this many steps of 30 minutes. A shorter history has shorter steps, down to 5 minutes.
 MOST_STEPS, SHORTEST_STEP_SECONDS = 336, 300
@@ -60,13 +60,13 @@ class Steps:
 
 
 class HistoryReader:
-    def __init__(self, settings: PrometheusSettings, inventory: Inventory, seconds: float) -> None:
+    def __init__(self, settings: PrometheusSettings, snapshot: Snapshot, seconds: float) -> None:
         self.api, self._replaced = PrometheusApi(settings), settings.queries
-        self.inventory, self._asked_seconds = inventory, seconds
-        self.steps = Steps.ending_by(inventory.at, seconds)
-        self._aliases = aliases_of(inventory.nodes)
+        self.snapshot, self._asked_seconds = snapshot, seconds
+        self.steps = Steps.ending_by(snapshot.at, seconds)
+        self._aliases = aliases_of(snapshot.nodes)
         self.selector = settings.selector or ("" if settings.queries else self._own_cluster())
-        keys = {key for node in inventory.nodes for key in node.labels if may_name_pools(key)}
+        keys = {key for node in snapshot.nodes for key in node.labels if may_name_pools(key)}
         self._label_keys = {
             prefix + re.sub(r"[^A-Za-z0-9]", "_", key): key
             for key in [*keys, *POOL_LABELS, INSTANCE_TYPE]
@@ -76,7 +76,7 @@ class HistoryReader:
 
     def read(self, progress: Progress = iter) -> UsageHistory:
         steps, end = self.steps, self.steps.time_of(self.steps.count - 1)
-        recorder = Recorder(self.inventory.nodes, self.inventory.pods, steps.count)
+        recorder = Recorder(self.snapshot.nodes, self.snapshot.pods, steps.count)
         # A query reaches one step past each end of its stretch, to show which pods began or ended in it.
         for stretch in progress(steps.in_stretches(STEPS_A_QUERY - 2)):
             wider = range(steps.count)[max(stretch.start - 1, 0) : stretch.stop + 1]
@@ -93,14 +93,14 @@ class HistoryReader:
     def endings(self) -> list[str]:
         """Share a large cluster's pods out among queries, by the last character of their names."""
         characters = digits + ascii_lowercase
-        queries = min(ceil(len(self.inventory.pods) / PODS_A_QUERY), len(characters))
+        queries = min(ceil(len(self.snapshot.pods) / PODS_A_QUERY), len(characters))
         return [characters[number::queries] for number in range(queries)] if queries > 1 else [""]
 
     def _own_cluster(self) -> str:
         apart = ceil(self._asked_seconds / _LOOKS_FOR_OTHER_CLUSTERS)
-        span = self.inventory.at - (_LOOKS_FOR_OTHER_CLUSTERS - 1) * apart, self.inventory.at, apart
+        span = self.snapshot.at - (_LOOKS_FOR_OTHER_CLUSTERS - 1) * apart, self.snapshot.at, apart
         seen = list(self.api.over_time("clusters", nodes_with_containers(), *span))
-        current = [labels for labels, points in seen if points[:, 0].max(initial=0) > self.inventory.at - 1]
+        current = [labels for labels, points in seen if points[:, 0].max(initial=0) > self.snapshot.at - 1]
         return without_other_clusters([labels for labels, _ in seen], current, self._aliases)
 
     def _of_pods(self, resource: str, stretch: range, sandboxed: set[str]) -> Iterator[Line]:
@@ -133,7 +133,7 @@ class HistoryReader:
             address = host_of(labels.get("instance", ""))
             yield Line(None, stated_node(labels, self._aliases), at, scale_of(resource) * values, address)
 
-    def _sightings(self, stretch: range) -> Iterator[Sighting]:
+    def _sightings(self, stretch: range) -> Iterator[NodeMetadataSample]:
         for fact in NODE_FACTS:
             for labels, at, values in self._ask(
                 fact.metric, series(fact.metric, fact.matchers, self.selector), stretch
@@ -147,7 +147,9 @@ class HistoryReader:
                 known = {self._label_keys[k]: text for k, text in labels.items() if k in self._label_keys}
                 sizes = (amounts, {}) if fact.is_allocatable else ({}, amounts)
                 if name:
-                    yield Sighting(self._aliases.get(name, name), at, host, known, *sizes, is_listed)
+                    yield NodeMetadataSample(
+                        self._aliases.get(name, name), at, host, known, *sizes, is_listed
+                    )
 
     def _ask(self, name: str, query: str, stretch: range) -> Iterator[tuple[Labels, Ints, Floats]]:
         steps = self.steps

@@ -73,7 +73,7 @@ def scraped(require, programs, tmp_path_factory):
         # Nor do they have a pool that shrinks, where a pod with no controller keeps a node.
         nodes = node("big", 48, "512Gi"), node("small", 16, "64Gi")
         pressed = World(*nodes, pod("1", on="big"), pod("1", on="small"), strategy=Strategy.SHRINK)
-        pressed.ledger.record(Samples(pressure={"big": 0.3}))
+        pressed.cache.record(Samples(pressure={"big": 0.3}))
         exported = pressed.http.get("/metrics").data
         jobs.append(job("pressed", stack.enter_context(serving(lambda call: call.reply(exported)))))
         url = stack.enter_context(

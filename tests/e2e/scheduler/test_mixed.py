@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.mixed.groups import Kind, Preference
-from benchmarks.mixed.judge import MARGIN_POINTS, Trial
+from benchmarks.mixed.judge import MARGIN_POINTS, PairedRun
 from benchmarks.mixed.play import play, theatre
 from benchmarks.mixed.scenario import draw_scenario
 
@@ -18,7 +18,7 @@ def own_plane(programs):
 def test_plimsoll_is_no_worse_than_stock(own_plane, seed):
     scenario = draw_scenario(seed, small=True)
     stock = play(own_plane, scenario, None)
-    trial = Trial(scenario, [stock], play(own_plane, scenario, stock.start, with_plimsoll=True))
+    trial = PairedRun(scenario, [stock], play(own_plane, scenario, stock.start, with_plimsoll=True))
 
     hottest_under_stock, hottest = trial.against_stock()
     assert hottest <= hottest_under_stock + MARGIN_POINTS

@@ -19,10 +19,10 @@ from tools.testbed import create_in_any_order
 # `plimsoll serve`, with a bug in the watch that a pod of one name sets off.
 SERVE_WITH_A_BUG = """
 from extender.commands import main
-from extender.ledger import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 
-put_pod = Ledger.put_pod
-Ledger.put_pod = lambda ledger, pod: 1 / 0 if pod.key == "default/poison" else put_pod(ledger, pod)
+put_pod = ClusterCache.put_pod
+ClusterCache.put_pod = lambda cache, pod: 1 / 0 if pod.key == "default/poison" else put_pod(cache, pod)
 main()
 """
 

@@ -4,7 +4,7 @@ from benchmarks.oracle.comparing import compare
 from extender.commands.demo.sandbox.control_plane import control_plane
 
 
-def test_the_what_if_agrees_with_kube_scheduler(programs, needs_kubernetes):
+def test_the_simulation_agrees_with_kube_scheduler(programs, needs_kubernetes):
     needs_kubernetes(31, "matchLabelKeys in pod affinity")
     with control_plane(programs) as plane:
         cases = list(compare(plane, range(4), 40))

@@ -12,7 +12,7 @@ from extender.scheduler.extender_args import Mode
 from extender.snapshot.from_files import load_snapshot
 from tests.commands import service
 from tests.servers import serving
-from tests.world import EXAMPLES, GPU, World, bound, filler, inventory, limited, pod, replica, sized
+from tests.world import EXAMPLES, GPU, World, bound, filler, limited, pod, replica, sized, snapshot_of
 
 
 def run(world, *arguments):
@@ -116,7 +116,7 @@ class TestExplain:
         assert any(line.startswith("cpu 20.0% 20.0% 10.0% 50.0% 35.0%") for line in shown)
 
     def test_the_worked_example_in_the_docs(self):
-        world = World(ledger=load_snapshot(EXAMPLES / "cluster.yaml"))
+        world = World(cache=load_snapshot(EXAMPLES / "cluster.yaml"))
         world.http.post("/select", data=(EXAMPLES / "request.json").read_bytes())
         answer = json.loads(run(world, "explain", "pod/web", "-o", "json").stdout)
         assert [(c["node"], c["projection"]) for c in answer["candidates"]] == [
@@ -256,7 +256,7 @@ class TestOneNode:
         """Two pods on M1 have used a core each for an hour, and one of them has just jumped."""
         web, (db,) = service("web", "M1", "M2"), service("db", "M1", kind="StatefulSet")
         things = [sized("M1"), sized("M2"), *web, db]
-        world = World(*things, snapshot=inventory(things))
+        world = World(*things, snapshot=snapshot_of(things))
         world.sample((web[0], "1", "1Gi"), (db, "1", "1Gi"), seconds=3600, M1=(25, 7))
         world.sample((web[0], "1", "1Gi"), (db, "6680m", "1Gi"), seconds=30, M1=(96, 7))
         return world

@@ -83,7 +83,7 @@ class TestWaiting:
             world.now += seconds
 
         world.add(filler("S", 100), filler("L", 100))
-        monkeypatch.setattr(world.ledger._changed, "wait_for", wait_for)
+        monkeypatch.setattr(world.cache._changed, "wait_for", wait_for)
         return asked
 
     def test_all_pods_and_both_filters_share_200_ms_in_any_5_s(self, world, waits):
@@ -98,12 +98,12 @@ class TestWaiting:
         assert waits[-1] == 0.1
 
     def test_the_watch_stops_gathering_events_while_a_refused_pod_may_be_retried(self, world, waits):
-        assert not world.ledger.needs_news_at_once()
+        assert not world.cache.needs_news_at_once()
         world.ask("cores/filter", pod(32, devices={PIN_CPU: 1}))
         world.now += 300
-        assert world.ledger.needs_news_at_once()
+        assert world.cache.needs_news_at_once()
         world.now += 60
-        assert not world.ledger.needs_news_at_once()
+        assert not world.cache.needs_news_at_once()
 
     def test_a_wait_that_ends_early_leaves_the_rest_to_others(self, world, waits, monkeypatch):
         def wait_for(_satisfied, seconds):
@@ -111,7 +111,7 @@ class TestWaiting:
             world.now += 0.02
             return True
 
-        monkeypatch.setattr(world.ledger._changed, "wait_for", wait_for)
+        monkeypatch.setattr(world.cache._changed, "wait_for", wait_for)
         for _ in range(3):
             world.ask("filter", pod(1))
         assert waits == pytest.approx([0.1, 0.09, 0.08], abs=1e-6)

@@ -131,21 +131,21 @@ class TestSteppingAside:
 
     def test_until_both_nodes_and_pods_are_listed(self):
         world = World(sized("S"), sized("L"), synced=False)
-        world.ledger.sync.heard("nodes")
+        world.cache.sync.heard("nodes")
         self.assert_aside(world)
         assert world.http.get("/readyz").status_code == 503
-        world.ledger.sync.heard("pods")
+        world.cache.sync.heard("pods")
         assert world.http.get("/readyz").status_code == 200
         assert world.passed(pod(1)) == ["L"]
 
     def test_while_either_watch_is_cut_off_for_a_minute(self):
         world = World(sized("S"), sized("L"), synced=False)
-        world.ledger.sync.heard("pods")
+        world.cache.sync.heard("pods")
         world.now += 61
-        world.ledger.sync.heard("nodes")
+        world.cache.sync.heard("nodes")
         self.assert_aside(world)
         assert world.metric("watch_age_seconds", kind="pods") == 61
-        world.ledger.sync.heard("pods")
+        world.cache.sync.heard("pods")
         assert world.passed(pod(1)) == ["L"]
 
 
@@ -153,7 +153,7 @@ class TestHealth:
     def test_it_fails_while_decisions_are_stuck(self, world, monkeypatch):
         monkeypatch.setattr(app, "HUNG_SECONDS", 0.05)
         statuses = []
-        with world.ledger.deciding():
+        with world.cache.deciding():
             probe = threading.Thread(target=lambda: statuses.append(world.http.get("/healthz").status_code))
             probe.start()
             probe.join()

@@ -16,9 +16,9 @@ from extender.scheduler.scoring.ranking import Gate, Order, Term, rank
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.rollouts import roll_everything
 from extender.simulation.placing import destination
-from extender.simulation.simulation import WhatIf
+from extender.simulation.simulation import Simulation
 from tests.commands import answer, measured, service
-from tests.world import START, World, inventory, pod, record_of, replica, running, sized
+from tests.world import START, World, pod, record_of, replica, running, sized, snapshot_of
 
 
 def test_a_new_term_needs_only_its_place_in_the_list_to_order_nodes_and_be_explained():
@@ -62,7 +62,7 @@ def clusters(draw):
             uses.append((pods[-1], f"{millicores}m", f"{millicores}Mi"))
     world = World(*nodes, *pods)
     world.sample(*uses)
-    return world, inventory([*nodes, *pods], world.samples(uses)), pods
+    return world, snapshot_of([*nodes, *pods], world.samples(uses)), pods
 
 
 @given(clusters(), st.integers(1, 8))
@@ -77,12 +77,14 @@ def test_a_plan_agrees_with_live_decisions_with_samples_and_warm_up_in_play(clus
 @given(clusters())
 def test_a_replacement_goes_where_a_live_decision_sends_it_in_mid_rollout(cluster):
     world, listed, pods = cluster
-    what_if = WhatIf(listed, Policy(), UsageSettings())
+    simulation = Simulation(listed, Policy(), UsageSettings())
     for source in pods:
         labels = source["metadata"]["labels"]
         new = replica(labels["app"], "500m", "1Gi", revision=labels["pod-template-hash"])
         assert (
-            destination(what_if, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.references))
+            destination(
+                simulation, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.references)
+            )
             == world.order(new)[0]
         )
 
@@ -93,10 +95,10 @@ def test_a_roll_on_paper_sees_the_old_pods_peaks_as_serve_does():
     world = World(sized("M1"), sized("M2"), old, other)
     uses = [(old, "4", "1Gi"), (other, "1", "1Gi")]
     world.sample(*uses)
-    listed = inventory([sized("M1"), sized("M2"), old, other], world.samples(uses))
-    what_if = WhatIf(listed, Policy(), UsageSettings())
+    listed = snapshot_of([sized("M1"), sized("M2"), old, other], world.samples(uses))
+    simulation = Simulation(listed, Policy(), UsageSettings())
     assert world.select(replica("web", 1, "1Gi", revision="b2")) == "M2"
-    assert roll_everything(what_if, ~what_if.filters.is_present, iter, "plimsoll").went_to == {
+    assert roll_everything(simulation, ~simulation.filters.is_present, iter, "plimsoll").went_to == {
         old["metadata"]["uid"]: "M2"
     }
 

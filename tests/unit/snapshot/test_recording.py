@@ -5,7 +5,7 @@ import pytest
 
 from extender.snapshot.history.recording import Line, Recorder
 from tests.commands import service
-from tests.world import START, inventory, sized
+from tests.world import START, sized, snapshot_of
 
 STEPS, GIB = 5, 2**30
 
@@ -15,7 +15,7 @@ def recorded(lives, node_memory=0):
     (today,) = service("web", "M1")
     names = [f"{today['metadata']['ownerReferences'][0]['name']}-{n}" for n in range(len(lives))]
     today["metadata"]["name"] = names[-1]
-    listed = inventory([sized("M1"), today])
+    listed = snapshot_of([sized("M1"), today])
     recorder = Recorder(listed.nodes, listed.pods, STEPS)
     cpu = [
         Line(f"default/{name}", "M1", first + np.arange(len(use)), np.array(use, float))

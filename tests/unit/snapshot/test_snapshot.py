@@ -57,7 +57,7 @@ def test_every_spelling_gives_the_same_cluster(tmp_path, content):
 
 
 def test_the_example_request_gets_the_answer_in_the_docs():
-    world = World(ledger=load_snapshot(EXAMPLES / "cluster.yaml"), synced=False)
+    world = World(cache=load_snapshot(EXAMPLES / "cluster.yaml"), synced=False)
     assert world.http.post("/select", data=(EXAMPLES / "request.json").read_bytes()).json["NodeNames"] == [
         "large"
     ]

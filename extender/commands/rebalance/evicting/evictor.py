@@ -19,7 +19,7 @@ from extender.model.pod import Pod
 from extender.scheduler.eviction.eligibility import (
     LAST_REPLICA,
     Eligibility,
-    Limits,
+    EvictionLimits,
     is_available,
     ready_since,
 )
@@ -90,7 +90,9 @@ class _Checked:
 class Evictor:
     """Evicts through the API server."""
 
-    def __init__(self, cluster: Cluster, store: JournalStore, limits: Limits, wait_seconds: float) -> None:
+    def __init__(
+        self, cluster: Cluster, store: JournalStore, limits: EvictionLimits, wait_seconds: float
+    ) -> None:
         self._cluster, self._store, self._limits = cluster, store, limits
         self._wait_seconds = wait_seconds
         self._refusals: set[str] = set()

@@ -1,7 +1,7 @@
 """Following each replacement after it is available, until it has been Ready for a whole warm-up."""
 
 from extender.model.pod import Pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.eviction.eligibility import has_been_ready_for, ready_since
 from extender.scheduler.eviction.journal import HOUR, WEEK, Journal, Replacement
 
@@ -9,14 +9,14 @@ from extender.scheduler.eviction.journal import HOUR, WEEK, Journal, Replacement
 WATCH_LAG_SECONDS = 40
 
 
-def review_replacements(journal: Journal, ledger: Ledger, warm_up: float, now: float) -> dict[str, Pod]:
+def review_replacements(journal: Journal, cache: ClusterCache, warm_up: float, now: float) -> dict[str, Pod]:
     """Bring the journal up to date. Returns, by workload, the replacements that have just failed."""
     failed = {}
     for workload, replacement in list(journal.replacements.items()):
         if replacement.warm_at is not None:
-            if pod := _review(journal, workload, replacement, ledger, now):
+            if pod := _review(journal, workload, replacement, cache, now):
                 failed[workload] = pod
-        elif _may_be_forgotten(workload, replacement, ledger, warm_up, now):
+        elif _may_be_forgotten(workload, replacement, cache, warm_up, now):
             del journal.replacements[workload]
     journal.backoffs = {
         workload: backoff for workload, backoff in journal.backoffs.items() if now < backoff.ends_at + WEEK
@@ -25,10 +25,10 @@ def review_replacements(journal: Journal, ledger: Ledger, warm_up: float, now: f
 
 
 def _review(
-    journal: Journal, workload: str, replacement: Replacement, ledger: Ledger, now: float
+    journal: Journal, workload: str, replacement: Replacement, cache: ClusterCache, now: float
 ) -> Pod | None:
     """Returns the replacement if it has failed."""
-    pod, is_shown = ledger.find_pod(replacement.uid or ""), now - replacement.at >= WATCH_LAG_SECONDS
+    pod, is_shown = cache.find_pod(replacement.uid or ""), now - replacement.at >= WATCH_LAG_SECONDS
     if pod is None or pod.terminating:
         # A scale-down or a rollout has taken it, which says nothing of its health.
         if pod or is_shown:
@@ -50,10 +50,10 @@ def _restarted_while_warming(pod: Pod, replacement: Replacement) -> bool:
 
 
 def _may_be_forgotten(
-    workload: str, replacement: Replacement, ledger: Ledger, warm_up: float, now: float
+    workload: str, replacement: Replacement, cache: ClusterCache, warm_up: float, now: float
 ) -> bool:
     """The journal must stay small enough for an annotation."""
     if now - replacement.at < HOUR:
         return False
-    replicas = (pod for pod in ledger.pods_of([workload]) if not pod.terminating)
+    replicas = (pod for pod in cache.pods_of([workload]) if not pod.terminating)
     return now - replacement.at >= WEEK or all(has_been_ready_for(pod, warm_up, now) for pod in replicas)

@@ -19,7 +19,7 @@ from extender.model.admission.controllers import ControllerObject
 from extender.model.disruption.floor import Floor, why_no_floor
 from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.scoring.policy import Strategy
 
@@ -64,8 +64,10 @@ class _Stopwatch:
 class FloorKeeper:
     """Scales one floor's Deployment. Unless it `applies`, it only logs what it would do."""
 
-    def __init__(self, floor: Floor, cluster: Cluster, ledger: Ledger, hot_for: float, applies: bool) -> None:
-        self.floor, self._cluster, self._ledger = floor, cluster, ledger
+    def __init__(
+        self, floor: Floor, cluster: Cluster, cache: ClusterCache, hot_for: float, applies: bool
+    ) -> None:
+        self.floor, self._cluster, self._cache = floor, cluster, cache
         self._hot_for, self._applies = hot_for, applies
         self.replicas: int | None = None
         self.wanted: int | None = None
@@ -113,7 +115,7 @@ class FloorKeeper:
         deployment, known = self._read(), self.replicas
         if self._applies or self.replicas is None:
             self.replicas = deployment.spec.replicas
-        homes = {pod.node: pod for pod in self._ledger.pods_of([self.floor.key]) if not pod.terminating}
+        homes = {pod.node: pod for pod in self._cache.pods_of([self.floor.key]) if not pod.terminating}
         self.pending, replicas = max(0, deployment.spec.replicas - len(homes)), self.replicas
         if replicas > maximum:
             return self._scale(deployment, maximum, "that is its maximum")
@@ -159,7 +161,7 @@ class FloorKeeper:
             self._rises.add(pool, replicas, allowed, self._changed_at)
 
     def _age_of(self, pools: PoolLoads) -> float:
-        return abs(self._ledger.clock() - pools.nodes.read_at)
+        return abs(self._cache.clock() - pools.nodes.read_at)
 
     def _require_current(self, pools: PoolLoads) -> None:
         if (age := self._age_of(pools)) > _CURRENT_SECONDS:

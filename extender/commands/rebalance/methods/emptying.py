@@ -66,7 +66,7 @@ class Emptying:
         """Plan for the first node that can be emptied, and add to `obstacles` why those before it cannot."""
         for node in nodes:
             self._attempts.note_try(node)
-            if (column := movable.what_if.column_of.get(node)) is None:
+            if (column := movable.simulation.column_of.get(node)) is None:
                 continue
             evictions = plan_emptying(movable, column, is_begun)
             if isinstance(evictions, Counter):
@@ -77,7 +77,9 @@ class Emptying:
 
     def why_not_now(self, eviction: Eviction, movable: Movable, number: int) -> str | None:
         node = destination_with_room(movable, number, margin=0)
-        return movable.redirect(eviction, number, None if node and movable.wakes(number, node) else node)
+        return movable.redirect(
+            eviction, number, None if node and movable.blocks_scale_down(number, node) else node
+        )
 
     def before_evicting(self, plan: Plan, eviction: Eviction) -> None:
         pass
@@ -96,7 +98,7 @@ class Emptying:
 def plan_emptying(movable: Movable, column: int, is_begun: bool) -> list[Eviction] | Counter[str]:
     """A move for each of a node's pods, the largest first, or else a count of its pods by why they stay."""
     pods = movable.pods
-    numbers = [number for number in movable.numbers_on(column) if pods[number].pod.is_evictable]
+    numbers = [number for number in movable.numbers_on(column) if pods[number].pod.is_reschedulable]
     if staying := Counter(movable.reasons[number] for number in numbers if number in movable.reasons):
         return staying
     numbers.sort(key=lambda number: (-pods[number].pod.requests.get(CPU, 0), pods[number].pod.key))
@@ -104,12 +106,12 @@ def plan_emptying(movable: Movable, column: int, is_begun: bool) -> list[Evictio
     obstacle = None
     for number in numbers:
         node = movable.destination(number)
-        if not node or movable.wakes(number, node):
+        if not node or movable.blocks_scale_down(number, node):
             obstacle = "a pod would go to no node that stays"
             break
         because = f"its pool can do without {pods[number].pod.node}"
         evictions.append(movable.move(number, node, Purpose.EMPTYING, because))
-        over = movable.over_ceiling()[:, movable.what_if.column_of[node]].max()
+        over = movable.over_ceiling()[:, movable.simulation.column_of[node]].max()
         if over > 0:
             obstacle = "another node would pass the ceiling"
             break

@@ -29,7 +29,9 @@ class Levelling:
 
     def why_not_now(self, eviction: Eviction, movable: Movable, number: int) -> str | None:
         """The gain was worked out for one destination, so no other will do."""
-        can_take_it = movable.can_take(number, eviction.to) and not movable.wakes(number, eviction.to)
+        can_take_it = movable.can_take(number, eviction.to) and not movable.blocks_scale_down(
+            number, eviction.to
+        )
         return movable.redirect(eviction, number, eviction.to if can_take_it else None)
 
     def before_evicting(self, plan: Plan, eviction: Eviction) -> None:
@@ -41,22 +43,22 @@ class Levelling:
 
 def _plan_levelling(movable: Movable, most: int, moved: set[str]) -> list[Eviction]:
     """Greedily, by the fall in the summed squared distance of nodes from their pool's mean."""
-    what_if = movable.what_if
+    simulation = movable.simulation
     # Use hovers, so a node that is nearly spare must not be filled, only to be emptied by the next run.
-    is_nearly_spare = what_if.spare_nodes(more_ceiling=MARGIN_POINTS / 100)
+    is_nearly_spare = simulation.spare_nodes(more_ceiling=MARGIN_POINTS / 100)
 
     def destination(number: int) -> str | None:
         node = movable.destination(number)
-        if not node or movable.wakes(number, node):
+        if not node or movable.blocks_scale_down(number, node):
             return None
-        if is_nearly_spare[what_if.column_of[node]] and not what_if.hot_nodes()[movable.homes[number]]:
+        if is_nearly_spare[simulation.column_of[node]] and not simulation.hot_nodes()[movable.homes[number]]:
             return None
         return node
 
     evictions: list[Eviction] = []
     while len(evictions) < most:
         # Taking some pods off a spare node would be in vain, unless all go.
-        is_source = ~what_if.spare_nodes() | what_if.hot_nodes()
+        is_source = ~simulation.spare_nodes() | simulation.hot_nodes()
         numbers = [
             number
             for number in movable.numbers

@@ -40,18 +40,18 @@ class _Options:
     def __init__(
         self, movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
     ) -> None:
-        what_if = self._what_if = movable.what_if
+        simulation = self._simulation = movable.simulation
         use = self._use = movable.typical_use[:, numbers]
         self._homes = np.array(movable.homes)[numbers]
         self._destination: Callable[[int], str | None] = lambda position: destination(numbers[position])
-        used, allocatable = what_if.typical_use(), what_if.start.usable
-        points, self._per_unit = what_if.in_points(used), what_if.in_points(np.ones_like(used))
-        has_ceiling = np.array([[resource in what_if.policy.resources] for resource in MEASURED])
-        self._over_ceiling = np.where(has_ceiling, points - 100 * what_if.policy.ceiling, -np.inf)
+        used, allocatable = simulation.typical_use(), simulation.start.usable
+        points, self._per_unit = simulation.in_points(used), simulation.in_points(np.ones_like(used))
+        has_ceiling = np.array([[resource in simulation.policy.resources] for resource in MEASURED])
+        self._over_ceiling = np.where(has_ceiling, points - 100 * simulation.policy.ceiling, -np.inf)
 
         # The line, and not zero: plain squares would be least with small nodes drained.
         # Spare nodes are on their way out, so the others will carry their load.
-        groups, staying = what_if.pools.groups, allocatable * ~what_if.spare_nodes()
+        groups, staying = simulation.pools.groups, allocatable * ~simulation.spare_nodes()
         line = 100 * sum_by(groups, used, 0)[:, groups] / np.maximum(sum_by(groups, staying, 0)[:, groups], 1)
         # Adding u to a node costs (d + u·k)² − d², summed over resources, which is [u, u²] · [2·d·k, k²].
         self._by_node = np.concatenate([2 * (points - line) * self._per_unit, self._per_unit**2])
@@ -84,10 +84,10 @@ class _Options:
         return best
 
     def gain(self, position: int, node: str) -> float:
-        arriving = self._by_pod[position] @ self._by_node[:, self._what_if.column_of[node]]
+        arriving = self._by_pod[position] @ self._by_node[:, self._simulation.column_of[node]]
         return float(self._leaving[position] - arriving)
 
     def _excess_added(self, position: int, node: str) -> float:
-        column = self._what_if.column_of[node]
+        column = self._simulation.column_of[node]
         added = self._use[:, position] * self._per_unit[:, column]
         return float(np.clip(self._over_ceiling[:, column] + added, 0, added).sum())

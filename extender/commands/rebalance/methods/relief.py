@@ -69,7 +69,7 @@ class Relief:
         for node in nodes:
             self._attempts.note_try(node)
             self._pods_left.pop(node, None)
-            column = movable.what_if.column_of.get(node)
+            column = movable.simulation.column_of.get(node)
             if column is None:
                 continue
             if busy := self._pod_that_took_the_cpu(journal.rounds.get(node)):
@@ -104,10 +104,10 @@ class Relief:
 
     def before_evicting(self, plan: Plan, eviction: Eviction) -> None:
         """Note what the node's pods use, so that even a later run can tell who takes up what is freed."""
-        ledger, pod = self._planner.view.ledger, eviction.pod.pod
-        with ledger.deciding():
-            uids = [other.uid for other in ledger.pods_on(pod.node) if not other.terminating]
-            cpu = dict(zip(uids, map(round, ledger.latest_use_of(uids)[ROW[CPU]].tolist()), strict=True))
+        cache, pod = self._planner.view.cache, eviction.pod.pod
+        with cache.deciding():
+            uids = [other.uid for other in cache.pods_on(pod.node) if not other.terminating]
+            cpu = dict(zip(uids, map(round, cache.latest_use_of(uids)[ROW[CPU]].tolist()), strict=True))
         freed, now = cpu.pop(pod.uid, 0), self._planner.cluster.now()
         busiest = dict(Counter(cpu).most_common(_PODS_COMPARED))
 
@@ -148,14 +148,14 @@ class Relief:
         change_if_needed(planner.store, review)
 
     def _uid_that_took_the_cpu(self, last: ReliefRound) -> str | None:
-        ledger = self._planner.view.ledger
-        with ledger.deciding():
-            uids = [uid for uid in last.cpu_before if ledger.find_pod(uid)]
-            cpu_now = dict(zip(uids, ledger.latest_use_of(uids)[ROW[CPU]].tolist(), strict=True))
+        cache = self._planner.view.cache
+        with cache.deciding():
+            uids = [uid for uid in last.cpu_before if cache.find_pod(uid)]
+            cpu_now = dict(zip(uids, cache.latest_use_of(uids)[ROW[CPU]].tolist(), strict=True))
         growth = {uid: cpu - last.cpu_before[uid] for uid, cpu in cpu_now.items()}
         uid = max(growth, key=growth.__getitem__, default=None)
         return uid if uid and last.freed_cpu and growth[uid] > last.freed_cpu / 2 else None
 
     def _pod_that_took_the_cpu(self, last: ReliefRound | None) -> Pod | None:
-        pod = self._planner.view.ledger.find_pod(last.taken_by) if last and last.taken_by else None
+        pod = self._planner.view.cache.find_pod(last.taken_by) if last and last.taken_by else None
         return pod if pod and not pod.terminating else None

@@ -63,8 +63,10 @@ def _plan(movable: Movable, column: int, untried: list[int], because: str) -> li
 
 def destination_with_room(movable: Movable, number: int, margin: float = MARGIN_POINTS) -> str | None:
     """The node that the pod's replacement would get, if that then stays `margin` points under the ceiling."""
-    with_the_pod: Floats = movable.over_ceiling() + movable.what_if.in_points(movable.peak_use[:, [number]])
+    with_the_pod: Floats = movable.over_ceiling() + movable.simulation.in_points(
+        movable.peak_use[:, [number]]
+    )
     has_room = with_the_pod.max(axis=0) <= -margin
     # The scheduler need not be asked about a pod that no node has room for.
     node = movable.destination(number) if has_room.any() else None
-    return node if node and has_room[movable.what_if.column_of[node]] else None
+    return node if node and has_room[movable.simulation.column_of[node]] else None

@@ -13,7 +13,7 @@ from extender.commands.report.report import Report
 from extender.commands.rightsize import output as rightsize
 from extender.commands.shared import words
 from extender.logs import printable
-from extender.simulation.backtest.backtest import Trial
+from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.past import Past
 
 _ROWS_IN_A_TABLE = 100
@@ -39,14 +39,14 @@ class _Pictures:
     top: int
 
 
-def report_page(report: Report, trial: Trial, context: verdicts.ReportContext) -> str:
-    replay, past = trial.replay, trial.whole_past
+def report_page(report: Report, backtest: Backtest, context: verdicts.ReportContext) -> str:
+    replay, past = backtest.replay, backtest.whole_past
     timeline = (
         None
         if replay.times is None
         else charts.Timeline(replay.times[replay.judged], 3600 * replay.step_hours)
     )
-    shown = np.any([trial.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
+    shown = np.any([backtest.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
     environment = Environment(
         loader=PackageLoader("extender.commands.report.output", "."),
         autoescape=True,
@@ -65,7 +65,7 @@ def report_page(report: Report, trial: Trial, context: verdicts.ReportContext) -
         whole_past=_map_of_past(past, past.with_former(shown), report.ceiling)
         if report.comparison and past
         else None,
-        pictures={pool.name: _pictures(report, trial, pool.name, timeline) for pool in report.by_pool},
+        pictures={pool.name: _pictures(report, backtest, pool.name, timeline) for pool in report.by_pool},
         shades=charts.shades(report.ceiling),
         sd_means=SD_MEANS,
         gap=gap,
@@ -75,17 +75,17 @@ def report_page(report: Report, trial: Trial, context: verdicts.ReportContext) -
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _pictures(report: Report, trial: Trial, pool: str, timeline: charts.Timeline | None) -> _Pictures:
-    members, past, ceiling = trial.today.pools.members(pool), trial.past, report.ceiling
-    nodes = _hottest_first(past.points[: len(members)] if past else trial.before.points, members)
-    before, after = (placement.points[nodes] for placement in (trial.before, trial.after))
+def _pictures(report: Report, backtest: Backtest, pool: str, timeline: charts.Timeline | None) -> _Pictures:
+    members, past, ceiling = backtest.today.pools.members(pool), backtest.past, report.ceiling
+    nodes = _hottest_first(past.points[: len(members)] if past else backtest.before.points, members)
+    before, after = (placement.points[nodes] for placement in (backtest.before, backtest.after))
     if timeline is None:
         top = _top(before, after)
         return _Pictures([], [charts.line_over_nodes(points[:, 0], top) for points in (before, after)], top)
 
     def replayed(caption: str, points: Floats) -> _Map:
-        points = np.where(trial.doubts.is_unmeasured[nodes, None], charts.UNKNOWN, points)
-        names = [trial.today.start.names[node] for node in nodes]
+        points = np.where(backtest.metric_gaps.is_unmeasured[nodes, None], charts.UNKNOWN, points)
+        names = [backtest.today.start.names[node] for node in nodes]
         return _map(caption, points, timeline, names, ceiling)
 
     first, times = replayed("Replayed as placed now", before), timeline

@@ -6,7 +6,7 @@ from struct import pack
 import numpy as np
 
 from extender.arrays import Ints
-from extender.scheduler.scoring.feasible_nodes import Offer
+from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
 
 
 class NameIndex:
@@ -20,7 +20,7 @@ class NameIndex:
         self._places = hashes.argsort()
         self._hashes = hashes[self._places]
 
-    def offer(self, names: Sequence[str]) -> Offer:
+    def offer(self, names: Sequence[str]) -> FeasibleNodes:
         """Find these nodes. A name that is given twice counts once."""
         # The search is quicker for hashes that ascend.
         hashes = np.sort(_hashes(names))
@@ -28,11 +28,11 @@ class NameIndex:
         if not self._names or np.count_nonzero(self._hashes.take(found, mode="clip") != hashes):
             names = sorted(set(names))
             columns = np.array([self._column_of.get(name, 0) for name in names], np.intp)
-            return Offer(columns, np.arange(len(names)), names)
+            return FeasibleNodes(columns, np.arange(len(names)), names)
         is_offered = np.zeros(len(self._names), bool)
         is_offered[self._places[found]] = True
         (places,) = is_offered.nonzero()
-        return Offer(self.columns[places], places, self._names)
+        return FeasibleNodes(self.columns[places], places, self._names)
 
 
 def _hashes(names: Sequence[str]) -> Ints:

@@ -13,7 +13,7 @@ from extender.scheduler.cache.nodes import NodeTable
 from extender.scheduler.cache.queries.neighbours import neighbours, replicas
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.candidates import Candidates, MemoryLimits, NodeClasses, Packing, Shares
-from extender.scheduler.scoring.feasible_nodes import Offer
+from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
 from extender.scheduler.usage.estimate import KNOWN_USE, LOAD, PEAK_USE
 from extender.scheduler.usage.resources import MEASURED, ROW
 from extender.scheduler.usage.settings import is_fresh
@@ -23,7 +23,7 @@ def read_candidates(
     state: ClusterState,
     pod: Pod,
     preferences: Preferences,
-    offer: Offer,
+    offer: FeasibleNodes,
     levelled: tuple[str, ...],
     ceiling: float,
     failing: Collection[str],

@@ -2,7 +2,7 @@
 
 from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Cause
 from extender.model.disruption.eviction import EVICT_ALWAYS, Immovable
-from extender.scheduler.cache.queries.scale_down_blockers import Blocker, Keeper
+from extender.scheduler.cache.queries.scale_down_blockers import Blocker, ScaleDownBlocker
 
 _OF_A_POD: dict[str, str] = {
     Cause.NOT_SAFE_TO_EVICT: "is annotated as not safe to evict",
@@ -24,7 +24,7 @@ _OF_A_POD: dict[str, str] = {
 }
 
 
-def why_it_stays(node: str, keeper: Keeper) -> str:
+def why_it_stays(node: str, keeper: ScaleDownBlocker) -> str:
     """Sentences on every cause but a floor pod, and on the annotations that would lift them."""
     blockers = keeper.besides_floor
     sentences = [f"{node} is kept by {'; and by '.join(map(_described, blockers))}."]

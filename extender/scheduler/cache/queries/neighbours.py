@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from extender.arrays import Ints
-from extender.model.constraints.preferences import Apart
+from extender.model.constraints.preferences import SoftAntiAffinity
 from extender.model.constraints.selectors import selects_pod
 from extender.model.node import ZONE
 from extender.model.owner import Owner
@@ -15,7 +15,7 @@ from extender.scheduler.scoring.candidates import Neighbours, Replicas
 
 
 def replicas(
-    state: ClusterState, pod: Pod, apart: Sequence[Apart], replaced: Ints, columns: Ints
+    state: ClusterState, pod: Pod, apart: Sequence[SoftAntiAffinity], replaced: Ints, columns: Ints
 ) -> Replicas | None:
     """A quorum may have a controller for each member. Its members are then those that it keeps apart."""
     owner = pod.owner
@@ -36,11 +36,11 @@ def replicas(
     return Replicas(len(homes) + 1, on_node, by_zone.domain, by_zone.count, zone_has_one)
 
 
-def neighbours(state: ClusterState, owner: Owner | None, term: Apart, columns: Ints) -> Neighbours:
+def neighbours(state: ClusterState, owner: Owner | None, term: SoftAntiAffinity, columns: Ints) -> Neighbours:
     return _by_domain(state, _homes_of_selected(state, owner, term), term.topology_key, columns)
 
 
-def _homes_of_selected(state: ClusterState, owner: Owner | None, term: Apart) -> Ints:
+def _homes_of_selected(state: ClusterState, owner: Owner | None, term: SoftAntiAffinity) -> Ints:
     """A Deployment's other ReplicaSets are left out, or the new pods would fill the gaps between the old."""
     pods = state.pods
     selected = pods.selected_by(term.selector)

@@ -38,7 +38,7 @@ class Blocker(Result):
     pods: int = 0
 
 
-class Keeper(Blocker):
+class ScaleDownBlocker(Blocker):
     """All that blocks one node. The inherited fields repeat the first cause, but `pods` counts all."""
 
     by_cause: tuple[Blocker, ...] = ()
@@ -128,7 +128,7 @@ class BlockingPods:
             pods.is_single_replica(now)[is_blocking].tolist(),
         )
 
-    def by_node(self, budgets_of: Callable[[Pod], Sequence[str]]) -> dict[str, Keeper]:
+    def by_node(self, budgets_of: Callable[[Pod], Sequence[str]]) -> dict[str, ScaleDownBlocker]:
         """A pod counts once, for its first cause. `budgets_of` names the budgets that select a pod."""
         grouped: defaultdict[str, defaultdict[str, list[Pod]]] = defaultdict(lambda: defaultdict(list))
         for pod, cause, is_single in zip(self.pods, self.causes, self.is_single_replica, strict=True):
@@ -138,7 +138,7 @@ class BlockingPods:
             if node and (blockers := tuple(_blockers(node, grouped[node.name], budgets_of))):
                 first, count = blockers[0], sum(blocker.pods for blocker in blockers)
                 too_high = points(requested) if requested > UTILIZATION_THRESHOLD else None
-                keepers[node.name] = Keeper(
+                keepers[node.name] = ScaleDownBlocker(
                     first.cause, first.pod, first.name, first.freed_by, count, blockers, too_high
                 )
         return keepers

@@ -13,7 +13,7 @@ from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Autoscaler, AutoscalerFlags
 from extender.model.node import ZONE
 from extender.model.quantity import is_accelerator
-from extender.scheduler.cache.expiry import ShelfLife
+from extender.scheduler.cache.expiry import CacheExpiry
 from extender.scheduler.cache.indexes.tally import USUAL
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.queries.node_loads import staying_use
@@ -148,16 +148,14 @@ class SpareNodes:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._known: tuple[Pools, tuple[float, AutoscalerFlags], Spare] | None = None
-        self._shelf_life = ShelfLife(state)
+        self._expiry = CacheExpiry(state)
 
     def find(self, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
         known = self._known
-        if not (known and known[0] is pools and known[1] == (ceiling, flags)) or self._shelf_life.is_over(
-            now
-        ):
+        if not (known and known[0] is pools and known[1] == (ceiling, flags)) or self._expiry.is_over(now):
             self._state.usage.bring_up_to_date(now)
             known = self._known = pools, (ceiling, flags), _read(self._state, pools, ceiling, flags, now)
-            self._shelf_life.renew(now)
+            self._expiry.renew(now)
         return known[2]
 
 

@@ -351,7 +351,7 @@ def test_a_plugin_gets_standard_input_only_if_it_is_a_terminal_and_the_mode_allo
 ):
     script = f'read line; echo "[\\"$line\\", $KUBERNETES_EXEC_INFO]" > ~/told; {printing(token="ann")}'
     write_plugin(pair, script, interactiveMode=mode)
-    ours = [sys.executable, "-c", "from extender.kube.client import Client; Client()"]
+    ours = [sys.executable, "-c", "from extender.clients.api_server.client import Client; Client()"]
     for command in ([kubectl_program, "version"], ours):
         (told := pair.folder / "told").unlink(missing_ok=True)
         writer, reader = pty.openpty() if is_terminal else reversed(os.pipe())

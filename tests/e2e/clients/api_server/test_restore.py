@@ -8,7 +8,7 @@ from extender.commands.demo.sandbox.objects import node, pod
 from tests.e2e.checks import wait_until_in_step
 
 
-def test_the_ledger_goes_back_too(programs):
+def test_the_cache_goes_back_too(programs):
     with control_plane(programs) as plane:
         cluster, data, backup = plane.cluster, plane.folder / "etcd", plane.folder / "backup"
 

@@ -59,7 +59,7 @@ def url(require, tmp_path_factory):
 def polled(url, **settings):
     """Mquiet has no exporter, and is fuller than the others."""
     world = World(*map(sized, [*WAITS, "Mquiet"]), filler("Mquiet", 10))
-    Poller(Prometheus(PrometheusSettings(url, **settings), world.ledger.node_aliases), world.ledger).step()
+    Poller(Prometheus(PrometheusSettings(url, **settings), world.cache.node_aliases), world.cache).step()
     return world, {node["name"]: node["pressure"] for node in world.http.get("/top").json["nodes"]}
 
 
@@ -79,8 +79,8 @@ def test_a_query_of_the_users_scores_another_signal(url):
 
 def test_a_query_that_fails_is_logged_once_and_fails_no_poll(url, caplog):
     world = World(sized("Mdisk"))
-    source = Prometheus(PrometheusSettings(url, pressure_query="rate("), world.ledger.node_aliases)
-    poller = Poller(source, world.ledger)
+    source = Prometheus(PrometheusSettings(url, pressure_query="rate("), world.cache.node_aliases)
+    poller = Poller(source, world.cache)
     poller.step()
     poller.step()
     assert (poller.errors, caplog.text.count("cannot read pressure")) == (0, 1)

@@ -12,7 +12,7 @@ from extender.clients.metrics.prometheus_api import PrometheusSettings
 from extender.commands.demo.sandbox.objects import deployment
 from extender.commands.demo.sandbox.plimsoll import Plimsoll
 from extender.commands.demo.sandbox.process import wait_until
-from extender.scheduler.cache.cluster_cache import Ledger
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.settings import UsageSettings
 from tests.commands import answer, run
 from tests.e2e.prometheus import GIB, job, line, node_exporter, query
@@ -85,8 +85,8 @@ def with_instance(text):
 
 
 def polled(url, **settings):
-    world = World(*CLUSTER, ledger=Ledger(time.time, UsageSettings(request_weight=0)))
-    poller = Poller(Prometheus(PrometheusSettings(url, **settings), world.ledger.node_aliases), world.ledger)
+    world = World(*CLUSTER, cache=ClusterCache(time.time, UsageSettings(request_weight=0)))
+    poller = Poller(Prometheus(PrometheusSettings(url, **settings), world.cache.node_aliases), world.cache)
     poller.step()
     return world, poller
 

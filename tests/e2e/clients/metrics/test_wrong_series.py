@@ -13,12 +13,12 @@ from extender.snapshot.history.container_reader import read_containers
 from extender.snapshot.history.prometheus_reader import HistoryReader
 from tests.commands import service
 from tests.e2e.prometheus import GIB, line
-from tests.world import inventory, sized
+from tests.world import sized, snapshot_of
 from tools.prometheus import find_programs, prometheus
 
 HOURS = 3
 PODS = {app: service(app, "M")[0] for app in ("runc", "gvisor", "no-cgroup", "spiking")}
-LISTED = inventory([sized("M"), *PODS.values()])
+LISTED = snapshot_of([sized("M"), *PODS.values()])
 KEYS = {app: f"default/{built['metadata']['name']}" for app, built in PODS.items()}
 
 

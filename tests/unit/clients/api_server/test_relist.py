@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.commands.rebalance.node_monitor import BehindError, Vigil
+from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor
 from extender.scheduler.cache.holds import HOLD_SECONDS
 from extender.scheduler.scoring.policy import Policy
 from tests.unit.clients.api_server.test_watch import GONE, event, events, failure, page
@@ -24,7 +24,7 @@ class Relist:
 
     def wait(self, seconds):
         self.world.now += seconds
-        self.world.ledger.sync.heard("nodes")
+        self.world.cache.sync.heard("nodes")
 
     def decides(self, waiting=None):
         before = self.world.metric("decisions_total", outcome="decided")
@@ -66,7 +66,7 @@ def test_it_decides_while_pages_of_nodes_arrive(relist):
     def slow_page(name, more):
         def answer(call):
             relist.world.now += 40
-            relist.world.ledger.sync.heard("pods")
+            relist.world.cache.sync.heard("pods")
             relist.decided.append(relist.decides())
             page(sized(name), more=more)(call)
 
@@ -132,7 +132,7 @@ def test_no_pod_is_evicted_during_a_long_relist(relist):
     relist.script.play(*relist.slow_pages(2, 40), failure(500))
     assert relist.decides()
     with pytest.raises(BehindError):
-        Vigil(relist.world.ledger, Policy(), None, 0, 0).require_watch()
+        NodeMonitor(relist.world.cache, Policy(), None, 0, 0).require_watch()
 
 
 @pytest.mark.parametrize(("settings", "age"), [({}, HOLD_SECONDS - 5), (IN_GROUP, 5)], ids=["old", "group"])

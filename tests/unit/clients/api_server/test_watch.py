@@ -63,12 +63,12 @@ def script(tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "GRACE_SECONDS", 0.5)
     script = Script()
     with serving(script.answer, server_tls()) as url:
-        client, ledger, outage = (
+        client, cache, outage = (
             Client(write_kubeconfig(tmp_path, url)),
-            script.world.ledger,
+            script.world.cache,
             watching.Outage("back"),
         )
-        script.watches = {k.plural: watching.Watch(client, ledger, k, outage) for k in watching.kinds(ledger)}
+        script.watches = {k.plural: watching.Watch(client, cache, k, outage) for k in watching.kinds(cache)}
         script.world.feed.watches = list(script.watches.values())
         yield script
 
@@ -110,7 +110,7 @@ def test_after_a_restore_of_etcd_it_lists_again(script, sign):
     script.play(sign, page(filler("M", 40), rolled_back, undeleted, version="9"))
     assert script.percent() == 40
     assert script.world.metric("watch_lists_total", kind="pods") == 2
-    script.world.ledger.sync.freeze()
+    script.world.cache.sync.freeze()
     for each in (rolled_back, undeleted):
         script.world.select(each)
     assert script.world.metric("holds") == 2
@@ -121,7 +121,7 @@ def test_a_new_list_ends_holds_that_it_should_have_shown_and_spares_younger_ones
         script.world.select(pod(2))
         page()(call)
 
-    script.world.ledger.sync.freeze()
+    script.world.cache.sync.freeze()
     script.world.add(pod(1))
     script.world.select(pod(2))
     script.play(with_a_decision_meanwhile)
@@ -174,7 +174,7 @@ def test_an_answer_that_is_not_json_leads_to_a_new_list(script):
 
 def test_nodes_come_and_go(script):
     script.play(page(sized("S"), sized("L")), events(event("DELETED", sized("S"))), kind="nodes")
-    assert script.world.ledger.node_loads().names == ["L"]
+    assert script.world.cache.node_loads().names == ["L"]
 
 
 @pytest.mark.parametrize("lines", [[], [event("BOOKMARK", {}, "10")]], ids=["empty", "an old bookmark"])

@@ -40,7 +40,7 @@ def world(caplog):
 
 
 def poller_of(world, source):
-    world.feed.poller = Poller(source, world.ledger)
+    world.feed.poller = Poller(source, world.cache)
     return world.feed.poller
 
 
@@ -153,7 +153,7 @@ class TestPrometheus:
     @contextmanager
     def polling(self, world, answer, tls=None, **settings):
         with serving(answer, tls) as url:
-            yield poller_of(world, Prometheus(PrometheusSettings(url, **settings), world.ledger.node_aliases))
+            yield poller_of(world, Prometheus(PrometheusSettings(url, **settings), world.cache.node_aliases))
 
     def test_a_token_that_rotates_and_a_private_ca(self, world, tmp_path):
         authority, context, seen = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), set()

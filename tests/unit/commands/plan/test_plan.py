@@ -18,7 +18,7 @@ from extender.model.pinned_cores import OWN_CPUS, PIN_CPU
 from extender.scheduler.scoring.policy import Policy, Strategy
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
-from tests.world import EXAMPLES, GPU, ROOT, START, World, filler, inventory, pod, replica, share_of, sized
+from tests.world import EXAMPLES, GPU, ROOT, START, World, filler, pod, replica, share_of, sized, snapshot_of
 from tools.testbed import preferring
 
 CPU_ONLY = Policy(resources=("cpu",))
@@ -82,7 +82,7 @@ def test_the_least_usage_plus_rate_gets_each_replica(nodes, needed, expected):
     )
     workload = read_workload(job("work", needed, "1m", "0", devices={SLOT: 1}), "default")
     result = plan(
-        inventory([*things, teacher], samples),
+        snapshot_of([*things, teacher], samples),
         Manifest([workload]),
         CPU_ONLY,
         UsageSettings(request_weight=0),
@@ -106,7 +106,7 @@ def built(cluster):
 @given(clusters, st.integers(0, 12), st.integers(100, 3000), st.sampled_from([deployment, job]))
 def test_it_is_all_or_nothing_within_capacity_and_changes_no_input(cluster, replicas, millicores, kind):
     given_to_it = (
-        inventory(built(cluster)),
+        snapshot_of(built(cluster)),
         Manifest([read_workload(kind("web", replicas, f"{millicores}m", "0"), "default")]),
     )
     untouched = copy.deepcopy((given_to_it[0].nodes, given_to_it[0].pods, given_to_it[1]))
@@ -131,7 +131,7 @@ def test_on_one_resource_no_other_plan_has_a_lower_maximum(cluster, replicas, mi
         return max(shares)
 
     result = plan(
-        inventory(built(cluster)),
+        snapshot_of(built(cluster)),
         Manifest([read_workload(job("a", replicas, f"{millicores}m", "0"), "")]),
         CPU_ONLY,
     )
@@ -148,7 +148,7 @@ def test_it_agrees_with_deciding_one_pod_at_a_time(cluster, replicas, strategy, 
     wish = {"affinity": preferring("podAntiAffinity", "web", ZONE) if apart else None}
     things = [*built(cluster), replica("web", "500m", "1Gi", on="n0", **wish)]
     workload = read_workload(deployment("web", replicas, "500m", "1Gi", **wish), "default")
-    result = plan(inventory(things), Manifest([workload]), Policy(Strategy(strategy)))
+    result = plan(snapshot_of(things), Manifest([workload]), Policy(Strategy(strategy)))
     assume(not result.shortfall)
     world, landed = World(*things, strategy=Strategy(strategy)), []
     for _ in range(replicas):

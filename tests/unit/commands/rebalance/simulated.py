@@ -18,9 +18,9 @@ from extender.model.admission.controllers import Controller, Controllers
 from extender.model.admission.references import References
 from extender.model.node import read_node
 from extender.model.pod import DEFAULT_SCHEDULER, read_pod
-from extender.scheduler.cache.cluster_cache import Ledger
-from extender.scheduler.eviction.eligibility import Limits
-from extender.scheduler.extender_args import Question
+from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.eviction.eligibility import EvictionLimits
+from extender.scheduler.extender_args import ExtenderArgs
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import in_rows
@@ -59,7 +59,10 @@ class Cluster:
 
     def __init__(self, nodes=3, tick=60, applies=True, policy=None, spare_for=None, **limits):
         self.time, self.tick, self._applies, self._spare_for = START, tick, applies, spare_for
-        self.policy, self.limits = policy or Policy(), Limits(scheduler_name=DEFAULT_SCHEDULER, **limits)
+        self.policy, self.limits = (
+            policy or Policy(),
+            EvictionLimits(scheduler_name=DEFAULT_SCHEDULER, **limits),
+        )
         self.names = [f"M{number}" for number in range(nodes)]
         self.services, self.pods, self.evictions, self.events = {}, [], [], []
         self.broken, self.is_scheduling, self.is_measured, self.is_watched = set(), True, True, True
@@ -67,13 +70,13 @@ class Cluster:
         self.before_each_step = lambda: None
         self.after_evicting = lambda: None
         self.keeper = InMemory()
-        self.scheduler = Scheduler(self._ledger(), self.policy)
-        self.scheduler.ledger.sync.freeze()
+        self.scheduler = Scheduler(self._cache(), self.policy)
+        self.scheduler.cache.sync.freeze()
         self.restart()
 
     def restart(self):
         """Only the journal outlives the process."""
-        self.view = LiveView(self._ledger())
+        self.view = LiveView(self._cache())
         for pod in self.pods:
             self.view.put_pod(*pod.shown)
         evictor = Evictor(self, self.keeper, self.limits, 300) if self._applies else None
@@ -106,7 +109,7 @@ class Cluster:
     def delete(self, pod):
         self.pods.remove(pod)
         uid = pod.body["metadata"]["uid"]
-        self.scheduler.ledger.remove_pod(uid)
+        self.scheduler.cache.remove_pod(uid)
         self.view.remove_pod(uid)
 
     def replace(self, pod):
@@ -129,11 +132,11 @@ class Cluster:
                 pod.fails_at = self.time + self.services[pod.app].fails_after
             self.delete(pod) if pod.gone_at <= self.time else self._show(pod)
         for kind in ("nodes", "pods") if self.is_watched else ():
-            self.view.ledger.sync.heard(kind)
+            self.view.cache.sync.heard(kind)
         if self.is_measured:
             samples = self._samples()
-            for ledger in (self.scheduler.ledger, self.view.ledger):
-                ledger.record(samples)
+            for cache in (self.scheduler.cache, self.view.cache):
+                cache.record(samples)
 
     def controllers(self, namespaces):
         found = (
@@ -166,11 +169,11 @@ class Cluster:
     def record(self, event):
         self.events.append(event)
 
-    def _ledger(self):
-        ledger = Ledger(lambda: self.time)
+    def _cache(self):
+        cache = ClusterCache(lambda: self.time)
         for name in self.names:
-            ledger.put_node(read_node(msgspec.convert(sized(name), api.Node)))
-        return ledger
+            cache.put_node(read_node(msgspec.convert(sized(name), api.Node)))
+        return cache
 
     def _create(self, app, node=None, ready_at=inf):
         body = replica(app, "100m", "100Mi", priority=self.services[app].priority)
@@ -179,9 +182,11 @@ class Cluster:
         return self.pods[-1]
 
     def _show(self, pod):
-        """Schedule the pod if it waits, and tell both ledgers of any change."""
+        """Schedule the pod if it waits, and tell both caches of any change."""
         if not pod.node and self.is_scheduling:
-            _, offered = self.scheduler.select(Question.about(msgspec.convert(pod.body, api.Pod), self.names))
+            _, offered = self.scheduler.select(
+                ExtenderArgs.about(msgspec.convert(pod.body, api.Pod), self.names)
+            )
             pod.node, service = self.sends_to or offered[0], self.services[pod.app]
             pod.ready_at = inf if pod.node in self.broken else self.time + service.starts_in
             pod.fails_at = pod.ready_at + service.fails_after
@@ -195,7 +200,7 @@ class Cluster:
                 pod.body["status"]["conditions"].append(evicted)
             source = msgspec.convert(pod.body, api.Pod)
             pod.shown = source, read_pod(source)
-            self.scheduler.ledger.put_pod(pod.shown[1])
+            self.scheduler.cache.put_pod(pod.shown[1])
             self.view.put_pod(*pod.shown)
 
     def _is_ready(self, pod):
@@ -213,6 +218,6 @@ class Cluster:
         use = np.array([[self._use(pod) for pod in ready], list(itertools.repeat(2.0**20, len(ready)))])
         pods = Readings([pod.shown[1].key for pod in ready], use, np.full(len(ready), self.time))
         homes = np.array([self.names.index(pod.shown[1].node) for pod in ready], np.intp)
-        capacity = np.array([in_rows(self.scheduler.ledger.node(name).capacity) for name in self.names]).T
+        capacity = np.array([in_rows(self.scheduler.cache.node(name).capacity) for name in self.names]).T
         on_nodes = np.minimum(sum_by(homes, use, len(self.names)), capacity)
         return Samples(Readings(self.names, on_nodes, np.full(len(self.names), self.time)), pods)

@@ -31,7 +31,7 @@ class Pools(World):
         calls = {name: getattr(self, name) for name in ("deployment", "scale", "evict", "record")}
         self.cluster = SimpleNamespace(now=lambda: self.now, **calls)
         self.keepers = [
-            FloorKeeper(Floor(n, "default", n, maximum), self.cluster, self.ledger, hot_for, applies)
+            FloorKeeper(Floor(n, "default", n, maximum), self.cluster, self.cache, hot_for, applies)
             for n in floors
         ]
         self.add(*things)
@@ -72,7 +72,7 @@ class Pools(World):
 
     def step(self):
         Floors(self.keepers, target=0.7).step(
-            self.ledger.pool_loads(self.scheduler.policy), lambda n: n not in self.cannot_empty
+            self.cache.pool_loads(self.scheduler.policy), lambda n: n not in self.cannot_empty
         )
         return [deployment["spec"]["replicas"] for deployment in self.deployments.values()]
 

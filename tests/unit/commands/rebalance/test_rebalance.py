@@ -13,7 +13,7 @@ from extender.commands.demo.sandbox.objects import node
 from extender.model.pinned_cores import PIN_CPU
 from tests.commands import answer, measured, run, service
 from tests.servers import serving, write_kubeconfig
-from tests.world import GPU, SIZES, START, bound, inventory, replica, running, share_of, sized, stuck
+from tests.world import GPU, SIZES, START, bound, replica, running, share_of, sized, snapshot_of, stuck
 from tools.testbed import preferring
 
 NODES = [sized("M1", more={GPU: 8}), sized("M2", more={GPU: 8})]
@@ -358,4 +358,4 @@ class TestStartingSmall:
 def test_a_429_is_a_budgets_only_by_its_cause(tmp_path, causes, reason):
     with serving(lambda exchange: exchange.reply({"details": {"causes": causes}}, 429)) as url:
         client = Client(write_kubeconfig(tmp_path, url))
-        assert evict(client, inventory(service("web", "M1")).pods[0], dry_run=True) == reason
+        assert evict(client, snapshot_of(service("web", "M1")).pods[0], dry_run=True) == reason

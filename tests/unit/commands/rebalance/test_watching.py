@@ -60,7 +60,7 @@ def test_a_destination_must_stay_five_points_under_the_ceiling(others, is_moved)
     if not is_moved:
         (event,) = cluster.events
         assert (event.about, event.is_warning, f"{NO_ROOM} (3)" in event.message) == ("/Node/M0", True, True)
-        assert (cluster.controller.vigil.hot, cluster.controller.pods_left()) == (["M0"], {NO_ROOM: 3})
+        assert (cluster.controller.monitor.hot, cluster.controller.pods_left()) == (["M0"], {NO_ROOM: 3})
 
 
 def test_pods_that_would_not_be_enough_are_not_evicted_in_vain():
@@ -142,7 +142,7 @@ def test_no_node_is_begun_unless_the_others_keep_five_points_to_spare():
     cluster = Cluster(nodes=2, policy=Policy(Strategy.SHRINK))
     cluster.add("web", ["M0", "M0", "M1", "M1"], 1650)
     cluster.run(minutes=30)
-    assert (cluster.controller.vigil.spare, moved(cluster)) == (["M1"], [])
+    assert (cluster.controller.monitor.spare, moved(cluster)) == (["M1"], [])
 
 
 def with_two_spare_nodes():
@@ -173,7 +173,7 @@ def test_while_an_emptied_node_stays_no_other_of_its_pool_is_emptied_until_the_p
     cluster.run(minutes=300)
     assert len(cluster.evictions) == 2
     cluster.names.remove("M3")
-    for ledger in (cluster.view.ledger, cluster.scheduler.ledger):
-        ledger.remove_node("M3")
+    for cache in (cluster.view.cache, cluster.scheduler.cache):
+        cache.remove_node("M3")
     cluster.run(minutes=15)
     assert len(cluster.evictions) > 2

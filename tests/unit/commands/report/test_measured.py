@@ -7,10 +7,10 @@ import pytest
 from numpy import nan
 
 from extender.model.node import INSTANCE_TYPE
-from extender.snapshot.history.node_recording import NodeRecorder, Sighting
+from extender.snapshot.history.node_recording import NodeMetadataSample, NodeRecorder
 from tests.commands import answer, run
 from tests.histories import stock, with_history
-from tests.world import START, inventory, sized
+from tests.world import START, sized, snapshot_of
 
 FOUR = [f"M{n}" for n in range(1, 5)]
 M = {"cpu": 8000, "memory": 32 * 2**30}
@@ -71,7 +71,7 @@ def test_load_that_only_the_nodes_samples_show_keeps_its_room(tmp_path):
     ids=["with its size", "without", "of a pool that has gone"],
 )
 def test_a_node_that_has_gone(tmp_path, facts, hot, unattributed):
-    sighting = Sighting("gone", np.arange(17), **facts)
+    sighting = NodeMetadataSample("gone", np.arange(17), **facts)
     report = answer(tmp_path, level(nodes={"gone": [8000] * 18 + [nan] * 6}, sightings=[sighting]), "report")
     period = report["period"]
     assert (report["hotNodeHours"]["before"], period["unattributedNodeHours"]) == (hot, unattributed)
@@ -93,7 +93,7 @@ class TestLives:
         today["status"]["addresses"] = [{"address": "10.0.0.1"}]
         if created:
             today["metadata"]["creationTimestamp"] = datetime.fromtimestamp(created, UTC).isoformat()
-        recorder = NodeRecorder(inventory([today]).nodes, 8)
+        recorder = NodeRecorder(snapshot_of([today]).nodes, 8)
         for row in range(2):
             recorder.add(row, [(node, "10.0.0.1", np.array(at), np.ones(len(at))) for node, at in lines])
         for each in sightings:
@@ -115,15 +115,18 @@ class TestLives:
         assert self.lives([("M1", [3, 4, 6])], created=created) == {"M1": life}
 
     def test_an_address_goes_to_the_node_that_had_it_then(self):
-        sightings = [Sighting("old", np.arange(3), "10.0.0.1"), Sighting("M1", np.arange(5, 8), "10.0.0.1")]
+        sightings = [
+            NodeMetadataSample("old", np.arange(3), "10.0.0.1"),
+            NodeMetadataSample("M1", np.arange(5, 8), "10.0.0.1"),
+        ]
         assert self.lives([(None, [0, 1, 2, 3, 5, 6, 7])], sightings) == {"M1": "     ###", "old": "###     "}
 
     def test_the_list_of_nodes_tells_a_name_that_was_used_again_from_a_gap(self):
         lines = [("M1", range(8)), ("old", [0, 1, 5, 6])]
         assert self.lives(lines)["old"] == "##???#  "
         listed = [
-            Sighting("M1", np.arange(8), is_listed=True),
-            Sighting("old", np.array([0, 5]), is_listed=True),
+            NodeMetadataSample("M1", np.arange(8), is_listed=True),
+            NodeMetadataSample("old", np.array([0, 5]), is_listed=True),
         ]
         assert self.lives(lines, listed)["old"] == "#    #  "
 
@@ -133,7 +136,7 @@ class TestComparison:
         nodes = [sized(name, labels={INSTANCE_TYPE: "m"}) for name in FOUR[:3]]
         measured = {"M1": [8000] * 6 + [4000] * 6 + [3 * after] * 12, "gone": [0] * 13 + [nan] * 11}
         measured |= dict.fromkeys(["M2", "M3"], [1500] * 12 + [3 * after] * 12)
-        sightings = [Sighting("gone", np.arange(12), capacity=M)]
+        sightings = [NodeMetadataSample("gone", np.arange(12), capacity=M)]
         return with_history(
             [*nodes, *stock("web", *FOUR[:3])], lambda _: [1000] * 24, (), 0, measured, sightings
         )

@@ -10,7 +10,7 @@ from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.history.container_history import MOST_MEMORY, OOM_KILLS, START_UP_CPU
 from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
 from tests.histories import with_history
-from tests.world import inventory
+from tests.world import snapshot_of
 
 HOURS, MIB = 96, 2**20
 
@@ -24,7 +24,10 @@ def with_use(things, **use):
         return np.broadcast_to(np.array(cpu, float), HOURS), mib, dict(*more)
 
     snapshot = with_history(things, lambda pod: of(pod, "")[0])
-    history, listed = msgspec.convert(snapshot["plimsoll"], SnapshotHeader).history.read(), inventory(things)
+    history, listed = (
+        msgspec.convert(snapshot["plimsoll"], SnapshotHeader).history.read(),
+        snapshot_of(things),
+    )
     parts, times = parts_of(history), history.end - 3600 * np.arange(HOURS)[::-1]
     recorder = ContainerRecorder(listed.pods, [end for _, end in parts])
     containers = [

@@ -76,7 +76,7 @@ def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
 def test_nothing_is_credited_to_requests_in_a_pool_that_use_fills(tmp_path):
     result = answer(tmp_path, (EXAMPLES / "week.json").read_text(), "rightsize")
     assert [(each["name"], each["nodesFreed"]) for each in result["byPool"]] == [("apps", 0), ("data", 2)]
-    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "ledger", "reviews"]
+    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "cache", "reviews"]
     assert all(each["raised"] for each in result["changes"][2:])
 
 

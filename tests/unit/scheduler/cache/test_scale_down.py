@@ -13,7 +13,14 @@ from extender.model.node import REMOVAL_MARK
 from extender.scheduler.cache.pods import SINGLE_REPLICA_AFTER_SECONDS
 from extender.scheduler.scoring.policy import Strategy
 from tests.commands import answer, service
-from tests.unit.scheduler.cache.test_keepers import CA, DISK, KARPENTER, cluster, on_m4, system_pod
+from tests.unit.scheduler.cache.test_scale_down_blockers import (
+    CA,
+    DISK,
+    KARPENTER,
+    cluster,
+    on_m4,
+    system_pod,
+)
 from tests.unit.scheduler.test_asking import run as ask
 from tests.world import GPU, START, World, replica, running, sized
 
@@ -188,10 +195,10 @@ def events_of(world, minutes, **settings):
         events.append(((world.now - START) / 60, event))
 
     blocked = BlockedNodes(
-        world.ledger, SimpleNamespace(now=lambda: world.now, record=record), 600, **settings
+        world.cache, SimpleNamespace(now=lambda: world.now, record=record), 600, **settings
     )
     for _ in range(minutes):
-        blocked.step(world.ledger.pool_loads(world.scheduler.policy))
+        blocked.step(world.cache.pool_loads(world.scheduler.policy))
         world.now += 60
     return events
 

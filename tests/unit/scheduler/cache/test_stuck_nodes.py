@@ -145,7 +145,7 @@ def test_at_most_a_third_of_a_pool_is_blamed_and_the_worst_come_first(nodes, bla
 def test_a_node_that_goes_is_no_longer_named(stuck_pods):
     world = World(*things(stuck_pods))
     assert in_trouble(world) == ["M1"]
-    world.ledger.remove_node("M1")
+    world.cache.remove_node("M1")
     assert world.metric("node_in_trouble") == 0
 
 
@@ -156,4 +156,4 @@ def test_a_snapshot_keeps_what_tells_it(tmp_path, ready_revision, expected):
         [running(labelled(small(app, kind="StatefulSet"), ready_revision), "M2") for app in APPS],
     )
     (tmp_path / "saved").write_text(run(tmp_path, measured(cluster), "snapshot").stdout)
-    assert in_trouble(World(ledger=load_snapshot(tmp_path / "saved"))) == expected
+    assert in_trouble(World(cache=load_snapshot(tmp_path / "saved"))) == expected

@@ -18,7 +18,7 @@ from extender.scheduler.pinning import pinner
 from extender.scheduler.pinning.allocation import Refusal, allocate, capacity, take
 from extender.scheduler.scoring.policy import Policy
 from tests.servers import serving, write_kubeconfig
-from tests.world import World, bound, inventory, parse_cpu_list, pod, sized
+from tests.world import World, bound, parse_cpu_list, pod, sized, snapshot_of
 
 
 def in_turn(free, millicores, cap):
@@ -77,7 +77,7 @@ def test_which_cores(free, millicores, cap, expected):
 )
 def test_memory_limits_them_too(size, requests, fit):
     workload = read_workload(deployment("redis", 5, *requests, devices={PIN_CPU: 1}), "default")
-    shortfall = plan(inventory([node("a", *size)]), Manifest([workload]), Policy()).shortfall
+    shortfall = plan(snapshot_of([node("a", *size)]), Manifest([workload]), Policy()).shortfall
     assert (shortfall.fit, list(shortfall.ran_out)) == (fit, ["memory"])
 
 
@@ -311,7 +311,7 @@ def test_bindings_beyond_the_limit_are_refused_at_once_and_may_be_tried_again(cl
     assert {each.result() for each in slow} == {cluster.bind(pods[0])} == {"0"}
 
 
-def test_without_a_current_ledger_they_refuse_and_never_step_aside():
+def test_without_a_current_cache_they_refuse_and_never_step_aside():
     world, waiting = World(sized("S"), synced=False), pinned(1, annotations={"plimsoll/strategy": "none"})
     assert "not listed yet" in world.ask("cores/filter", waiting)["Error"]
     assert "not listed yet" in world.http.post("/cores/bind", json={"PodUID": "a", "Node": "S"}).json["Error"]

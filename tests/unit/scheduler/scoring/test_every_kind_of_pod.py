@@ -87,7 +87,7 @@ class TestWorkloads:
 
         things = measured([sized("L"), running(build(), "L", since=START - 20)], lambda _: ("6", "1Gi"))
         (tmp_path / "saved").write_text(run(tmp_path, things, "snapshot").stdout)
-        assert World(ledger=load_snapshot(tmp_path / "saved")).demand(build()) == 5000
+        assert World(cache=load_snapshot(tmp_path / "saved")).demand(build()) == 5000
 
     def test_an_annotation_does_not_make_two_deployments_one_rollout(self):
         shared = {"annotations": {"plimsoll/workload": "shop"}}

@@ -44,10 +44,10 @@ def test_the_images_of_init_containers_count_and_one_that_is_used_twice_counts_o
 
 def test_the_index_follows_the_nodes_and_keeps_one_copy_of_a_name():
     world = World(sized("M1"), with_images(sized("M2"), big=2), with_images(sized("M3"), big=2))
-    assert world.ledger.node("M2").large_images[0] is world.ledger.node("M3").large_images[0]
+    assert world.cache.node("M2").large_images[0] is world.cache.node("M3").large_images[0]
     world.add(sized("M2"))
     assert points_for_images(world, with_image(pod(1), "big")) == {"M1": 2, "M2": 2, "M3": 0}
-    world.ledger.remove_node("M3")
+    world.cache.remove_node("M3")
     assert set(points_for_images(world, with_image(pod(1), "big")).values()) == {0}
 
 
@@ -57,7 +57,7 @@ def test_a_snapshot_steers_by_large_images_and_names_none(tmp_path):
     saved = run(tmp_path, things, "snapshot").stdout
     assert "secret" not in saved
     (tmp_path / "saved").write_text(saved)
-    assert World(ledger=load_snapshot(tmp_path / "saved")).select(with_image(pod(1), "secret-big")) == "M2"
+    assert World(cache=load_snapshot(tmp_path / "saved")).select(with_image(pod(1), "secret-big")) == "M2"
 
     (tmp_path / "pod.yaml").write_text(
         "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: secret-big}]}}"

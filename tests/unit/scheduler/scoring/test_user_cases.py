@@ -150,7 +150,7 @@ def test_a_pool_that_packs_leaves_a_node_that_is_known_to_run_hot():
 
 def test_a_cool_node_that_stalls_on_its_disk_gets_no_pod():
     world = World(sized("M1"), sized("M2"))
-    world.ledger.record(replace(world.samples(M1=20, M2=45), pressure={"M1": 0.6}))
+    world.cache.record(replace(world.samples(M1=20, M2=45), pressure={"M1": 0.6}))
     assert world.select(pod("500m")) == "M2"
 
 

@@ -108,7 +108,7 @@ def test_koordinator_1563_a_frozen_sample_does_not_shut_a_node_out():
     assert world.order(pod("100m"))[0] == "M2"
     for age in range(60, 2400, 60):
         world.now += 60
-        world.ledger.record(world.samples(age=age, M1=95))
+        world.cache.record(world.samples(age=age, M1=95))
         world.sample(M2=50)
     assert world.order(pod("100m"))[0] == "M1"
     assert world.metric("usage_coverage_ratio", kind="nodes") == 0.5

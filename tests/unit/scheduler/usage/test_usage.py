@@ -77,7 +77,7 @@ class TestAPod:
     @pytest.mark.parametrize("value", [float("nan"), float("inf"), -1.0, 1e300])
     def test_a_senseless_reading_is_no_reading(self, world, value):
         key = f"default/{add(world, pod(4))['metadata']['name']}"
-        world.ledger.record(
+        world.cache.record(
             Samples(Readings.of([("M", (0, value), START)]), Readings.of([(key, (value, 0), START)]))
         )
         assert world.percent("M") == 50
@@ -181,7 +181,7 @@ class TestANode:
     def test_a_node_that_comes_back_under_its_name_starts_afresh(self, world):
         add(world, pod("800m"))
         world.sample(M=80)
-        world.ledger.remove_node("M")
+        world.cache.remove_node("M")
         world.add(sized("M"))
         assert world.percent("M") == 10
 
@@ -238,10 +238,10 @@ def test_a_snapshots_clock_stands_at_its_newest_sample(tmp_path):
         pod_metrics(stale["metadata"]["name"], {"cpu": "1m", "memory": "1Ki"}, long_ago - 600),
     ]
     (tmp_path / "snapshot.json").write_text(json.dumps({"kind": "List", "items": items}))
-    world = World(ledger=load_snapshot(tmp_path / "snapshot.json"))
+    world = World(cache=load_snapshot(tmp_path / "snapshot.json"))
     assert (world.percent("M1"), world.percent("M2"), world.select(pod(1))) == (80, 50, "M2")
     assert world.metric("usage_source", source="snapshot") == 1
-    assert World(ledger=load_snapshot(tmp_path / "snapshot.json", with_usage=False)).select(pod(1)) == "M1"
+    assert World(cache=load_snapshot(tmp_path / "snapshot.json", with_usage=False)).select(pod(1)) == "M1"
 
 
 def test_with_no_running_pod_there_is_no_coverage_of_pods_to_alert_on():

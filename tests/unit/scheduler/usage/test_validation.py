@@ -19,7 +19,7 @@ from extender.snapshot.history.usage_history import valid_history
 from extender.snapshot.measuring import with_usage
 from tests.commands import answer, measured, run, service
 from tests.unit.scheduler.test_asking import run as ask
-from tests.world import START, World, bound, inventory, pod, replica, running, sized, stuck
+from tests.world import START, World, bound, pod, replica, running, sized, snapshot_of, stuck
 
 GIB = 2**30
 NODES = {"S": (4000, 16 * GIB), "M": (8000, 32 * GIB), "L": (16000, 64 * GIB)}
@@ -36,7 +36,7 @@ def decisions_after(polls):
         world.now += 30
         readings = [(key, amounts, world.now) for key, amounts in poll.items()]
         of_nodes, of_pods = ([r for r in readings if (r[0] in NODES) == wanted] for wanted in (True, False))
-        world.ledger.record(Samples(Readings.of(of_nodes), Readings.of(of_pods)))
+        world.cache.record(Samples(Readings.of(of_nodes), Readings.of(of_pods)))
     for waiting in NEW_PODS:
         world.place(waiting)
     return list(map(world.explain, NEW_PODS)), world.http.get("/top").json
@@ -83,13 +83,15 @@ def test_an_impossible_sample_stays_out_of_a_window():
             # Far in the future, so that it is fresh on any day.
             return Samples(pods=Readings.of([(key, (cpu, GIB), 4e9 + cpu)]))
 
-    listed = with_usage(inventory([sized("S"), sized("L"), web]), Source(), True, window=0.03, interval=0.01)
+    listed = with_usage(
+        snapshot_of([sized("S"), sized("L"), web]), Source(), True, window=0.03, interval=0.01
+    )
     assert listed.samples.pods.amounts.tolist() == [[1000], [GIB]]
 
 
 def history_of(millicores, memory=GIB):
     (web,) = service("web", "S")
-    listed, steps = inventory([sized("S"), sized("L"), web]), np.arange(len(millicores))
+    listed, steps = snapshot_of([sized("S"), sized("L"), web]), np.arange(len(millicores))
     recorder = Recorder(listed.nodes, listed.pods, len(steps))
     for row, amounts in enumerate([np.array(millicores, float), np.full(len(steps), float(memory))]):
         lines = [Line(listed.pods[0].key, "S", steps, amounts)], [Line(None, "S", steps, amounts)]
@@ -222,7 +224,7 @@ def test_without_a_fresh_sample_a_node_goes_by_its_running_pods():
 
 
 def under_pressure(world, **shares):
-    world.ledger.record(replace(world.samples(M1=30, M2=40), pressure=shares))
+    world.cache.record(replace(world.samples(M1=30, M2=40), pressure=shares))
     return world
 
 

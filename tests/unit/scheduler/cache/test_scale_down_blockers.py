@@ -124,7 +124,7 @@ def test_top_the_scheduler_and_report_agree(tmp_path, case, labels):
 def test_a_node_is_freed_when_its_keeper_or_its_budget_goes_or_its_time_passes():
     keeper = on_m4(**DISK)
     world = World(*cluster(CA, keeper, on_m4(), system_pod(3000), budget()))
-    for change in (lambda: world.delete(keeper), lambda: world.ledger.remove_budget("default/pdb")):
+    for change in (lambda: world.delete(keeper), lambda: world.cache.remove_budget("default/pdb")):
         change()
         assert spare_and_kept(world)[0] == {"M3"}
     world.now += 601

@@ -1,7 +1,7 @@
-"""Watch events, lost events, relists, samples and decisions, in any order, against a ledger built afresh.
+"""Watch events, lost events, relists, samples and decisions, in any order, against a cache built afresh.
 
 A workload's pods always use the same, so smoothing leaves the figures as they are, and the facts that
-`rebuilt` is given are enough to say what the ledger should hold.
+`rebuilt` is given are enough to say what the cache should hold.
 """
 
 import itertools
@@ -45,10 +45,10 @@ def readings(entries):
 class Server:
     """An API server for one kind: what is true, and what the watch has been told."""
 
-    def __init__(self, ledger, kind, key):
+    def __init__(self, cache, kind, key):
         self.true, self.told, self.connected = {}, {}, True
         self._key, self._events = key, []
-        self._watch = Watch(self, ledger, kind, Outage("back"))
+        self._watch = Watch(self, cache, kind, Outage("back"))
         self._watch.list_all()
 
     def change(self, thing, deleted=False):
@@ -80,9 +80,9 @@ class LedgerMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world = World()
-        of_nodes, of_pods, _ = kinds(self.world.ledger)
-        self.nodes = Server(self.world.ledger, of_nodes, lambda thing: thing["metadata"]["name"])
-        self.pods = Server(self.world.ledger, of_pods, uid_of)
+        of_nodes, of_pods, _ = kinds(self.world.cache)
+        self.nodes = Server(self.world.cache, of_nodes, lambda thing: thing["metadata"]["name"])
+        self.pods = Server(self.world.cache, of_pods, uid_of)
         self.serial = itertools.count()
         self.made = []
         self.holds, self.known_gone, self.ever_told = {}, set(), set()
@@ -182,7 +182,7 @@ class LedgerMachine(RuleBasedStateMachine):
         self.world.now += seconds
         # So that Plimsoll decides on what it has, as it does for the first minute of a lost watch.
         for kind in KINDS:
-            self.world.ledger.sync.heard(kind)
+            self.world.cache.sync.heard(kind)
 
     @rule()
     def usage_is_polled(self):
@@ -193,7 +193,7 @@ class LedgerMachine(RuleBasedStateMachine):
             for name in NAMES
         }
         of_pods = readings((record_of(pod).key, use_of(pod), now) for pod in pods)
-        self.world.ledger.record(Samples(readings((*total, now) for total in totals.items()), of_pods))
+        self.world.cache.record(Samples(readings((*total, now) for total in totals.items()), of_pods))
         self.node_sampled_at |= dict.fromkeys(map(uid_of, self.nodes.told.values()), now)
         self.pod_sampled_at |= dict.fromkeys(map(uid_of, pods), now)
         self.teachers += [
@@ -237,7 +237,7 @@ class LedgerMachine(RuleBasedStateMachine):
 
         def sample(at, of_nodes=(), of_pods=()):
             world.now = at
-            world.ledger.record(Samples(readings(of_nodes), readings(of_pods)))
+            world.cache.record(Samples(readings(of_nodes), readings(of_pods)))
 
         for name, each in self.nodes.told.items():
             if at := self.node_sampled_at.get(uid_of(each)):
@@ -255,40 +255,40 @@ class LedgerMachine(RuleBasedStateMachine):
             world.add(pod)
         world.now = self.world.now
         for pod, winner, _ in self.holds.values():
-            world.ledger.hold(record_of(pod), winner, decided=True)
-        world.ledger.record(Samples())
+            world.cache.hold(record_of(pod), winner, decided=True)
+        world.cache.record(Samples())
         return world
 
     @invariant()
-    def equals_a_ledger_built_afresh(self):
+    def equals_a_cache_built_afresh(self):
         self.end_holds()
         worlds = self.world, self.rebuilt()
-        if len({world.ledger._state.usage._is_guessing for world in worlds}) > 1:
+        if len({world.cache._state.usage._is_guessing for world in worlds}) > 1:
             # That the last measured node has gone is noticed only at the next recount.
-            self.world.ledger.record(Samples())
+            self.world.cache.record(Samples())
         newcomer = replica("web", "500m", "1Gi", revision="b2")
         for names in [*([name] for name in self.nodes.told), list(self.nodes.told)]:
             ours, theirs = (figures(world.candidates(newcomer, names)) for world in worlds)
             for name in ours:
                 np.testing.assert_allclose(ours[name], theirs[name], atol=1e-9, err_msg=name)
-        assert self.world.ledger.node_loads().names == sorted(self.nodes.told)
-        assert self.world.ledger.hold_counts()[0] == len(self.holds)
+        assert self.world.cache.node_loads().names == sorted(self.nodes.told)
+        assert self.world.cache.hold_counts()[0] == len(self.holds)
 
     def teardown(self):
         self.nodes.true.clear()
         self.pods.true.clear()
         self.relist()
-        ledger = self.world.ledger
-        assert ledger.hold_counts()[0] == 0
-        assert not ledger.unattempted("default-scheduler")
-        nodes, pods = ledger._state.nodes, ledger._state.pods
+        cache = self.world.cache
+        assert cache.hold_counts()[0] == 0
+        assert not cache.unattempted("default-scheduler")
+        nodes, pods = cache._state.nodes, cache._state.pods
         for table in (nodes, pods):
             assert not table.column_of
             assert len(table._free) == table._highest
         assert not any([pods.by_controller, pods.controllers_of, pods._bound_by_key, nodes.pod_count.any()])
-        assert not any([pods.label_sets, nodes.memory_limits.any(), ledger._state.rollouts._leaving])
+        assert not any([pods.label_sets, nodes.memory_limits.any(), cache._state.rollouts._leaving])
         assert nodes.bound_requests.total == nodes.held_requests.total == {}
-        assert not ledger._state.usage.nodes.bound.any()
+        assert not cache._state.usage.nodes.bound.any()
 
 
 def figures(candidates):

@@ -14,7 +14,7 @@ def test_pods_seen_before_their_node_count_once_it_appears():
 
 def test_a_node_that_comes_back_at_another_size_keeps_its_pods():
     world = World(sized("M"), filler("M", 50))
-    world.ledger.remove_node("M")
+    world.cache.remove_node("M")
     assert world.metric("nodes") == 0
     world.add(node("M", 16, "64Gi"))
     assert world.metric("node_utilization_ratio", resource="cpu") == 0.25
@@ -54,7 +54,7 @@ def test_the_books_match_the_pods_that_remain(steps):
             )
         elif live:
             world.delete(live.pop(millicores % len(live))[0])
-    loads = world.ledger.node_loads()
+    loads = world.cache.node_loads()
     for table, kind in [(loads.typical_use, "place"), (loads.requested, "place"), (loads.held_load, "hold")]:
         expected = [
             sum(m for _, action, on, m in live if (action, on) == (kind, name)) for name in loads.names
@@ -91,9 +91,9 @@ def test_a_pod_that_left_is_remembered_only_until_its_node_is_sampled_without_it
     world.now += 10
     world.delete(leaver)
     world.sample(M=20, age=10)
-    assert len(world.ledger._state.usage.sampler._departures) == 1
+    assert len(world.cache._state.usage.sampler._departures) == 1
     world.sample(M=20, seconds=30)
-    assert not world.ledger._state.usage.sampler._departures
+    assert not world.cache._state.usage.sampler._departures
 
 
 def test_a_preference_follows_a_nodes_new_label_and_can_name_a_node():
