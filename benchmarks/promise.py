@@ -17,7 +17,7 @@ from benchmarks.traces.scenario import SCENARIOS, Fleet, Scenario, write_script
 from benchmarks.traces.simulation import Model
 from benchmarks.traces.watched import Watched
 from extender.commands.report.report import Report, report
-from extender.scheduler.cache.queries.spare import MOST_REQUESTED
+from extender.scheduler.margins import MOST_REQUESTED
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest import heating, removal
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
 
 def _without_margins(backtest: Backtest) -> int:
     with (
-        patch.multiple(heating, RISE_MARGIN=1, POINTS_NEAR_CEILING=0),
+        patch.multiple(heating, RISE_MARGIN=1, PEAK_MARGIN_POINTS=0),
         patch.multiple(removal, MOST_REQUESTED_AT_PEAK=MOST_REQUESTED),
     ):
         everywhere = np.ones_like(backtest.is_spare)

@@ -1,4 +1,4 @@
-"""Fuzz the quantity parser and the request decoder with atheris: `python -m tools.fuzz TARGET [FLAGS]`.
+"""Fuzz the quantity parser and the request decoder with atheris: `python -m tools.fuzz FLOOR_TARGET [FLAGS]`.
 
 Input must be answered or refused with a BadInputError, in a time that is in proportion to its size. Anything
 else stops the run and saves the input.

@@ -10,11 +10,12 @@ import click
 import msgspec
 
 from benchmarks.mixed.groups import Kind
-from benchmarks.mixed.judge import MARGIN_POINTS, Exposure, PairedRun
+from benchmarks.mixed.judge import Exposure, PairedRun
 from benchmarks.mixed.play import PHASES, Run, play, theatre
 from benchmarks.mixed.scenario import draw_scenario
 from benchmarks.reporting import print_table
 from extender.commands.demo.sandbox.programs import control_plane_programs
+from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
 RUNS = FIRST, SECOND, OURS = "stock-1", "stock-2", "plimsoll"
 
@@ -47,7 +48,7 @@ def _cells(trials: list[PairedRun], phase: str | None = None, kind: Kind | None 
     ]
     return [
         f"{stock:.0f}% → {ours:.0f}%",
-        f"{sum(ours <= stock + MARGIN_POINTS for stock, ours in pairs)} of {len(pairs)}",
+        f"{sum(ours <= stock + DESTINATION_MARGIN_POINTS for stock, ours in pairs)} of {len(pairs)}",
         f"{sum(each.is_worse for each in exposures)} of {len(exposures):,}" if exposures else "",
         f"{sum(each.is_better for each in exposures)}" if exposures else "",
         "{} and {} → {}".format(*pending),

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from benchmarks.traces.autoscalers import USUAL_CORES
 from benchmarks.traces.rebalancing import Watching
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS
-from extender.commands.rebalance.floor.floors import TARGET, FloorKeeper, Floors
+from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
 from extender.model import api
 from extender.model.admission.controllers import ControllerObject
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
@@ -15,6 +15,7 @@ from extender.model.disruption.floor import Floor
 from extender.model.node import HOSTNAME, INSTANCE_TYPE
 from extender.model.pod import Pod, read_pod
 from extender.scheduler.extender_args import ExtenderArgs
+from extender.scheduler.margins import FLOOR_TARGET
 from extender.scheduler.scoring.policy import Policy
 
 POOL = "pool"
@@ -34,7 +35,7 @@ _TEMPLATE = api.Pod(
 
 
 class Floored(Watching):
-    def __init__(self, policy: Policy, maximum: int, target: float = TARGET) -> None:
+    def __init__(self, policy: Policy, maximum: int, target: float = FLOOR_TARGET) -> None:
         super().__init__(policy)
         floor = Floor(POOL, "default", "floor", maximum)
         keeper = FloorKeeper(floor, self, self._view.cache, HOT_FOR_SECONDS, True)

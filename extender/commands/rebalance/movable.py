@@ -19,9 +19,6 @@ from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.placing import destination, feasible
 from extender.simulation.simulation import Simulation
 
-# Use moves, so a node that is filled right to the ceiling would soon need relief itself.
-MARGIN_POINTS = 5
-
 
 @dataclass(eq=False)
 class Eviction:

@@ -13,7 +13,7 @@ from extender import __version__, logs
 from extender.clients.api_server.watch import kinds
 from extender.commands.rebalance import setup as evicting
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
-from extender.commands.rebalance.floor.floors import TARGET, FloorKeeper, Floors
+from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
 from extender.commands.rebalance.monitoring import monitoring
 from extender.commands.rebalance.view import LiveView
 from extender.commands.shared.options import log_format_option, option, parse_share, parsed_by, together
@@ -22,6 +22,7 @@ from extender.model.disruption.floor import Floor, parse_floor
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.scheduler.eviction.eligibility import EvictionLimits
+from extender.scheduler.margins import FLOOR_TARGET
 from extender.scheduler.scoring.policy import Policy
 from extender.server.feed import CacheFeed
 from extender.server.listening import Address
@@ -63,7 +64,7 @@ watch_options = together(
     ),
     option(
         "--floor-target",
-        default=f"{TARGET:.0%}",
+        default=f"{FLOOR_TARGET:.0%}",
         metavar="PERCENT",
         callback=parsed_by(parse_share),
         help="A floor keeps enough nodes for its pool's use to be this share of them.",

@@ -16,10 +16,10 @@ from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, Ve
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Result, points
 from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.margins import MOST_REQUESTED_AT_PEAK
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.heat import HeatWithout, heat_without
 from extender.simulation.backtest.prices import total
-from extender.simulation.backtest.removal import MOST_REQUESTED_AT_PEAK
 from extender.simulation.backtest.replay import requests_of
 from extender.snapshot.snapshot import Snapshot
 

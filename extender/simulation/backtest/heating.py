@@ -6,17 +6,16 @@ import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.results import Range
+from extender.scheduler.margins import (
+    PEAK_MARGIN_POINTS,
+    PEAK_RANGE_ABOVE_POINTS,
+    PEAK_RANGE_BELOW_POINTS,
+    RISE_MARGIN,
+)
 from extender.simulation.backtest.peak_demand import PeakDemand
 from extender.simulation.backtest.replay import Replay, fullest
 from extender.simulation.simulation import Simulation
 
-# Every rollout deals the pods anew, and some deals are worse than the one that is played here. So that the
-# nodes that are left run no hotter than was said, each rise above a node's mean use counts this many times.
-RISE_MARGIN = 1.5
-# A real week's peak is seldom further below that of the plain replay, or further above the cautious one.
-_POINTS_BELOW, _POINTS_ABOVE = 10, 8
-# The scheduler shuns a node that nears the ceiling, so there a real week strays less.
-POINTS_NEAR_CEILING = 5
 # Sharing a group's extra use out afresh visits every node, so that waits until it has lost this much of them.
 _RESHARE_AFTER = 0.01
 
@@ -67,13 +66,13 @@ class Heating:
     def peak_range(self, nodes: Flags) -> Range:
         low, high = (float(self.points(margin)[nodes].max(initial=0)) for margin in (1, RISE_MARGIN))
         if self._has_margins:
-            at_most = max(100 * self._simulation.policy.ceiling, high + POINTS_NEAR_CEILING)
-            low, high = max(low - _POINTS_BELOW, 0), min(high + _POINTS_ABOVE, at_most)
+            at_most = max(100 * self._simulation.policy.ceiling, high + PEAK_MARGIN_POINTS)
+            low, high = max(low - PEAK_RANGE_BELOW_POINTS, 0), min(high + PEAK_RANGE_ABOVE_POINTS, at_most)
         return Range(round(low, 2), round(high, 2))
 
     def _heat_of(self, nodes: Ints, use: Floats) -> Floats:
         heat: Floats = heat_of(self._points_of(nodes, use, RISE_MARGIN), self._simulation.policy.ceiling)
-        heat[1] += POINTS_NEAR_CEILING * self._has_margins
+        heat[1] += PEAK_MARGIN_POINTS * self._has_margins
         return heat
 
     def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:

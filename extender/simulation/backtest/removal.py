@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.scheduler.cache.queries.spare import MOST_REQUESTED, Limit, Spare
+from extender.scheduler.cache.queries.spare import Limit, Spare
+from extender.scheduler.margins import MOST_REQUESTED, MOST_REQUESTED_AT_PEAK
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.backtest.heating import Heating
 from extender.simulation.backtest.past import Past
@@ -20,9 +21,6 @@ from extender.simulation.simulation import Simulation
 
 # A small node may go where a large one could not, so a pool is given up only at this many failures.
 _FAILURES_A_POOL = 3
-# What is left over lies in pieces, and a rollout's extra pods need whole ones. With 95% of a pool requested
-# at its busiest, large pods were left Pending in one simulated week of ten.
-MOST_REQUESTED_AT_PEAK = 0.9
 
 
 @dataclass(frozen=True)

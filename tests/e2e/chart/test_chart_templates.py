@@ -12,11 +12,11 @@ from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
 from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS
-from extender.commands.rebalance.floor.floors import TARGET
 from extender.commands.serve import serve
 from extender.commands.shared.options import policy_from
 from extender.model import api
 from extender.model.disruption.floor import parse_floor, why_no_floor
+from extender.scheduler.margins import FLOOR_TARGET
 from extender.server.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
 from tools import dashboard, manifests
@@ -302,7 +302,7 @@ def test_each_floor_has_a_deployment_that_only_its_flag_and_one_permission_name(
     flags = containers(deployments["a" * 40 + "-rebalance"])["rebalance"]["args"]
     parsed = [parse_floor(flag.removeprefix("--floor=")) for flag in flags if flag.startswith("--floor=")]
     assert [(each.pool, each.maximum) for each in parsed] == [(each["pool"], 9) for each in floors]
-    assert f"--floor-target={TARGET:.0%}" in flags
+    assert f"--floor-target={FLOOR_TARGET:.0%}" in flags
     rules = [
         rule
         for each in rendered

@@ -3,9 +3,10 @@
 import pytest
 
 from benchmarks.mixed.groups import Kind, Preference
-from benchmarks.mixed.judge import MARGIN_POINTS, PairedRun
+from benchmarks.mixed.judge import PairedRun
 from benchmarks.mixed.play import play, theatre
 from benchmarks.mixed.scenario import draw_scenario
+from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def test_plimsoll_is_no_worse_than_stock(own_plane, seed):
     trial = PairedRun(scenario, [stock], play(own_plane, scenario, stock.start, with_plimsoll=True))
 
     hottest_under_stock, hottest = trial.against_stock()
-    assert hottest <= hottest_under_stock + MARGIN_POINTS
+    assert hottest <= hottest_under_stock + DESTINATION_MARGIN_POINTS
     assert trial.pending(trial.ours) <= trial.pending(stock)
     for group in trial.groups():
         if group.preference is not Preference.NEAR_THE_FIRST:

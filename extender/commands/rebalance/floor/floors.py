@@ -21,10 +21,9 @@ from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
+from extender.scheduler.margins import FLOOR_TARGET
 from extender.scheduler.scoring.policy import Strategy
 
-# Any higher, Karpenter evicts half as many pods as with no floor. Much lower, `shrink` saves next to nothing.
-TARGET = 0.74
 PEAK_SECONDS = 3600
 # Use that has not been seen for longer than this may have been anything.
 _BLIND_SECONDS = 600
@@ -246,7 +245,7 @@ class FloorKeeper:
 class Floors:
     """All the floors, counted together so that no two count the same room."""
 
-    def __init__(self, keepers: Sequence[FloorKeeper] = (), target: float = TARGET) -> None:
+    def __init__(self, keepers: Sequence[FloorKeeper] = (), target: float = FLOOR_TARGET) -> None:
         self.keepers, self._target = keepers, target
 
     def step(self, pools: PoolLoads, can_empty: CanEmpty) -> None:

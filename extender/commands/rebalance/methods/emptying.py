@@ -7,10 +7,11 @@ from extender.commands.rebalance.evicting.journal_store import change_if_needed
 from extender.commands.rebalance.methods.emptied import EmptiedNodes
 from extender.commands.rebalance.methods.method import Allowance, Plan
 from extender.commands.rebalance.methods.relief_plan import destination_with_room
-from extender.commands.rebalance.movable import MARGIN_POINTS, Eviction, Movable
+from extender.commands.rebalance.movable import Eviction, Movable
 from extender.commands.rebalance.planner import NodeAttempts, Planner
 from extender.model.quantity import CPU
 from extender.scheduler.eviction.journal import Purpose
+from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
 CANNOT_EMPTY = "CannotEmpty"
 
@@ -115,8 +116,8 @@ def plan_emptying(movable: Movable, column: int, is_begun: bool) -> list[Evictio
         if over > 0:
             obstacle = "another node would pass the ceiling"
             break
-        if over > -MARGIN_POINTS and not is_begun:
-            obstacle = f"another node would come within {MARGIN_POINTS} points of the ceiling"
+        if over > -DESTINATION_MARGIN_POINTS and not is_begun:
+            obstacle = f"another node would come within {DESTINATION_MARGIN_POINTS} points of the ceiling"
             break
     for eviction in evictions:
         movable.put_back(eviction)

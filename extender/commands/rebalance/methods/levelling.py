@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from extender.commands.rebalance.methods.method import Allowance, Plan
 from extender.commands.rebalance.methods.next_move import next_move
-from extender.commands.rebalance.movable import MARGIN_POINTS, Eviction, Movable
+from extender.commands.rebalance.movable import Eviction, Movable
 from extender.commands.rebalance.planner import Planner
 from extender.scheduler.eviction.journal import Purpose
+from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
 
 class Levelling:
@@ -45,7 +46,7 @@ def _plan_levelling(movable: Movable, most: int, moved: set[str]) -> list[Evicti
     """Greedily, by the fall in the summed squared distance of nodes from their pool's mean."""
     simulation = movable.simulation
     # Use hovers, so a node that is nearly spare must not be filled, only to be emptied by the next run.
-    is_nearly_spare = simulation.spare_nodes(more_ceiling=MARGIN_POINTS / 100)
+    is_nearly_spare = simulation.spare_nodes(more_ceiling=DESTINATION_MARGIN_POINTS / 100)
 
     def destination(number: int) -> str | None:
         node = movable.destination(number)

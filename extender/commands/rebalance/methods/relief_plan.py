@@ -6,10 +6,11 @@ import numpy as np
 
 from extender.arrays import Floats
 from extender.commands.rebalance.methods.next_move import levelling_gain
-from extender.commands.rebalance.movable import MARGIN_POINTS, Eviction, Movable
+from extender.commands.rebalance.movable import Eviction, Movable
 from extender.scheduler.eviction.journal import Purpose
+from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
-NO_ROOM = f"would land on no node that stays {MARGIN_POINTS} points under the ceiling"
+NO_ROOM = f"would land on no node that stays {DESTINATION_MARGIN_POINTS} points under the ceiling"
 TOO_SMALL = "could move, but that would not be enough"
 
 
@@ -61,7 +62,9 @@ def _plan(movable: Movable, column: int, untried: list[int], because: str) -> li
     return staying + movable.reasons_on(column)
 
 
-def destination_with_room(movable: Movable, number: int, margin: float = MARGIN_POINTS) -> str | None:
+def destination_with_room(
+    movable: Movable, number: int, margin: float = DESTINATION_MARGIN_POINTS
+) -> str | None:
     """The node that the pod's replacement would get, if that then stays `margin` points under the ceiling."""
     with_the_pod: Floats = movable.over_ceiling() + movable.simulation.in_points(
         movable.peak_use[:, [number]]

@@ -19,11 +19,10 @@ from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.queries.node_loads import staying_use
 from extender.scheduler.cache.queries.scale_down_blockers import kept_nodes, nodes_with_immovable_pods
 from extender.scheduler.cache.state import ClusterState
+from extender.scheduler.margins import MOST_REQUESTED
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED
 
-# Pods do not fit together perfectly, so the nodes that stay are not counted on for their last room.
-MOST_REQUESTED = 0.95
 # Replicas are spread over zones, and would fill a spare node again if their zone had no other room.
 _LEAST_OF_ITS_SHARE = 0.5
 _ROUNDING = 1e-3
