@@ -1,4 +1,9 @@
-"""The `plimsoll` command: one module a subcommand, and wiring only."""
+"""The `plimsoll` command line. `extender.__main__` calls `main`, and no other package imports this one.
+
+Each subcommand has a module or a folder with its flags, its logic and its output. In a folder, start with
+`command.py`. `serve.py` runs the extender itself, and `shared/` has the flags and formatting that several
+subcommands use.
+"""
 
 import gc
 from typing import Any
@@ -22,6 +27,8 @@ from extender.model.errors import PlimsollError
 
 
 class _Commands(click.Group):
+    """A command group that reports expected errors in one line, without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -52,5 +59,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="plimsoll")
 def main() -> None:
     """A kube-scheduler extender that loads every node to the same line."""
-    # Reading a cluster makes millions of objects and no cycles, and the collector would keep looking at them.
+    # Reading a cluster makes millions of objects and no cycles, so frequent collections only cost time.
     gc.set_threshold(100_000)

@@ -40,7 +40,7 @@ from extender.server.scheduler_config import (
     type=click.IntRange(1, 1_000_000),
     metavar="N",
     show_default=f"1, or {DECISIVE_WEIGHT} with --plain",
-    help="How much Plimsoll's scores count beside stock's.",
+    help="How much Plimsoll's scores count beside kube-scheduler's own.",
 )
 @option("--node-cache/--no-node-cache", default=True, help="Send node names, or whole nodes, in each call.")
 @option(
@@ -62,7 +62,9 @@ def scheduler_config(
     tls = None
     if files:
         tls = {"caFile": str(files.peer_ca), "certFile": str(files.cert), "keyFile": str(files.key)}
-    entry = extender_entry(url, plain=plain, weight=weight, node_cache=node_cache, tls=tls)
-    entries = [pinning_entry(url, node_cache=node_cache, tls=tls), entry] if pin_cpu else [entry]
+    entries = []
+    if pin_cpu:
+        entries.append(pinning_entry(url, node_cache=node_cache, tls=tls))
+    entries.append(extender_entry(url, plain=plain, weight=weight, node_cache=node_cache, tls=tls))
     configuration = scheduler_configuration(entries, name=scheduler_name, kubeconfig=scheduler_kubeconfig)
     click.echo(yaml.safe_dump(configuration, sort_keys=False), nl=False)

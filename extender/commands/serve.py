@@ -23,7 +23,7 @@ from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduler.extender_args import Mode
 from extender.scheduler.scheduler import Scheduler
-from extender.server import gunicorn_app as server
+from extender.server import gunicorn_app
 from extender.server.feed import Feed
 from extender.server.listening import Address, Tls
 from extender.server.metrics import Metrics
@@ -109,10 +109,12 @@ def serve(
     log_level: str,
     **flags: Any,
 ) -> None:
-    """Answer kube-scheduler's questions."""
+    """Run the extender that kube-scheduler calls."""
     logs.configure(log_format, log_level)
-    tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key and tls_client_ca else None
-    if not tls and (tls_cert or tls_key or tls_client_ca):
+    tls = None
+    if tls_cert and tls_key and tls_client_ca:
+        tls = Tls(cert=tls_cert, key=tls_key, peer_ca=tls_client_ca)
+    elif tls_cert or tls_key or tls_client_ca:
         raise PlimsollError("--tls-cert, --tls-key and --tls-client-ca go together")
     if not (listen.is_loopback or tls or insecure_listen):
         raise PlimsollError(
@@ -122,14 +124,15 @@ def serve(
     policy = policy_from(flags)
     sources = Sources.from_flags(flags)
     cache = sources.cache()
-    monitor = MonitorSettings(scheduler_lease, scheduler_version)
+    monitor = None
+    if scheduler_lease or scheduler_version:
+        monitor = MonitorSettings(scheduler_lease, scheduler_version)
 
     def build() -> tuple[Scheduler, Feed, Metrics]:
         scheduler = Scheduler(cache, policy, Mode(mode))
-        feed = sources.feed(
-            scheduler, poll_interval, monitor if scheduler_lease or scheduler_version else None
-        )
-        return scheduler, feed, Metrics(scheduler, feed, scheduler_name, node_metrics)
+        feed = sources.feed(scheduler, poll_interval, monitor)
+        return scheduler, feed, Metrics(scheduler, feed, scheduler_name, per_node=node_metrics)
 
-    build()  # A bad kubeconfig should stop us here, with one line, and not in the worker.
-    server.serve(build, listen, tls, metrics_listen)
+    # Build once now, so that a bad kubeconfig fails with a one-line error before the worker starts.
+    build()
+    gunicorn_app.serve(build, listen, tls, metrics_listen)

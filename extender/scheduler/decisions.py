@@ -1,4 +1,4 @@
-"""A bounded record of recent decisions, and of where those pods then landed."""
+"""A bounded history of recent decisions, and of the nodes that those pods were then bound to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,15 @@ from enum import StrEnum
 
 from extender.model.pod import Pod
 from extender.recent import Recent
-from extender.scheduler.extender_args import Outcome
+from extender.scheduler.extender_args import CallOutcome
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.shortlist import Shortlist
 
-MAX_RECORDS = 2000
-# Closer than this, two projections print the same.
+MAX_DECISIONS = 2000
+# Two projections that differ by fewer percentage points than this print the same.
 _SAME_POINTS = 0.05
-_SHORT_NAMES = {
+# kubectl's short names.
+_KINDS_BY_SHORT_NAME = {
     "deploy": "deployment",
     "rs": "replicaset",
     "sts": "statefulset",
@@ -24,63 +25,81 @@ _SHORT_NAMES = {
 
 
 @dataclass
-class Record:
+class Decision:
+    """What Plimsoll did in one attempt to schedule a pod."""
+
     pod: Pod
     at: float
-    outcome: Outcome
+    """When the attempt began, in seconds on the cache's clock."""
+    outcome: CallOutcome
     strategy: Strategy
     candidate_count: int
+    """How many feasible nodes kube-scheduler sent."""
     reason: str | None = None
+    """Why Plimsoll only advised, or fell back to the default scheduler."""
     choice: str | None = None
-    """This is None if nothing was ranked."""
+    """The name of the best node, or None if nothing was ranked."""
     shortlist: Shortlist | None = None
+    """The best few nodes. It is filled in after kube-scheduler has had its reply."""
     landed_on: str | None = None
+    """The node that the pod was bound to, once the watch has shown it."""
     points_cooler: float | None = None
-    """For an observed pod: the projection where it landed, less that of the winner."""
+    """For an observed pod: the projected utilization of `landed_on` minus that of `choice`, in points."""
 
 
-class History:
-    """The latest attempt for each of the latest pods."""
+class DecisionHistory:
+    """The latest decision for each of the last `MAX_DECISIONS` pods."""
 
     def __init__(self) -> None:
-        self._records = Recent[str, Record](MAX_RECORDS)
+        self._decisions = Recent[str, Decision](MAX_DECISIONS)
 
-    def add(self, record: Record) -> None:
-        self._records.put(record.pod.key, record)
+    def add(self, decision: Decision) -> None:
+        self._decisions.put(decision.pod.key, decision)
 
-    def of(self, pod: Pod) -> Record | None:
-        record = self._records.get(pod.key)
-        return record if record and record.pod.uid == pod.uid else None
+    def of(self, pod: Pod) -> Decision | None:
+        """The decision for this pod, and not for an earlier pod of the same name."""
+        decision = self._decisions.get(pod.key)
+        return decision if decision and decision.pod.uid == pod.uid else None
 
-    def named(self, name: str, namespace: str | None) -> list[Record]:
+    def named(self, name: str, namespace: str | None) -> list[Decision]:
+        """The decisions for pods of this name, in `namespace` or, without one, in any."""
         if namespace:
-            record = self._records.get(f"{namespace}/{name}")
-            return [record] if record else []
-        return [record for key, record in self._records.items() if key.partition("/")[2] == name]
+            decision = self._decisions.get(f"{namespace}/{name}")
+            return [decision] if decision else []
+        return [decision for key, decision in self._decisions.items() if key.partition("/")[2] == name]
 
-    def of_workload(self, kind: str, name: str, namespace: str | None) -> list[Record]:
-        """Give the records of a workload's or a controller's pods, the latest first."""
+    def of_workload(self, kind: str, name: str, namespace: str | None) -> list[Decision]:
+        """The decisions for the pods of a workload or a controller, the latest first.
+
+        `kind` may be written in any way that kubectl accepts: Deployment, deploy or deployments.apps.
+        """
         kind = kind.lower().partition(".")[0]
-        kinds = {kind, kind.removesuffix("s"), _SHORT_NAMES.get(kind)}
+        kinds = {kind, kind.removesuffix("s"), _KINDS_BY_SHORT_NAME.get(kind)}
 
-        def is_meant(key: str) -> bool:
-            its_namespace, its_kind, its_name = key.split("/", 2)
-            return its_name == name and its_kind.lower() in kinds and namespace in (None, "", its_namespace)
+        def matches(key: str) -> bool:
+            key_namespace, key_kind, key_name = key.split("/", 2)
+            if namespace and key_namespace != namespace:
+                return False
+            return key_name == name and key_kind.lower() in kinds
 
         return [
-            record for record in reversed(self._records.values()) if any(map(is_meant, _groups(record.pod)))
+            decision
+            for decision in reversed(self._decisions.values())
+            if any(matches(key) for key in _workload_keys(decision.pod))
         ]
 
 
-def _groups(pod: Pod) -> Iterator[str]:
+def _workload_keys(pod: Pod) -> Iterator[str]:
+    """The NAMESPACE/KIND/NAME of the pod's workload and of its owners."""
     if pod.workload:
         yield pod.workload.key
     if pod.owner:
-        yield from (pod.owner.parent, pod.owner.controller)
+        yield pod.owner.parent
+        yield pod.owner.controller
 
 
-class Verdict(StrEnum):
-    """How Plimsoll's choice compares with the node that an observed pod got."""
+class ChoiceComparison(StrEnum):
+    """Whether Plimsoll's choice was less (cooler) or more utilized than the node that a pod got."""
 
     COOLER = "cooler"
     SAME = "same"
@@ -88,13 +107,20 @@ class Verdict(StrEnum):
 
 
 class Observations:
+    """Running totals, in observe mode, of how Plimsoll's choices compare with the default scheduler's."""
+
     def __init__(self) -> None:
-        self.pods = dict.fromkeys(Verdict, 0)
-        self.points = dict.fromkeys(Verdict, 0.0)
+        self.pods = dict.fromkeys(ChoiceComparison, 0)
+        """The number of pods, by comparison."""
+        self.points = dict.fromkeys(ChoiceComparison, 0.0)
+        """The sum of the absolute differences in projected utilization, in points, by comparison."""
 
     def add(self, points_cooler: float) -> None:
-        verdict = Verdict.COOLER if points_cooler > 0 else Verdict.WARMER
         if abs(points_cooler) < _SAME_POINTS:
-            verdict = Verdict.SAME
-        self.pods[verdict] += 1
-        self.points[verdict] += abs(points_cooler)
+            comparison = ChoiceComparison.SAME
+        elif points_cooler > 0:
+            comparison = ChoiceComparison.COOLER
+        else:
+            comparison = ChoiceComparison.WARMER
+        self.pods[comparison] += 1
+        self.points[comparison] += abs(points_cooler)

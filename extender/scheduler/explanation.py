@@ -1,131 +1,195 @@
-"""Why a pod went where it did. This is the JSON of `/explain` and of `plimsoll explain -o json`."""
+"""Why a pod went where it did: the JSON of `/explain` and of `plimsoll explain -o json`."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 from extender.results import Result, points, seconds_or_none
-from extender.scheduler.decisions import Record
+from extender.scheduler.decisions import Decision
 from extender.scheduler.scoring.projection import mean_in_points
 from extender.scheduler.shortlist import Shortlist
 
-_TIE = "name", "the gates and the score tied, so the first name won"
+_TIE_RULE = "name"
+_TIE_SENTENCE = "the gates and the score tied, so the first name won"
 
 
-class Demand(Result):
+class ResourceDemand(Result):
+    """How much of one resource the pod is expected to use."""
+
     amount: float
-    """This is the pod's load, in millicores or whole units."""
+    """In millicores for CPU, bytes for memory, and otherwise whole units."""
     weight: float
+    """The resource's weight in a node's projection, in percent."""
 
 
 class ResourceLoad(Result):
+    """One resource of one candidate node. Every field is in percent of the node."""
+
     usage: float
+    """The load of what already runs there."""
     held: float
+    """The load of the pods that are held there and not yet bound."""
     rate: float
+    """The load of the pod itself."""
     projected: float
+    """The sum of `usage`, `held` and `rate`."""
     peak: float
-    """This is what the ceiling sees, with the pod."""
+    """The figure that is compared with the ceiling, including the pod."""
     requested: float
-    """This takes in the pod and the holds."""
+    """The requests of the bound pods, the held pods and the pod itself."""
 
 
 class Candidate(Result):
+    """One of the best nodes for the pod, and how it was scored."""
+
     node: str
     lost_on: str | None
-    """This names the gate or the term that put it behind the winner."""
+    """The name of the gate or score term that put it behind the winner. None for the winner."""
     projection: float | None
+    """The weighted mean of its resources' projected utilization, in percent. None for an unknown node."""
     sample_age_seconds: float | None
+    """The age of its latest usage sample, if it has one."""
     resources: dict[str, ResourceLoad]
-    lost_because: str | None = None
-    """This is that rule's sentence. An older server gives neither it nor the next two."""
-    score: float | None = None
-    """Packing has no score."""
-    terms: dict[str, float] = {}  # noqa: RUF012
-    """These add up to the score. A term of no points is left out."""
-    pressure: float = 0
+    lost_because: str | None
+    """A sentence that explains `lost_on`. None for the winner."""
+    score: float | None
+    """Lower is better. None for an unknown node, and under `pack`, which has no score."""
+    terms: dict[str, float]
+    """The points of each score term, which add up to `score`. Terms with no points are left out."""
+    pressure: float
     """The percentage of time for which its tasks waited for disk or memory. 0 if that is not measured."""
 
 
 class RecentPod(Result):
+    """A summary of the decision for one pod of a workload."""
+
     pod: str
     outcome: str
     age_seconds: float
     choice: str | None
+    """The node that Plimsoll ranked best."""
     landed_on: str | None
+    """The node that the pod was bound to."""
 
 
 class Explanation(Result):
+    """The latest decision for one pod."""
+
     pod: str
+    """NAMESPACE/NAME."""
     outcome: str
+    """A value of `CallOutcome`."""
     reason: str | None
+    """Why Plimsoll only advised, or fell back to the default scheduler."""
     strategy: str
     age_seconds: float
     candidate_count: int
-    demand: dict[str, Demand]
+    """How many feasible nodes there were. `candidates` has only the best few."""
+    demand: dict[str, ResourceDemand]
+    """By resource."""
     candidates: list[Candidate]
-    """The winner comes first, and then the runners-up."""
+    """The winner, and then the runners-up."""
     landed_on: str | None
+    """The node that the pod was bound to, once the watch has shown it."""
     points_cooler: float | None
-    # An older server gives none of these.
-    workload: str | None = None
-    workload_from: str | None = None
-    demand_from: str | None = None
-    leaving_pods: int = 0
-    """This many old pods of rollouts were left out of the nodes' usage."""
-    recent_pods: tuple[RecentPod, ...] = ()
-    """If a workload was asked about, these are its pods, the latest first. The rest is about that one."""
+    """For an observed pod: the projection of `landed_on` minus that of the winner, in points."""
+    workload: str | None
+    """NAMESPACE/KIND/NAME, if the pod belongs to a workload."""
+    workload_from: str | None
+    """What identified the workload, such as the pod's owner."""
+    demand_from: str | None
+    """How `demand` was estimated: a value of `Basis`. None if nothing was ranked."""
+    leaving_pods: int
+    """How many old pods of rollouts were left out of the nodes' usage."""
+    recent_pods: tuple[RecentPod, ...]
+    """If a workload was asked about: its pods, the latest first. The other fields describe the latest."""
 
 
-def explain(record: Record, now: float, of_workload: Sequence[Record] = ()) -> Explanation:
-    workload = record.pod.workload
-    shortlist = record.shortlist
+def explain(decision: Decision, now: float, workload_decisions: Sequence[Decision] = ()) -> Explanation:
+    """The explanation of one decision, with a summary of `workload_decisions`."""
+    workload = decision.pod.workload
+    shortlist = decision.shortlist
     return Explanation(
-        pod=record.pod.key,
-        outcome=record.outcome,
-        reason=record.reason,
-        strategy=record.strategy,
-        age_seconds=round(now - record.at, 1),
-        candidate_count=record.candidate_count,
+        pod=decision.pod.key,
+        outcome=decision.outcome,
+        reason=decision.reason,
+        strategy=decision.strategy,
+        age_seconds=round(now - decision.at, 1),
+        candidate_count=decision.candidate_count,
         demand=_demand(shortlist) if shortlist else {},
         candidates=list(_candidates(shortlist)) if shortlist else [],
-        landed_on=record.landed_on,
-        points_cooler=None if record.points_cooler is None else round(record.points_cooler, 2),
+        landed_on=decision.landed_on,
+        points_cooler=None if decision.points_cooler is None else round(decision.points_cooler, 2),
         workload=workload.key if workload else None,
         workload_from=workload.source if workload else None,
         demand_from=shortlist.basis if shortlist else None,
         leaving_pods=shortlist.leaving_pods if shortlist else 0,
-        recent_pods=tuple(
-            RecentPod(each.pod.key, each.outcome, round(now - each.at, 1), each.choice, each.landed_on)
-            for each in of_workload
-        ),
+        recent_pods=tuple(_recent_pod(recent, now) for recent in workload_decisions),
     )
 
 
-def _demand(shortlist: Shortlist) -> dict[str, Demand]:
+def _recent_pod(decision: Decision, now: float) -> RecentPod:
+    return RecentPod(
+        pod=decision.pod.key,
+        outcome=decision.outcome,
+        age_seconds=round(now - decision.at, 1),
+        choice=decision.choice,
+        landed_on=decision.landed_on,
+    )
+
+
+def _demand(shortlist: Shortlist) -> dict[str, ResourceDemand]:
+    total_weight = sum(shortlist.weights)
     rows = zip(shortlist.resources, shortlist.pod_load.tolist(), shortlist.weights, strict=True)
-    return {r: Demand(round(load), points(weight / sum(shortlist.weights))) for r, load, weight in rows}
+    return {
+        resource: ResourceDemand(amount=round(load), weight=points(weight / total_weight))
+        for resource, load, weight in rows
+    }
 
 
 def _candidates(shortlist: Shortlist) -> Iterator[Candidate]:
-    shares = shortlist.shares
-    tables = [shares.load, shares.held_load, shares.rate, shares.projected(), shares.peak, shares.requested]
-    projections = mean_in_points(shares.projected(), shortlist.weights, shortlist.allocatable)
+    projections = mean_in_points(shortlist.shares.projected(), shortlist.weights, shortlist.allocatable)
     for place, (name, projection) in enumerate(zip(shortlist.names, projections, strict=True)):
-        rule = shortlist.lost_on(place)
-        lost_on, lost_because = (rule.lost_on, rule.sentence) if rule else _TIE
-        terms = {term.name: round(float(each[place]), 2) for term, each in shortlist.points if each[place]}
+        lost_on, lost_because = _why_it_lost(shortlist, place)
+        terms = {
+            term.name: round(float(points_by_node[place]), 2)
+            for term, points_by_node in shortlist.points
+            if points_by_node[place]
+        }
         is_scored = bool(shortlist.points) and not math.isnan(projection)
         yield Candidate(
             node=name,
-            lost_on=lost_on if place else None,
-            lost_because=lost_because if place else None,
+            lost_on=lost_on,
+            lost_because=lost_because,
             projection=None if math.isnan(projection) else round(float(projection), 2),
             score=round(sum(terms.values(), 0.0), 2) if is_scored else None,
             terms=terms if is_scored else {},
             sample_age_seconds=seconds_or_none(shortlist.sample_age[place]),
             pressure=0 if shortlist.pressure is None else points(shortlist.pressure[place]),
-            resources={
-                resource: ResourceLoad(*(points(table[row, place]) for table in tables))
-                for row, resource in enumerate(shortlist.resources)
-                if shortlist.allocatable[row, place]
-            },
+            resources=_resource_loads(shortlist, place),
         )
+
+
+def _why_it_lost(shortlist: Shortlist, place: int) -> tuple[str | None, str | None]:
+    """The name and the sentence of the rule that put a node behind the winner, which is at place 0."""
+    if place == 0:
+        return None, None
+    if rule := shortlist.lost_on(place):
+        return rule.lost_on, rule.sentence
+    return _TIE_RULE, _TIE_SENTENCE
+
+
+def _resource_loads(shortlist: Shortlist, place: int) -> dict[str, ResourceLoad]:
+    shares = shortlist.shares
+    projected = shares.projected()
+    return {
+        resource: ResourceLoad(
+            usage=points(shares.load[row, place]),
+            held=points(shares.held_load[row, place]),
+            rate=points(shares.rate[row, place]),
+            projected=points(projected[row, place]),
+            peak=points(shares.peak[row, place]),
+            requested=points(shares.requested[row, place]),
+        )
+        for row, resource in enumerate(shortlist.resources)
+        if shortlist.allocatable[row, place]
+    }

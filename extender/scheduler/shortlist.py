@@ -11,33 +11,49 @@ from extender.scheduler.scoring.ranking import Gate, Ranking, Rule, Term
 from extender.scheduler.scoring.score import projected
 from extender.scheduler.usage.model import Basis
 
-LENGTH = 5
-_SHARES = [field.name for field in fields(Shares)]
+_LENGTH = 5
+_SHARE_FIELDS = [field.name for field in fields(Shares)]
 
 
 @dataclass(slots=True)
 class Shortlist:
-    """Every decision makes one and few are ever read, so it only copies. Its tables are in order of rank."""
+    """A copy of the figures of a ranking's best few nodes. Everything "by node" is in order of rank.
+
+    Every decision makes one and few are ever read, so the arithmetic is left to `explanation.py`.
+    """
 
     names: list[str]
+    """The nodes' names, the winner first."""
     resources: list[str]
-    """These are the levelled resources, and the tables have a row for each."""
+    """The levelled resources. Everything "by resource" is in this order."""
     pod_load: Floats
+    """The pod's expected use, by resource, in millicores, bytes or whole units."""
     basis: Basis
+    """How `pod_load` was estimated."""
     leaving_pods: int
+    """How many old pods of rollouts were left out of the nodes' usage."""
     weights: list[float]
+    """By resource: its weight in the projection."""
     allocatable: Floats
+    """By resource and node, in millicores, bytes or whole units."""
     sample_age: Floats
+    """By node, in seconds."""
     pressure: Floats | None
+    """By node, as a share of time. None if it is not measured."""
     shares: Shares
+    """By resource and node."""
     keys: list[tuple[Gate, Key]]
+    """Each gate, in the order in which they apply, with its sort key by node."""
     points: list[tuple[Term, Floats]]
+    """Each score term, with its points by node."""
     is_winner_over_ceiling: bool
 
     @classmethod
     def of(cls, ranking: Ranking) -> "Shortlist":
-        candidates, best = ranking.candidates, ranking.order()[:LENGTH]
+        candidates = ranking.candidates
+        best = ranking.order()[:_LENGTH]
         rows = candidates.levelled
+        tables = [getattr(candidates.shares, name).take(best, axis=1)[rows] for name in _SHARE_FIELDS]
         return cls(
             names=candidates.offer.names(best),
             resources=list(candidates.levelled_resources),
@@ -48,21 +64,25 @@ class Shortlist:
             allocatable=candidates.allocatable.take(best, axis=1)[rows],
             sample_age=candidates.sample_age[best],
             pressure=None if candidates.pressure is None else candidates.pressure[best],
-            shares=Shares(*[getattr(candidates.shares, name).take(best, axis=1)[rows] for name in _SHARES]),
+            shares=Shares(*tables),
             keys=[(gate, key[best]) for gate, key in ranking.keys],
             points=[(term, points[best]) for term, points in ranking.points],
             is_winner_over_ceiling=candidates.is_over_ceiling[ranking.winner],
         )
 
     def lost_on(self, place: int) -> Rule | None:
-        """Give the first gate that tells it from the winner, or else the term with the largest difference."""
+        """The rule that put the node at `place` behind the winner, or None if they tied.
+
+        It is the first gate on which they differ, or else the score term with the largest difference.
+        """
         for gate, key in self.keys:
             if not np.array_equal(key[0], key[place], equal_nan=True):
                 return gate
-        # A winner that is over the ceiling has no points for its projection, and is not the cooler for that.
-        behind = {
+        # A winner over the ceiling gets no points for its projection, which does not make it less utilized.
+        points_behind = {
             term: np.nan_to_num(points[place], nan=np.inf) - points[0]
             for term, points in self.points
             if not (term is projected and self.is_winner_over_ceiling)
         }
-        return max((term for term in behind if behind[term] > 0), key=behind.__getitem__, default=None)
+        losing_terms = [term for term, difference in points_behind.items() if difference > 0]
+        return max(losing_terms, key=lambda term: points_behind[term], default=None)

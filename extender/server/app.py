@@ -1,151 +1,124 @@
-"""The Flask routes."""
+"""The Flask routes of `plimsoll serve`."""
 
-import threading
 import time
 from collections.abc import Callable
 
-import msgspec
 from flask import Flask, Response, request
 from gunicorn.http.errors import ParseException
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from werkzeug.exceptions import ClientDisconnected, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
 
-from extender import logs
 from extender.model.errors import BadInputError
-from extender.scheduler.decisions import MAX_RECORDS
+from extender.scheduler.decisions import MAX_DECISIONS
 from extender.scheduler.explanation import explain
 from extender.scheduler.overview import overview
 from extender.scheduler.scheduler import Scheduler
 from extender.server.feed import Feed
 from extender.server.metrics import Metrics
+from extender.server.monitoring import create_monitoring_app
 from extender.server.node_pods import node_pods
+from extender.server.responses import error_response, handle_exception, json_response
 from extender.server.verbs import Verb, Verbs
 
 MAX_BODY_MIB = 32
-# No decision holds the cache for anything like this long, and kube-scheduler would have given up.
+# No decision holds the cache's lock for nearly this long, and kube-scheduler would have timed out.
 HUNG_SECONDS = 2
-# A scrape of a large cluster takes real CPU, which many at once would take from decisions.
-MAX_SCRAPES_AT_ONCE = 4
-
-
-def create_monitoring_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
-    """Metrics and probes: all that the cluster's network gets to reach."""
-    app = Flask("plimsoll", static_folder=None)
-    app.register_error_handler(Exception, _refusal)
-
-    scrapes = threading.Semaphore(MAX_SCRAPES_AT_ONCE)
-
-    @app.get("/metrics")
-    def scrape() -> Response:
-        if not scrapes.acquire(blocking=False):
-            return _error(f"{MAX_SCRAPES_AT_ONCE} scrapes are under way already", 503)
-        try:
-            return Response(generate_latest(metrics.registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-        finally:
-            scrapes.release()
-
-    @app.get("/healthz")
-    def health() -> Response:
-        if dead := feed.dead_threads():
-            return _error(f"a background thread died: {', '.join(dead)}", 503)
-        if not scheduler.cache.responsive(HUNG_SECONDS):
-            return _error("decisions are stuck", 503)
-        return _json({"status": "ok"})
-
-    @app.get("/readyz")
-    def readiness() -> Response:
-        return _json({"status": "ok"}) if feed.ready() else _error("the cluster has not been read yet", 503)
-
-    return app
+_NAMESPACES_LISTED = 10
 
 
 def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
-    """Every route."""
-    app = create_monitoring_app(scheduler, feed, metrics)
-    # One byte more, to tell a body without a stated length that is too long from one that just fits.
+    """The app for `--listen`: the extender's verbs, /top and /explain, and the metrics and probes."""
+    app = create_metrics_app(scheduler, feed, metrics)
+    # One byte more, to tell a chunked body that is too long from one that just fits.
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_MIB * 2**20 + 1
 
     for route, verb in Verbs(scheduler, feed.pinner).by_route().items():
-        app.add_url_rule(route, route, _measured(route, verb, metrics, scheduler.write_up), methods=["POST"])
+        view = _verb_view(route, verb, metrics, after_reply=scheduler.finish_decisions)
+        app.add_url_rule(route, endpoint=route, view_func=view, methods=["POST"])
     app.add_url_rule("/top", "top", lambda: _top(scheduler, feed, metrics.scheduler_name))
-    app.add_url_rule("/explain", "explain", lambda: _explained(scheduler))
+    app.add_url_rule("/explain", "explain", lambda: _explain(scheduler))
     return app
+
+
+def create_metrics_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
+    """The app for `--metrics-listen`: only the metrics and probes."""
+
+    def liveness_problem() -> str | None:
+        if dead := feed.dead_threads():
+            return f"a background thread died: {', '.join(dead)}"
+        if not scheduler.cache.responsive(HUNG_SECONDS):
+            return "decisions are stuck"
+        return None
+
+    return create_monitoring_app(metrics.registry, feed, liveness_problem)
 
 
 def _top(scheduler: Scheduler, feed: Feed, scheduler_name: str) -> Response:
     if node := request.args.get("node"):
-        return _json(node_pods(scheduler, node, feed.pods_on, scheduler_name))
-    return _json(overview(scheduler, request.args.get("pool") or None))
+        return json_response(node_pods(scheduler, node, feed.pods_on, scheduler_name))
+    return json_response(overview(scheduler, request.args.get("pool") or None))
 
 
-def _explained(scheduler: Scheduler) -> Response:
-    name, workload, namespace = map(request.args.get, ("pod", "workload", "namespace"))
-    if name:
-        noun, records = "pod", scheduler.records_named(name, namespace)
-    elif workload and "/" in workload:
-        kind, _, name_of_workload = workload.partition("/")
-        noun, records = "workload", scheduler.records_of_workload(kind, name_of_workload, namespace)
+def _explain(scheduler: Scheduler) -> Response:
+    pod = request.args.get("pod", "")
+    workload = request.args.get("workload", "")
+    namespace = request.args.get("namespace")
+    if pod:
+        noun = "pod"
+        decisions = scheduler.records_named(pod, namespace)
+    elif "/" in workload:
+        noun = "workload"
+        kind, _, workload_name = workload.partition("/")
+        decisions = scheduler.decisions_of_workload(kind, workload_name, namespace)
     else:
         raise BadInputError("name a pod: /explain?pod=NAME&namespace=NAMESPACE, or use workload=KIND/NAME")
-    asked = name or workload
-    if len(namespaces := sorted({record.pod.key.partition("/")[0] for record in records})) > 1:
-        keys = ", ".join(f"{each}/{asked}" for each in namespaces[:10])
+
+    name = pod or workload
+    found_in = sorted({decision.pod.key.partition("/")[0] for decision in decisions})
+    if len(found_in) > 1:
+        keys = ", ".join(f"{found_namespace}/{name}" for found_namespace in found_in[:_NAMESPACES_LISTED])
         raise BadInputError(f"several namespaces have a {noun} of that name: {keys}")
-    if not records:
-        return _error(
-            f"no record of {noun} {f'{namespace}/' if namespace else ''}{asked}. Plimsoll remembers the last "
-            f"{MAX_RECORDS:,} pods that it was asked about since it started; is this the active replica?",
+    if not decisions:
+        key = f"{namespace}/{name}" if namespace else name
+        return error_response(
+            f"no record of {noun} {key}. Plimsoll remembers the last "
+            f"{MAX_DECISIONS:,} pods that it was asked about since it started; is this the active replica?",
             404,
         )
-    return _json(explain(records[0], scheduler.cache.clock(), () if name else records))
+    workload_decisions = [] if pod else decisions
+    return json_response(explain(decisions[0], scheduler.cache.clock(), workload_decisions))
 
 
-def _measured(
-    route: str, verb: Verb, metrics: Metrics, afterwards: Callable[[], None]
+def _verb_view(
+    route: str, verb: Verb, metrics: Metrics, after_reply: Callable[[], None]
 ) -> Callable[[], Response]:
+    """A Flask view that calls `verb`, and counts and times the call."""
+
     def view() -> Response:
         began = time.perf_counter()
         try:
-            outcome, reply = verb(_body())
+            outcome, reply = verb(_read_body())
             response = Response(reply, content_type="application/json")
         except Exception as error:
-            response = _refusal(error)
+            response = handle_exception(error)
             outcome = "bad_request" if response.status_code < 500 else "error"
         metrics.count_request(route, outcome, time.perf_counter() - began)
-        response.call_on_close(afterwards)
+        response.call_on_close(after_reply)
         return response
 
     return view
 
 
-def _body() -> bytes:
+def _read_body() -> bytes:
     try:
         body = request.get_data(cache=False)
+    except RequestEntityTooLarge:
+        raise _body_too_large() from None
     except (ClientDisconnected, OSError, ParseException):
         raise BadInputError("the request: its body is cut short, or its chunks are malformed") from None
     if len(body) > MAX_BODY_MIB * 2**20:
-        raise RequestEntityTooLarge
+        raise _body_too_large()
     return body
 
 
-def _refusal(error: Exception) -> Response:
-    if isinstance(error, BadInputError):
-        reason, status = str(error), 400
-    elif isinstance(error, RequestEntityTooLarge):
-        reason, status = f"the body is larger than {MAX_BODY_MIB} MiB", 413
-    elif isinstance(error, HTTPException):
-        return _error(f"{request.method} {request.path}: {error.name}", error.code or 400)
-    else:
-        logs.crash("a request failed", route=request.path)
-        return _error("internal error; see Plimsoll's log", 500)
-    logs.warning("refused a request", route=request.path, reason=reason[:500])
-    return _error(reason[:500], status)
-
-
-def _error(reason: str, status: int) -> Response:
-    """`Error` is the protocol's own key."""
-    return _json({"Error": reason}, status)
-
-
-def _json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, content_type="application/json")
+def _body_too_large() -> RequestEntityTooLarge:
+    return RequestEntityTooLarge(f"the body is larger than {MAX_BODY_MIB} MiB")

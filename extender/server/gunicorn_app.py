@@ -14,7 +14,7 @@ from gunicorn.glogging import Logger
 from extender import __version__, logs
 from extender.model.errors import PlimsollError
 from extender.scheduler.scheduler import Scheduler
-from extender.server.app import create_app, create_monitoring_app
+from extender.server.app import create_app, create_metrics_app
 from extender.server.connections import KEEP_ALIVE_SECONDS
 from extender.server.feed import Feed
 from extender.server.listening import Address, Tls
@@ -24,11 +24,15 @@ from extender.server.worker import Site, Worker
 # Together these stay well under the usual limit of 1,024 open files.
 MAX_CONNECTIONS = 256
 MAX_MONITORING_CONNECTIONS = 64
-# An answer gives up Python's interpreter lock a dozen times or more, and each time it must wait this long for
-# a poll, a list or a scrape to give it back. The default is 5 ms.
+# A request releases the GIL a dozen times or more, and each time it may wait this long to get it back from
+# a thread that polls, lists or scrapes. Python's default is 5 ms.
 SWITCH_SECONDS = 0.0002
+# With this exit code from a worker, gunicorn stops instead of starting another.
 _WORKER_BOOT_ERROR = 3
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# The parameters of glibc's mallopt(3).
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def serve(
@@ -37,11 +41,16 @@ def serve(
     tls: Tls | None,
     metrics_listen: Address | None,
 ) -> None:
-    """`build` runs in the worker, since threads do not survive a fork, and again in any later worker."""
+    """Serve until the process is told to stop.
+
+    `build` runs in the worker, since threads do not survive a fork, and again in any later worker.
+    """
     if tls:
-        tls.server_context()
-    listeners = {"listen": listen.listen()} | ({"metrics": metrics_listen.listen()} if metrics_listen else {})
-    where = {name: Address.of(listener) for name, listener in listeners.items()}
+        tls.server_context()  # Fail now if the files are unusable, and not at the first connection.
+    listeners = {"listen": listen.listen()}
+    if metrics_listen:
+        listeners["metrics"] = metrics_listen.listen()
+    addresses = {name: Address.of(listener) for name, listener in listeners.items()}
 
     def load() -> list[Site]:
         try:
@@ -49,30 +58,30 @@ def serve(
         except PlimsollError as error:
             logs.warning(str(error))
             raise SystemExit(_WORKER_BOOT_ERROR) from None
-        logs.info("serving", version=__version__, **where)
+        logs.info("serving", version=__version__, **addresses)
         feed.start()
         sites = [Site(create_app(scheduler, feed, metrics), MAX_CONNECTIONS, tls)]
         if metrics_listen:
-            sites.append(Site(create_monitoring_app(scheduler, feed, metrics), MAX_MONITORING_CONNECTIONS))
+            sites.append(Site(create_metrics_app(scheduler, feed, metrics), MAX_MONITORING_CONNECTIONS))
         return sites
 
-    _keep_memory_from_creeping()
+    _limit_memory_growth()
     run_sites(load, list(listeners.values()))
 
 
-def _keep_memory_from_creeping() -> None:
-    # The worker shares the master's pages until it writes to them, as a collection would to every object.
+def _limit_memory_growth() -> None:
+    # The worker shares the master's pages until it writes to them, which a garbage collection would do.
     gc.freeze()
-    # glibc gives each thread a heap, and each keeps the most that it ever held. Ours run one at a time.
+    # glibc gives each thread an arena, which never shrinks. Under the GIL, one arena is enough.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-        # Left to itself it soon puts a poll's large arrays in the heap too, where they leave holes.
+        # By default glibc raises these thresholds, and a poll's large arrays then fragment the heap.
         mallopt(_M_MMAP_THRESHOLD, 2**20)
         mallopt(_M_TRIM_THRESHOLD, 2**22)
 
 
 def run_sites(load: Callable[[], Sequence[Site]], listeners: Sequence[socket.socket]) -> None:
-    """`load` gives a site for each listener."""
+    """Run gunicorn on the listening sockets. `load` returns a site for each, in the same order."""
     sys.setswitchinterval(SWITCH_SECONDS)
     settings: dict[str, Any] = {
         "bind": [f"fd://{listener.detach()}" for listener in listeners],
@@ -99,7 +108,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 
 class _Logger(Logger):  # type: ignore[misc]
-    """Passes gunicorn's warnings to our handler, to come out in the same format."""
+    """Passes gunicorn's warnings to Plimsoll's log handler, so that they have the same format."""
 
     def setup(self, _config: object) -> None:
         self.loglevel = logging.WARNING

@@ -1,4 +1,4 @@
-"""Addresses to listen on, and who may call there."""
+"""Addresses to listen on, and the files for mutual TLS."""
 
 import ipaddress
 import os
@@ -12,20 +12,25 @@ from extender.model.errors import BadInputError, PlimsollError
 
 @dataclass(frozen=True)
 class Address:
+    """A host and a TCP port. An empty host means every interface."""
+
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """`:8888` is every interface, as in Go."""
+        """The address written as HOST:PORT. `:8888` is every interface, as in Go."""
         host, colon, port = text.strip().rpartition(":")
-        if not (colon and port.isdecimal() and len(port) <= 5 and int(port) < 2**16) or "/" in host:
+        is_port = port.isdecimal() and len(port) <= 5 and int(port) < 2**16
+        if not colon or not is_port or "/" in host:
             raise BadInputError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8888")
         return cls(host.strip("[]"), int(port))
 
     @classmethod
     def of(cls, listener: socket.socket) -> "Address":
-        return cls(*listener.getsockname()[:2])
+        """The address that a socket is bound to."""
+        host, port = listener.getsockname()[:2]
+        return cls(host, port)
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -38,10 +43,11 @@ class Address:
             return self.host == "localhost"
 
     def listen(self) -> socket.socket:
-        both_families = not self.host and socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if both_families or ":" in self.host else socket.AF_INET
+        """A new socket that listens on the address."""
+        dual_stack = not self.host and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if dual_stack or ":" in self.host else socket.AF_INET
         try:
-            return socket.create_server((self.host, self.port), family=family, dualstack_ipv6=both_families)
+            return socket.create_server((self.host, self.port), family=family, dualstack_ipv6=dual_stack)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
             raise PlimsollError(f"cannot listen on {self}: {cause}") from None
@@ -49,14 +55,15 @@ class Address:
 
 @dataclass(frozen=True)
 class Tls:
-    """Both ends show a certificate."""
+    """The PEM files for mutual TLS, at either end of a connection."""
 
     cert: Path
     key: Path
     peer_ca: Path
+    """The CA that must have signed the other end's certificate."""
 
     def server_context(self) -> ssl.SSLContext:
-        """Made for each connection, so that renewed files are picked up."""
+        """A new context, read from the files. Call it for each connection, to pick up renewed files."""
         return self._context(ssl.Purpose.CLIENT_AUTH)
 
     def client_context(self) -> ssl.SSLContext:

@@ -1,4 +1,4 @@
-"""What Prometheus scrapes. SoftAntiAffinity from requests, everything is read at scrape time."""
+"""The Prometheus metrics of `plimsoll serve`. All but the request metrics are computed at scrape time."""
 
 import functools
 import platform
@@ -27,15 +27,18 @@ _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.
 _USUAL_CALLS = [("/select", "decided"), ("/select", "advised"), ("/prioritize", "advised")]
 
 _Series = Mapping[Any, float]
-"""By the value of the one label, or by a tuple of the labels' values."""
+"""A metric's values, keyed by its one label's value or by a tuple of label values: () for no labels."""
 
 
 class Metrics:
+    """The server's Prometheus registry. With `per_node`, it includes the utilization of every node."""
+
     def __init__(
         self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER, per_node: bool = True
     ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry, self.scheduler_name = CollectorRegistry(), scheduler_name
+        self.registry = CollectorRegistry()
+        self.scheduler_name = scheduler_name
         labels = ["route", "outcome"]
         self._requests = Counter(
             "plimsoll_requests", "Calls from kube-scheduler.", labels, registry=self.registry
@@ -47,22 +50,28 @@ class Metrics:
             buckets=_LATENCY_BUCKETS,
             registry=self.registry,
         )
-        self._series = functools.cache(
-            lambda *values: (self._requests.labels(*values), self._latency.labels(*values))
+        # Cached, because `labels` validates its arguments and takes a lock on every call.
+        self._request_series = functools.cache(
+            lambda route, outcome: (
+                self._requests.labels(route, outcome),
+                self._latency.labels(route, outcome),
+            )
         )
         # Without a first sample of 0, Prometheus would not see the first calls as an increase.
         for route, outcome in _USUAL_CALLS:
-            self._series(route, outcome)
-        self.registry.register(_State(scheduler, feed, scheduler_name, per_node))
+            self._request_series(route, outcome)
+        self.registry.register(_StateCollector(scheduler, feed, scheduler_name, per_node))
         ProcessCollector(registry=self.registry)
 
     def count_request(self, route: str, outcome: str, seconds: float) -> None:
-        requests, latency = self._series(route, outcome)
+        requests, latency = self._request_series(route, outcome)
         requests.inc()
         latency.observe(seconds)
 
 
-class _State(Collector):
+class _StateCollector(Collector):
+    """Reads the scheduler, the cache and the feed at each scrape."""
+
     def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str, per_node: bool) -> None:
         self._per_node = per_node
         self._scheduler_name = scheduler_name
@@ -82,7 +91,7 @@ class _State(Collector):
         yield from self._load(pools)
         trouble = dict.fromkeys(self._cache.nodes_in_trouble(self._scheduler.policy).items(), 1)
         yield gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
-        yield from _load_by_pool(list(map(pools.summary, pools.names)))
+        yield from _load_by_pool([pools.summary(name) for name in pools.names])
         yield from self._scale_down(pools)
         if self._per_node:
             yield from self._load_by_node(pools.nodes)
@@ -90,20 +99,19 @@ class _State(Collector):
     def _decisions(self) -> Iterator[Metric]:
         outcomes = self._scheduler.outcomes
         yield counter("decisions", "Attempts to place a pod, by what Plimsoll did.", outcomes, "outcome")
-        aside = {(): float(self._cache.sync.problem() is not None)}
-        yield gauge(
-            "stepping_aside", "1 while the cache is not current, and every pod is left to stock.", aside
-        )
+        is_falling_back = self._cache.sync.problem() is not None
+        help_text = "1 while the cache is not current, and every pod is left to the default scheduler."
+        yield gauge("stepping_aside", help_text, {(): is_falling_back})
         holds, endings = self._cache.hold_counts()
-        yield gauge("holds", "Pods booked on a node and not yet seen bound.", {(): holds})
+        yield gauge("holds", "Pods held on a node and not yet seen bound.", {(): holds})
         yield counter("holds_ended", "Holds that ended, by how.", endings, "outcome")
 
     def _observations(self) -> Iterator[Metric]:
         modes = {mode.value: mode is self._scheduler.mode for mode in Mode}
         yield gauge("mode", "1 for the mode in use.", modes, "mode")
         observations = self._scheduler.observations
-        meaning = "Observed pods, by how Plimsoll's choice compares with the node that they got."
-        yield counter("observed_pods", meaning, observations.pods, "choice")
+        help_text = "Observed pods, by how Plimsoll's choice compares with the node that they got."
+        yield counter("observed_pods", help_text, observations.pods, "choice")
         yield counter(
             "observed_points", "The sum of the differences in projection.", observations.points, "choice"
         )
@@ -126,10 +134,10 @@ class _State(Collector):
         watches = {watch.kind.plural: watch for watch in self._feed.watches}
         ages = self._cache.sync.ages()
         yield gauge("watch_age_seconds", "Time since the watch last showed that it is current.", ages, "kind")
-        yield counter("watch_lists", "Full lists.", {k: w.lists for k, w in watches.items()}, "kind")
-        yield counter(
-            "watch_errors", "Failed lists and watches.", {k: w.errors for k, w in watches.items()}, "kind"
-        )
+        lists = {kind: watch.lists for kind, watch in watches.items()}
+        yield counter("watch_lists", "Full lists.", lists, "kind")
+        errors = {kind: watch.errors for kind, watch in watches.items()}
+        yield counter("watch_errors", "Failed lists and watches.", errors, "kind")
         skipped = {kind: watch.skipped for kind, watch in watches.items()}
         yield counter("watch_skipped_objects", "Objects that could not be read.", skipped, "kind")
 
@@ -143,100 +151,114 @@ class _State(Collector):
         ages = loads.sample_age[np.isfinite(loads.sample_age)]
         age = {(): float(np.median(ages))} if len(ages) else {}
         yield gauge("usage_sample_age_seconds", "The median age of the nodes' latest samples.", age)
-        coverage = {"nodes": loads.is_sampled.sum() / max(1, len(loads.names)), "pods": loads.pod_coverage}
-        if not loads.running_pods:
-            del coverage["pods"]
+        coverage: dict[str, float] = {"nodes": loads.is_sampled.sum() / max(1, len(loads.names))}
+        if loads.running_pods:
+            coverage["pods"] = loads.pod_coverage
         yield gauge("usage_coverage_ratio", "The share that has a fresh sample.", coverage, "kind")
-        polls, errors = ({source: poller.polls}, {source: poller.errors}) if poller else ({}, {})
+        polls = {source: poller.polls} if poller else {}
+        errors = {source: poller.errors} if poller else {}
         yield counter("usage_polls", "Polls of usage.", polls, "source")
         yield counter("usage_poll_errors", "Polls of usage that failed.", errors, "source")
         dropped = self._cache.dropped_samples()
         yield counter("usage_samples_dropped", "Samples that read more than is possible.", dropped, "kind")
 
     def _load(self, pools: PoolLoads) -> Iterator[Metric]:
-        spread = {resource: each.sd / 100 for resource, each in pools.spread().items()}
+        deviations = {resource: spread.sd / 100 for resource, spread in pools.spread().items()}
         yield gauge("nodes", "Nodes in the cache.", {(): len(pools.nodes.names)})
         yield gauge(
             "cluster_spread_ratio",
             "Standard deviation of the nodes' utilization, each from its pool's mean.",
-            spread,
+            deviations,
             "resource",
         )
 
     def _scale_down(self, loads: PoolLoads) -> Iterator[Metric]:
         pools = loads.pools
-        freeing = {name for name, frees in zip(pools.names, pools.frees_nodes, strict=True) if frees}
-        keepers = self._cache.keepers(loads.policy, freeing)
-        nodes, pods = defaultdict[tuple[str, str], int](int), defaultdict[tuple[str, str], int](int)
-        for node, name in enumerate(loads.nodes.names):
-            if keeper := keepers.get(name):
-                nodes[loads.name_of(node), str(keeper.cause)] += 1
-                for blocker in keeper.by_cause:
-                    pods[loads.name_of(node), str(blocker.cause)] += blocker.pods
-        meaning = "Nodes that the pool could do without and whose removal is blocked, by the first cause."
-        yield gauge("pool_blocked_nodes", meaning, nodes, "pool", "reason")
+        shrinking = {name for name, frees in zip(pools.names, pools.frees_nodes, strict=True) if frees}
+        blocker_by_node = self._cache.keepers(loads.policy, shrinking)
+        # Both are keyed by pool and cause.
+        nodes = defaultdict[tuple[str, str], int](int)
+        pods = defaultdict[tuple[str, str], int](int)
+        for column, name in enumerate(loads.nodes.names):
+            if node_blocker := blocker_by_node.get(name):
+                pool = loads.name_of(column)
+                nodes[pool, str(node_blocker.cause)] += 1
+                for blocker in node_blocker.by_cause:
+                    pods[pool, str(blocker.cause)] += blocker.pods
+        help_text = "Nodes that the pool could do without and whose removal is blocked, by the first cause."
+        yield gauge("pool_blocked_nodes", help_text, nodes, "pool", "reason")
         yield gauge("pool_blocking_pods", "The pods that block those nodes.", pods, "pool", "reason")
 
     def _load_by_node(self, loads: NodeLoads) -> Iterator[Metric]:
-        used = loads.utilization(loads.typical_use)
-        for name, meaning, shares in [
-            ("node_utilization_ratio", "Measured or estimated use, as a share of allocatable.", used),
-            (
-                "node_requested_ratio",
-                "Requests of bound pods, as a share of allocatable.",
-                loads.requested_shares(),
-            ),
-        ]:
-            family = GaugeMetricFamily(f"plimsoll_{name}", meaning)
-            # Made as they are written out, which is the slow part, so that it too gives way.
-            family.samples = cast(list[Sample], self._by_node(family.name, loads.names, shares))
-            yield family
+        yield self._gauge_by_node(
+            "node_utilization_ratio",
+            "Measured or estimated use, as a share of allocatable.",
+            loads.names,
+            loads.utilization(loads.typical_use),
+        )
+        yield self._gauge_by_node(
+            "node_requested_ratio",
+            "Requests of bound pods, as a share of allocatable.",
+            loads.names,
+            loads.requested_shares(),
+        )
         by_node = zip(loads.names, loads.pressure.tolist(), strict=True)
         pressure = {name: share for name, share in by_node if not isnan(share)}
-        meaning = "The share of time for which the node's tasks waited for disk or memory."
-        yield gauge("node_pressure_ratio", meaning, pressure, "node")
+        help_text = "The share of time for which the node's tasks waited for disk or memory."
+        yield gauge("node_pressure_ratio", help_text, pressure, "node")
 
-    def _by_node(self, metric: str, names: list[str], shares: Mapping[str, Floats]) -> Iterator[Sample]:
-        for resource, row in shares.items():
-            for name, share in zip(names, row.tolist(), strict=True):
-                self._cache.give_way()
-                if not isnan(share):
-                    yield Sample(metric, {"node": name, "resource": resource}, share)
+    def _gauge_by_node(
+        self, name: str, help_text: str, nodes: list[str], shares: Mapping[str, Floats]
+    ) -> Metric:
+        """A gauge with the labels `node` and `resource`. `shares` is by resource, and then by node."""
+        family = GaugeMetricFamily(f"plimsoll_{name}", help_text)
+
+        def samples() -> Iterator[Sample]:
+            for resource, row in shares.items():
+                for node, share in zip(nodes, row.tolist(), strict=True):
+                    self._cache.give_way()
+                    if not isnan(share):
+                        yield Sample(family.name, {"node": node, "resource": resource}, share)
+
+        # Formatting the samples is the slow part. With a generator, it too pauses for waiting decisions.
+        family.samples = cast(list[Sample], samples())
+        return family
 
 
 def _load_by_pool(pools: list[PoolSummary]) -> Iterator[Metric]:
     strategies = {(pool.name, str(pool.strategy)): 1 for pool in pools}
     yield gauge("pool_info", "Always 1.", strategies, "pool", "strategy")
-    for field, meaning in [
-        ("nodes", "Nodes in the pool."),
-        ("nodes_over_ceiling", "Those whose use is over the ceiling."),
-        ("spare_nodes", "Those that the pool could do without."),
-        ("nodes_needed", "How many nodes it needs to stay under the ceiling."),
-    ]:
-        yield gauge(f"pool_{field}", meaning, {pool.name: getattr(pool, field) for pool in pools}, "pool")
+    nodes = {pool.name: pool.nodes for pool in pools}
+    yield gauge("pool_nodes", "Nodes in the pool.", nodes, "pool")
+    over_ceiling = {pool.name: pool.nodes_over_ceiling for pool in pools}
+    yield gauge("pool_nodes_over_ceiling", "Those whose use is over the ceiling.", over_ceiling, "pool")
+    spare = {pool.name: pool.spare_nodes for pool in pools}
+    yield gauge("pool_spare_nodes", "Those that the pool could do without.", spare, "pool")
+    needed = {pool.name: pool.nodes_needed for pool in pools}
+    yield gauge("pool_nodes_needed", "How many nodes it needs to stay under the ceiling.", needed, "pool")
+
     headroom = {pool.name: pool.headroom / 100 for pool in pools}
-    yield gauge(
-        "pool_headroom_ratio", "How far under the ceiling its nodes would be if level.", headroom, "pool"
-    )
-    for name, field, meaning in [
-        ("utilization", "used", "The pool's use, as a share of its allocatable."),
-        ("spread", "sd", "Standard deviation of utilization, over the pool and its peers."),
-    ]:
-        shares = {
-            (pool.name, r): points / 100 for pool in pools for r, points in getattr(pool, field).items()
-        }
-        yield gauge(f"pool_{name}_ratio", meaning, shares, "pool", "resource")
+    help_text = "How far under the ceiling its nodes would be if level."
+    yield gauge("pool_headroom_ratio", help_text, headroom, "pool")
+    used = {(pool.name, resource): percent / 100 for pool in pools for resource, percent in pool.used.items()}
+    help_text = "The pool's use, as a share of its allocatable."
+    yield gauge("pool_utilization_ratio", help_text, used, "pool", "resource")
+    spread = {(pool.name, resource): sd / 100 for pool in pools for resource, sd in pool.sd.items()}
+    help_text = "Standard deviation of utilization, over the pool and its peers."
+    yield gauge("pool_spread_ratio", help_text, spread, "pool", "resource")
 
 
-def gauge(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
-    return _filled(GaugeMetricFamily(f"plimsoll_{name}", meaning, labels=labels), series)
+def gauge(name: str, help_text: str, series: _Series, *labels: str) -> Metric:
+    """The gauge `plimsoll_NAME`, with these label names."""
+    return _with_series(GaugeMetricFamily(f"plimsoll_{name}", help_text, labels=labels), series)
 
 
-def counter(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
-    return _filled(CounterMetricFamily(f"plimsoll_{name}", meaning, labels=labels), series)
+def counter(name: str, help_text: str, series: _Series, *labels: str) -> Metric:
+    """The counter `plimsoll_NAME_total`, with these label names."""
+    return _with_series(CounterMetricFamily(f"plimsoll_{name}", help_text, labels=labels), series)
 
 
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:
-    for values, number in series.items():
-        family.add_metric([str(values)] if isinstance(values, str) else values, number)
+def _with_series(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:
+    for label_values, number in series.items():
+        family.add_metric([str(label_values)] if isinstance(label_values, str) else label_values, number)
     return family

@@ -15,66 +15,77 @@ from extender.scheduler.extender_args import ExtenderArgs
 _T = TypeVar("_T")
 # kube-scheduler offers a twentieth of a large cluster, and the largest clusters have 65,000 nodes.
 MAX_CANDIDATES = 20_000
-# Each value may take a hundred bytes once it is read. A node has a few hundred of them.
+# Bounds memory: a JSON value may take a hundred bytes once decoded. A node has a few hundred values.
 MAX_VALUES = 1_000_000
 
 _Fields = dict[str, msgspec.Raw]
+"""A JSON object whose values have not been decoded yet."""
 
 
 @dataclass(frozen=True)
 class Call:
-    question: ExtenderArgs
+    """A decoded filter or prioritize request."""
+
+    args: ExtenderArgs
     node_items: Mapping[str, msgspec.Raw] | None
-    """If it came with `Nodes`: each one's bytes, to be sent back untouched."""
+    """If the request had `Nodes`: the JSON of each node, by name, to be sent back unchanged."""
 
 
-class _Arguments(msgspec.Struct, rename="pascal", forbid_unknown_fields=True):
+class _RawArgs(msgspec.Struct, rename="pascal", forbid_unknown_fields=True):
     pod: api.Pod | None = None
     node_names: list[str] | None = None
     nodes: _Fields | None = None
 
 
-_decode_as_kube_scheduler_writes = msgspec.json.Decoder(_Arguments).decode
+_decode_exact_keys = msgspec.json.Decoder(_RawArgs).decode
 
 
 def decode_call(body: bytes) -> Call:
+    """Decode the body of a filter or prioritize request, or raise `BadInputError`."""
     with reading("the request"):
-        _require_few_values(body)
-        pod, names, node_list = msgspec.structs.astuple(_arguments(body))
-        if pod is None:
+        _check_value_count(body)
+        raw = _decode_args(body)
+        names = raw.node_names
+        if raw.pod is None:
             raise BadInputError("Pod is missing")
-        _require_few_enough(names)
-        if names is None and node_list is None:
+        _check_candidate_count(names)
+        if names is None and raw.nodes is None:
             raise BadInputError("it has neither Nodes nor NodeNames")
         nodes: list[Node] = []
         node_items = None
-        if node_list is not None and not names:
-            items = _field(_any_case(node_list), "items", list[msgspec.Raw]) or []
-            _require_few_enough(items)
-            nodes = [_node(index, item) for index, item in enumerate(items)]
+        if raw.nodes is not None and not names:
+            items = _decode_field(_lower_case_keys(raw.nodes), "items", list[msgspec.Raw]) or []
+            _check_candidate_count(items)
+            nodes = [_decode_node(index, item) for index, item in enumerate(items)]
             names = [node.name for node in nodes]
             node_items = dict(zip(names, items, strict=True))
-        if "" in (names or ()):
+        if names and "" in names:
             raise BadInputError("NodeNames has an empty name")
         with reading("Pod"):
-            return Call(ExtenderArgs.about(pod, names or [], nodes), node_items)
+            return Call(ExtenderArgs.about(raw.pod, names or [], nodes), node_items)
 
 
 def decode_binding(body: bytes) -> tuple[str, str]:
-    """The pod's UID and the node."""
+    """The pod's UID and the node's name, from the body of a bind request."""
     with reading("the request"):
-        _require_few_values(body)
-        fields = _top_level(body)
-        uid, node = _field(fields, "PodUID", str), _field(fields, "Node", str)
-        if not uid or not node:
-            raise BadInputError(f"{'Node' if uid else 'PodUID'} is missing")
+        _check_value_count(body)
+        fields = _top_level_fields(body)
+        uid = _decode_field(fields, "PodUID", str)
+        node = _decode_field(fields, "Node", str)
+        if not uid:
+            raise BadInputError("PodUID is missing")
+        if not node:
+            raise BadInputError("Node is missing")
         return uid, node
 
 
 def encode_filter_reply(call: Call, passed: Sequence[str], refused: Mapping[str, str]) -> bytes:
-    """In the form that we were asked in: names alone, to a `Nodes` request, would reject every node."""
-    items, passed = call.node_items, list(dict.fromkeys(passed))
-    # Events group identical reasons, so these hold no figures. Preemption cannot help with an extender's.
+    """An ExtenderFilterResult. `refused` has the reason for each node that did not pass."""
+    # Reply in the form of the request. If it had `Nodes`, a reply with names alone would reject every node.
+    items = call.node_items
+    passed = list(dict.fromkeys(passed))
+    # Events group identical reasons, so the reasons hold no figures. They are sent as unresolvable because
+    # preemption cannot help with a node that an extender refused.
     reasons = {name: f"Plimsoll: {reason}" for name, reason in refused.items()}
     return msgspec.json.encode(
         {
@@ -88,51 +99,57 @@ def encode_filter_reply(call: Call, passed: Sequence[str], refused: Mapping[str,
 
 
 def encode_scores(call: Call, scores: Mapping[str, int]) -> bytes:
-    names = dict.fromkeys(call.question.names if scores else ())
+    """A HostPriorityList in the request's order, which is empty if there are no scores."""
+    if not scores:
+        return b"[]"
+    names = dict.fromkeys(call.args.names)
     return msgspec.json.encode([{"Host": name, "Score": scores[name]} for name in names])
 
 
 def encode_error(reason: str | None) -> bytes:
-    """A call that was understood, and failed or did not. kube-scheduler shows this in the pod's event."""
+    """A reply with only `Error`, which is empty on success. kube-scheduler shows it in the pod's Event."""
     return msgspec.json.encode({"Error": f"Plimsoll: {reason}" if reason else ""})
 
 
-def _arguments(body: bytes) -> _Arguments:
+def _decode_args(body: bytes) -> _RawArgs:
     try:
-        return _decode_as_kube_scheduler_writes(body)
+        return _decode_exact_keys(body)
     except msgspec.DecodeError:
-        # Reading it twice over allows keys in any case, and names the one that is at fault.
-        fields = _top_level(body)
-        pod, names = _field(fields, "Pod", api.Pod), _field(fields, "NodeNames", list[str])
-        return _Arguments(pod, names, _field(fields, "Nodes", _Fields))
+        # The slower way accepts keys in any case, and names the field that is at fault.
+        fields = _top_level_fields(body)
+        return _RawArgs(
+            pod=_decode_field(fields, "Pod", api.Pod),
+            node_names=_decode_field(fields, "NodeNames", list[str]),
+            nodes=_decode_field(fields, "Nodes", _Fields),
+        )
 
 
-def _require_few_values(body: bytes) -> None:
+def _check_value_count(body: bytes) -> None:
     if len(body) > MAX_VALUES and body.count(b",") + body.count(b"{") > MAX_VALUES:
         raise BadInputError(f"it has more than {MAX_VALUES:,} values; send node names, with nodeCacheCapable")
 
 
-def _require_few_enough(candidates: Sequence[object] | None) -> None:
-    if len(candidates or ()) > MAX_CANDIDATES:
+def _check_candidate_count(candidates: Sequence[object] | None) -> None:
+    if candidates and len(candidates) > MAX_CANDIDATES:
         raise BadInputError(f"it has more than {MAX_CANDIDATES:,} candidates")
 
 
-def _top_level(body: bytes) -> _Fields:
-    return _any_case(msgspec.json.decode(body.decode(json.detect_encoding(body)), type=_Fields))
+def _top_level_fields(body: bytes) -> _Fields:
+    return _lower_case_keys(msgspec.json.decode(body.decode(json.detect_encoding(body)), type=_Fields))
 
 
-def _any_case(fields: _Fields) -> _Fields:
-    """Go matches keys in any case, and old schedulers write them in lower case."""
+def _lower_case_keys(fields: _Fields) -> _Fields:
+    # Go matches keys in any case, and old schedulers write them in lower case.
     return {key.lower(): value for key, value in fields.items()}
 
 
-def _field(fields: _Fields, key: str, kind: type[_T]) -> _T | None:
+def _decode_field(fields: _Fields, key: str, kind: type[_T]) -> _T | None:
     nullable: Any = kind | None
     with reading(key):
         value: _T | None = msgspec.json.decode(fields.get(key.lower(), b"null"), type=nullable)
     return value
 
 
-def _node(index: int, item: msgspec.Raw) -> Node:
+def _decode_node(index: int, item: msgspec.Raw) -> Node:
     with reading(f"Nodes.items[{index}]"):
         return read_node(msgspec.json.decode(item, type=api.Node))

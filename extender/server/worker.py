@@ -17,13 +17,13 @@ from gunicorn.workers.base_async import AsyncWorker
 
 from extender import logs
 from extender.model.errors import PlimsollError
-from extender.server.connections import Connection, Connections
+from extender.server.connections import ClientConnection, OpenConnections
 from extender.server.listening import Tls
 
 
 @dataclass(frozen=True)
 class Site:
-    """What one listener serves."""
+    """The app that one listening socket serves, with its connection limit and TLS files."""
 
     app: WSGIApplication
     max_connections: int
@@ -31,44 +31,52 @@ class Site:
 
 
 class Worker(AsyncWorker):  # type: ignore[misc]
-    """The application loads one `Site` for each address that gunicorn binds, in the same order."""
+    """Accepts connections, and serves each in its own thread.
+
+    The application must load one `Site` for each address that gunicorn binds, in the same order.
+    """
 
     def load_wsgi(self) -> None:
         self._sites: Sequence[Site] = self.app.wsgi()
-        self._thread = threading.local()
+        self._thread_state = threading.local()
 
     def wsgi(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        site: Site = self._thread.site
+        """Pass a request to the app of the site that accepted this thread's connection."""
+        site: Site = self._thread_state.site
         return site.app(environ, start_response)
 
     def timeout_ctx(self) -> AbstractContextManager[None]:
-        """gunicorn asks for this around each wait for a request, and `Connection` keeps the time already."""
+        """No timeout around the wait for a request, since `ClientConnection` has its own deadlines."""
         return nullcontext()
 
     def run(self) -> None:
-        everyone = [Connections(site.max_connections) for site in self._sites]
+        connections_by_site = [OpenConnections(site.max_connections) for site in self._sites]
         with selectors.DefaultSelector() as selector:
-            for listener, site, connections in zip(self.sockets, self._sites, everyone, strict=True):
+            for listener, site, connections in zip(
+                self.sockets, self._sites, connections_by_site, strict=True
+            ):
                 listener.setblocking(False)
                 selector.register(listener, selectors.EVENT_READ, (listener, site, connections))
             while self.alive and self.ppid == os.getppid():
                 self.notify()
                 for key, _ in selector.select(timeout=0.2):
                     self._accept(*key.data)
-        # The master kills us if the answers under way take longer than its graceful timeout.
+        # Finish the requests in progress. The master kills the worker after its graceful timeout.
         deadline = time.monotonic() + self.cfg.graceful_timeout
-        while any(each.any_being_answered() for each in everyone) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if not any(connections.has_request_in_progress() for connections in connections_by_site):
+                break
             time.sleep(0.01)
 
-    def handle_request(self, listener_name: Any, req: Any, sock: Connection, addr: Any) -> None:
+    def handle_request(self, listener_name: Any, req: Any, sock: ClientConnection, addr: Any) -> None:
         super().handle_request(listener_name, req, sock, addr)
         sock.await_next_request()
 
-    def _accept(self, listener: Any, site: Site, connections: Connections) -> None:
-        # The client may have gone again, or the process be out of files for a moment.
+    def _accept(self, listener: Any, site: Site, connections: OpenConnections) -> None:
+        # The client may have disconnected already, or the process may be out of file descriptors.
         with suppress(OSError):
             accepted, address = listener.accept()
-            connection = Connection(accepted)
+            connection = ClientConnection(accepted)
             if not connections.admit(connection):
                 accepted.close()
                 return
@@ -76,12 +84,17 @@ class Worker(AsyncWorker):  # type: ignore[misc]
             threading.Thread(target=self._serve, args=arguments, daemon=True).start()
 
     def _serve(
-        self, listener: Any, site: Site, connections: Connections, connection: Connection, address: Any
+        self,
+        listener: Any,
+        site: Site,
+        connections: OpenConnections,
+        connection: ClientConnection,
+        address: Any,
     ) -> None:
-        self._thread.site = site
+        self._thread_state.site = site
         try:
             if site.tls:
-                connection.shake_hands(site.tls.server_context())
+                connection.start_tls(site.tls.server_context())
             self.handle(listener, connection, address)
         except (OSError, PlimsollError) as error:
             logs.warning("refused a connection", client=address[0], reason=str(error))

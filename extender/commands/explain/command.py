@@ -18,7 +18,8 @@ from extender.commands.shared.options import (
 from extender.commands.shared.server_client import NotFoundError, ask
 from extender.scheduler.explanation import Explanation
 
-_USUAL_KIND = re.compile(r"(deploy(ment)?|sts|statefulset|replicaset|(cron)?job|app|workload)s?[./]", re.I)
+# An argument that begins like this more likely names a workload than a namespace and a pod.
+_WORKLOAD_KIND = re.compile(r"(deploy(ment)?|sts|statefulset|replicaset|(cron)?job|app|workload)s?[./]", re.I)
 
 
 @click.command(
@@ -35,24 +36,31 @@ def explain(pod: str, namespace: str | None, url: str, output: str, **tls_files:
     POD is NAME or NAMESPACE/NAME. Give a workload, as KIND/NAME or NAMESPACE/KIND/NAME, to see where its
     pods went, and why the latest did.
     """
-    tls, refusals = client_tls(url, **tls_files), []
-    for query in _readings(pod.strip(), namespace or ""):
+    tls = client_tls(url, **tls_files)
+    argument = pod.strip()
+    errors = []
+    for query in _possible_queries(argument, namespace or ""):
         try:
             explanation = ask(url, "/explain", query, Explanation, tls)
-        except NotFoundError as refusal:
-            refusals.append(refusal)
+        except NotFoundError as error:
+            errors.append(error)
         else:
             return show(output, explanation, partial(show_explanation, explanation))
-    raise refusals[-1] if _USUAL_KIND.match(pod.strip()) else refusals[0]
+    # Report the error for the likelier meaning. The query for a workload comes last.
+    if _WORKLOAD_KIND.match(argument):
+        raise errors[-1]
+    raise errors[0]
 
 
-def _readings(asked: str, namespace: str) -> list[dict[str, str]]:
-    """`jobs/etl` may be a pod in the namespace jobs, or a Job. Each reading is tried in turn."""
-    prefix, _, name = asked.partition("/") if "/" in asked else ("", "", asked)
+def _possible_queries(argument: str, namespace: str) -> list[dict[str, str]]:
+    """The queries to try, in order. `jobs/etl` may be a pod in the namespace jobs, or a Job."""
+    if "/" not in argument:
+        return [{"pod": argument, "namespace": namespace}]
+    prefix, _, name = argument.partition("/")
     # `kubectl get -o name` writes pod/NAME.
     if prefix in ("", "pod", "pods"):
         return [{"pod": name, "namespace": namespace}]
-    as_workload = {"workload": asked, "namespace": namespace}
+    as_workload = {"workload": argument, "namespace": namespace}
     if "/" in name:
         return [{"workload": name, "namespace": prefix}, as_workload]
     return [{"pod": name, "namespace": prefix}, as_workload]

@@ -1,43 +1,42 @@
 """The probes and the metrics of `rebalance --watch`."""
 
-import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from operator import attrgetter
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler
 
-from flask import Flask, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from flask import Flask
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
-from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from extender.commands.rebalance.controller import Controller, Pause
 from extender.commands.rebalance.floor.floor_count import Hold
 from extender.commands.rebalance.floor.floors import FloorKeeper
-from extender.server.connections import SILENCE_SECONDS
 from extender.server.feed import CacheFeed
 from extender.server.listening import Address
 from extender.server.metrics import counter, gauge
+from extender.server.monitoring import create_monitoring_app, serve_in_thread
 
-# It looks at the cluster between any two calls that could be slow, so this long without a look is a hang.
+# The controller reads the nodes between any two calls that could be slow, so a gap this long is a hang.
 HUNG_SECONDS = 900
 
 
-class _State(Collector):
+class _ControllerCollector(Collector):
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
 
     def collect(self) -> Iterator[Metric]:
         controller = self._controller
-        results = {(str(why), what.replace(" ", "_")): n for (why, what), n in controller.results.items()}
+        results = {
+            (str(reason), result.replace(" ", "_")): count
+            for (reason, result), count in controller.results.items()
+        }
         yield counter(
             "rebalance_evictions", "Moves, by why and by what came of them.", results, "reason", "result"
         )
-        meaning = "Replacements that became available, and then did not stay Ready."
-        yield counter("rebalance_replacements_failed", meaning, {(): controller.failed_while_warming})
+        help_text = "Replacements that became available, and then did not stay Ready."
+        yield counter("rebalance_replacements_failed", help_text, {(): controller.failed_while_warming})
         waiting = {(): len(controller.monitor.hot)}
         yield gauge(
             "rebalance_nodes_waiting", "Nodes that have been hot for long enough to need relief.", waiting
@@ -45,74 +44,47 @@ class _State(Collector):
         yield gauge(
             "rebalance_pods_left", "Pods left on those nodes, by why.", controller.pods_left(), "reason"
         )
-        pauses = {each.value: each is controller.pause for each in Pause}
+        pauses = {pause.value: pause is controller.pause for pause in Pause}
         yield gauge("rebalance_paused", "1 for the reason why nothing may be evicted now.", pauses, "reason")
         staying = {(): len(controller.emptied.staying)}
         yield gauge("rebalance_nodes_not_removed", "Emptied nodes that should have gone by now.", staying)
-        yield from _floors(controller.floors.keepers)
+        yield from _floor_metrics(controller.floors.keepers)
 
 
-def _floors(keepers: Sequence[FloorKeeper]) -> Iterator[Metric]:
-    for name, field, meaning in [
+def _floor_metrics(managers: Sequence[FloorKeeper]) -> Iterator[Metric]:
+    for name, field, help_text in [
         ("nodes", "replicas", "The floor's replicas."),
         ("nodes_wanted", "wanted", "The nodes that use calls for now."),
         ("max_nodes", "floor.maximum", "The most that the floor may have."),
         ("pods_pending", "pending", "The floor's replicas that have no node."),
     ]:
-        known = {each.floor.pool: n for each in keepers if (n := attrgetter(field)(each)) is not None}
-        yield gauge(f"floor_{name}", meaning, known, "pool")
-    changes = {(each.floor.pool, way): count for each in keepers for way, count in each.changes.items()}
+        values = {manager.floor.pool: attrgetter(field)(manager) for manager in managers}
+        known = {pool: value for pool, value in values.items() if value is not None}
+        yield gauge(f"floor_{name}", help_text, known, "pool")
+    changes = {
+        (manager.floor.pool, direction): count
+        for manager in managers
+        for direction, count in manager.changes.items()
+    }
     yield counter("floor_changes", "Changes of the floor's replicas.", changes, "pool", "direction")
-    holds = {(each.floor.pool, hold.value): hold is each.hold for each in keepers for hold in Hold}
+    holds = {(manager.floor.pool, hold.value): hold is manager.hold for manager in managers for hold in Hold}
     yield gauge("floor_held", "1 for the reason why the floor does not follow use.", holds, "pool", "reason")
 
 
 def create_app(controller: Controller, feed: CacheFeed) -> Flask:
-    app, registry = Flask("plimsoll", static_folder=None), CollectorRegistry()
-    registry.register(_State(controller))
+    """The monitoring app, with the controller's metrics and liveness check."""
+    registry = CollectorRegistry()
+    registry.register(_ControllerCollector(controller))
     ProcessCollector(registry=registry)
 
-    def probe(problem: str | None) -> tuple[dict[str, str], int]:
-        return ({"Error": problem}, 503) if problem else ({"status": "ok"}, 200)
+    def liveness_problem() -> str | None:
+        if feed.ready() and time.time() - controller.monitor.looked_at > HUNG_SECONDS:
+            return "the controller is stuck"
+        return None
 
-    @app.get("/metrics")
-    def scrape() -> Response:
-        return Response(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    @app.get("/healthz")
-    def health() -> tuple[dict[str, str], int]:
-        is_stuck = feed.ready() and time.time() - controller.monitor.looked_at > HUNG_SECONDS
-        return probe("the controller is stuck" if is_stuck else None)
-
-    @app.get("/readyz")
-    def readiness() -> tuple[dict[str, str], int]:
-        return probe(None if feed.ready() else "the cluster has not been read yet")
-
-    return app
+    return create_monitoring_app(registry, feed, liveness_problem)
 
 
-class _Handler(WSGIRequestHandler):
-    timeout = SILENCE_SECONDS
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """A line for each probe would drown the rest."""
-
-
-class _Server(ThreadingWSGIServer):
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up or stays silent is no news."""
-
-
-@contextmanager
-def monitoring(address: Address, controller: Controller, feed: CacheFeed) -> Iterator[None]:
-    """This is prometheus-client's own server. Under gunicorn the controller would be in a worker."""
-    with _Server((address.host, address.port), _Handler, bind_and_activate=False) as server:
-        server.socket.close()
-        server.socket, server.server_name, server.server_port = address.listen(), address.host, address.port
-        server.setup_environ()
-        server.set_app(create_app(controller, feed))
-        threading.Thread(target=server.serve_forever, name="monitoring", daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+def monitoring(address: Address, controller: Controller, feed: CacheFeed) -> AbstractContextManager[None]:
+    """A context in which the probes and metrics are served at `address`."""
+    return serve_in_thread(create_app(controller, feed), address)

@@ -42,7 +42,8 @@ def top(node: str | None, url: str, pool: str | None, limit: int, output: str, *
         overview = ask(url, "/top", {"pool": pool} if pool else {}, Overview, tls)
         return show(output, overview, lambda console: show_overview(overview, console, limit))
     # `kubectl get -o name` writes node/NAME.
-    if not (name := node.strip().removeprefix("node/")):
+    name = node.strip().removeprefix("node/")
+    if not name:
         raise PlimsollError("NODE is empty")
     pods = ask(url, "/top", {"node": name}, NodePods, tls)
     return show(output, pods, lambda console: show_node_pods(pods, console, limit))

@@ -13,57 +13,79 @@ from extender.server.node_pods import NodePods, PodUse
 
 
 def show_node_pods(result: NodePods, console: Console, limit: int) -> None:
-    """A limit of 0 shows every pod."""
-    (node,), pods = result.nodes, result.pods
+    """Print the node's utilization, and a table of its first `limit` pods. A limit of 0 shows all."""
+    node = result.nodes[0]
+    pods = result.pods
     state = f"{'over' if node.over_ceiling else 'under'} the ceiling of {result.ceiling:g}%"
     console.print(Text(printable(f"{node.name} is {state}, with {words.count(len(pods), 'pod')}.")))
     if node.pressure is not None:
         console.print(f"Its pressure is {node.pressure:.0f}%.")
-    show_nodes(result, console, 0)
+    show_nodes(result, console, limit=0)
     table = Table("pod", "cpu", "req.", "memory", "req.", "could move", box=None, pad_edge=False)
     for column in table.columns[1:-1]:
-        column.justify, column.no_wrap = "right", True
-    shown = pods[: limit or None]
+        column.justify = "right"
+        column.no_wrap = True
+    shown = pods[:limit] if limit else pods
     names = words.distinct([pod.name for pod in shown], max(28, console.width - 60))
     for pod in shown:
-        cells = (cell for resource in (CPU, MEMORY) for cell in _use_and_request(pod, resource))
-        table.add_row(Text(names[pod.name], overflow="fold"), *cells, Text(printable(_could_move(pod))))
+        table.add_row(
+            Text(names[pod.name], overflow="fold"),
+            _use_cell(pod, CPU),
+            _request_cell(pod, CPU),
+            _use_cell(pod, MEMORY),
+            _request_cell(pod, MEMORY),
+            Text(printable(_could_move(pod))),
+        )
     if len(shown) < len(pods):
         table.add_row(f"... {words.count(len(pods) - len(shown), 'more pod')}", style="bright_black")
     if any(result.outside_pods.values()):
-        cpu, memory = (words.amount(resource, result.outside_pods[resource]) for resource in (CPU, MEMORY))
+        cpu = words.amount(CPU, result.outside_pods[CPU])
+        memory = words.amount(MEMORY, result.outside_pods[MEMORY])
         table.add_row("(outside pods)", cpu, "", memory, "", "no", style="bright_black")
     console.print()
     console.print(table)
     console.print()
-    for note in _notes(shown):
-        words.say(console, note)
+    words.say(console, " ".join(_notes(shown)))
 
 
-def _use_and_request(pod: PodUse, resource: str) -> tuple[Text, str]:
-    used, requested = (pod.latest or pod.used)[resource], pod.requested[resource]
-    amount = "~" * (pod.latest is None) + words.amount(resource, used)
-    is_over = pod.latest is not None and used > requested
-    return Text(amount + "*" * is_over, "red" * is_over), words.amount(
-        resource, requested
-    ) if requested else "-"
+def _uses_more_than_requested(pod: PodUse, resource: str) -> bool:
+    return pod.latest is not None and pod.latest[resource] > pod.requested[resource]
+
+
+def _use_cell(pod: PodUse, resource: str) -> Text:
+    """The pod's use, with ~ before an estimate and * after a sample that is over the request."""
+    if pod.latest is None:
+        return Text(f"~{words.amount(resource, pod.used[resource])}")
+    amount = words.amount(resource, pod.latest[resource])
+    if _uses_more_than_requested(pod, resource):
+        return Text(f"{amount}*", "red")
+    return Text(amount)
+
+
+def _request_cell(pod: PodUse, resource: str) -> str:
+    requested = pod.requested[resource]
+    return words.amount(resource, requested) if requested else "-"
 
 
 def _could_move(pod: PodUse) -> str:
-    return "yes" if pod.movable else f"{'unknown' if pod.movable is None else 'no'}: {pod.stays_because}"
+    if pod.movable:
+        return "yes"
+    if pod.movable is None:
+        return f"unknown: {pod.stays_because}"
+    return f"no: {pod.stays_because}"
 
 
 def _notes(pods: list[PodUse]) -> list[str]:
-    is_over = any(pod.latest and pod.latest[r] > pod.requested[r] for pod in pods for r in pod.requested)
-    notes = {
-        "Use is each pod's latest sample.": any(pod.latest for pod in pods),
-        "~ marks an estimate.": any(pod.latest is None for pod in pods),
-        "* is more than the pod requests.": is_over,
-        "`plimsoll rebalance` says where the pods that could move would go.": any(
-            pod.movable for pod in pods
-        ),
-        'The annotation plimsoll/evict: "always" would let some of the others move.': any(
-            pod.stays_because in LIFTED_BY_ALWAYS for pod in pods
-        ),
-    }
-    return [" ".join(note for note, applies in notes.items() if applies)]
+    """The footnotes that apply to a table of these pods."""
+    notes = []
+    if any(pod.latest for pod in pods):
+        notes.append("Use is each pod's latest sample.")
+    if any(pod.latest is None for pod in pods):
+        notes.append("~ marks an estimate.")
+    if any(_uses_more_than_requested(pod, resource) for pod in pods for resource in pod.requested):
+        notes.append("* is more than the pod requests.")
+    if any(pod.movable for pod in pods):
+        notes.append("`plimsoll rebalance` says where the pods that could move would go.")
+    if any(pod.stays_because in LIFTED_BY_ALWAYS for pod in pods):
+        notes.append('The annotation plimsoll/evict: "always" would let some of the others move.')
+    return notes

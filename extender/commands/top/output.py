@@ -4,13 +4,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from extender.commands.shared import blocker_messages as keepers
-from extender.commands.shared import coverage, words
+from extender.commands.shared import blocker_messages, coverage, words
 from extender.commands.shared.bars import bar
 from extender.logs import printable
+from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.cache.queries.pool_loads import PoolSummary
 from extender.scheduler.cache.trouble import Trouble
-from extender.scheduler.decisions import Verdict
+from extender.scheduler.decisions import ChoiceComparison
 from extender.scheduler.overview import Fill, NodeFill, Overview
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.scoring.score import PRESSURE_IGNORED_PERCENT
@@ -20,9 +20,10 @@ _BAR_WIDTH = 16
 # The bar, its ceiling line, and figures as wide as " 100% +10".
 _CELL_WIDTH = _BAR_WIDTH + 10
 _LABEL_WIDTH = 6
-_COOLEST_SHOWN = 3
-_NAMED = 20
-_JUMP_POINTS = 10
+_LEAST_UTILIZED_SHOWN = 3
+_MAX_NAMES_LISTED = 20
+# A latest sample this far from the smoothed use gets a row of its own.
+_NOTABLE_DIFFERENCE_POINTS = 10
 _TROUBLES = {
     Trouble.STUCK: "pods that run elsewhere do not become Ready there",
     Trouble.REJECTED: "the kubelet keeps rejecting pods",
@@ -30,40 +31,43 @@ _TROUBLES = {
 
 
 def show_overview(overview: Overview, console: Console, limit: int) -> None:
-    """Of a large cluster, the fullest nodes and the few coolest. A limit of 0 shows them all."""
+    """Print a summary, the pools, and bars for up to `limit` nodes. A limit of 0 shows all."""
     for sentence in _summary(overview):
         console.print(Text(printable(sentence)))
     if len(overview.pools) > 1 or any(pool.strategy != Strategy.LEVEL for pool in overview.pools):
         console.print()
-        console.print(_pools(overview.pools))
-    freeing = {pool.name for pool in overview.pools if Strategy(pool.strategy).frees_nodes}
-    kept = {node.name: node.kept_by for node in overview.nodes if node.kept_by and node.pool in freeing}
-    spare = [node.name for node in reversed(overview.nodes) if node.spare]
-    for sentence in [*([f"Spare: {words.some(spare, _NAMED)}."] if spare else []), *keepers.sentences(kept)]:
+        console.print(_pool_table(overview.pools))
+    for sentence in _scale_down_summary(overview):
         console.print(Text(printable(sentence)))
     show_nodes(overview, console, limit)
     notes = [f"The line is the ceiling, {overview.ceiling:g}%. +N is held for pods not yet bound."]
-    if any(_has_jumped(node, overview.ceiling) for node in overview.nodes):
+    if any(_latest_differs(node, overview.ceiling) for node in overview.nodes):
         notes.append("`used` is smoothed, so a node whose latest sample is far from it shows that as `now`.")
     console.print(Text("\n".join(["", *notes])))
-    if overview.sampled_nodes and overview.pod_coverage is not None:
+    if overview.sampled_nodes:
         for sentence in coverage.about_pods(overview.pod_coverage):
             console.print(sentence)
 
 
 def show_nodes(overview: Overview, console: Console, limit: int) -> None:
+    """Print bars for the nodes, two resources at a time.
+
+    With more nodes than `limit`, it shows the most utilized and a few of the least utilized.
+    """
     nodes = overview.nodes
     hidden = max(0, len(nodes) - limit) if limit else 0
-    coolest = min(_COOLEST_SHOWN, limit // 2) if hidden else 0
-    for pair in words.pairs(list(overview.sd)):
-        titles = "".join(f" {words.shortened(resource, _CELL_WIDTH):{_CELL_WIDTH}}" for resource in pair)
+    bottom_count = min(_LEAST_UTILIZED_SHOWN, limit // 2) if hidden else 0
+    top_nodes = nodes[: len(nodes) - hidden - bottom_count]
+    bottom_nodes = nodes[len(nodes) - bottom_count :]
+    for resources in words.pairs(list(overview.sd)):
+        titles = "".join(f" {words.shortened(resource, _CELL_WIDTH):{_CELL_WIDTH}}" for resource in resources)
         lines = [Text(), Text(f"{'node':{_NAME_WIDTH + _LABEL_WIDTH}}{titles}".rstrip(), "bold")]
-        for node in nodes[: len(nodes) - hidden - coolest]:
-            lines += _rows(node, pair, overview.ceiling, console)
+        for node in top_nodes:
+            lines += _rows(node, resources, overview.ceiling, console)
         if hidden:
             lines.append(Text(f"... {words.count(hidden, 'more node')}; --limit 0 shows all", "bright_black"))
-        for node in nodes[len(nodes) - coolest :]:
-            lines += _rows(node, pair, overview.ceiling, console)
+        for node in bottom_nodes:
+            lines += _rows(node, resources, overview.ceiling, console)
         console.print(Text("\n").join(lines), soft_wrap=True)
 
 
@@ -73,22 +77,37 @@ def _summary(overview: Overview) -> list[str]:
         f"{overview.sampled_nodes:,} with a fresh sample" if overview.sampled_nodes else "use is estimated"
     )
     spread = ", ".join(f"{resource} {sd:.1f}" for resource, sd in overview.sd.items())
-    sentences = [f"{nodes}, {measured}. Mode {overview.mode}." + (f" sd: {spread}." if spread else "")]
+    headline = f"{nodes}, {measured}. Mode {overview.mode}."
+    if spread:
+        headline += f" sd: {spread}."
+    sentences = [headline]
     if overview.stepping_aside:
-        sentences.append(f"Stepping aside: {overview.stepping_aside}.")
+        sentences.append(f"Falling back to the default scheduler: {overview.stepping_aside}.")
     for trouble, what in _TROUBLES.items():
         if names := [node.name for node in overview.nodes if node.trouble == trouble]:
-            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-            sentences.append(f"In trouble, because {what}: {', '.join(names[:_NAMED])}{more}.")
-    if pressed := _under_pressure(overview.nodes):
-        sentences.append(f"Under pressure: {words.some(pressed, _NAMED)}.")
+            more = f" and {len(names) - _MAX_NAMES_LISTED:,} more" if len(names) > _MAX_NAMES_LISTED else ""
+            sentences.append(f"In trouble, because {what}: {', '.join(names[:_MAX_NAMES_LISTED])}{more}.")
+    if under_pressure := _under_pressure(overview.nodes):
+        sentences.append(f"Under pressure: {words.some(under_pressure, _MAX_NAMES_LISTED)}.")
     if total := sum(observed.pods for observed in overview.observed.values()):
-        cooler, warmer = overview.observed[Verdict.COOLER], overview.observed[Verdict.WARMER]
+        cooler = overview.observed[ChoiceComparison.COOLER]
+        warmer = overview.observed[ChoiceComparison.WARMER]
         sentences.append(
             f"Of {words.count(total, 'pod')} observed, Plimsoll's choice was cooler for {cooler.pods:,}, "
             f"by {cooler.mean_points:.1f} points on average, "
             f"and warmer for {warmer.pods:,}, by {warmer.mean_points:.1f}."
         )
+    return sentences
+
+
+def _scale_down_summary(overview: Overview) -> list[str]:
+    """Sentences that name the spare nodes, and say what blocks the removal of others."""
+    sentences = []
+    if spare := [node.name for node in reversed(overview.nodes) if node.spare]:
+        sentences.append(f"Spare: {words.some(spare, _MAX_NAMES_LISTED)}.")
+    shrinking = {pool.name for pool in overview.pools if Strategy(pool.strategy).frees_nodes}
+    blocked = {node.name: node.kept_by for node in overview.nodes if node.kept_by and node.pool in shrinking}
+    sentences.extend(blocker_messages.sentences(blocked))
     return sentences
 
 
@@ -98,22 +117,28 @@ def _under_pressure(nodes: list[NodeFill]) -> list[str]:
     return [f"{name} ({percent:.0f}%)" for percent, name in by_pressure if percent > PRESSURE_IGNORED_PERCENT]
 
 
-def _pools(pools: tuple[PoolSummary, ...]) -> Table:
-    titles = ["nodes", "spare", "hot", "needed", "cpu", "memory"]
-    table = Table("pool", "strategy", *titles, box=None, pad_edge=False)
+def _pool_table(pools: tuple[PoolSummary, ...]) -> Table:
+    table = Table(
+        "pool", "strategy", "nodes", "spare", "hot", "needed", CPU, MEMORY, box=None, pad_edge=False
+    )
     for column in table.columns[2:]:
         column.justify = "right"
     for pool in pools:
-        counts = (
-            f"{n:,}" for n in (pool.nodes, pool.spare_nodes, pool.nodes_over_ceiling, pool.nodes_needed)
+        table.add_row(
+            Text(words.shortened(pool.name, 24)),
+            Text(printable(pool.strategy)),
+            f"{pool.nodes:,}",
+            f"{pool.spare_nodes:,}",
+            f"{pool.nodes_over_ceiling:,}",
+            f"{pool.nodes_needed:,}",
+            f"{pool.used.get(CPU, 0):.0f}%",
+            f"{pool.used.get(MEMORY, 0):.0f}%",
         )
-        used = (f"{pool.used.get(resource, 0):.0f}%" for resource in titles[-2:])
-        table.add_row(Text(words.shortened(pool.name, 24)), Text(printable(pool.strategy)), *counts, *used)
     return table
 
 
-def _on_two_lines(name: str) -> tuple[str, str]:
-    """A long name breaks before its domain, or else before a dash."""
+def _split_name(name: str) -> tuple[str, str]:
+    """A node's name on two lines. A long one breaks before its domain, or else before a dash."""
     if len(name) <= _NAME_WIDTH:
         return name, ""
     breaks = [name.find(".", 1, _NAME_WIDTH + 1), name.rfind("-", 1, _NAME_WIDTH + 1), _NAME_WIDTH]
@@ -121,30 +146,43 @@ def _on_two_lines(name: str) -> tuple[str, str]:
     return name[:cut], words.shortened(name[cut:], _NAME_WIDTH)
 
 
-def _has_jumped(node: NodeFill, ceiling: float) -> bool:
+def _latest_differs(node: NodeFill, ceiling: float) -> bool:
+    """Whether a latest sample is far from the smoothed use, or on the other side of the ceiling."""
     return any(
-        abs(fill.latest - fill.used) >= _JUMP_POINTS or (fill.used > ceiling) != (fill.latest > ceiling)
-        for fill in node.resources.values()
-        if fill.latest is not None
+        abs(usage.latest - usage.used) >= _NOTABLE_DIFFERENCE_POINTS
+        or (usage.used > ceiling) != (usage.latest > ceiling)
+        for usage in node.resources.values()
+        if usage.latest is not None
     )
 
 
+def _state(node: NodeFill) -> str:
+    if node.trouble:
+        return "(in trouble)"
+    if node.spare:
+        return "(spare)"
+    return ""
+
+
 def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
-    first, rest = _on_two_lines(printable(node.name))
-    state = "(in trouble)" if node.trouble else "(spare)" if node.spare else ""
+    """The lines for one node: `used`, `req.` and, if its latest sample differs, `now`."""
+    name, rest_of_name = _split_name(printable(node.name))
     # The state goes under the name, on a line of its own if the name takes two.
-    rest, last = (rest, state) if rest else (state, "")
+    if rest_of_name:
+        second_line, third_line = rest_of_name, _state(node)
+    else:
+        second_line, third_line = _state(node), ""
     rows = {
-        "used": Text.assemble(f"{first:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
-        "req.": Text.assemble((f"{rest:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
+        "used": Text.assemble(f"{name:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
+        "req.": Text.assemble((f"{second_line:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
     }
-    if _has_jumped(node, ceiling):
-        rows["now"] = Text.assemble((f"{last:>{_NAME_WIDTH}}{'now':>{_LABEL_WIDTH}}", "bright_black"))
-    elif last:
-        rows["state"] = Text.assemble((f"{last:>{_NAME_WIDTH}}", "bright_black"))
+    if _latest_differs(node, ceiling):
+        rows["now"] = Text.assemble((f"{third_line:>{_NAME_WIDTH}}{'now':>{_LABEL_WIDTH}}", "bright_black"))
+    elif third_line:
+        rows["state"] = Text.assemble((f"{third_line:>{_NAME_WIDTH}}", "bright_black"))
     for resource in resources:
-        fill = node.resources.get(resource)
-        cells = _cells(fill, ceiling, console) if fill else {}
+        usage = node.resources.get(resource)
+        cells = _cells(usage, ceiling, console) if usage else {}
         for label, row in rows.items():
             cell = cells.get(label, Text())
             cell.pad_right(_CELL_WIDTH - len(cell))
@@ -154,13 +192,19 @@ def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console
     return list(rows.values())
 
 
-def _cells(fill: Fill, ceiling: float, console: Console) -> dict[str, Text]:
-    def drawn(percent: float, more: float = 0, style: str = "") -> Text:
-        return bar(console, _BAR_WIDTH, percent, more=more, ceiling=ceiling, style=style).append(
-            f"{percent:4.0f}%"
-        )
+def _cells(usage: Fill, ceiling: float, console: Console) -> dict[str, Text]:
+    """The bars for one resource of a node, by the label of their row."""
 
-    cells = {"used": drawn(fill.used, fill.held), "req.": drawn(fill.requested, style="blue")}
-    if fill.held:
-        cells["used"].append(f" +{fill.held:.0f}", "cyan")
-    return cells if fill.latest is None else cells | {"now": drawn(fill.latest)}
+    def bar_with_figure(percent: float, more: float = 0, style: str = "") -> Text:
+        cell = bar(console, _BAR_WIDTH, percent, more=more, ceiling=ceiling, style=style)
+        return cell.append(f"{percent:4.0f}%")
+
+    cells = {
+        "used": bar_with_figure(usage.used, more=usage.held),
+        "req.": bar_with_figure(usage.requested, style="blue"),
+    }
+    if usage.held:
+        cells["used"].append(f" +{usage.held:.0f}", "cyan")
+    if usage.latest is not None:
+        cells["now"] = bar_with_figure(usage.latest)
+    return cells

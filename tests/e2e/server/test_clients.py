@@ -66,13 +66,16 @@ def test_silent_clients_hold_nobody_up_and_are_dropped_while_a_kept_connection_s
         Plimsoll([*SERVE, SNAPSHOT, *tls], tmp_path) as secure,
         urllib3.PoolManager(ssl_context=context, retries=False, timeout=30) as pool,
     ):
-        for each in (plain, secure):
-            each.wait_for(lambda each=each: " serving " in each.log())
-        kept, half_way_again = connect(plain.url, HEAD + REQUEST), connect(plain.url, HEAD + REQUEST)
-        for client in (kept, half_way_again):
+        for server in (plain, secure):
+            server.wait_for(lambda server=server: " serving " in server.log())
+        kept, stalled_in_second_request = (
+            connect(plain.url, HEAD + REQUEST),
+            connect(plain.url, HEAD + REQUEST),
+        )
+        for client in (kept, stalled_in_second_request):
             while not client.recv(4096).endswith(b"}"):
                 pass
-        half_way_again.sendall(HEAD[:20])
+        stalled_in_second_request.sendall(HEAD[:20])
         silent = [
             *(connect(plain.url, sent) for sent in (b"", HEAD[:20], HEAD + REQUEST[:20]) for _ in range(70)),
             *(connect(secure.url, b"\x16\x03\x01") for _ in range(70)),
@@ -81,7 +84,7 @@ def test_silent_clients_hold_nobody_up_and_are_dropped_while_a_kept_connection_s
             assert pool.request("POST", f"{url}/select", body=REQUEST).json()["NodeNames"]
         assert is_open(silent[-1]), "the answers waited for the silent clients to go"
 
-        assert all(map(is_dropped, [*silent, half_way_again]))
+        assert all(map(is_dropped, [*silent, stalled_in_second_request]))
         kept.sendall(HEAD + REQUEST)
         assert kept.recv(4096).startswith(b"HTTP/1.1 200")
         assert "Traceback" not in plain.log() + secure.log()

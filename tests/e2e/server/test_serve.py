@@ -50,13 +50,13 @@ def test_the_metrics_listener_serves_nothing_else(tmp_path):
         assert urllib3.request("GET", f"{url}/top").status == 404
 
 
-def test_an_unreachable_cluster_gets_one_line_and_every_pod_is_left_to_stock(tmp_path):
+def test_an_unreachable_cluster_gets_one_line_and_every_pod_falls_back(tmp_path):
     server = f"http://127.0.0.1:{free_port()}"
     with Plimsoll([*SERVE, f"--kubeconfig={write_kubeconfig(tmp_path, server)}"], tmp_path) as plimsoll:
         plimsoll.wait_for(lambda: plimsoll.status("/healthz") == 200)
         wait_until("retries", lambda: plimsoll.metric("plimsoll_watch_errors_total") >= 6)
-        _cluster, _serving, complaint = plimsoll.log().splitlines()
-        assert complaint.endswith(f"warning cannot reach {server}: Connection refused; retrying")
+        _cluster, _serving, warning = plimsoll.log().splitlines()
+        assert warning.endswith(f"warning cannot reach {server}: Connection refused; retrying")
         assert plimsoll.status("/readyz") == 503
         assert urllib3.request("POST", f"{plimsoll.url}/select", body=REQUEST).json()["NodeNames"] == [
             "small",
@@ -86,9 +86,11 @@ def test_over_tls_kube_scheduler_is_answered_and_a_caller_without_a_certificate_
             extender_entry(url, tls={"caFile": ca, "certFile": client, "keyFile": client})
         ):
             assert deploy(cluster, TEN_PODS) == {"big": 8, "small": 2}
-        stranger = urllib3.PoolManager(ssl_context=ssl.create_default_context(cafile=ca), retries=False)
+        without_certificate = urllib3.PoolManager(
+            ssl_context=ssl.create_default_context(cafile=ca), retries=False
+        )
         with pytest.raises(urllib3.exceptions.HTTPError):
-            stranger.request("POST", f"{url}/select", body=REQUEST)
+            without_certificate.request("POST", f"{url}/select", body=REQUEST)
         assert plimsoll.log().count(" decided ") == 10
         files = [f"--ca-file={ca}", f"--client-cert-file={client}", f"--client-key-file={client}"]
         assert CliRunner().invoke(main, ["top", f"--url={url}", *files]).stdout.startswith("2 nodes")

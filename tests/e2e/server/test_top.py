@@ -18,7 +18,7 @@ def test_a_nodes_pods_are_read_in_full_to_say_whether_they_could_move(cluster, s
         pods = json.loads(
             CliRunner().invoke(main, ["top", "only", f"--url={plimsoll.url}", "-o", "json"]).stdout
         )["pods"]
-        return [(each["workload"].rpartition("/")[2], each["staysBecause"]) for each in pods]
+        return [(pod["workload"].rpartition("/")[2], pod["staysBecause"]) for pod in pods]
 
     with starting_pods(cluster, seconds_ago=3600):
         scratch = [{"name": "scratch", "emptyDir": {}}]

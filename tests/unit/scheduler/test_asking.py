@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
-from extender.scheduler import decisions as history
+from extender.scheduler import decisions
 from extender.scheduler.extender_args import Mode
 from extender.snapshot.from_files import load_snapshot
 from tests.commands import service
@@ -16,6 +16,8 @@ from tests.world import EXAMPLES, GPU, World, bound, filler, limited, pod, repli
 
 
 def run(world, *arguments):
+    """Run a command against the world's routes, through a real HTTP server on loopback."""
+
     def relay(call):
         response = world.http.get(call.path)
         call.reply(response.data, response.status_code)
@@ -31,6 +33,7 @@ def explained(world, waiting):
 
 
 def lines(result):
+    """The output's lines with single spaces, after checking that they are printable and fit 80 columns."""
     assert all(len(line) <= 80 and line.isprintable() for line in result.stdout.splitlines()), result.stdout
     return [" ".join(line.split()) for line in result.stdout.splitlines()]
 
@@ -41,7 +44,8 @@ def hot_and_cool(**settings):
 
 class TestModes:
     def test_advise_never_decides(self):
-        world, waiting = hot_and_cool(mode=Mode.ADVISE), pod(1)
+        world = hot_and_cool(mode=Mode.ADVISE)
+        waiting = pod(1)
         assert world.passed(waiting) == ["M1", "M2"]
         assert world.scores(waiting) == {"M1": 0, "M2": 10}
         assert world.passed(pod(1), ["M1"]) == ["M1"]
@@ -49,7 +53,8 @@ class TestModes:
         assert world.metric("holds") == 2
 
     def test_observe_changes_nothing_on_any_route(self):
-        world, waiting = hot_and_cool(mode=Mode.OBSERVE), pod(7)
+        world = hot_and_cool(mode=Mode.OBSERVE)
+        waiting = pod(7)
         assert world.passed(waiting) == world.ask("filter", waiting)["NodeNames"] == ["M1", "M2"]
         assert world.scores(waiting) == {}
         assert world.metric("decisions_total") == world.metric("decisions_total", outcome="observed") == 1
@@ -62,11 +67,8 @@ class TestModes:
         for waiting, landing in [(first, "M1"), (second, "M2")]:
             world.ask(verb, waiting)
             world.add(bound(waiting, landing), bound(waiting, landing, phase="Running"))
-        assert [world.metric("observed_pods_total", choice=c) for c in ("cooler", "same", "warmer")] == [
-            1,
-            1,
-            0,
-        ]
+        counts = [world.metric("observed_pods_total", choice=name) for name in ("cooler", "same", "warmer")]
+        assert counts == [1, 1, 0]
         assert world.metric("observed_points_total", choice="cooler") == pytest.approx(40)
         text = " ".join(lines(run(world, "explain", first["metadata"]["name"])))
         assert "would have chosen M2" in text
@@ -75,8 +77,9 @@ class TestModes:
             lines(run(world, "top"))
         )
 
-    def test_observe_owns_up_when_spreading_chose_a_warmer_node(self):
-        world, waiting = hot_and_cool(mode=Mode.OBSERVE), replica("web", "1m", "1Mi")
+    def test_observe_reports_when_spreading_chose_a_warmer_node(self):
+        world = hot_and_cool(mode=Mode.OBSERVE)
+        waiting = replica("web", "1m", "1Mi")
         world.add(replica("web", "1m", "1Mi", on="M2"))
         world.passed(waiting)
         world.add(bound(waiting, "M2"))
@@ -85,7 +88,8 @@ class TestModes:
 
 class TestExplain:
     def test_kubernetes_107556_usage_holds_rate_projection_and_sample_age(self):
-        world, waiting = hot_and_cool(resources=("cpu",)), pod("400m")
+        world = hot_and_cool(resources=("cpu",))
+        waiting = pod("400m")
         world.sample(age=12, M2=20)
         world.select(pod("800m"))
         # Neither pod's use is known, so each counts twice its request in the projection, and not in the peak.
@@ -119,10 +123,8 @@ class TestExplain:
         world = World(cache=load_snapshot(EXAMPLES / "cluster.yaml"))
         world.http.post("/select", data=(EXAMPLES / "request.json").read_bytes())
         answer = json.loads(run(world, "explain", "pod/web", "-o", "json").stdout)
-        assert [(c["node"], c["projection"]) for c in answer["candidates"]] == [
-            ("large", 60.5),
-            ("small", 72.5),
-        ]
+        projections = [(candidate["node"], candidate["projection"]) for candidate in answer["candidates"]]
+        assert projections == [("large", 60.5), ("small", 72.5)]
         assert [demand["weight"] for demand in answer["demand"].values()] == [80, 20]
 
     def test_each_runner_up_names_the_rule_that_it_lost_on(self):
@@ -160,15 +162,19 @@ class TestExplain:
         assert world.select(waiting := replica("web", "10m", "1Mi")) == "M1"
         assert explained(world, waiting)["candidates"][1]["lostOn"] == "headroom"
 
-    def test_an_unknown_node_and_stepping_aside_are_explained_too(self):
-        world, waiting, left = hot_and_cool(), pod(1), pod(1, annotations={"plimsoll/strategy": "none"})
+    def test_an_unknown_node_and_falling_back_are_explained_too(self):
+        world = hot_and_cool()
+        waiting, left = pod(1), pod(1, annotations={"plimsoll/strategy": "none"})
         world.select(waiting, ["M1", "new"])
         world.passed(left)
         assert "2. new no projection, no sample" in lines(run(world, "explain", waiting["metadata"]["name"]))
-        assert "the strategy is none" in " ".join(lines(run(world, "explain", left["metadata"]["name"])))
+        text = " ".join(lines(run(world, "explain", left["metadata"]["name"])))
+        assert "Plimsoll fell back to the default scheduler" in text
+        assert "the strategy is none" in text
 
     def test_a_name_in_two_namespaces_must_be_told_apart(self):
-        world, first, second = hot_and_cool(), pod(1), pod(1)
+        world = hot_and_cool()
+        first, second = pod(1), pod(1)
         name = first["metadata"]["name"]
         second["metadata"] |= {"name": name, "namespace": "shop"}
         world.place_all([first, second])
@@ -180,7 +186,8 @@ class TestExplain:
         ["deployment/web", "deploy/web", "deployments.apps/web", "default/Deployment/web", "rs/web-b2"],
     )
     def test_a_workload_shows_where_its_pods_went_and_why_the_latest_did(self, asked):
-        world, pods = hot_and_cool(), [replica("web", "100m", revision="b2") for _ in range(3)]
+        world = hot_and_cool()
+        pods = [replica("web", "100m", revision="b2") for _ in range(3)]
         world.add(replica("web", "100m", on="M2"))
         world.sample(M2=20)
         world.place_all([*pods, replica("api")])
@@ -192,7 +199,8 @@ class TestExplain:
         assert "It is part of a rollout, so usage leaves out 1 old pod. The peak does not." in shown
 
     def test_a_pod_in_a_namespace_that_is_named_like_a_kind_is_still_found(self):
-        world, waiting = hot_and_cool(), pod(1)
+        world = hot_and_cool()
+        waiting = pod(1)
         waiting["metadata"] |= {"name": "etl", "namespace": "jobs"}
         world.place_all([waiting, replica("etl", kind="Job")])
         assert run(world, "explain", "jobs/etl").stdout.startswith("jobs/etl")
@@ -200,11 +208,12 @@ class TestExplain:
         assert "no record of workload deployment/etl" in run(world, "explain", "deployment/etl").stderr
         assert "no record of pod shop/etl" in run(world, "explain", "shop/etl").stderr
 
-    def test_the_record_is_bounded(self, monkeypatch):
-        monkeypatch.setattr(history, "MAX_RECORDS", 2)
-        world, pods = hot_and_cool(), [pod() for _ in range(3)]
+    def test_the_history_is_bounded(self, monkeypatch):
+        monkeypatch.setattr(decisions, "MAX_DECISIONS", 2)
+        world = hot_and_cool()
+        pods = [pod() for _ in range(3)]
         world.place_all(pods)
-        results = [run(world, "explain", each["metadata"]["name"]) for each in pods]
+        results = [run(world, "explain", placed["metadata"]["name"]) for placed in pods]
         assert [result.exit_code for result in results] == [1, 0, 0]
         assert "no record of pod" in results[0].stderr
 
@@ -255,8 +264,8 @@ class TestOneNode:
     def jumped(self):
         """Two pods on M1 have used a core each for an hour, and one of them has just jumped."""
         web, (db,) = service("web", "M1", "M2"), service("db", "M1", kind="StatefulSet")
-        things = [sized("M1"), sized("M2"), *web, db]
-        world = World(*things, snapshot=snapshot_of(things))
+        objects = [sized("M1"), sized("M2"), *web, db]
+        world = World(*objects, snapshot=snapshot_of(objects))
         world.sample((web[0], "1", "1Gi"), (db, "1", "1Gi"), seconds=3600, M1=(25, 7))
         world.sample((web[0], "1", "1Gi"), (db, "6680m", "1Gi"), seconds=30, M1=(96, 7))
         return world
@@ -271,7 +280,8 @@ class TestOneNode:
     def test_its_pods_come_by_use_with_their_requests_and_whether_they_could_move(self, jumped, name):
         pods = json.loads(run(jumped, "top", name, "-o", "json").stdout)["pods"]
         assert [
-            (p["latest"]["cpu"], p["requested"]["cpu"], p["movable"], p["staysBecause"]) for p in pods
+            (row["latest"]["cpu"], row["requested"]["cpu"], row["movable"], row["staysBecause"])
+            for row in pods
         ] == [
             (6680, 500, False, "of a StatefulSet"),
             (1000, 500, True, None),

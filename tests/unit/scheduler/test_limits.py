@@ -1,4 +1,4 @@
-"""No pod can spend the scheduling cycle's time, by waiting or by its size."""
+"""No pod can delay the scheduling cycle for long, either by waiting or by its size."""
 
 import pytest
 
@@ -24,12 +24,12 @@ def spreading_over(keys):
 LIMITS = {
     "containers": (
         limits.MAX_CONTAINERS,
-        lambda n: {"initContainers": [{"restartPolicy": "Always"}] * (n - 1)},
+        lambda count: {"initContainers": [{"restartPolicy": "Always"}] * (count - 1)},
     ),
-    "tolerations": (limits.MAX_TOLERATIONS, lambda n: {"tolerations": [{"key": "a"}] * n}),
-    "preferred terms and constraints": (limits.MAX_TERMS, lambda n: preferring(terms=n)),
-    "expressions in its preferences": (limits.MAX_EXPRESSIONS, lambda n: preferring(expressions=n)),
-    "values in its preferences": (limits.MAX_VALUES, lambda n: preferring(values=n)),
+    "tolerations": (limits.MAX_TOLERATIONS, lambda count: {"tolerations": [{"key": "a"}] * count}),
+    "preferred terms and constraints": (limits.MAX_TERMS, lambda count: preferring(terms=count)),
+    "expressions in its preferences": (limits.MAX_EXPRESSIONS, lambda count: preferring(expressions=count)),
+    "values in its preferences": (limits.MAX_VALUES, lambda count: preferring(values=count)),
     "topology keys": (limits.MAX_TOPOLOGY_KEYS, spreading_over),
 }
 
@@ -40,7 +40,7 @@ def world():
 
 
 @pytest.mark.parametrize("what", LIMITS)
-def test_a_pod_at_a_limit_is_decided_and_one_past_it_is_left_to_stock_with_the_reason(world, what):
+def test_a_pod_at_a_limit_is_decided_and_one_past_it_falls_back_with_the_reason(world, what):
     limit, spec_with = LIMITS[what]
     assert world.passed(replica("web", 1, **spec_with(limit))) == ["L"]
     large = replica("web", 1, **spec_with(limit + 1))

@@ -22,7 +22,7 @@ def world():
     return World(sized("S"), sized("M"), sized("L"))
 
 
-class TestForms:
+class TestRequestForms:
     @pytest.mark.parametrize("keys", [("Pod", "NodeNames"), ("pod", "nodenames"), ("POD", "nodeNames")])
     def test_names_are_answered_with_names(self, world, keys):
         reply = world.http.post("/select", json=dict(zip(keys, [pod(1), ["S", "L"]], strict=True))).json
@@ -106,12 +106,12 @@ class TestUnknownNodes:
         assert world.ask("filter", pod(1), ["A", "S"])["NodeNames"] == ["A"]
         assert world.scores(replica("web", 1), ["A", "S"]) == {"A": 0, "S": 10}
 
-    def test_with_no_known_candidate_the_choice_is_stocks(self, world):
+    def test_with_no_known_candidate_the_default_scheduler_chooses(self, world):
         assert world.passed(pod(1), ["A", "B"]) == ["A", "B"]
         assert world.scores(pod(1), ["A", "B"]) == {"A": 0, "B": 0}
         assert world.metric("holds") == 0
 
-    def test_a_carried_size_is_used_and_holds_there_count(self, world):
+    def test_a_size_from_the_request_is_used_and_holds_there_count(self, world):
         body = {"Nodes": {"items": [sized("L"), node("new", 24, "96Gi")]}}
         winners = [
             world.http.post("/select", json=body | {"Pod": pod(4)}).json["Nodes"]["items"] for _ in range(2)
@@ -120,8 +120,8 @@ class TestUnknownNodes:
         assert world.metric("nodes") == 3
 
 
-class TestSteppingAside:
-    def assert_aside(self, world):
+class TestFallingBack:
+    def assert_falls_back(self, world):
         assert world.passed(pod(1)) == ["S", "L"]
         assert world.ask("filter", pod(100))["NodeNames"] == ["S", "L"]
         assert world.ask("prioritize", pod(1)) == []
@@ -132,7 +132,7 @@ class TestSteppingAside:
     def test_until_both_nodes_and_pods_are_listed(self):
         world = World(sized("S"), sized("L"), synced=False)
         world.cache.sync.heard("nodes")
-        self.assert_aside(world)
+        self.assert_falls_back(world)
         assert world.http.get("/readyz").status_code == 503
         world.cache.sync.heard("pods")
         assert world.http.get("/readyz").status_code == 200
@@ -143,7 +143,7 @@ class TestSteppingAside:
         world.cache.sync.heard("pods")
         world.now += 61
         world.cache.sync.heard("nodes")
-        self.assert_aside(world)
+        self.assert_falls_back(world)
         assert world.metric("watch_age_seconds", kind="pods") == 61
         world.cache.sync.heard("pods")
         assert world.passed(pod(1)) == ["L"]
@@ -225,10 +225,9 @@ class TestBadRequests:
         }
         parent, key = body, data.draw(st.sampled_from(list(body)))
         while isinstance(child := parent[key], dict | list) and child and data.draw(st.integers(0, 5)):
-            parent, key = (
-                child,
-                data.draw(st.sampled_from(list(child) if isinstance(child, dict) else range(len(child)))),
-            )
+            keys = list(child) if isinstance(child, dict) else range(len(child))
+            parent = child
+            key = data.draw(st.sampled_from(keys))
         parent[key] = data.draw(
             st.sampled_from([None, "", "0", "\ud800", -1, 1e308, 10**30, True, [], {}, [None]])
         )
