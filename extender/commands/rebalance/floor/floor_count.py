@@ -16,6 +16,9 @@ from extender.scheduler.usage.resources import ROW
 
 # Machines of one type report slightly different amounts of memory.
 _ONE_SIZE = 1.1
+# What hosts use is an estimate, which one wrong sample shifts for a long time. So use that passes a whole
+# number of nodes by less than this share of one calls for no further node.
+_MARGIN_OF_ERROR = 0.05
 
 
 class Hold(StrEnum):
@@ -93,7 +96,8 @@ class Demand:
             # The first node will show how large they are.
             self._free[:, pool] = 0
             return int(need.any())
-        count: int = ceil((need / np.where(room_of_one > 0, room_of_one, np.inf)).max(initial=0) - 1e-9)
+        nodes = float((need / np.where(room_of_one > 0, room_of_one, np.inf)).max(initial=0))
+        count = max(ceil(nodes - _MARGIN_OF_ERROR), int(nodes > 1e-9))
         self._free[:, pool] = (count * room_of_one - need).clip(0)
         return count
 
