@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.placement.policy import Policy
+from extender.scheduler.scoring.policy import Policy
 from tests.faults.cluster import Cluster
 from tests.faults.simulation import Simulation
 

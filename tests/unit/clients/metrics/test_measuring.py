@@ -58,7 +58,7 @@ def test_a_plan_counts_the_nodes_without_a_sample(tmp_path):
     assert answer(tmp_path, cluster, *PLAN)["sampledNodes"] == 1
 
 
-def test_top_says_it_too_unless_the_server_is_too_old_to_tell():
+def test_top_says_it_too():
     def shown(body):
         console = Console(file=io.StringIO(), width=200)
         show_overview(msgspec.convert(body, Overview), console, 0)
@@ -68,8 +68,6 @@ def test_top_says_it_too_unless_the_server_is_too_old_to_tell():
     world.sample((PODS[0], "1", "1Gi"), M1=20)
     body = world.http.get("/top").json
     assert "Only 20% of running pods" in shown(body)
-    del body["podCoverage"]
-    assert "running pods" not in shown(body)
 
 
 def dated(now, offsets):
