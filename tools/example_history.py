@@ -14,7 +14,7 @@ from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics
 from extender.commands.demo.sandbox.objects import Json
 from extender.model import api
-from extender.model.admission.catalog import FOR_ADVICE
+from extender.model.admission.kinds import FOR_ADVICE
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.scheduler.scoring.policy import Policy

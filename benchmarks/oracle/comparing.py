@@ -54,7 +54,7 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Cas
             admission = Admission(snapshot, snapshot.catalog, Manifest(), None, upgrade=False)
             for pod in pods:
                 admitted = admission.admit(read_workload(pod, "default"))
-                like = as_created(admitted.workload.pod, snapshot.references)
+                like = as_created(admitted.workload.pod, snapshot.catalog)
                 allowed = simulation.filters.everywhere.where(feasible(simulation, like)).names()
                 refusals = {
                     name

@@ -18,8 +18,9 @@ from extender.commands.rebalance.evicting.journal_store import InMemory
 from extender.commands.rebalance.single_run import SingleRun
 from extender.commands.rebalance.view import ListedView, LiveView
 from extender.model import api
-from extender.model.admission.controllers import Controller, ControllerObject, Controllers
-from extender.model.admission.references import References
+from extender.model.admission.controllers import Controller, ControllerObject
+from extender.model.admission.kinds import ReplicaSet
+from extender.model.admission.object_store import ObjectStore
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.eviction.eligibility import EvictionLimits
@@ -53,7 +54,7 @@ class Hourly(Rebalancing):
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
         if step % (3600 // STEP_SECONDS) == 0:
             view = ListedView(self.snapshot(), UsageSettings())
-            cluster = FrozenCluster(self._now, Controllers(), References())
+            cluster = FrozenCluster(self._now, ObjectStore(), ObjectStore())
             run = SingleRun(view, cluster, InMemory(), None, self._scheduler.policy, HOURLY_LIMITS)
             run.run()
             for move in run.moves:
@@ -101,15 +102,15 @@ class Watching(Rebalancing):
     def sleep(self, seconds: float) -> None:
         self._slept += seconds
 
-    def controllers(self, namespaces: Collection[str]) -> Controllers:
+    def controllers(self, namespaces: Collection[str]) -> ObjectStore:
         replicas = Counter(pod.owner for _, pod in self._pods.values() if pod.owner)
         by_key = {
             o.controller: Controller(o.controller, count, parent=o.parent) for o, count in replicas.items()
         }
-        return Controllers(by_key, listed=frozenset(["ReplicaSet"]))
+        return ObjectStore(controllers=by_key, listed=frozenset([ReplicaSet]))
 
-    def references(self) -> References:
-        return References()
+    def references(self) -> ObjectStore:
+        return ObjectStore()
 
     def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
         return list(self._pods.values())

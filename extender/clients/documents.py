@@ -12,7 +12,7 @@ import msgspec
 import yaml
 
 from extender.clients import yaml_loader
-from extender.model.admission.catalog import KINDS
+from extender.model.admission.kinds import KINDS
 from extender.model.admission.manifest import PLANNED_KINDS
 from extender.model.errors import BadInputError
 
@@ -30,7 +30,7 @@ _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 # The oldest API groups have no dot. Of the kinds in any other group, these are read.
 _KINDS_WITH_GROUPS = (
     *("NodeMetrics.metrics.k8s.io", "PodMetrics.metrics.k8s.io"),
-    *("RuntimeClass.node.k8s.io", "Rollout.argoproj.io"),
+    "Rollout.argoproj.io",
     *(f"{kind.__name__}.{served.api_version.partition('/')[0]}" for kind, served in KINDS.items()),
 )
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")

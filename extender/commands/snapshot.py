@@ -8,7 +8,7 @@ import click
 from extender import logs
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.sources import Sources, history_option, usage_options, window_options
-from extender.model.admission.catalog import KINDS
+from extender.model.admission.kinds import KINDS
 from extender.snapshot.export import as_list
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.hard_constraints import HardConstraints, read_hard_constraints
 from extender.model.constraints.preferences import Preferences, read_preferences
 from extender.model.disruption.eviction import was_created_on_node
@@ -23,7 +23,7 @@ class Template:
     """This is what is read from a pod's source. Replicas that share a source can share this too."""
 
     source: api.Pod
-    references: References
+    objects: ObjectStore
     is_bound: bool
 
     @cached_property
@@ -34,7 +34,7 @@ class Template:
 
     @cached_property
     def constraints(self) -> HardConstraints:
-        return read_hard_constraints(replace(self.source, spec=self.spec), self.references)
+        return read_hard_constraints(replace(self.source, spec=self.spec), self.objects)
 
     @cached_property
     def preferences(self) -> Preferences:
@@ -47,8 +47,8 @@ class PodInfo:
     template: Template
 
     @classmethod
-    def of(cls, pod: Pod, source: api.Pod, references: References) -> "PodInfo":
-        return cls(pod, Template(source, references, bool(pod.node)))
+    def of(cls, pod: Pod, source: api.Pod, objects: ObjectStore) -> "PodInfo":
+        return cls(pod, Template(source, objects, bool(pod.node)))
 
     @property
     def namespace(self) -> str:
@@ -67,8 +67,8 @@ class PodInfo:
         return self.template.source
 
     @property
-    def references(self) -> References:
-        return self.template.references
+    def objects(self) -> ObjectStore:
+        return self.template.objects
 
     @property
     def spec(self) -> api.PodSpec:

@@ -9,12 +9,13 @@ from typing import NoReturn
 from extender import logs
 from extender.clients.api_server.binding import ApiBinder
 from extender.clients.api_server.client import Client
-from extender.clients.api_server.listing import list_pods, list_references
+from extender.clients.api_server.listing import list_catalog, list_pods
 from extender.clients.api_server.outage import Outage
 from extender.clients.api_server.scheduler_monitor import MonitorSettings, SchedulerMonitor
 from extender.clients.api_server.watch import Kind, Watch, kinds
 from extender.clients.metrics.poller import Poller
 from extender.model import api
+from extender.model.admission.kinds import REFERENCED_BY_PODS
 from extender.model.pod import Pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.pinner import Pinner
@@ -82,10 +83,10 @@ class Feed(CacheFeed):
         if not self._client:
             pairs = zip(self._snapshot.pod_objects, self._snapshot.pods, strict=True)
             here = Snapshot.of([], (pair for pair in pairs if pair[1].node == node), 0)
-            return replace(here, references=self._snapshot.references)
+            return replace(here, catalog=self._snapshot.catalog)
         here = Snapshot.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
-        has_claims = any(map(here.references.claims_of, here.pod_objects))
-        return replace(here, references=list_references(self._client)) if has_claims else here
+        has_claims = any(map(here.catalog.claims_of, here.pod_objects))
+        return replace(here, catalog=list_catalog(self._client, REFERENCED_BY_PODS)) if has_claims else here
 
     def start(self) -> None:
         super().start()

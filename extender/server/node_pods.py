@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from extender.arrays import Floats
-from extender.model.admission.controllers import Controllers
+from extender.model.admission.object_store import ObjectStore
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
 from extender.results import Result
@@ -106,7 +106,7 @@ def _why_each_stays(
     by_scheduler = {
         each: Eligibility(
             siblings,
-            Controllers(),
+            ObjectStore(),
             EvictionLimits(scheduler_name=each, warm_up=cache.settings.warm_up),
             cache.clock(),
         )
@@ -114,7 +114,7 @@ def _why_each_stays(
     }
     reasons = {}
     for pod, source in zip(read.pods, read.pod_objects, strict=True):
-        each = PodInfo.of(pod, source, read.references)
+        each = PodInfo.of(pod, source, read.catalog)
         eligibility = by_scheduler.get(each.spec.scheduler_name or "", by_scheduler[scheduler_name])
         reasons[pod.uid] = eligibility.why_not(each, own_strategy(each.preferences) or strategy)
     return reasons

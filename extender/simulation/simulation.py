@@ -51,14 +51,14 @@ class Simulation:
         """These are as they were at the start."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
         sources = {id(source): source for source in snapshot.pod_objects}
-        templates = {key: Template(source, snapshot.references, True) for key, source in sources.items()}
+        templates = {key: Template(source, snapshot.catalog, True) for key, source in sources.items()}
         self.running = [
             PodInfo(pod, templates[id(source)])
             for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True)
             if pod.node in self.column_of and not pod.finished
         ]
         self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
-        self.filters = Filters(self.cache, snapshot.nodes, snapshot.references.storage)
+        self.filters = Filters(self.cache, snapshot.nodes, snapshot.catalog.storage)
         for each in self.running:
             self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
 

@@ -1,6 +1,6 @@
 """A cluster as one List that is safe to pass on: only what Plimsoll reads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.catalog import KINDS, Known
 from extender.model.admission.controllers import ControllerObject
-from extender.model.admission.references import References
+from extender.model.admission.kinds import KINDS, REFERENCED_BY_PODS, StoredObject
+from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.sidecars import signs_of_injection
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
 from extender.model.constraints.storage import DEFAULT_CLASS_ANNOTATIONS, PLACE_LABELS
@@ -40,22 +40,23 @@ def as_list(snapshot: Snapshot) -> dict[str, Any]:
     items = [
         *(_item("v1", "Node", node) for node in map(_sifted_node, snapshot.node_objects, snapshot.nodes)),
         *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in snapshot.pod_objects),
-        *_references(snapshot.references),
+        *_references(snapshot.catalog),
         *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in snapshot.budgets),
         *(
             _item(KINDS[type(each)].api_version, type(each).__name__, _sifted_entry(each))
             for each in snapshot.catalog
+            if type(each) not in REFERENCED_BY_PODS
         ),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(snapshot)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(snapshot)),
     ]
-    keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, snapshot.references.label_keys
+    keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, snapshot.catalog.label_keys
     history = StoredHistory.of(snapshot.usage_history) if snapshot.usage_history else None
     header = SnapshotHeader(
         sorted(keys if had is None else keys & had),
         snapshot.cluster,
         history,
-        sorted(kind.__name__ for kind in snapshot.catalog.listed),
+        sorted(kind.__name__ for kind in snapshot.catalog.listed.difference(REFERENCED_BY_PODS)),
     )
     return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(header), "items": items}
 
@@ -68,8 +69,8 @@ def label_keys_of_first_format(snapshot: Snapshot) -> frozenset[str] | None:
 
 def labels_dropped(snapshot: Snapshot, keys: set[str]) -> set[str]:
     """Give those of `keys` that `as_list` may have taken from a pod."""
-    if snapshot.references.label_keys is not None:
-        return keys - snapshot.references.label_keys
+    if snapshot.catalog.label_keys is not None:
+        return keys - snapshot.catalog.label_keys
     if _has_other_labels(snapshot) or not snapshot.pod_objects:
         return set()
     return keys - {*TEMPLATE_HASH_LABELS, *_keys_in_any_selector(snapshot)}
@@ -84,19 +85,13 @@ def _has_other_labels(snapshot: Snapshot) -> bool:
     )
 
 
-def _references(references: References) -> Iterator[dict[str, Any]]:
-    kinds: list[tuple[str, str, Mapping[str, Any]]] = [
-        ("v1", "PersistentVolumeClaim", references.claims),
-        ("v1", "PersistentVolume", references.volumes),
-        ("node.k8s.io/v1", "RuntimeClass", references.runtime_classes),
-    ]
-    for api_version, kind, objects in kinds:
-        for each in objects.values():
-            labels = {
-                key: value for key, value in (each.metadata.labels or {}).items() if key in PLACE_LABELS
-            }
-            named = api.Metadata(each.metadata.name, namespace=each.metadata.namespace, labels=labels or None)
-            yield _item(api_version, kind, replace(each, metadata=named))
+def _references(objects: ObjectStore) -> Iterator[dict[str, Any]]:
+    for kind in REFERENCED_BY_PODS:
+        for stored in objects.all(kind):
+            old = stored.metadata or api.Metadata()
+            labels = {key: value for key, value in (old.labels or {}).items() if key in PLACE_LABELS}
+            metadata = api.Metadata(old.name, namespace=old.namespace, labels=labels or None)
+            yield _item(KINDS[kind].api_version, kind.__name__, replace(stored, metadata=metadata))
 
 
 def _item(api_version: str, kind: str, body: api.Object) -> dict[str, Any]:
@@ -145,9 +140,10 @@ def _sifted_pod(pod: api.Pod, selected_by: set[str], images: set[str]) -> api.Po
     return replace(pod, metadata=metadata, spec=spec, status=status)
 
 
-def _sifted_entry(entry: Known) -> Known:
+def _sifted_entry(entry: StoredObject) -> StoredObject:
     """Of a controller's template, only its containers' names and sizes are read."""
-    old, signs = entry.metadata, signs_of_injection(entry.metadata)
+    old = entry.metadata or api.Metadata()
+    signs = signs_of_injection(old)
     labels = {key: str(is_on).lower() for key, is_on in signs.items()}
     annotations = {
         key: value for key, value in (old.annotations or {}).items() if key in DEFAULT_CLASS_ANNOTATIONS

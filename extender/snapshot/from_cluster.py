@@ -6,11 +6,12 @@ from dataclasses import replace
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.listing import (
     BUDGETS,
+    list_catalog,
     list_if_allowed,
     list_nodes,
     list_pods,
-    list_references,
 )
+from extender.model.admission.kinds import REFERENCED_BY_PODS
 from extender.model.disruption.budgets import PodDisruptionBudget
 from extender.snapshot.snapshot import Snapshot
 
@@ -20,5 +21,8 @@ def list_cluster(client: Client, as_templates: bool = False) -> Snapshot:
     snapshot = Snapshot.of(nodes, pods, time.time())
     budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()
     return replace(
-        snapshot, references=list_references(client), budgets=budgets, cluster=client.context or None
+        snapshot,
+        catalog=list_catalog(client, REFERENCED_BY_PODS),
+        budgets=budgets,
+        cluster=client.context or None,
     )

@@ -10,7 +10,7 @@ import msgspec
 from extender import logs
 from extender.clients.documents import SNAPSHOT_HEADER, Json, files_in, name_of, read_objects
 from extender.model import api
-from extender.model.admission.catalog import KINDS
+from extender.model.admission.kinds import KINDS
 from extender.model.disruption.budgets import PodDisruptionBudget
 from extender.model.errors import BadInputError, reading
 from extender.model.node import read_node
@@ -27,7 +27,7 @@ from extender.scheduler.usage.settings import UsageSettings
 from extender.snapshot.export import label_keys_of_first_format
 from extender.snapshot.header import SnapshotHeader
 from extender.snapshot.history.usage_history import valid_history
-from extender.snapshot.objects import all_of, read_all, read_catalog, read_references
+from extender.snapshot.objects import all_of, read_all, read_object_store
 from extender.snapshot.snapshot import Snapshot, at_its_samples
 
 
@@ -77,7 +77,7 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
         Snapshot.of(nodes, pods, time.time()),
         samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods), pressure),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
-        catalog=read_catalog(objects, [kind for each in headers for kind in each.kinds], KINDS),
+        catalog=read_object_store(objects, [kind for each in headers for kind in each.kinds], KINDS),
         history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
         usage_history=valid_history(stored.read(), [node for _, node in nodes]) if stored else None,
         cluster=_cluster_of(headers),
@@ -86,7 +86,7 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     keys = (
         frozenset.intersection(*kept) if kept else None if headers else label_keys_of_first_format(snapshot)
     )
-    return replace(snapshot, references=replace(read_references(objects), label_keys=keys))
+    return replace(snapshot, catalog=replace(snapshot.catalog, label_keys=keys))
 
 
 def _cluster_of(headers: Sequence[SnapshotHeader]) -> str | None:

@@ -17,7 +17,7 @@ from extender.model.admission.manifest import (
     read_workload,
 )
 from extender.model.errors import BadInputError, reading
-from extender.snapshot.objects import read_catalog, read_references
+from extender.snapshot.objects import read_object_store
 
 _AUTOSCALERS = {"HorizontalPodAutoscaler": "HorizontalPodAutoscaler", "ScaledObject.keda.sh": "ScaledObject"}
 # Each of these stands for manifests that are rendered or fetched later.
@@ -80,7 +80,7 @@ def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False
                 if each["kind"] not in PLANNED_KINDS
             ]
             # This is done here as well so that a mistake is laid at its own file.
-            read_references(in_namespace), read_catalog(in_namespace)
+            read_object_store(in_namespace)
             others += in_namespace
     if paths and not (manifest.workloads or manifest.unplanned or manifest.left_out):
         kinds = ", ".join(dict.fromkeys(kind for kind, _ in manifest.names))
@@ -95,7 +95,7 @@ def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False
         _scaled(each, autoscalers[each.key][1]) if each.key in autoscalers else each
         for each in manifest.workloads
     ]
-    manifest.references, manifest.catalog = read_references(others), read_catalog(others)
+    manifest.objects = read_object_store(others)
     return manifest
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median_low
 
 from extender.model import api
-from extender.model.admission.catalog import Catalog
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.node import Node
 from extender.model.pod import Pod
@@ -29,9 +28,8 @@ class Snapshot:
     node_objects: Sequence[api.Node] = ()
     pod_objects: Sequence[api.Pod] = ()
     """What `nodes` and `pods` were read from, in the same order."""
-    references: References = field(default_factory=References)
     budgets: Sequence[PodDisruptionBudget] = ()
-    catalog: Catalog = field(default_factory=Catalog)
+    catalog: ObjectStore = field(default_factory=ObjectStore)
     usage_history: UsageHistory | None = None
     """This covers days, where `history` has only each pod's means over the two smoothing windows."""
     cluster: str | None = None

@@ -16,8 +16,9 @@ from extender.commands.rebalance.evicting.evictor import Evictor
 from extender.commands.rebalance.evicting.journal_store import ANNOTATION, OnLease
 from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
 from extender.commands.rebalance.view import LiveView
-from extender.model.admission.controllers import ControllerObject, Controllers
-from extender.model.admission.references import References
+from extender.model.admission import kinds
+from extender.model.admission.controllers import ControllerObject
+from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.floor import Floor
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from tests.faults.cluster import POOL, Scrape, Watch
@@ -178,11 +179,13 @@ class Process:
 
     def controllers(self, namespaces):
         found = (found for workload in self._cluster.workloads.values() for found in workload.controllers())
-        listed = frozenset(["ReplicaSet", "Deployment", "ResourceQuota"])
-        return self.answered("controllers", Controllers({one.key: one for one in found}, listed=listed))
+        listed = frozenset([kinds.ReplicaSet, kinds.Deployment, kinds.ResourceQuota])
+        return self.answered(
+            "controllers", ObjectStore(controllers={one.key: one for one in found}, listed=listed)
+        )
 
     def references(self):
-        return self.answered("references", References())
+        return self.answered("references", ObjectStore())
 
     def pods_in(self, namespace):
         return self.answered("pods_in", [pod.shown for pod in self._cluster.pods])

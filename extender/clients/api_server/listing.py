@@ -1,5 +1,6 @@
 """Reading a live cluster once, for the commands that do not watch it."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -11,15 +12,13 @@ from extender import logs
 from extender.clients.api_server.client import Client, ClusterError
 from extender.clients.api_server.paths import collection_path
 from extender.model import api
-from extender.model.admission.catalog import FOR_PLANS, KINDS, Catalog, Known, ReplicaSet
 from extender.model.admission.controllers import (
     Controller,
     ControllerObject,
-    Controllers,
-    Quota,
     read_controller,
 )
-from extender.model.admission.references import References
+from extender.model.admission.kinds import FOR_PLANS, KINDS, Kind, ReplicaSet, StoredObject
+from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.eviction import CREATED_ON_NODE
 from extender.model.errors import BadInputError, reading
 from extender.model.node import Node, read_node
@@ -50,35 +49,37 @@ class _Managed(api.Object):
     metadata: _Managers | None = None
 
 
-def list_catalog(client: Client, kinds: Iterable[type[Known]] = FOR_PLANS) -> Catalog:
-    """A Deployment's old ReplicaSets are left out. Of a kind that is not served, there are none."""
-    objects: list[Known] = []
+def list_catalog(
+    client: Client,
+    kinds: Iterable[Kind] = FOR_PLANS,
+    namespaces: Collection[str] = (),
+    as_summaries: bool = False,
+) -> ObjectStore:
+    """List these kinds, in these namespaces or in all. A kind that the account may not list is skipped.
+
+    A cluster has ten old ReplicaSets for each Deployment, so those are dropped to save memory. With
+    `as_summaries`, every controller is kept instead, but only as a summary in `ObjectStore.controllers`.
+    """
+    objects: list[StoredObject] = []
+    controllers: dict[str, Controller] = {}
     listed = []
     for kind in kinds:
-        served = KINDS[kind]
-        path = f"/{'apis' if '/' in served.api_version else 'api'}/{served.api_version}/{served.plural}"
+        read = partial(_stored_object, kind, as_summaries)
         try:
-            objects += filter(None, _read(client, path, "", partial(_entry, kind)))
+            items = [item for path in _paths_of(kind, namespaces) for item in _read(client, path, "", read)]
         except ClusterError as error:
-            if error.status == 403:
-                continue
-            if error.status != 404:
+            if error.status not in (403, 404):
                 raise
+            if error.status == 404 and KINDS[kind].is_optional:
+                listed.append(kind)
+            continue
         listed.append(kind)
-    return Catalog.of(objects, listed)
-
-
-def _entry(kind: type[Known], raw: msgspec.Raw) -> Known | None:
-    entry = msgspec.json.decode(raw, type=kind)
-    return None if isinstance(entry, ReplicaSet) and not entry.spec.replicas else entry
-
-
-def list_references(client: Client) -> References:
-    return References.of(
-        list_if_allowed(client, ["/api/v1/persistentvolumeclaims"], api.PersistentVolumeClaim) or (),
-        list_if_allowed(client, ["/api/v1/persistentvolumes"], api.PersistentVolume) or (),
-        list_if_allowed(client, ["/apis/node.k8s.io/v1/runtimeclasses"], api.RuntimeClass) or (),
-    )
+        for item in items:
+            if isinstance(item, Controller):
+                controllers[item.key] = item
+            elif item:
+                objects.append(item)
+    return dataclasses.replace(ObjectStore.of(objects, listed), controllers=controllers)
 
 
 def list_nodes(client: Client, fields: str = "", as_templates: bool = False) -> list[tuple[api.Node, Node]]:
@@ -95,35 +96,11 @@ def list_pods(
     return [(templates.of(source) if as_templates else source, pod) for source, pod in pods]
 
 
-def list_controllers(client: Client, namespaces: Collection[str]) -> Controllers:
-    """Read those of these namespaces, or with none, of all."""
-
-    def paths(root: str, kind: str) -> list[str]:
-        return [collection_path(root, namespace, f"{kind.lower()}s") for namespace in namespaces or [""]]
-
-    controllers = {
-        kind: _if_allowed(client, paths("/apis/apps/v1", kind), "", partial(_controller, kind))
-        for kind in ("ReplicaSet", "Deployment", "StatefulSet")
-    }
-    quotas = list_if_allowed(client, paths("/api/v1", "ResourceQuota"), Quota)
-    return Controllers(
-        {each.key: each for of_kind in controllers.values() for each in of_kind or ()},
-        frozenset(quota.metadata.namespace for quota in quotas or () if quota.is_exceeded_by_pods()),
-        frozenset(
-            kind for kind, found in {**controllers, "ResourceQuota": quotas}.items() if found is not None
-        ),
-    )
-
-
 def list_if_allowed(
     client: Client, paths: list[str], shape: type[_Item], fields: str = ""
 ) -> list[_Item] | None:
-    return _if_allowed(client, paths, fields, partial(msgspec.json.decode, type=shape))
-
-
-def _if_allowed(
-    client: Client, paths: list[str], fields: str, read: Callable[[msgspec.Raw], _Item]
-) -> list[_Item] | None:
+    """The objects at these paths, or None if one of the paths is forbidden or not served."""
+    read = partial(msgspec.json.decode, type=shape)
     try:
         return [item for path in paths for item in _read(client, path, fields, read)]
     except ClusterError as error:
@@ -132,8 +109,20 @@ def _if_allowed(
         raise
 
 
-def _controller(kind: str, raw: msgspec.Raw) -> Controller:
-    return read_controller(kind, msgspec.json.decode(raw, type=ControllerObject))
+def _paths_of(kind: Kind, namespaces: Collection[str]) -> list[str]:
+    served = KINDS[kind]
+    root = f"/apis/{served.api_version}" if "/" in served.api_version else f"/api/{served.api_version}"
+    if not (namespaces and served.is_namespaced):
+        return [collection_path(root, "", served.plural)]
+    return [collection_path(root, namespace, served.plural) for namespace in namespaces]
+
+
+def _stored_object(kind: Kind, as_summary: bool, raw: msgspec.Raw) -> StoredObject | Controller | None:
+    found: StoredObject = msgspec.json.decode(raw, type=kind)
+    if as_summary and isinstance(found, ControllerObject):
+        return read_controller(kind.__name__, found)
+    is_old = isinstance(found, ReplicaSet) and not found.spec.replicas
+    return None if is_old else found
 
 
 def _node(raw: msgspec.Raw) -> tuple[api.Node, Node]:

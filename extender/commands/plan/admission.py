@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from extender.model import api
 from extender.model.admission import limit_ranges, sidecars
-from extender.model.admission.catalog import Catalog, LimitRange, Namespace, PriorityClass, ResourceQuota
+from extender.model.admission.kinds import LimitRange, Namespace, PriorityClass, ResourceQuota
 from extender.model.admission.manifest import Manifest, ManifestWorkload
-from extender.model.admission.references import admitted
+from extender.model.admission.object_store import ObjectStore
+from extender.model.admission.pod_defaults import admitted
 from extender.model.admission.sidecars import Example
 from extender.model.errors import DeniedError, NotAllowedError, NoVerdictError
 from extender.snapshot.snapshot import Snapshot
@@ -35,12 +36,17 @@ class Admitted:
 
 
 class Admission:
-    """`snapshot` has the manifest's own objects in it, and `before` is the catalog without them."""
+    """`snapshot` has the manifest's own objects in it, and `before` is the objects without them."""
 
     def __init__(
-        self, snapshot: Snapshot, before: Catalog, manifest: Manifest, dry_run: DryRun | None, upgrade: bool
+        self,
+        snapshot: Snapshot,
+        before: ObjectStore,
+        manifest: Manifest,
+        dry_run: DryRun | None,
+        upgrade: bool,
     ) -> None:
-        self._snapshot, self._catalog, self._manifest = snapshot, snapshot.catalog, manifest
+        self._snapshot, self._objects, self._manifest = snapshot, snapshot.catalog, manifest
         self._before, self._dry_run, self._upgrade = before, dry_run, upgrade
 
     def admit(self, workload: ManifestWorkload) -> Admitted:
@@ -56,7 +62,7 @@ class Admission:
             else self._modelled(result)
         )
         result.workload = with_fields(workload, pod=pod)
-        ranges = self._catalog.all(LimitRange, workload.namespace)
+        ranges = self._objects.all(LimitRange, workload.namespace)
         refusals = (
             limit_ranges.why_claim_refused(claim, ranges) for claim in workload.claim_templates.values()
         )
@@ -65,13 +71,13 @@ class Admission:
             or limit_ranges.why_refused(api.parts(pod)[1], ranges)
             or next(filter(None, refusals), None)
         )
-        if self._dry_run and not self._catalog.has(ResourceQuota):
+        if self._dry_run and not self._objects.has(ResourceQuota):
             result.notes.append("Quotas are not added up, since this account may not list them.")
         return result
 
     def _try(self, dry_run: DryRun, result: Admitted) -> api.Pod | None:
         workload = result.workload
-        own_ranges = self._manifest.catalog.all(LimitRange, workload.namespace)
+        own_ranges = self._manifest.objects.all(LimitRange, workload.namespace)
         body = workload.request(limit_ranges.with_defaults(api.parts(workload.pod)[1], own_ranges))
         try:
             pod = workload.with_admission(self._without_new_account(dry_run, body, result))
@@ -82,7 +88,7 @@ class Admission:
         except DeniedError as error:
             if excuse := self._excuse(workload, str(error)):
                 result.notes.append(f"No dry run, since {excuse}.")
-                if "exceeded quota" in str(error) and not self._catalog.has(ResourceQuota):
+                if "exceeded quota" in str(error) and not self._objects.has(ResourceQuota):
                     result.unchecked.append("a full quota, which this account may not list")
             else:
                 result.denied = str(error)
@@ -119,7 +125,7 @@ class Admission:
         if needed := self._new_object_in(message):
             return f"the manifest itself creates the {needed}"
         if quota := re.search(r"exceeded quota: ([^,]+),", message):
-            if self._manifest.catalog.get(ResourceQuota, quota[1], workload.namespace):
+            if self._manifest.objects.get(ResourceQuota, quota[1], workload.namespace):
                 return f"the manifest itself changes the quota {quota[1]}"
             replaces = (w for w in self._manifest.workloads if self._upgrade or w.kind == "DaemonSet")
             makers = {each.workload for each in self._examples[workload.namespace]}
@@ -135,13 +141,14 @@ class Admission:
         return ""
 
     def _modelled(self, result: Admitted) -> api.Pod:
-        workload, classes = result.workload, self._snapshot.references.runtime_classes
+        workload = result.workload
+        classes = self._objects.by_key(api.RuntimeClass)
         pod, spec = workload.pod, api.parts(workload.pod)[1]
         if spec.runtime_class_name and spec.runtime_class_name not in classes:
             result.unchecked.append(f"the RuntimeClass {spec.runtime_class_name}")
         spec = self._with_priority(admitted(spec, classes.get(spec.runtime_class_name or "")), result)
         spec = self._with_sidecars(spec, result)
-        ranges = self._catalog.all(LimitRange, workload.namespace)
+        ranges = self._objects.all(LimitRange, workload.namespace)
         defaulted = limit_ranges.with_defaults(spec, ranges)
         if defaulted != limit_ranges.with_defaults(spec, ()):
             result.notes.append("It has the defaults of the namespace's LimitRange.")
@@ -150,22 +157,22 @@ class Admission:
     def _with_priority(self, spec: api.PodSpec, result: Admitted) -> api.PodSpec:
         name = spec.priority_class_name
         defaults = sorted(
-            (c for c in self._catalog.all(PriorityClass) if c.global_default), key=lambda c: c.value
+            (c for c in self._objects.all(PriorityClass) if c.global_default), key=lambda c: c.value
         )
-        if found := self._catalog.get(PriorityClass, name) if name else next(iter(defaults), None):
+        if found := self._objects.get(PriorityClass, name) if name else next(iter(defaults), None):
             return replace(
                 spec,
                 priority=found.value,
                 priority_class_name=found.metadata.name,
                 preemption_policy=found.preemption_policy,
             )
-        if name and name not in _SYSTEM_PRIORITIES and self._catalog.has(PriorityClass):
+        if name and name not in _SYSTEM_PRIORITIES and self._objects.has(PriorityClass):
             result.denied = f"there is no PriorityClass {name}"
         return replace(spec, priority=_SYSTEM_PRIORITIES.get(name or "", spec.priority))
 
     def _with_sidecars(self, spec: api.PodSpec, result: Admitted) -> api.PodSpec:
         workload = result.workload
-        namespace = self._catalog.get(Namespace, workload.namespace) or Namespace()
+        namespace = self._objects.get(Namespace, workload.namespace) or Namespace()
         own = sidecars.signs_of_injection(api.parts(workload.pod)[0])
         if own and not any(own.values()):
             return spec
@@ -200,7 +207,7 @@ class Admission:
         newest = {pod.top_owner: (pod, source) for pod, source in pods if not pod.finished}
         examples = defaultdict(list)
         for top_owner, (pod, source) in newest.items():
-            template = pod.owner and self._catalog.template_of(pod.owner.controller)
+            template = pod.owner and self._objects.template_of(pod.owner.controller)
             examples[top_owner.partition("/")[0]].append(
                 Example(top_owner, api.parts(source)[1], template.spec if template else None)
             )

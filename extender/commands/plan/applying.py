@@ -1,38 +1,49 @@
-"""The cluster with a manifest's own classes, quotas, claims and the like laid over it."""
+"""The cluster as it would be with a manifest's own classes, quotas, claims and the like applied."""
 
-from dataclasses import replace as with_fields
+import dataclasses
 
 from msgspec.structs import replace
 
-from extender.model.admission.catalog import Catalog, Known, Namespace, ResourceQuota
+from extender.model import api
+from extender.model.admission.kinds import (
+    CSIDriver,
+    CSINode,
+    Namespace,
+    ResourceQuota,
+    StorageClass,
+    StoredObject,
+)
 from extender.model.admission.manifest import Manifest
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.storage import Storage
 from extender.snapshot.snapshot import Snapshot
 
 
 def as_applied(snapshot: Snapshot, manifest: Manifest) -> Snapshot:
-    """A claim that exists already stays bound to its volume."""
-    old, new = snapshot.references, manifest.references
-    laid_over = (_over(snapshot.catalog, each) for each in manifest.catalog)
-    catalog = with_fields(Catalog.of([*snapshot.catalog, *laid_over]), listed=snapshot.catalog.listed)
-    references = with_fields(
-        old,
-        claims={**new.claims, **old.claims},
-        new_claims=frozenset(new.claims.keys() - old.claims.keys()),
-        volumes={**new.volumes, **old.volumes},
-        runtime_classes={**old.runtime_classes, **new.runtime_classes},
-        storage=Storage.of(catalog, snapshot.nodes),
+    """The snapshot with the manifest's objects, other than its workloads, in its object store."""
+    existing = snapshot.catalog
+    objects = existing.merged(ObjectStore.of(_after_apply(new, existing) for new in manifest.objects))
+    csi_nodes = objects.all(CSINode) if existing.has(CSINode) else None
+    objects = dataclasses.replace(
+        objects,
+        # The manifest's own objects do not show what else the cluster has of their kinds.
+        listed=existing.listed,
+        new_claims=frozenset(manifest.objects.claims.keys() - existing.claims.keys()),
+        storage=Storage.of(objects.all(StorageClass), objects.all(CSIDriver), csi_nodes, snapshot.nodes),
     )
-    return with_fields(snapshot, catalog=catalog, references=references)
+    return dataclasses.replace(snapshot, catalog=objects)
 
 
-def _over(catalog: Catalog, new: Known) -> Known:
-    """A quota keeps what it has counted, and a namespace the labels that others have given it."""
-    name, namespace = new.metadata.name, new.metadata.namespace
-    if isinstance(new, ResourceQuota) and (quota := catalog.get(ResourceQuota, name, namespace)):
-        return replace(new, status=quota.status)
-    if isinstance(new, Namespace) and (old := catalog.get(Namespace, name)):
-        labels = (old.metadata.labels or {}) | (new.metadata.labels or {})
-        annotations = (old.metadata.annotations or {}) | (new.metadata.annotations or {})
-        return Namespace(replace(new.metadata, labels=labels, annotations=annotations))
+def _after_apply(new: StoredObject, existing: ObjectStore) -> StoredObject:
+    """A claim stays bound, a quota keeps its status, and a namespace keeps the labels that others gave it."""
+    metadata = new.metadata or api.Metadata()
+    old = existing.get(type(new), metadata.name, metadata.namespace)
+    if isinstance(old, api.PersistentVolumeClaim | api.PersistentVolume):
+        return old
+    if isinstance(old, ResourceQuota) and isinstance(new, ResourceQuota):
+        return replace(new, status=old.status)
+    if isinstance(old, Namespace):
+        labels = (old.metadata.labels or {}) | (metadata.labels or {})
+        annotations = (old.metadata.annotations or {}) | (metadata.annotations or {})
+        return Namespace(replace(metadata, labels=labels, annotations=annotations))
     return new

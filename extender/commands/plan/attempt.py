@@ -83,13 +83,11 @@ def _hooks(
 
 
 def _charge_claims(stage: Stage) -> Shortfall | None:
-    references = stage.snapshot.references
-    for key in sorted(references.new_claims):
+    objects = stage.snapshot.catalog
+    for key in sorted(objects.new_claims):
         namespace, _, name = key.partition("/")
-        spec = references.claims[key].spec or api.ClaimSpec()
-        if refusal := stage.charge(
-            namespace, [charge_of_claim(spec, references.storage.class_name_of(spec))]
-        ):
+        spec = objects.claims[key].spec or api.ClaimSpec()
+        if refusal := stage.charge(namespace, [charge_of_claim(spec, objects.storage.class_name_of(spec))]):
             return Shortfall(f"PersistentVolumeClaim/{name}", 1, 0, {}, {}, {}, refused=refusal)
     return None
 

@@ -26,7 +26,7 @@ from extender.commands.shared.options import (
 )
 from extender.commands.shared.sources import Sources, usage_options
 from extender.logs import printable
-from extender.model.admission.catalog import FOR_PLANS
+from extender.model.admission.kinds import FOR_PLANS
 from extender.model.admission.manifest import SCALED_KINDS, ManifestWorkload
 from extender.model.errors import BadInputError, PlimsollError
 from extender.snapshot.manifest_files import read_manifest
@@ -86,7 +86,7 @@ def plan(
     manifest.workloads = _chosen(manifest.workloads, flags["workload"], flags["replicas"])
     if flags["workload"]:
         manifest.unplanned, manifest.left_out = [], []
-    snapshot, client = sources.cluster.with_catalog(sources.snapshot(), FOR_PLANS), sources.cluster.client()
+    snapshot, client = sources.cluster.with_objects(sources.snapshot(), FOR_PLANS), sources.cluster.client()
     result = planning.plan(
         snapshot,
         manifest,

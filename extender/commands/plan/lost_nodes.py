@@ -10,12 +10,11 @@ from extender.commands.plan.giving_way import priority_of
 from extender.commands.plan.stage import Stage
 from extender.commands.plan.task import Task
 from extender.model import api
-from extender.model.admission.catalog import Catalog
-from extender.model.admission.sidecars import containers_of
+from extender.model.admission.object_store import ObjectStore
+from extender.model.admission.replacement import replacement_spec
 from extender.model.disruption.eviction import was_created_on_node
 from extender.model.errors import BadInputError
 from extender.model.node import Node
-from extender.model.quantity import nano_units
 from extender.model.requests import effective_requests
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.draining import drain
@@ -61,15 +60,15 @@ def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInf
         else:
             simulation.remove(each.pod.uid)
             stage.placeholders.gave_way |= dict.fromkeys([each.pod.key] * is_wanted)
-    catalog = stage.snapshot.catalog
+    objects = stage.snapshot.catalog
     tasks = {
-        name: Task(stage, name, len(pods), [_replacement(each, catalog) for each in pods].__getitem__)
+        name: Task(stage, name, len(pods), [_replacement(each, objects) for each in pods].__getitem__)
         for name, pods in by_owner.items()
     }
 
     def replace_pod(each: PodInfo) -> str | None:
         task = tasks[each.pod.top_owner]
-        if _was_changed(each) and not _template_of(each, catalog):
+        if _was_changed(each) and not _template_of(each, objects):
             task.unchecked["the template of a pod that may have been resized"] = None
         return task.place(len(task.placed))
 
@@ -80,36 +79,11 @@ def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInf
     return list(tasks.values())
 
 
-def _replacement(each: PodInfo, catalog: Catalog) -> PodInfo:
-    """A pod that was resized in place comes back with its template's requests, and with any sidecars.
-
-    One that was never changed may differ from its template by admission, which would do the same again.
-    """
+def _replacement(each: PodInfo, objects: ObjectStore) -> PodInfo:
+    """The pod that its controller would create in its place."""
     spec = each.spec
-    if template := _template_of(each, catalog):
-        declared = {
-            name: one.container.resources for name, one in containers_of(api.parts(template)[1]).items()
-        }
-
-        def renewed(container: api.Container) -> api.Container:
-            own, first = (
-                container.resources or api.Resources(),
-                declared.get(container.name) or api.Resources(),
-            )
-            requests = (own.requests or {}) | {
-                resource: amount
-                for resource, amount in ((first.limits or {}) | (first.requests or {})).items()
-                if _was_changed(each)
-                or nano_units(amount) > nano_units((own.requests or {}).get(resource, 0))
-            }
-            return replace(
-                container, resources=api.Resources(requests, (own.limits or {}) | (first.limits or {}))
-            )
-
-        containers, init_containers = (
-            [renewed(one) for one in some or ()] for some in (spec.containers, spec.init_containers)
-        )
-        spec = replace(spec, containers=containers, init_containers=init_containers)
+    if template := _template_of(each, objects):
+        spec = replacement_spec(spec, template.spec, may_be_resized=_was_changed(each))
     requests, defaulted, limits = effective_requests(spec, api.PodStatus())
     new = replace(
         each.pod,
@@ -119,11 +93,11 @@ def _replacement(each: PodInfo, catalog: Catalog) -> PodInfo:
         defaulted_requests=defaulted,
         limits=limits,
     )
-    return PodInfo.of(new, replace(each.source, spec=spec), each.references)
+    return PodInfo.of(new, replace(each.source, spec=spec), each.objects)
 
 
-def _template_of(each: PodInfo, catalog: Catalog) -> api.Pod | None:
-    return catalog.template_of(each.pod.owner.controller) if each.pod.owner else None
+def _template_of(each: PodInfo, objects: ObjectStore) -> api.Pod | None:
+    return objects.template_of(each.pod.owner.controller) if each.pod.owner else None
 
 
 def _was_changed(each: PodInfo) -> bool:

@@ -22,7 +22,7 @@ class Stage:
         self.simulation, self.snapshot = simulation, snapshot
         self.quotas = Quotas(snapshot.catalog, self._charged)
         self.placeholders = Placeholders(simulation)
-        self.mounts = Mounts(simulation, snapshot.references.storage)
+        self.mounts = Mounts(simulation, snapshot.catalog.storage)
         self.running: defaultdict[str, list[PodInfo]] = defaultdict(list)
         """These go by what made them, and are as they were at the start."""
         for each in simulation.running:
@@ -81,9 +81,9 @@ class Stage:
 
     def _charge_of(self, each: PodInfo) -> Charge:
         if not (self._last_charge and self._last_charge[0] is each):
-            charge, storage = Counter(charge_of_pod(each.spec)), each.references.storage
+            charge, storage = Counter(charge_of_pod(each.spec)), each.objects.storage
             # The claim of an ephemeral volume comes and goes with its pod.
-            for key, claim in each.references.claims_of(each.source):
+            for key, claim in each.objects.claims_of(each.source):
                 charge.update(
                     charge_of_claim(claim, storage.class_name_of(claim)) if claim and not key else {}
                 )
@@ -95,9 +95,9 @@ class Stage:
         for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True):
             if pod.key.startswith(prefix) and not pod.finished:
                 yield api.parts(source)[1], charge_of_pod(api.parts(source)[1])
-        for key, claim in snapshot.references.claims.items():
-            if key.startswith(prefix) and claim.spec and key not in snapshot.references.new_claims:
+        for key, claim in snapshot.catalog.claims.items():
+            if key.startswith(prefix) and claim.spec and key not in snapshot.catalog.new_claims:
                 yield (
                     None,
-                    charge_of_claim(claim.spec, snapshot.references.storage.class_name_of(claim.spec)),
+                    charge_of_claim(claim.spec, snapshot.catalog.storage.class_name_of(claim.spec)),
                 )

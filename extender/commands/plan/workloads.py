@@ -1,9 +1,8 @@
 """One workload's part of a plan: adding its replicas, covering its nodes, or replacing what runs."""
 
 import functools
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace as with_fields
 from itertools import takewhile
 
 import numpy as np
@@ -14,10 +13,11 @@ from extender.commands.plan.shortfall import Shortfall
 from extender.commands.plan.stage import Stage
 from extender.commands.plan.task import Task
 from extender.model import api
-from extender.model.admission.catalog import DeviceClass
+from extender.model.admission.kinds import DeviceClass
 from extender.model.admission.manifest import ALL_AT_ONCE, ManifestWorkload
+from extender.model.admission.object_store import ObjectStore
+from extender.model.admission.pod_defaults import tolerations_for_devices
 from extender.model.admission.quotas import Charge, charge_of_claim
-from extender.model.admission.references import References, tolerations_for_devices
 from extender.model.constraints.hard_constraints import of_another_revision
 from extender.model.constraints.tolerations import tolerated
 from extender.model.errors import reading
@@ -41,7 +41,7 @@ def plan_workload(
     stage: Stage, admitted: Admitted, running: list[PodInfo], upgrade: bool
 ) -> tuple[Task, Shortfall | None]:
     """`running` are the pods that this workload has already."""
-    workload, references = admitted.workload, stage.snapshot.references
+    workload, objects = admitted.workload, stage.snapshot.catalog
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
     replicas = max(workload.replicas, int(min(len(running), workload.most_replicas)) * is_upgrade)
     # A StatefulSet adds its new ordinals first, and then replaces the others.
@@ -50,16 +50,15 @@ def plan_workload(
         key: claim
         for ordinal in ordinals
         for key, claim in workload.claims_of(ordinal).items()
-        if key not in references.claims
+        if key not in objects.claims
     }
-    references = with_fields(
-        references, claims=ChainMap(new_claims, dict(references.claims)) if new_claims else references.claims
-    )
+    if new_claims:
+        objects = objects.merged(ObjectStore({api.PersistentVolumeClaim: new_claims}))
 
     @functools.cache
     def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
-            like = as_created(workload.pod_with_ordinal(ordinal), references, admitted.basis != DRY_RUN)
+            like = as_created(workload.pod_with_ordinal(ordinal), objects, admitted.basis != DRY_RUN)
         like = _without_devices_from_classes(task, like)
         return like if is_upgrade else _as_more_replicas(like, running)
 
@@ -78,7 +77,7 @@ def plan_workload(
         admission=admitted.basis,
     )
     _note_assumptions(task, admitted)
-    charges = [_charge_of(claim, references) for claim in new_claims.values()]
+    charges = [_charge_of(claim, objects) for claim in new_claims.values()]
     if not running:
         charges.append(dict.fromkeys(_COUNTED_AS.get(workload.kind, ()), NANO))
     if refusal := admitted.denied or stage.charge(workload.namespace, charges):
@@ -90,9 +89,9 @@ def plan_workload(
     return task, _upgrade(task, workload, running) if is_upgrade else _add(task, workload)
 
 
-def _charge_of(claim: api.PersistentVolumeClaim, references: References) -> Charge:
+def _charge_of(claim: api.PersistentVolumeClaim, objects: ObjectStore) -> Charge:
     spec = claim.spec or api.ClaimSpec()
-    return charge_of_claim(spec, references.storage.class_name_of(spec))
+    return charge_of_claim(spec, objects.storage.class_name_of(spec))
 
 
 def _add(task: Task, workload: ManifestWorkload) -> Shortfall | None:
@@ -165,12 +164,12 @@ def _cover_nodes(task: Task, workload: ManifestWorkload, running: list[PodInfo])
     return None
 
 
-def as_created(source: api.Pod, references: References, tolerates_devices: bool = True) -> PodInfo:
+def as_created(source: api.Pod, objects: ObjectStore, tolerates_devices: bool = True) -> PodInfo:
     """Without a dry run to show it, the pod is taken to tolerate the taints of its devices."""
     spec = api.parts(source)[1]
     if tolerates_devices and (added := tolerations_for_devices(spec)):
         source = replace(source, spec=replace(spec, tolerations=[*(spec.tolerations or ()), *added]))
-    return PodInfo.of(replace(read_pod(source), node=""), source, references)
+    return PodInfo.of(replace(read_pod(source), node=""), source, objects)
 
 
 def _note_assumptions(task: Task, admitted: Admitted) -> None:
@@ -220,4 +219,4 @@ def _as_more_replicas(like: PodInfo, running: Sequence[PodInfo]) -> PodInfo:
     }
     source = of_another_revision(like.source, hashes) if hashes else like.source
     pod = replace(pod, labels=read_pod(source).labels, owner=replace(owner, rolls=False))
-    return PodInfo.of(pod, source, like.references)
+    return PodInfo.of(pod, source, like.objects)

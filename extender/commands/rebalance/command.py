@@ -29,7 +29,8 @@ from extender.commands.shared.options import (
     show,
 )
 from extender.commands.shared.sources import Sources, usage_options, window_options
-from extender.model.admission.controllers import Controllers
+from extender.model.admission.kinds import ReplicaSet
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.selector_syntax import parse_selector
 from extender.model.constraints.selectors import Selector
 from extender.model.duration import parse_duration
@@ -144,7 +145,7 @@ def _run_once(
         reader: ClusterReader = cluster
     else:
         view = ListedView(snapshot, sources.settings)
-        reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.references)
+        reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.catalog)
     del snapshot
     run = SingleRun(
         view, reader, store, evictor, policy, limits, lambda move: click.echo(describe_result(move), err=True)
@@ -163,11 +164,11 @@ def _show(result: Rebalancing, limits: EvictionLimits, applied: bool, output: st
     show(output, result, lambda console: show_rebalancing(result, limits, applied, console))
 
 
-def _controllers_to_preview(cluster: ClusterReader | None, limits: EvictionLimits) -> Controllers:
+def _controllers_to_preview(cluster: ClusterReader | None, limits: EvictionLimits) -> ObjectStore:
     if cluster is None:
-        return Controllers()
+        return ObjectStore()
     controllers = cluster.controllers(limits.namespaces)
-    if "ReplicaSet" not in controllers.listed:
+    if not controllers.has(ReplicaSet):
         logs.warning("may not list ReplicaSets, so a replica that was never created cannot be seen")
     return controllers
 

@@ -13,8 +13,7 @@ from extender.commands.rebalance.evicting.journal_store import JournalStore
 from extender.commands.rebalance.movable import Movable
 from extender.commands.rebalance.node_monitor import NodeMonitor
 from extender.commands.rebalance.view import LiveView
-from extender.model.admission.controllers import Controllers
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.pod import Pod
 from extender.scheduler.eviction.eligibility import Eligibility, EvictionLimits
 from extender.scheduler.eviction.journal import HOUR
@@ -58,15 +57,15 @@ class Planner:
 
     def _owners_and_claims(
         self, nodes: Collection[str] | None, limits: EvictionLimits
-    ) -> tuple[Controllers, References]:
+    ) -> tuple[ObjectStore, ObjectStore]:
         if nodes is None:
             return self.cluster.controllers(limits.namespaces), self.cluster.references()
         here = self.view.pods_on(nodes)
         namespaces = {pod.key.partition("/")[0] for _, pod in here if not pod.is_per_node}
         if limits.namespaces:
             namespaces.intersection_update(limits.namespaces)
-        controllers = self.cluster.controllers(sorted(namespaces)) if namespaces else Controllers()
-        has_claims = any(References().claims_of(template) for template, _ in here)
+        controllers = self.cluster.controllers(sorted(namespaces)) if namespaces else ObjectStore()
+        has_claims = any(ObjectStore().claims_of(template) for template, _ in here)
         return controllers, self.cluster.references() if has_claims else self.view.references
 
 

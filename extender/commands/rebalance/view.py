@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from extender.model import api
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.hard_constraints import read_hard_constraints
 from extender.model.disruption.budgets import read_budget
 from extender.model.pod import Pod
@@ -21,7 +21,7 @@ class LiveView:
 
     def __init__(self, cache: ClusterCache) -> None:
         self.cache = cache
-        self.references = References()
+        self.references = ObjectStore()
         """For pods that have no claims. Those of a snapshot also say which labels it has dropped."""
         self.unbound_pods: Sequence[Pod] = ()
         """Pods that wait for a node, where there may be no controllers to say that a replica is missing."""
@@ -38,7 +38,7 @@ class LiveView:
                 self._forget(pod.uid)
             elif self._template_of.get(pod.uid) is not template:
                 self._template_of[pod.uid] = template
-                if read_hard_constraints(template, References()).is_about_other_pods:
+                if read_hard_constraints(template, ObjectStore()).is_about_other_pods:
                     self._about_other_pods.add(pod.uid)
 
     def remove_pod(self, uid: str) -> None:
@@ -59,7 +59,7 @@ class LiveView:
 
     @contextmanager
     def simulation(
-        self, nodes: Collection[str] | None, policy: Policy, references: References
+        self, nodes: Collection[str] | None, policy: Policy, references: ObjectStore
     ) -> Iterator[Simulation]:
         """A simulation on the cache itself, of these nodes' pods or of all. Moved pods are put back."""
         with self.cache.deciding():
@@ -69,7 +69,7 @@ class LiveView:
                 [pod for _, pod in here],
                 self.cache.clock(),
                 pod_objects=[template for template, _ in here],
-                references=references,
+                catalog=references,
             )
             simulation, constraints = Simulation(snapshot, policy, self.cache), {}
             for uid in self._about_other_pods if nodes is not None else ():
@@ -126,5 +126,5 @@ class ListedView(LiveView):
     def _put_pods(self, snapshot: Snapshot) -> None:
         for source, pod in zip(snapshot.pod_objects, snapshot.pods, strict=True):
             self.put_pod(source, pod)
-        self.references = snapshot.references
+        self.references = snapshot.catalog
         self.unbound_pods = [pod for pod in snapshot.pods if not pod.node]

@@ -10,7 +10,7 @@ import numpy as np
 from extender.arrays import sum_by
 from extender.commands.rightsize.subjects import Requests, Workload, with_requests
 from extender.model import api
-from extender.model.admission.catalog import LimitRange
+from extender.model.admission.kinds import LimitRange
 from extender.model.admission.limit_ranges import why_refused
 from extender.model.admission.quotas import Charge, Quotas, charge_of_pod
 from extender.model.quantity import CPU, MEMORY

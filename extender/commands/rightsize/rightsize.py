@@ -11,7 +11,7 @@ from extender.arrays import Flags, Floats
 from extender.commands.rightsize.advice import Advice
 from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.freeing import Freeing, free_nodes
-from extender.model.admission.catalog import Deployment, LimitRange, ResourceQuota
+from extender.model.admission.kinds import Deployment, LimitRange, ResourceQuota
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Result, points

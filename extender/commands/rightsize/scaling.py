@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import ceil
 
 from extender.commands.rightsize.subjects import Workload
-from extender.model.admission.catalog import Catalog
+from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.pod_autoscalers import (
     HorizontalPodAutoscaler,
     ResourceMetric,
@@ -17,9 +17,9 @@ from extender.model.quantity import CPU
 class Autoscalers:
     """This finds the HPAs and VPAs of a workload."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, objects: ObjectStore) -> None:
         self._by_target = defaultdict[str, list[HorizontalPodAutoscaler | VerticalPodAutoscaler]](list)
-        for each in catalog:
+        for each in objects:
             if isinstance(each, HorizontalPodAutoscaler | VerticalPodAutoscaler):
                 self._by_target[f"{each.metadata.namespace or 'default'}/{each.target}"].append(each)
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.catalog import Catalog, DaemonSet, Deployment, StatefulSet
 from extender.model.admission.controllers import ControllerObject
+from extender.model.admission.kinds import DaemonSet, Deployment, StatefulSet
+from extender.model.admission.object_store import ObjectStore
+from extender.model.admission.replacement import replacement_spec
 from extender.model.admission.sidecars import injected_into
 from extender.model.quantity import CPU, MEMORY, Amounts, parse_resources, round_up
 from extender.scheduler.pod_info import PodInfo
@@ -43,7 +45,7 @@ class Workload:
         return {self.key.partition("/")[2], *filter(None, [self.operator])}
 
 
-def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Workload]:
+def subjects_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[Workload]:
     by_maker = defaultdict(list)
     for number, each in enumerate(running):
         if not (each.pod.terminating or each.pod.is_floor):
@@ -51,8 +53,8 @@ def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Worklo
     for key, pods in sorted(by_maker.items()):
         infos = sorted((running[pod] for pod in pods), key=lambda each: each.pod.created_at)
         (namespace, kind, name), owner = key.split("/", 2), infos[-1].pod.owner
-        controller = catalog.get(_PATCHABLE[kind], name, namespace) if kind in _PATCHABLE else None
-        source = controller.spec.template if controller else owner and catalog.template_of(owner.controller)
+        controller = objects.get(_PATCHABLE[kind], name, namespace) if kind in _PATCHABLE else None
+        source = controller.spec.template if controller else owner and objects.template_of(owner.controller)
         template = source.spec if source else None
         owners = (
             f"{o.kind}/{o.name}"
@@ -62,7 +64,7 @@ def subjects_of(running: Sequence[PodInfo], catalog: Catalog) -> Iterator[Worklo
         operator = next(owners, None) if kind in _PATCHABLE else f"{kind}/{name}"
         spec = infos[-1].spec
         yield Workload(
-            key, pods, infos, _with_sizes_of(template, spec), injected_into(spec, template), operator
+            key, pods, infos, replacement_spec(spec, template), injected_into(spec, template), operator
         )
 
 
@@ -92,20 +94,6 @@ def with_requests(spec: api.PodSpec, requests: Requests) -> api.PodSpec:
         return replace(container, resources=api.Resources({**(old.requests or {}), **new}, old.limits))
 
     return _with_containers(spec, resized)
-
-
-def _with_sizes_of(template: api.PodSpec | None, spec: api.PodSpec) -> api.PodSpec:
-    """What the template leaves out, a LimitRange may have given the pod."""
-    declared = {each.name: each.resources for each in lasting_containers(template or api.PodSpec())}
-
-    def as_declared(container: api.Container) -> api.Container:
-        old, new = (each or api.Resources() for each in (container.resources, declared.get(container.name)))
-        requests = {**(old.requests or {}), **(new.limits or {}), **(new.requests or {})}
-        return replace(
-            container, resources=api.Resources(requests, {**(old.limits or {}), **(new.limits or {})})
-        )
-
-    return _with_containers(spec, as_declared)
 
 
 def _with_containers(spec: api.PodSpec, change: Callable[[api.Container], api.Container]) -> api.PodSpec:

@@ -10,7 +10,7 @@ from typing import Any
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.listing import list_catalog
 from extender.commands.shared.options import FILE, option, together
-from extender.model.admission.catalog import Known
+from extender.model.admission.kinds import REFERENCED_BY_PODS, Kind
 from extender.model.errors import PlimsollError
 from extender.snapshot.from_cluster import list_cluster
 from extender.snapshot.from_files import read_snapshot
@@ -61,9 +61,12 @@ class ClusterSource:
             return read_snapshot(*self.snapshot, with_usage=with_samples)
         return list_cluster(self._client, as_templates)
 
-    def with_catalog(self, snapshot: Snapshot, kinds: Iterable[type[Known]]) -> Snapshot:
-        """A snapshot has its own already."""
-        return snapshot if self.snapshot else replace(snapshot, catalog=list_catalog(self._client, kinds))
+    def with_objects(self, snapshot: Snapshot, kinds: Iterable[Kind]) -> Snapshot:
+        """List more kinds of object than `read` does. A snapshot file has its own already."""
+        if self.snapshot:
+            return snapshot
+        more = list_catalog(self._client, [kind for kind in kinds if kind not in REFERENCED_BY_PODS])
+        return replace(snapshot, catalog=snapshot.catalog.merged(more))
 
     @cached_property
     def _client(self) -> Client:

@@ -25,7 +25,7 @@ from extender.commands.shared.options import (
     together,
     with_progress,
 )
-from extender.model.admission.catalog import FOR_ADVICE, Known
+from extender.model.admission.kinds import FOR_ADVICE, Kind
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.node import aliases_of
@@ -235,7 +235,7 @@ class Sources:
             )
         return replace(snapshot, usage_history=history)
 
-    def for_advice(self, snapshot: Snapshot, kinds: Iterable[type[Known]] = FOR_ADVICE) -> Snapshot:
+    def for_advice(self, snapshot: Snapshot, kinds: Iterable[Kind] = FOR_ADVICE) -> Snapshot:
         """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
         if self.prometheus and (history := snapshot.usage_history):
             reader = HistoryReader(self.prometheus, snapshot, history.asked_seconds)
@@ -243,7 +243,7 @@ class Sources:
                 reader, history, partial(with_progress, "Reading each container's use")
             )
             snapshot = replace(snapshot, usage_history=replace(history, containers=containers))
-        return self.cluster.with_catalog(snapshot, kinds)
+        return self.cluster.with_objects(snapshot, kinds)
 
     def cache(self) -> ClusterCache:
         return (

@@ -1,14 +1,8 @@
 """What stands between an eviction and its replacement: the pod's controllers, and quotas."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-
 import msgspec
 
 from extender.model import api
-from extender.model.quantity import parse_resources
-
-_QUOTAS_ON_PODS = ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
 
 
 class _Partition(api.Object):
@@ -89,31 +83,3 @@ def read_controller(kind: str, source: ControllerObject) -> Controller:
 
 def _only_resources(containers: list[api.Container] | None) -> list[api.Container]:
     return [api.Container(container.name, resources=container.resources) for container in containers or ()]
-
-
-class _QuotaStatus(api.Object):
-    hard: api.ResourceList = None
-    used: api.ResourceList = None
-
-
-class Quota(api.Object):
-    metadata: api.Metadata
-    status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
-
-    def is_exceeded_by_pods(self) -> bool:
-        """A quota that is merely full has room again once the evicted pod has gone."""
-        used = parse_resources(self.status.used)
-        return any(
-            used.get(name, 0) > hard
-            for name, hard in parse_resources(self.status.hard).items()
-            if name in _QUOTAS_ON_PODS or name.startswith(("requests.", "limits."))
-            if name != "requests.storage"
-        )
-
-
-@dataclass(frozen=True)
-class Controllers:
-    by_key: Mapping[str, Controller] = field(default_factory=dict)
-    namespaces_over_quota: frozenset[str] = frozenset()
-    listed: frozenset[str] = frozenset()
-    """These kinds were read. A snapshot has none, and an account need not be allowed to read them all."""

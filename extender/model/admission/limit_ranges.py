@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.catalog import LimitRange, LimitRangeItem
+from extender.model.admission.kinds import LimitRange, LimitRangeItem
 from extender.model.quantity import Quantity, parse_resources
 from extender.model.requests import summed
 

@@ -15,8 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.catalog import Catalog
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.hard_constraints import of_another_revision
 from extender.model.errors import BadInputError, reading
 from extender.model.owner import REVISION_LABEL
@@ -221,8 +220,7 @@ class Manifest:
     """This names the workloads that would make none."""
     names: list[tuple[str, str]] = field(default_factory=list)
     """This has the kind and the name of every object."""
-    references: References = field(default_factory=References)
-    catalog: Catalog = field(default_factory=Catalog)
+    objects: ObjectStore = field(default_factory=ObjectStore)
 
 
 def read_workload(found: Mapping[str, Any], namespace: str) -> ManifestWorkload:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from extender.model import api
-from extender.model.admission.catalog import Catalog, ResourceQuota, Scope
+from extender.model.admission.kinds import ResourceQuota, Scope
+from extender.model.admission.object_store import ObjectStore
 from extender.model.quantity import CPU, MEMORY, NANO, parse_resources
 from extender.model.requests import quality_of_service, summed
 
@@ -27,16 +28,16 @@ class _Account:
 
 class Quotas:
     def __init__(
-        self, catalog: Catalog, charged: Callable[[str], Iterable[tuple[api.PodSpec | None, Charge]]]
+        self, objects: ObjectStore, charged: Callable[[str], Iterable[tuple[api.PodSpec | None, Charge]]]
     ) -> None:
         """`charged` gives what a namespace has already, for a quota that has not counted that itself."""
-        self._catalog, self._charged = catalog, charged
+        self._objects, self._charged = objects, charged
         self._accounts: dict[str, list[_Account]] = {}
 
     def apply_in(self, namespace: str) -> bool:
         if namespace not in self._accounts:
             self._accounts[namespace] = [
-                self._opened(q, namespace) for q in self._catalog.all(ResourceQuota, namespace)
+                self._opened(q, namespace) for q in self._objects.all(ResourceQuota, namespace)
             ]
         return bool(self._accounts[namespace])
 

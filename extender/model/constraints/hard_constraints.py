@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.selectors import Match, Selector, pod_selector, read_selector
 from extender.model.constraints.volumes import VolumeNeeds, volume_needs
 from extender.model.pod_labels import NAMESPACE
@@ -58,14 +58,14 @@ class HardConstraints:
         )
 
 
-def read_hard_constraints(pod: api.Pod, references: References) -> HardConstraints:
+def read_hard_constraints(pod: api.Pod, objects: ObjectStore) -> HardConstraints:
     metadata, spec, _ = api.parts(pod)
-    reader = _TermReader(metadata, references.label_keys)
+    reader = _TermReader(metadata, objects.label_keys)
     affinity = spec.affinity or api.Affinity()
     near = reader.terms(affinity.pod_affinity, "pod affinity")
     apart = reader.terms(affinity.pod_anti_affinity, "pod anti-affinity")
     spreading = reader.spread_limits(spec)
-    volumes, unchecked = volume_needs(pod, references), reader.unchecked
+    volumes, unchecked = volume_needs(pod, objects), reader.unchecked
     if not volumes.is_known:
         unchecked.append("volume claims")
     if spec.resource_claims:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extender.model import api
-from extender.model.admission.catalog import Catalog, CSIDriver, CSINode, StorageClass
+from extender.model.admission.kinds import CSIDriver, CSINode, StorageClass
 from extender.model.node import ZONE, Node
 
 DEFAULT_CLASS_ANNOTATIONS = (
@@ -42,12 +42,18 @@ class Storage:
     knows_limits: bool = False
 
     @classmethod
-    def of(cls, catalog: Catalog, nodes: Sequence[Node]) -> "Storage":
+    def of(
+        cls,
+        classes: Sequence[StorageClass],
+        drivers: Sequence[CSIDriver],
+        csi_nodes: Sequence[CSINode] | None,
+        nodes: Sequence[Node],
+    ) -> "Storage":
+        """`csi_nodes` is None if they could not be listed."""
         limits: dict[str, dict[str, int]] = {}
-        for driver, node, count in _limits(catalog, nodes):
+        for driver, node, count in _limits(csi_nodes or (), nodes):
             limits.setdefault(driver, {})[node] = count
-        scarce = {each.metadata.name for each in catalog.all(CSIDriver) if each.spec.storage_capacity}
-        classes = catalog.all(StorageClass)
+        scarce = {each.metadata.name for each in drivers if each.spec.storage_capacity}
         defaults = [
             c for c in classes if "true" in map((c.metadata.annotations or {}).get, DEFAULT_CLASS_ANNOTATIONS)
         ]
@@ -63,7 +69,7 @@ class Storage:
             },
             defaults[-1].metadata.name if defaults else "",
             limits,
-            catalog.has(CSINode),
+            csi_nodes is not None,
         )
 
     def class_name_of(self, claim: api.ClaimSpec) -> str:
@@ -75,13 +81,13 @@ class Storage:
         return self.classes.get(self.class_name_of(claim)) if is_plain else None
 
 
-def _limits(catalog: Catalog, nodes: Sequence[Node]) -> Iterator[tuple[str, str, int]]:
+def _limits(csi_nodes: Sequence[CSINode], nodes: Sequence[Node]) -> Iterator[tuple[str, str, int]]:
     for node in nodes:
         for resource, count in node.allocatable.items():
             if resource.startswith("attachable-volumes-"):
                 plugin = resource.removeprefix("attachable-volumes-")
                 yield _DRIVERS_OF_OLD_PLUGINS.get(plugin, plugin.removeprefix("csi-")), node.name, count
-    for each in catalog.all(CSINode):
+    for each in csi_nodes:
         for driver in each.spec.drivers or ():
             if driver.allocatable and driver.allocatable.count is not None:
                 yield driver.name, each.metadata.name, driver.allocatable.count

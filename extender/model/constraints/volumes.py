@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from extender.model import api
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints import storage
 from extender.model.constraints.storage import Attachment
 
@@ -20,13 +20,13 @@ class VolumeNeeds:
     is_known: bool = True
 
 
-def volume_needs(pod: api.Pod, references: References) -> VolumeNeeds:
+def volume_needs(pod: api.Pod, objects: ObjectStore) -> VolumeNeeds:
     needs = VolumeNeeds()
-    for key, claim in references.claims_of(pod):
-        if volume := references.volumes.get((claim and claim.volume_name) or ""):
+    for key, claim in objects.claims_of(pod):
+        if volume := objects.get(api.PersistentVolume, (claim and claim.volume_name) or ""):
             needs.reach += storage.reach_of_volume(volume)
             driver = volume.spec and storage.driver_of_volume(volume.spec)
-        elif made_by := claim and references.storage.class_that_makes(claim):
+        elif made_by := claim and objects.storage.class_that_makes(claim):
             needs.reach += storage.reach_of_class(made_by)
             needs.binds_at_once |= made_by.volume_binding_mode == "Immediate"
             driver = storage.driver_of_class(made_by)

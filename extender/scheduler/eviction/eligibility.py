@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.controllers import Controller, Controllers
+from extender.model.admission.controllers import Controller
+from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
 from extender.model.constraints.selectors import Selector, selects
 from extender.model.disruption.eviction import Immovable, tolerates_downtime, why_immovable
@@ -84,7 +85,7 @@ class Eligibility:
     def __init__(
         self,
         pods: Iterable[Pod],
-        controllers: Controllers,
+        objects: ObjectStore,
         limits: EvictionLimits,
         now: float,
         journal: Journal | None = None,
@@ -94,7 +95,7 @@ class Eligibility:
         self._warming_up: defaultdict[str, set[str]] = defaultdict(set)
         """By controller, the UIDs of its pods that have not been Ready for a whole warm-up."""
         self._uids: set[str] = set()
-        self._controllers, self._limits, self._now = controllers, limits, now
+        self._objects, self._limits, self._now = objects, limits, now
         self._pods: Counter[str] = Counter()
         self._available: Counter[str] = Counter()
         self._revisions: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
@@ -110,7 +111,7 @@ class Eligibility:
                     self._warming_up[owner.controller].add(pod.uid)
                 self._revisions[owner.parent].add((owner.controller, _revision(pod)))
         # A new revision may not have been able to create a pod yet.
-        for key, controller in controllers.by_key.items():
+        for key, controller in objects.controllers.items():
             if controller.replicas and controller.parent and "/ReplicaSet/" in key:
                 self._revisions[controller.parent].add((key, None))
 
@@ -165,7 +166,7 @@ class Eligibility:
         )
 
     def _controller_of(self, pod: Pod) -> Controller | None:
-        return self._controllers.by_key.get(pod.owner.controller) if pod.owner else None
+        return self._objects.controllers.get(pod.owner.controller) if pod.owner else None
 
     def _not_asked_for(self, each: PodInfo) -> str | None:
         namespaces, selector = self._limits.namespaces, self._limits.selector
@@ -188,7 +189,7 @@ class Eligibility:
         )
 
     def _volume_is_tied(self, info: PodInfo) -> str | None:
-        claims = (claim for key, claim in info.references.claims_of(info.source) if key and claim)
+        claims = (claim for key, claim in info.objects.claims_of(info.source) if key and claim)
         is_tied = any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims)
         return _ONE_NODE_AT_A_TIME if is_tied and not tolerates_downtime(info.source) else None
 
@@ -201,21 +202,21 @@ class Eligibility:
         return each.why_unpredictable(strategy)
 
     def _held_back(self, each: PodInfo, owner: Owner) -> str | None:
-        deployment = self._controllers.by_key.get(owner.parent)
+        deployment = self._objects.controllers.get(owner.parent)
         return _first(
             {
                 _DELETED: deployment and deployment.is_being_deleted,
                 "its Deployment is paused": deployment and deployment.paused,
-                "its namespace is over a quota": each.namespace in self._controllers.namespaces_over_quota,
+                "its namespace is over a quota": each.namespace in self._objects.namespaces_over_quota,
             }
         )
 
     def _not_replaced_in_kind(self, each: PodInfo, owner: Owner) -> str | None:
         """Only the controller says how many pods there should be, and what the next will be like."""
         controller, is_stateful = self._controller_of(each.pod), owner.kind == "StatefulSet"
-        if owner.kind not in self._controllers.listed:
-            # A snapshot has no controllers at all, and then the pods must speak for them.
-            return "its StatefulSet may not be listed" if is_stateful and self._controllers.listed else None
+        if not any(kind.__name__ == owner.kind for kind in self._objects.listed):
+            # With a snapshot, no controllers are read at all, and only the pods can be checked.
+            return "its StatefulSet may not be listed" if is_stateful and self._objects.listed else None
         if controller is None or controller.is_being_deleted:
             return _DELETED
         available, template = self._available[owner.controller], controller.template

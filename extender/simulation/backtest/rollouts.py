@@ -97,4 +97,4 @@ def _next_revision(each: PodInfo) -> PodInfo:
         return each
     source = of_another_revision(each.source, _NEW_REVISION)
     labels = as_text(each.namespace, api.parts(source)[0].labels)
-    return PodInfo.of(replace(each.pod, labels=labels), source, each.references)
+    return PodInfo.of(replace(each.pod, labels=labels), source, each.objects)

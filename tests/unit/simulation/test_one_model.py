@@ -82,9 +82,7 @@ def test_a_replacement_goes_where_a_live_decision_sends_it_in_mid_rollout(cluste
         labels = source["metadata"]["labels"]
         new = replica(labels["app"], "500m", "1Gi", revision=labels["pod-template-hash"])
         assert (
-            destination(
-                simulation, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.references)
-            )
+            destination(simulation, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.catalog))
             == world.order(new)[0]
         )
 

@@ -8,13 +8,21 @@ from typing import Protocol
 from extender.clients.api_server import events, evicting, listing, scaling
 from extender.clients.api_server.client import Client
 from extender.model import api
-from extender.model.admission.controllers import ControllerObject, Controllers
-from extender.model.admission.references import References
+from extender.model.admission.controllers import ControllerObject
+from extender.model.admission.kinds import (
+    FOR_EVICTIONS,
+    KINDS,
+    REFERENCED_BY_PODS,
+    Deployment,
+    ReplicaSet,
+    ResourceQuota,
+)
+from extender.model.admission.object_store import ObjectStore
 from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
 
 # Without these, a replacement that will never come cannot be foreseen.
-_NEEDED_TO_EVICT = ("ReplicaSet", "Deployment", "ResourceQuota")
+_NEEDED_TO_EVICT = (ReplicaSet, Deployment, ResourceQuota)
 
 
 class ClusterReader(Protocol):
@@ -24,9 +32,11 @@ class ClusterReader(Protocol):
 
     def sleep(self, seconds: float) -> None: ...
 
-    def controllers(self, namespaces: Collection[str]) -> Controllers: ...
+    def controllers(self, namespaces: Collection[str]) -> ObjectStore:
+        """The controllers and quotas of these namespaces, or with none, of all."""
 
-    def references(self) -> References: ...
+    def references(self) -> ObjectStore:
+        """The claims, volumes and RuntimeClasses that pods refer to."""
 
     def record(self, event: events.Event) -> None: ...
 
@@ -50,8 +60,8 @@ class FrozenCluster:
     """A cluster as it was read once, for a preview."""
 
     at: float
-    all_controllers: Controllers
-    all_references: References
+    all_controllers: ObjectStore
+    all_references: ObjectStore
 
     def now(self) -> float:
         return self.at
@@ -59,10 +69,10 @@ class FrozenCluster:
     def sleep(self, seconds: float) -> None:
         """No time passes."""
 
-    def controllers(self, namespaces: Collection[str]) -> Controllers:
+    def controllers(self, namespaces: Collection[str]) -> ObjectStore:
         return self.all_controllers
 
-    def references(self) -> References:
+    def references(self) -> ObjectStore:
         return self.all_references
 
     def record(self, event: events.Event) -> None:
@@ -78,15 +88,15 @@ class RealCluster:
         """Only a run that is to evict checks the scheduler, and only it needs every permission."""
         self._client, self._check_scheduler = client, check_scheduler
 
-    def controllers(self, namespaces: Collection[str]) -> Controllers:
-        controllers = listing.list_controllers(self._client, namespaces)
-        lacking = [f"{kind.lower()}s" for kind in _NEEDED_TO_EVICT if kind not in controllers.listed]
+    def controllers(self, namespaces: Collection[str]) -> ObjectStore:
+        controllers = listing.list_catalog(self._client, FOR_EVICTIONS, namespaces, as_summaries=True)
+        lacking = [KINDS[kind].plural for kind in _NEEDED_TO_EVICT if not controllers.has(kind)]
         if lacking and self._check_scheduler:
             raise PlimsollError(f"--apply needs the permission to list {', '.join(lacking)}")
         return controllers
 
-    def references(self) -> References:
-        return listing.list_references(self._client)
+    def references(self) -> ObjectStore:
+        return listing.list_catalog(self._client, REFERENCED_BY_PODS)
 
     def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
         return listing.list_pods(self._client, namespace, as_templates=True)

@@ -13,7 +13,8 @@ from extender.clients.api_server.evicting import FORBIDDEN, GONE, NOT_AUTHORIZED
 from extender.commands.rebalance.evicting.cluster import Cluster
 from extender.commands.rebalance.evicting.journal_store import JournalStore
 from extender.commands.rebalance.movable import Eviction
-from extender.model.admission.controllers import Controller, Controllers
+from extender.model.admission.controllers import Controller
+from extender.model.admission.object_store import ObjectStore
 from extender.model.errors import PlimsollError
 from extender.model.pod import Pod
 from extender.scheduler.eviction.eligibility import (
@@ -142,16 +143,16 @@ class Evictor:
         """Returns the reason if the pod must now be left alone."""
         cluster, planned = self._cluster, eviction.pod
         # The siblings matter most, so they are read last.
-        controllers, listed = cluster.controllers([planned.namespace]), cluster.pods_in(planned.namespace)
+        objects, listed = cluster.controllers([planned.namespace]), cluster.pods_in(planned.namespace)
         source, pod = next((pair for pair in listed if pair[1].uid == planned.pod.uid), (None, None))
         if source is None or pod is None or pod.terminating or pod.owner is None:
             return GONE
-        info, pods = PodInfo.of(pod, source, planned.references), [pod for _, pod in listed]
-        eligibility = Eligibility(pods, controllers, self._limits, cluster.now(), self._store.read())
+        info, pods = PodInfo.of(pod, source, planned.objects), [pod for _, pod in listed]
+        eligibility = Eligibility(pods, objects, self._limits, cluster.now(), self._store.read())
         if reason := eligibility.why_not_now(info, own_strategy(info.preferences) or Strategy.LEVEL):
             return "it is now the last Ready replica" if reason == LAST_REPLICA else reason
-        controller = controllers.by_key[pod.owner.controller]
-        top_owner = controllers.by_key.get(pod.owner.parent, controller)
+        controller = objects.controllers[pod.owner.controller]
+        top_owner = objects.controllers.get(pod.owner.parent, controller)
         return _Checked(controller, top_owner, frozenset(pod.uid for pod in pods))
 
     def _note_eviction(self, eviction: Eviction, checked: _Checked) -> Callable[[Journal], None]:
@@ -269,9 +270,9 @@ def _judge_placement(eviction: Eviction, available: list[Pod]) -> Outcome:
     return Outcome(Result.MOVED)
 
 
-def _has_changed(before: Controller, controllers: Controllers) -> bool:
+def _has_changed(before: Controller, objects: ObjectStore) -> bool:
     """Whether the workload has been scaled down, deleted or rolled out, so that no replacement need come."""
-    now = controllers.by_key.get(before.key)
+    now = objects.controllers.get(before.key)
     if (
         now is None
         or now.is_being_deleted
@@ -279,7 +280,7 @@ def _has_changed(before: Controller, controllers: Controllers) -> bool:
         or now.revision != before.revision
     ):
         return True
-    others = (other for other in controllers.by_key.values() if other.key != before.key)
+    others = (other for other in objects.controllers.values() if other.key != before.key)
     return any(other.replicas and before.parent and other.parent == before.parent for other in others)
 
 

@@ -14,8 +14,9 @@ from extender.commands.rebalance.evicting.evictor import Evictor
 from extender.commands.rebalance.evicting.journal_store import InMemory
 from extender.commands.rebalance.view import LiveView
 from extender.model import api
-from extender.model.admission.controllers import Controller, Controllers
-from extender.model.admission.references import References
+from extender.model.admission.controllers import Controller
+from extender.model.admission.kinds import ReplicaSet
+from extender.model.admission.object_store import ObjectStore
 from extender.model.node import read_node
 from extender.model.pod import DEFAULT_SCHEDULER, read_pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
@@ -148,10 +149,10 @@ class Cluster:
             )
             for app, each in self.services.items()
         )
-        return Controllers({each.key: each for each in found}, listed=frozenset(["ReplicaSet"]))
+        return ObjectStore(controllers={each.key: each for each in found}, listed=frozenset([ReplicaSet]))
 
     def references(self):
-        return References()
+        return ObjectStore()
 
     def pods_in(self, namespace):
         return [pod.shown for pod in self.pods]

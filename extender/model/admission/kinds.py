@@ -1,8 +1,7 @@
 """The objects, beside nodes and pods, that shape a new pod. Only the fields that Plimsoll reads are kept."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +10,8 @@ from extender.model.admission.controllers import ControllerObject
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import parse_resources
 from extender.model.requests import effective_requests
+
+_QUOTAS_ON_PODS = ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
 
 
 class Entry(api.Object):
@@ -62,6 +63,15 @@ class _QuotaStatus(api.Object):
 class ResourceQuota(Entry):
     spec: _QuotaSpec = msgspec.field(default_factory=_QuotaSpec)
     status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
+
+    def is_exceeded_by_pods(self) -> bool:
+        """Whether pods use more than it allows. A quota that is merely full has room after an eviction."""
+        used = parse_resources(self.status.used)
+        for name, hard in parse_resources(self.status.hard).items():
+            is_about_pods = name in _QUOTAS_ON_PODS or name.startswith(("requests.", "limits."))
+            if is_about_pods and name != "requests.storage" and used.get(name, 0) > hard:
+                return True
+        return False
 
 
 class PriorityClass(Entry):
@@ -129,17 +139,30 @@ class DaemonSet(ControllerObject):
     pass
 
 
-Known = Entry | ControllerObject | HorizontalPodAutoscaler | VerticalPodAutoscaler
-_Known = TypeVar("_Known", bound=Known)
+StoredObject = (
+    Entry
+    | ControllerObject
+    | HorizontalPodAutoscaler
+    | VerticalPodAutoscaler
+    | api.PersistentVolumeClaim
+    | api.PersistentVolume
+    | api.RuntimeClass
+)
+Kind = type[StoredObject]
 
 
 class Served(NamedTuple):
     api_version: str
     plural: str
     is_namespaced: bool = False
+    is_optional: bool = False
+    """Whether a cluster may not serve the kind at all, and then has no such objects."""
 
 
-KINDS: Mapping[type[Known], Served] = {
+KINDS: Mapping[Kind, Served] = {
+    api.PersistentVolumeClaim: Served("v1", "persistentvolumeclaims", True),
+    api.PersistentVolume: Served("v1", "persistentvolumes"),
+    api.RuntimeClass: Served("node.k8s.io/v1", "runtimeclasses"),
     Namespace: Served("v1", "namespaces"),
     LimitRange: Served("v1", "limitranges", True),
     ResourceQuota: Served("v1", "resourcequotas", True),
@@ -147,21 +170,25 @@ KINDS: Mapping[type[Known], Served] = {
     StorageClass: Served("storage.k8s.io/v1", "storageclasses"),
     CSINode: Served("storage.k8s.io/v1", "csinodes"),
     CSIDriver: Served("storage.k8s.io/v1", "csidrivers"),
-    DeviceClass: Served("resource.k8s.io/v1", "deviceclasses"),
+    DeviceClass: Served("resource.k8s.io/v1", "deviceclasses", is_optional=True),
     ReplicaSet: Served("apps/v1", "replicasets", True),
     StatefulSet: Served("apps/v1", "statefulsets", True),
     Deployment: Served("apps/v1", "deployments", True),
     DaemonSet: Served("apps/v1", "daemonsets", True),
     HorizontalPodAutoscaler: Served("autoscaling/v2", "horizontalpodautoscalers", True),
-    VerticalPodAutoscaler: Served("autoscaling.k8s.io/v1", "verticalpodautoscalers", True),
+    VerticalPodAutoscaler: Served("autoscaling.k8s.io/v1", "verticalpodautoscalers", True, is_optional=True),
 }
 """Each class is named as its kind. To read, save and load another kind, add it here."""
-ONLY_FOR_ADVICE = (Deployment, DaemonSet, HorizontalPodAutoscaler, VerticalPodAutoscaler)
-FOR_PLANS = tuple(kind for kind in KINDS if kind not in ONLY_FOR_ADVICE)
-FOR_ADVICE = (LimitRange, ResourceQuota, ReplicaSet, StatefulSet, *ONLY_FOR_ADVICE)
+
+# Each command lists only one or two of these groups, and its RBAC role allows no more.
+REFERENCED_BY_PODS: tuple[Kind, ...] = (api.PersistentVolumeClaim, api.PersistentVolume, api.RuntimeClass)
+FOR_EVICTIONS: tuple[Kind, ...] = (ReplicaSet, Deployment, StatefulSet, ResourceQuota)
+_ONLY_FOR_ADVICE = (Deployment, DaemonSet, HorizontalPodAutoscaler, VerticalPodAutoscaler)
+FOR_PLANS = tuple(kind for kind in KINDS if kind not in _ONLY_FOR_ADVICE)
+FOR_ADVICE = (LimitRange, ResourceQuota, ReplicaSet, StatefulSet, *_ONLY_FOR_ADVICE)
 
 
-def check_quantities(entry: Known) -> None:
+def check_quantities(entry: StoredObject) -> None:
     """They are parsed only where they are used, and an error there could not name the object."""
     if isinstance(entry, HorizontalPodAutoscaler):
         entry.resource_metrics()
@@ -173,41 +200,3 @@ def check_quantities(entry: Known) -> None:
     for item in (entry.spec.limits or ()) if isinstance(entry, LimitRange) else ():
         for amounts in (item.min, item.max, item.default, item.default_request, item.max_limit_request_ratio):
             parse_resources(amounts)
-
-
-@dataclass(frozen=True)
-class Catalog:
-    by_kind: Mapping[type, Mapping[tuple[str, str], Known]] = field(default_factory=dict)
-    """The objects go by namespace and name."""
-    listed: frozenset[type[Known]] = frozenset()
-    """Of these kinds, the cluster has no others."""
-
-    @classmethod
-    def of(cls, objects: Iterable[Known], listed: Iterable[type[Known]] = ()) -> "Catalog":
-        """Of an object that is there twice, the last counts."""
-        by_kind: dict[type, dict[tuple[str, str], Known]] = {kind: {} for kind in listed}
-        for each in objects:
-            namespace = (each.metadata.namespace or "default") if KINDS[type(each)].is_namespaced else ""
-            by_kind.setdefault(type(each), {})[namespace, each.metadata.name] = each
-        return cls(by_kind, frozenset(by_kind))
-
-    def __iter__(self) -> Iterator[Known]:
-        return (each for objects in self.by_kind.values() for each in objects.values())
-
-    def has(self, kind: type[Known]) -> bool:
-        return kind in self.listed
-
-    def get(self, kind: type[_Known], name: str, namespace: str = "") -> _Known | None:
-        found = self.by_kind.get(kind, {}).get((namespace, name))
-        return found if isinstance(found, kind) else None
-
-    def all(self, kind: type[_Known], namespace: str | None = None) -> list[_Known]:
-        objects = self.by_kind.get(kind, {}).items()
-        return [each for key, each in objects if namespace in (None, key[0]) and isinstance(each, kind)]
-
-    def template_of(self, controller: str) -> api.Pod | None:
-        """`controller` is namespace/Kind/name, as in a pod's `Owner`."""
-        namespace, kind, name = controller.split("/", 2)
-        shape = {"ReplicaSet": ReplicaSet, "StatefulSet": StatefulSet}.get(kind)
-        found = shape and self.get(shape, name, namespace)
-        return found.spec.template if found else None

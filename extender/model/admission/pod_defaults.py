@@ -1,0 +1,27 @@
+"""What the API server's admission plugins add to a pod for its RuntimeClass and its devices."""
+
+from msgspec.structs import replace
+
+from extender.model import api
+from extender.model.pinned_cores import PIN_CPU
+from extender.model.requests import effective_requests
+
+
+def admitted(spec: api.PodSpec, runtime_class: api.RuntimeClass | None) -> api.PodSpec:
+    """Give a template's spec with what the API server adds to a pod for its RuntimeClass."""
+    if runtime_class is None:
+        return spec
+    scheduling = runtime_class.scheduling or api.Scheduling()
+    return replace(
+        spec,
+        overhead=spec.overhead or (runtime_class.overhead or api.Overhead()).pod_fixed,
+        node_selector=(spec.node_selector or {}) | (scheduling.node_selector or {}),
+        tolerations=[*(spec.tolerations or ()), *(scheduling.tolerations or ())],
+    )
+
+
+def tolerations_for_devices(spec: api.PodSpec) -> list[api.Toleration]:
+    """Give those that the admission plugin ExtendedResourceToleration adds, as it does on GKE and EKS."""
+    requests, *_ = effective_requests(spec, api.PodStatus())
+    devices = (resource for resource in requests if "/" in resource and resource != PIN_CPU)
+    return [api.Toleration(device, "Exists", effect="NoSchedule") for device in devices]
