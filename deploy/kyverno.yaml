@@ -6,7 +6,7 @@ metadata:
   name: plimsoll
 spec:
   failurePolicy: Ignore
-  # Only pods are rewritten. A name left in a Deployment would strand its pods once Plimsoll is gone.
+  # Only pods are rewritten. A schedulerName left in a Deployment would leave its pods Pending once Plimsoll is gone.
   autogen:
     podControllers:
       controllers: []

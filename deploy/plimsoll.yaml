@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/version: "0.1.0"
 value: 1000000000
-description: Pods wait for this scheduler, so it must not wait for them.
+description: High priority for the Plimsoll scheduler, since other pods depend on it to be scheduled.
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -320,7 +320,7 @@ spec:
             timeoutSeconds: 3
             failureThreshold: 60
             terminationGracePeriodSeconds: 2
-          # While Plimsoll hangs, each pod waits out two timeouts. Dead, it costs nothing.
+          # Restart quickly: a hung Plimsoll delays each pod by two timeouts, while a stopped one delays none.
           # A frozen process cannot act on SIGTERM, so it gets the kubelet's shortest grace period.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -9,15 +9,14 @@ from pathlib import Path
 from extender.commands.demo.sandbox.programs import UnavailableError
 
 _FLAGS = [
-    *(
-        "--headless",
-        "--disable-gpu",
-        "--hide-scrollbars",
-        "--no-first-run",
-        "--disable-quic",
-        "--disable-sync",
-    ),
-    *("--disable-background-networking", "--disable-component-update"),
+    "--headless",
+    "--disable-gpu",
+    "--hide-scrollbars",
+    "--no-first-run",
+    "--disable-quic",
+    "--disable-sync",
+    "--disable-background-networking",
+    "--disable-component-update",
 ]
 
 
@@ -29,6 +28,7 @@ def find_chromium() -> str:
 
 
 def chromium(page: Path, *flags: str) -> str:
+    """Open a local page with these extra flags, and return Chromium's standard output."""
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         command = [find_chromium(), *_FLAGS, *as_root, f"--user-data-dir={profile}", *flags, page.as_uri()]

@@ -6,27 +6,28 @@ from typing import TypeVar
 
 from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.models import common as looks
+from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as model
 
 PATH = Path(__file__).parent.parent / "charts/plimsoll/files/dashboard.json"
 
 _Panel = TypeVar("_Panel", stat.Panel, timeseries.Panel, bargauge.Panel)
-_SOURCE = looks.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _SCOPE = 'job=~"$job",namespace=~"$namespace"'
 _SHARE = "percentunit"
 
 
 def _series(name: str, matcher: str = "") -> str:
-    return f"plimsoll_{name}{{{','.join(filter(None, [_SCOPE, matcher]))}}}"
+    matchers = f"{_SCOPE},{matcher}" if matcher else _SCOPE
+    return f"plimsoll_{name}{{{matchers}}}"
 
 
 def _on_active(expression: str) -> str:
-    """A standby has the same cache, and would double every figure."""
+    """Limit a query to the active replica. A standby has the same cache, and would double every figure."""
     return f"({expression} and on (job, instance) {_series('active')} == 1)"
 
 
-def _now(name: str, matcher: str = "") -> str:
+def _gauge(name: str, matcher: str = "") -> str:
     return _on_active(_series(name, matcher))
 
 
@@ -34,7 +35,7 @@ def _rate(name: str, matcher: str = "") -> str:
     return _on_active(f"rate({_series(name, matcher)}[$__rate_interval])")
 
 
-def _in_range(name: str, matcher: str = "") -> str:
+def _increase(name: str, matcher: str = "") -> str:
     return _on_active(f"increase({_series(name, matcher)}[$__range])")
 
 
@@ -46,10 +47,10 @@ def _thresholds(first: str, *steps: tuple[float, str]) -> dashboard.ThresholdsCo
     return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(levels)
 
 
-def _filled(
+def _configure(
     panel: _Panel, title: str, about: str, unit: str, queries: dict[str, str], instant: bool
 ) -> _Panel:
-    """`queries` goes from a legend to its PromQL."""
+    """Set a panel's text, unit and queries. `queries` maps each legend to its PromQL."""
     panel.title(title).description(about).unit(unit).datasource(_SOURCE)
     for letter, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
         query = prometheus.Dataquery().expr(expression).legend_format(legend).ref_id(letter)
@@ -57,57 +58,62 @@ def _filled(
     return panel
 
 
-def _figure(title: str, about: str, expression: str, unit: str = "none", legend: str = "") -> stat.Panel:
-    panel = _filled(stat.Panel(), title, about, unit, {legend or title: expression}, instant=True)
+def _stat(title: str, about: str, expression: str, unit: str = "none", legend: str = "") -> stat.Panel:
+    panel = _configure(stat.Panel(), title, about, unit, {legend or title: expression}, instant=True)
     panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).graph_mode(
-        looks.BigValueGraphMode.NONE
+        options.BigValueGraphMode.NONE
     )
     if legend:
-        panel.text_mode(looks.BigValueTextMode.NAME)
+        panel.text_mode(options.BigValueTextMode.NAME)
     return panel.thresholds(_thresholds("text")).span(4).height(4)
 
 
 def _graph(title: str, about: str, unit: str, queries: dict[str, str], span: int = 8) -> timeseries.Panel:
-    panel = _filled(timeseries.Panel(), title, about, unit, queries, instant=False)
-    legend = common.VizLegendOptions().show_legend(True).display_mode(looks.LegendDisplayMode.LIST)
-    panel.legend(legend.placement(looks.LegendPlacement.BOTTOM))
+    panel = _configure(timeseries.Panel(), title, about, unit, queries, instant=False)
+    legend = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
+    panel.legend(legend.placement(options.LegendPlacement.BOTTOM))
     return (
-        panel.tooltip(common.VizTooltipOptions().mode(looks.TooltipDisplayMode.MULTI))
+        panel.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
         .min(0)
         .span(span)
         .height(8)
     )
 
 
-def _is_it_working() -> list[stat.Panel | timeseries.Panel]:
-    landed = _in_range("holds_ended_total", 'outcome="landed"')
-    bound = _in_range("holds_ended_total", 'outcome=~"landed|elsewhere"')
+def _health_panels() -> list[stat.Panel | timeseries.Panel]:
+    landed = _increase("holds_ended_total", 'outcome="landed"')
+    bound = _increase("holds_ended_total", 'outcome=~"landed|elsewhere"')
     good_at_zero = _thresholds("green", (1, "red"))
     return [
-        _figure(
+        _stat(
             "Active replicas",
-            "Those whose kube-scheduler holds the lease. There should be one.",
+            "Replicas whose kube-scheduler holds the lease. There should be one.",
             f"sum({_series('active')}) or vector(0)",
         ).thresholds(_thresholds("red", (1, "green"), (2, "orange"))),
-        _figure(
-            "Mode", "observe changes no placement.", f"max by (mode) ({_now('mode')}) == 1", legend="{{mode}}"
+        _stat(
+            "Mode",
+            "decide, advise or observe. The mode observe changes no placement.",
+            f"max by (mode) ({_gauge('mode')}) == 1",
+            legend="{{mode}}",
         ),
-        _figure(
-            "Stepping aside", "1 while every pod is left to stock.", f"max({_now('stepping_aside')})"
+        _stat(
+            "Falling back",
+            "1 while Plimsoll falls back to the default scheduler for every pod.",
+            f"max({_gauge('stepping_aside')})",
         ).thresholds(good_at_zero),
-        _figure(
+        _stat(
             "Longest wait for an attempt",
             "Among pods that name this scheduler. From every replica, since none may be active.",
             f"min({_series('unattempted_pod_age_seconds')})",
             "s",
         ).thresholds(_thresholds("green", (60, "orange"), (300, "red"))),
-        _figure(
-            "Landed where held",
-            "Advised pods may land elsewhere. Decided ones should not.",
+        _stat(
+            "Bound to the chosen node",
+            "kube-scheduler may pick another node when Plimsoll only advises, but not when it decides.",
             f"sum({landed}) / (sum({bound}) > 0)",
             _SHARE,
         ).no_value("no pods"),
-        _figure("Holds", "Pods sent to a node and not yet seen bound.", f"sum({_now('holds')})"),
+        _stat("Holds", "Pods sent to a node and not yet seen bound.", f"sum({_gauge('holds')})"),
         _graph(
             "Pods a minute",
             "What Plimsoll did with each attempt to place a pod.",
@@ -117,28 +123,28 @@ def _is_it_working() -> list[stat.Panel | timeseries.Panel]:
         ),
         _graph(
             "Watch age",
-            "Up to 15 s is normal. At 60 s Plimsoll steps aside.",
+            "Up to 15 s is normal. At 60 s Plimsoll falls back to the default scheduler.",
             "s",
-            {"{{kind}}": f"max by (kind) ({_now('watch_age_seconds')})"},
+            {"{{kind}}": f"max by (kind) ({_gauge('watch_age_seconds')})"},
             span=12,
         ),
     ]
 
 
-def _is_it_level() -> list[timeseries.Panel]:
+def _spread_panels() -> list[timeseries.Panel]:
     def spread_of(resource: str, title: str) -> timeseries.Panel:
-        used = _now("node_utilization_ratio", f'resource="{resource}"')
+        used = _gauge("node_utilization_ratio", f'resource="{resource}"')
         lines = {"hottest": f"max({used})", "median": f"quantile(0.5, {used})", "coolest": f"min({used})"}
-        return _graph(title, "The closer the lines, the more level.", _SHARE, lines)
+        return _graph(title, "The closer the lines, the more even the load.", _SHARE, lines)
 
     observed_points = f"sum by (choice) ({_rate('observed_points_total')})"
     observed_pods = f"sum by (choice) ({_rate('observed_pods_total')})"
     return [
         _graph(
             "Spread of utilization",
-            "The standard deviation over nodes. It falls as pods turn over.",
+            "The standard deviation over nodes. It falls as pods are replaced.",
             _SHARE,
-            {"{{resource}}": f"max by (resource) ({_now('cluster_spread_ratio')})"},
+            {"{{resource}}": f"max by (resource) ({_gauge('cluster_spread_ratio')})"},
         ),
         spread_of("cpu", "CPU by node"),
         spread_of("memory", "Memory by node"),
@@ -159,21 +165,23 @@ def _is_it_level() -> list[timeseries.Panel]:
     ]
 
 
-def _how_are_the_pools() -> list[timeseries.Panel]:
+def _pool_panels() -> list[timeseries.Panel]:
     def by_pool(name: str, *labels: str) -> str:
-        return f"""max by ({", ".join(["pool", *labels])}) ({_now(f"pool_{name}", 'pool=~"$pool"')})"""
+        grouping = ", ".join(["pool", *labels])
+        series = _gauge(f"pool_{name}", 'pool=~"$pool"')
+        return f"max by ({grouping}) ({series})"
 
     return [
         _graph(
             "Utilization by pool",
-            "The pool's use, as a share of its allocatable.",
+            "The pool's usage, as a share of its allocatable.",
             _SHARE,
             {"{{pool}} {{resource}}": by_pool("utilization_ratio", "resource")},
             span=12,
         ),
         _graph(
             "Spread by pool",
-            "Pools that pods may move between have one spread.",
+            "Pools that pods can move between share one value.",
             _SHARE,
             {"{{pool}} {{resource}}": by_pool("spread_ratio", "resource")},
             span=12,
@@ -186,26 +194,26 @@ def _how_are_the_pools() -> list[timeseries.Panel]:
         ),
         _graph(
             "Nodes over the ceiling",
-            "If the pool has room, rebalancing would cool them.",
+            "If the pool has room, rebalancing would reduce their load.",
             "none",
             {"{{pool}}": by_pool("nodes_over_ceiling")},
         ),
         _graph(
             "Spare nodes",
-            "The pool could do without these. The strategy shrink keeps new pods off them.",
+            "Nodes that the pool does not need. The strategy shrink keeps new pods off them.",
             "none",
             {"{{pool}}": by_pool("spare_nodes")},
         ),
         _graph(
             "Nodes whose scale-down is blocked",
-            "A pool that shrinks or packs could do without these. plimsoll top says what would free each.",
+            "Unneeded nodes that cannot be removed, under shrink or pack. plimsoll top says why.",
             "none",
             {"{{pool}} {{reason}}": by_pool("blocked_nodes", "reason")},
             span=12,
         ).no_value("none"),
         _graph(
             "Pods that block scale-down",
-            "Every pod that keeps one of those nodes, by why it is not evicted.",
+            "Pods that prevent the removal of an unneeded node, by reason.",
             "none",
             {"{{pool}} {{reason}}": by_pool("blocking_pods", "reason")},
             span=12,
@@ -213,13 +221,13 @@ def _how_are_the_pools() -> list[timeseries.Panel]:
     ]
 
 
-def _which_are_hot() -> list[bargauge.Panel | timeseries.Panel]:
+def _node_panels() -> list[bargauge.Panel | timeseries.Panel]:
     def hottest(title: str, metric: str, resource: str) -> bargauge.Panel:
-        shares = _now(metric, f'resource="{resource}"')
+        shares = _gauge(metric, f'resource="{resource}"')
         query = {"{{node}}": f"sort_desc(topk(10, max by (node) ({shares})))"}
-        panel = _filled(bargauge.Panel(), title, "The ten fullest nodes.", _SHARE, query, instant=True)
+        panel = _configure(bargauge.Panel(), title, "The ten fullest nodes.", _SHARE, query, instant=True)
         panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
-        panel.orientation(looks.VizOrientation.HORIZONTAL).display_mode(looks.BarGaugeDisplayMode.BASIC)
+        panel.orientation(options.VizOrientation.HORIZONTAL).display_mode(options.BarGaugeDisplayMode.BASIC)
         return (
             panel.thresholds(_thresholds("green", (0.65, "yellow"), (0.85, "red")))
             .min(0)
@@ -237,15 +245,15 @@ def _which_are_hot() -> list[bargauge.Panel | timeseries.Panel]:
             "Pressure",
             "The share of time spent waiting for disk or memory. Above 10%, a node gets fewer new pods.",
             _SHARE,
-            {"{{node}}": f"topk(10, max by (node) ({_now('node_pressure_ratio')}))"},
+            {"{{node}}": f"topk(10, max by (node) ({_gauge('node_pressure_ratio')}))"},
             span=24,
         ).no_value("needs Prometheus and node-exporter"),
     ]
 
 
-def _is_it_cooling() -> list[timeseries.Panel]:
+def _rebalance_panels() -> list[timeseries.Panel]:
     def series(name: str) -> str:
-        """It is a job of its own, with one replica."""
+        """The rebalancer is a separate Prometheus job, with one replica."""
         return f'plimsoll_rebalance_{name}{{namespace=~"$namespace"}}'
 
     def floor(name: str) -> str:
@@ -254,15 +262,15 @@ def _is_it_cooling() -> list[timeseries.Panel]:
     evictions = series("evictions_total")
     panels = {
         "Evictions an hour": (
-            "Those of rebalance --watch. After one that failed, came back or was misplaced, it backs off.",
+            "By rebalance --watch. It backs off if a replacement fails or is bound to the wrong node.",
             {"{{reason}}: {{result}}": f"sum by (reason, result) (increase({evictions}[1h]))"},
         ),
         "Nodes waiting for relief": (
-            "Each has an Event that says what stands in the way.",
+            "Each node has an Event that says why its pods cannot be moved.",
             {"nodes": f"max({series('nodes_waiting')})"},
         ),
-        "Pods left on them": (
-            "By why they must stay.",
+        "Pods left on waiting nodes": (
+            "By the reason that they cannot be moved.",
             {"{{reason}}": f"max by (reason) ({series('pods_left')})"},
         ),
         "Paused": (
@@ -270,7 +278,7 @@ def _is_it_cooling() -> list[timeseries.Panel]:
             {"{{reason}}": f"max by (reason) ({series('paused')})"},
         ),
         "Floors": (
-            "The nodes that each floor keeps, those that use calls for, and the most that it may keep.",
+            "The nodes that each floor keeps, the number that usage requires, and the most that it may keep.",
             {
                 "{{pool}} keeps": floor("nodes"),
                 "{{pool}} wants": floor("nodes_wanted"),
@@ -285,7 +293,7 @@ def _is_it_cooling() -> list[timeseries.Panel]:
     return [_graph(title, about, "none", queries, span=8) for title, (about, queries) in panels.items()]
 
 
-def _is_it_fast() -> list[timeseries.Panel]:
+def _latency_panels() -> list[timeseries.Panel]:
     buckets = f"sum by (le) ({_rate('request_duration_seconds_bucket')})"
     quantiles = {"median": 0.5, "99th percentile": 0.99}
     return [
@@ -306,28 +314,28 @@ def _is_it_fast() -> list[timeseries.Panel]:
     ]
 
 
-def _is_usage_fresh() -> list[stat.Panel | timeseries.Panel]:
+def _usage_panels() -> list[stat.Panel | timeseries.Panel]:
     return [
-        _figure(
+        _stat(
             "Source in use",
-            "requests, while no sample is fresh.",
-            f"max by (source) ({_now('usage_source')}) == 1",
+            "The source of usage. It is requests while no sample is fresh.",
+            f"max by (source) ({_gauge('usage_source')}) == 1",
             legend="{{source}}",
         )
         .span(3)
         .height(8),
         _graph(
             "Coverage",
-            "The share with a sample under 3 minutes old.",
+            "The share of nodes and pods with a sample under 3 minutes old.",
             _SHARE,
-            {"{{kind}}": f"min by (kind) ({_now('usage_coverage_ratio')})"},
+            {"{{kind}}": f"min by (kind) ({_gauge('usage_coverage_ratio')})"},
             span=7,
         ).max(1),
         _graph(
             "Sample age",
             "The median over nodes.",
             "s",
-            {"age": f"max({_now('usage_sample_age_seconds')})"},
+            {"age": f"max({_gauge('usage_sample_age_seconds')})"},
             span=7,
         ),
         _graph(
@@ -357,13 +365,13 @@ def generate() -> str:
     board.with_variable(_variable("job")).with_variable(_variable("namespace"))
     board.with_variable(_variable("pool", "pool_info").multi(True))
     for question, panels in [
-        ("Is it working?", _is_it_working()),
-        ("Is the cluster more level?", _is_it_level()),
-        ("How are the pools?", _how_are_the_pools()),
-        ("Which nodes are hot?", _which_are_hot()),
-        ("Are hot nodes being cooled?", _is_it_cooling()),
-        ("Are decisions fast?", _is_it_fast()),
-        ("Is usage fresh?", _is_usage_fresh()),
+        ("Is it working?", _health_panels()),
+        ("Is the cluster more level?", _spread_panels()),
+        ("How are the pools?", _pool_panels()),
+        ("Which nodes are hot?", _node_panels()),
+        ("Are hot nodes being rebalanced?", _rebalance_panels()),
+        ("Are decisions fast?", _latency_panels()),
+        ("Is usage fresh?", _usage_panels()),
     ]:
         board.with_row(dashboard.Row(question))
         for panel in panels:  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ PROGRAM, DEFINITIONS = FOLDER / "kwok", FOLDER / "definitions"
 
 
 def install() -> None:
-    """Its kwok provider makes Node objects in place of machines."""
+    """Build Karpenter with its kwok provider, which creates Node objects without real machines."""
     if PROGRAM.exists():
         return
     if not shutil.which("go"):

@@ -42,13 +42,12 @@ def generated_files() -> dict[Path, str]:
     configuration = scheduler_configuration(
         [extender_entry("http://127.0.0.1:8888")], kubeconfig="/etc/kubernetes/scheduler.conf"
     )
+    hint = f"# Replace example.com/plimsoll with your image, and v{KUBERNETES_VERSION} with your version.\n"
+    install = _GENERATED + hint + yaml.safe_dump(namespace) + "".join(kept)
+    scheduler = _GENERATED + yaml.safe_dump(configuration, sort_keys=False)
     return {
-        ROOT / "deploy/plimsoll.yaml": _GENERATED
-        + f"# Replace example.com/plimsoll with your image, and v{KUBERNETES_VERSION} with your version.\n"
-        + yaml.safe_dump(namespace)
-        + "".join(kept),
-        ROOT / "deploy/own-control-plane/scheduler.yaml": _GENERATED
-        + yaml.safe_dump(configuration, sort_keys=False),
+        ROOT / "deploy/plimsoll.yaml": install,
+        ROOT / "deploy/own-control-plane/scheduler.yaml": scheduler,
     }
 
 

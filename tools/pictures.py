@@ -1,4 +1,4 @@
-"""Draw the docs' pictures: the real code on made-up clusters, shot by Chromium."""
+"""Generate the docs' screenshots, with Chromium, from the real output for synthetic clusters."""
 
 import io
 import random
@@ -35,16 +35,17 @@ _PAGE = f"""<meta charset="utf-8">
 <pre style="margin: 0; font: 15px/{_LINE_PIXELS}px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
 
 
-def made_up_cluster() -> Scheduler:
+def example_scheduler() -> Scheduler:
     """120 nodes with samples 12 s old, and six replicas of shop/web that have just been placed."""
-    chance, cache = random.Random(4), ClusterCache(lambda: 1000.0)
+    rng = random.Random(4)
+    cache = ClusterCache(lambda: 1000.0)
     nodes, pods = [], []
     for number in range(120):
-        name, cores = f"ip-10-0-{number % 3}-{10 + number}.ec2.internal", chance.choice([8, 16, 32])
+        name, cores = f"ip-10-0-{number % 3}-{10 + number}.ec2.internal", rng.choice([8, 16, 32])
         cache.put_node(read_node(msgspec.convert(objects.node(name, cores, f"{4 * cores}Gi"), api.Node)))
-        requests = f"{chance.randint(400, 800) * cores}m", f"{chance.randint(1600, 3200) * cores}Mi"
-        cache.put_pod(read_pod(_identified(objects.pod(f"on-{number}", *requests, nodeName=name))))
-        use = chance.triangular(200, 950) * cores, chance.triangular(1, 3.4) * cores * 2**30
+        requests = f"{rng.randint(400, 800) * cores}m", f"{rng.randint(1600, 3200) * cores}Mi"
+        cache.put_pod(read_pod(_with_uid(objects.pod(f"on-{number}", *requests, nodeName=name))))
+        use = rng.triangular(200, 950) * cores, rng.triangular(1, 3.4) * cores * 2**30
         nodes.append((name, use, 988.0))
         pods.append((f"default/on-{number}", use, 988.0))
     cache.record(Samples(Readings.of(nodes), Readings.of(pods)))
@@ -54,17 +55,18 @@ def made_up_cluster() -> Scheduler:
         waiting = objects.pod(f"web-6d4cf56db6-{suffix}", "1500m", "2Gi")
         owner = {"kind": "ReplicaSet", "name": "web-6d4cf56db6", "controller": True}
         waiting["metadata"] |= {"namespace": "shop", "ownerReferences": [owner]}
-        question = ExtenderArgs.about(_identified(waiting), [name for name, *_ in nodes])
-        _, (winner,) = scheduler.select(question)
-    cache.put_pod(msgspec.structs.replace(question.pod, node=winner))
+        args = ExtenderArgs.about(_with_uid(waiting), [name for name, *_ in nodes])
+        _, (winner,) = scheduler.select(args)
+    cache.put_pod(msgspec.structs.replace(args.pod, node=winner))
     return scheduler
 
 
-def _identified(pod: objects.Json) -> api.Pod:
+def _with_uid(pod: objects.Json) -> api.Pod:
     return msgspec.convert(pod | {"metadata": pod["metadata"] | {"uid": pod["metadata"]["name"]}}, api.Pod)
 
 
-def shoot(name: str, command: str, show: Callable[[Console], None]) -> None:
+def terminal_screenshot(name: str, command: str, show: Callable[[Console], None]) -> None:
+    """Save what `show` prints as a picture of a terminal, under a prompt with `command`."""
     console = Console(file=io.StringIO(), width=80, record=True, highlight=False, force_terminal=True)
     console.print(f"$ {command}", style="bright_black")
     show(console)
@@ -82,11 +84,13 @@ def screenshot(name: str, page: str, width: int, height: int) -> None:
 
 
 def main() -> None:
-    scheduler = made_up_cluster()
-    shoot("top", "plimsoll top --limit 8", lambda console: show_overview(overview(scheduler), console, 8))
+    scheduler = example_scheduler()
+    terminal_screenshot(
+        "top", "plimsoll top --limit 8", lambda console: show_overview(overview(scheduler), console, 8)
+    )
     (record,) = scheduler.records_named("web-6d4cf56db6-x7k2p", "shop")
     explanation = explain(record, now=1040)
-    shoot(
+    terminal_screenshot(
         "explain",
         f"plimsoll explain {record.pod.key}",
         lambda console: show_explanation(explanation, console),

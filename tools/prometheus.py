@@ -17,22 +17,24 @@ from extender.commands.demo.sandbox.process import Process, free_port
 from extender.commands.demo.sandbox.programs import UnavailableError
 
 SCRAPE_SECONDS = 300
-# promtool reads its whole file again for each block, so a file holds just one, of a size that it allows.
+# promtool rereads its whole input for each block, so each input file holds one block, of a size it allows.
 _BLOCK_SECONDS = 18 * 3600
 
 
 class Cgroup(NamedTuple):
-    """This is one container, or with the label id="/", a whole machine."""
+    """The usage over time of one container, or with the label id="/", of a whole node."""
 
     labels: dict[str, str]
     first_scrape: int
+    """The index of the scrape that the first column of `use` belongs to."""
     use: Floats
-    """This has a row of millicores and a row of bytes, with a column for each scrape."""
+    """Shape (2, scrapes): a row of millicores and a row of bytes."""
     missed: range = range(0)
+    """The indices of scrapes that have no sample of this cgroup."""
 
 
 class Gauge(NamedTuple):
-    """This has one value over some scrapes."""
+    """A series that has a constant value over a range of scrapes."""
 
     metric: str
     labels: dict[str, str]
@@ -51,7 +53,7 @@ def find_programs() -> Path:
 
 @contextmanager
 def prometheus(folder: Path, jobs: Sequence[Json], history: Sequence[str] = ()) -> Iterator[str]:
-    """`history` is OpenMetrics lines with times, to be there from the start."""
+    """Run Prometheus and yield its URL. `history` is OpenMetrics lines with timestamps, to load first."""
     if history:
         _load(folder, iter(f"{line}\n" for line in history))
     (folder / "prometheus.json").write_text(
@@ -76,32 +78,33 @@ def backfill(
     outage: range = range(0),
     gauges: Sequence[Gauge] = (),
 ) -> None:
-    """Give the Prometheus of this folder a past. It missed the scrapes of the outage."""
+    """Write samples from Unix time `start` into the folder's database, except for the scrapes in `outage`."""
     times = start + SCRAPE_SECONDS * np.arange(scrapes)
-    stamps = [f" {at}\n" for at in times.tolist()]
+    line_endings = [f" {at}\n" for at in times.tolist()]
 
-    def series(metric: str, labels: dict[str, str], own: list[int], values: Floats) -> str:
-        name = f"{metric}{{{','.join(f'{key}={json.dumps(value)}' for key, value in labels.items())}}} "
-        return "".join(
-            [f"{name}{v:.15g}{stamps[n]}" for v, n in zip(values.round(3).tolist(), own, strict=True)]
-        )
+    def series(metric: str, labels: dict[str, str], indices: list[int], values: Floats) -> str:
+        pairs = ",".join(f"{key}={json.dumps(value)}" for key, value in labels.items())
+        name = f"{metric}{{{pairs}}} "
+        samples = zip(values.round(3).tolist(), indices, strict=True)
+        return "".join([f"{name}{value:.15g}{line_endings[scrape]}" for value, scrape in samples])
 
     def lines(wanted: list[int]) -> Iterator[str]:
         for labels, first, use, missed in cgroups:
-            own = wanted[bisect_left(wanted, first) : bisect_left(wanted, first + use.shape[1])]
-            if own := [scrape for scrape in own if scrape not in missed] if missed else own:
-                seconds, columns = use[0].cumsum(dtype=float) * SCRAPE_SECONDS / 1000, np.subtract(own, first)
-                yield series("container_cpu_usage_seconds_total", labels, own, seconds[columns])
-                yield series("container_memory_working_set_bytes", labels, own, use[1, columns].round())
+            indices = wanted[bisect_left(wanted, first) : bisect_left(wanted, first + use.shape[1])]
+            if missed:
+                indices = [scrape for scrape in indices if scrape not in missed]
+            if indices:
+                seconds = use[0].cumsum(dtype=float) * SCRAPE_SECONDS / 1000
+                columns = np.subtract(indices, first)
+                yield series("container_cpu_usage_seconds_total", labels, indices, seconds[columns])
+                yield series("container_memory_working_set_bytes", labels, indices, use[1, columns].round())
         for metric, labels, span, value in gauges:
-            own = [scrape for scrape in wanted if scrape in span]
-            yield series(metric, labels, own, np.full(len(own), float(value)))
+            indices = [scrape for scrape in wanted if scrape in span]
+            yield series(metric, labels, indices, np.full(len(indices), float(value)))
 
     for block in np.unique(times // _BLOCK_SECONDS):
-        _load(
-            folder,
-            lines([n for n in np.flatnonzero(times // _BLOCK_SECONDS == block).tolist() if n not in outage]),
-        )
+        in_block = np.flatnonzero(times // _BLOCK_SECONDS == block).tolist()
+        _load(folder, lines([scrape for scrape in in_block if scrape not in outage]))
 
 
 def _load(folder: Path, text: Iterator[str]) -> None:

@@ -1,4 +1,4 @@
-"""What the tests and benchmarks need of a sandbox, beyond what the demo does."""
+"""Sandbox helpers and object builders that only the tests and benchmarks need."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,12 +34,13 @@ def preferring(kind: str, app: str, topology_key: str = HOSTNAME, weight: int = 
 
 
 def requiring(kind: str, app: str, topology_key: str = HOSTNAME, **more: object) -> Json:
-    """Give an `affinity` with one required term."""
+    """An `affinity` with one required term."""
     term = {"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": app}}, **more}
     return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
 def floor_deployment(replicas: int, name: str = "floor", **spec: Any) -> Json:
+    """A floor's Deployment, like the chart's: pods that request nothing, at most one on each node."""
     built = deployment(
         name,
         replicas,
@@ -52,13 +53,13 @@ def floor_deployment(replicas: int, name: str = "floor", **spec: Any) -> Json:
 
 
 def spreading(app: str, topology_key: str = ZONE, **more: object) -> list[Json]:
-    """Give `topologySpreadConstraints` with one that is hard."""
+    """A `topologySpreadConstraints` list with one DoNotSchedule constraint."""
     hard = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "topologyKey": topology_key}
     return [{**hard, "labelSelector": {"matchLabels": {"app": app}}, **more}]
 
 
 def bound_claim(name: str, zone: str, namespace: str = "default") -> list[Json]:
-    """Give a claim, and the volume in this zone that it is bound to."""
+    """A PersistentVolumeClaim, and the PersistentVolume in this zone that it is bound to."""
     size, modes = {"storage": "1Gi"}, ["ReadWriteOnce"]
     term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
     volume = {

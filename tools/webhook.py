@@ -25,7 +25,8 @@ _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigur
 
 
 class _Handler(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -48,11 +49,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def injecting(cluster: Cluster) -> Iterator[None]:
-    """It injects in the namespaces that have INJECT_LABEL, and denies any pod that has DENY_LABEL."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    """Within the block, inject SIDECAR in namespaces with INJECT_LABEL, and deny pods with DENY_LABEL."""
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.socket, server.block_on_close = context.wrap_socket(server.socket, server_side=True), False
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.block_on_close = False
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
         def hook(name: str, selector: str, label: str) -> Json:
@@ -69,7 +72,8 @@ def injecting(cluster: Cluster) -> Iterator[None]:
                     }
                 ],
                 selector: {"matchExpressions": [{"key": label, "operator": "Exists"}]},
-                **{"sideEffects": "None", "admissionReviewVersions": ["v1"]},
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
             }
 
         hooks = [
@@ -78,7 +82,7 @@ def injecting(cluster: Cluster) -> Iterator[None]:
         ]
         cluster.post(_CONFIGURATIONS, {"metadata": {"name": "mesh"}, "webhooks": hooks})
         try:
-            wait_until("the webhook to count", lambda: _is_denying(cluster))
+            wait_until("the webhook to take effect", lambda: _is_denying(cluster))
             yield
         finally:
             cluster.delete(f"{_CONFIGURATIONS}/mesh")
@@ -87,6 +91,6 @@ def injecting(cluster: Cluster) -> Iterator[None]:
 
 def _is_denying(cluster: Cluster) -> bool:
     try:
-        return not cluster.post(PODS, pod("trial", labels={DENY_LABEL: "true"}), {"dryRun": "All"})
+        return not cluster.post(PODS, pod("probe", labels={DENY_LABEL: "true"}), {"dryRun": "All"})
     except ClusterError as error:
         return "this team may not" in str(error)

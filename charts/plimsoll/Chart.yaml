@@ -1,6 +1,6 @@
 apiVersion: v2
 name: plimsoll
-description: A second kube-scheduler that loads every node to the same line
+description: A second kube-scheduler that places pods by the measured utilization of nodes
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -9,14 +9,15 @@ imagePullSecrets: []
 # Pods opt in with this spec.schedulerName.
 schedulerName: plimsoll
 
-# decide, advise, or observe, which changes no placement.
+# decide picks the node. advise only scores nodes for kube-scheduler. observe changes no placement.
 mode: decide
-# level, shrink, pack or none. A pool's node label plimsoll/strategy wins over this, and a pod's annotation over both.
+# level, shrink, pack or none. A pool's node label plimsoll/strategy overrides this, and a pod's annotation overrides both.
 strategy: level
-# The node label whose value names a node's pool. By default it is plimsoll/pool, or else the provider's.
+# The node label whose value names a node's pool. By default it is plimsoll/pool, or else the cloud provider's node pool label.
 poolLabel: ""
-# A node that would be fuller than this percentage comes last.
+# A node whose utilization would exceed this percentage with the new pod is ranked last.
 ceiling: 85
+# The resources whose utilization is evened out across nodes.
 levelledResources: [cpu, memory]
 # Set one to false if Cluster Autoscaler runs with the flag of that name set to false.
 clusterAutoscaler:
@@ -24,7 +25,7 @@ clusterAutoscaler:
   skipNodesWithSystemPods: true
 # text or json.
 logFormat: text
-# Four series a node, for the dashboard's panels by node.
+# Export four series per node, which the dashboard's per-node panels need.
 nodeMetrics: true
 
 usage:
@@ -45,7 +46,7 @@ usage:
 # Pin cores for pods that request plimsoll/pin-cpu. Those pods wait while Plimsoll is down.
 pinCpu:
   enabled: false
-  # How many of a node's cores may be shared at once. null is no cap.
+  # How many of a node's cores may be shared at once. null means no limit.
   maxSharedCores: null
 
 # More flags and variables for `plimsoll serve`.
@@ -92,26 +93,27 @@ fullnameOverride: ""
 namespaceOptIn:
   enabled: false
 
-# Cool nodes that stay hot, and empty those that stay spare, by evicting a few pods under an account of its own.
+# Evict a few pods from nodes that stay over the ceiling, and empty nodes that stay spare (unneeded).
+# The rebalancer has its own ServiceAccount.
 rebalance:
   enabled: false
-  # With a schedule, such as "17 * * * *", a CronJob runs in place of the Deployment, and levels too.
+  # With a schedule, such as "17 * * * *", a CronJob runs in place of the Deployment. It also evens out nodes under the ceiling.
   schedule: ""
   # The most pods to move: 10 an hour for relief by default, or with a schedule, 2 a run.
   maxMoves: null
-  # Without a schedule, a node must be hot for this long before it is cooled.
+  # Without a schedule, a node must be over the ceiling for this long before its pods are evicted.
   hotForMinutes: 10
   # Without a schedule, a node must be spare for this long before it is emptied. null means hotForMinutes.
   spareForMinutes: null
   # With a schedule, usage is averaged over this long. On less than 5, noise alone causes evictions.
   windowMinutes: 5
-  # A floor makes a pool's autoscaler keep enough nodes for its use, so it costs money. docs/pools.md has recipes.
+  # A floor makes a pool's autoscaler keep enough nodes for the pool's usage, so it costs money. docs/pools.md has recipes.
   #   - pool: general    # as `plimsoll top` names it
   #     selector: {karpenter.sh/nodepool: general, node.kubernetes.io/instance-type: m7i.2xlarge}    # nodes of one size
   #     maximum: 40      # the most nodes that you agree to pay for
   #     tolerations: []  # for a pool with taints
   floors: []
-  # A floor keeps enough nodes for its pool's use to be this percentage of them.
+  # A floor keeps enough nodes to hold its pool's utilization at this percentage.
   floorTarget: 74
   floorImage: registry.k8s.io/pause:3.10
   extraArgs: []
@@ -119,7 +121,7 @@ rebalance:
     requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 1Gi}
 
-# kube-prometheus-stack finds these two by a label: set labels.release to the name of its release.
+# kube-prometheus-stack finds the ServiceMonitor and PrometheusRule by a label: set labels.release to the name of its release.
 serviceMonitor:
   enabled: false
   interval: 30s
@@ -135,7 +137,7 @@ dashboard:
   labels: {grafana_dashboard: "1"}
   annotations: {}
 
-# Close every port but that of the metrics.
+# Deny ingress to every port except the metrics port.
 networkPolicy:
   enabled: false
   # NetworkPolicy peers that may scrape. With none, anyone may.

@@ -58,6 +58,6 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="plimsoll")
 def main() -> None:
-    """A kube-scheduler extender that loads every node to the same line."""
+    """A kube-scheduler extender that places pods by the measured utilization of nodes."""
     # Reading a cluster makes millions of objects and no cycles, so frequent collections only cost time.
     gc.set_threshold(100_000)

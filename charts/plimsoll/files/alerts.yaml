@@ -11,7 +11,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No Plimsoll answers beside a kube-scheduler that holds the lease.
+          summary: No Plimsoll replica is both reachable and active. The active replica is the one whose kube-scheduler holds the lease.
           runbook_url: docs/alerts.md#plimsolldown
 
       - alert: PlimsollPodsNotAttempted
@@ -28,7 +28,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Plimsoll's view of the cluster is not current, so every pod is left to stock.
+          summary: Plimsoll's view of the cluster is not current, so it falls back to the default scheduler for every pod.
           runbook_url: docs/alerts.md#plimsollsteppingaside
 
       - alert: PlimsollUsageStale
@@ -43,7 +43,7 @@ groups:
           runbook_url: docs/alerts.md#plimsollusagestale
 
       - alert: PlimsollPodUsageMissing
-        # Without samples of the nodes either, there is no source, or PlimsollUsageStale says so.
+        # If node samples are missing too, then either no source is configured or PlimsollUsageStale fires.
         expr: >-
           plimsoll_usage_coverage_ratio{job="plimsoll",kind="pods"} < 0.8
           and ignoring (kind) plimsoll_usage_coverage_ratio{job="plimsoll",kind="nodes"} >= 0.9
@@ -61,11 +61,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Pods that run elsewhere are stuck on this node, or its kubelet keeps rejecting them.
+          summary: Pods are stuck on this node although their workloads run on others, or its kubelet keeps rejecting them.
           runbook_url: docs/alerts.md#plimsollnodeintrouble
 
       - alert: PlimsollNodeStaysHot
-        # Without a source of usage the figures are requests, and a node that is full of those is not hot.
+        # Without a source of usage the figures are requests, and high requests do not mean high load.
         expr: >-
           max without (instance, pod) (plimsoll_pool_nodes_over_ceiling{job="plimsoll"} > 0
           and plimsoll_pool_headroom_ratio{job="plimsoll"} > 0.1
@@ -94,7 +94,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: For 30 minutes, a node has been waiting for relief that rebalance cannot give.
+          summary: For 30 minutes, rebalance has been unable to move pods off a node that needs relief.
           runbook_url: docs/alerts.md#plimsollcannotrelieve
 
       - alert: PlimsollRebalancePaused
@@ -102,7 +102,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: For 30 minutes, rebalance has held back from evicting anything.
+          summary: For 30 minutes, rebalance has paused all evictions.
           runbook_url: docs/alerts.md#plimsollrebalancepaused
 
       - alert: PlimsollFloorAtMaximum
@@ -112,7 +112,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A floor keeps as many nodes as it may, so its pool will not grow with its use.
+          summary: A floor has reached its maximum number of nodes, so its pool will not grow with its usage.
           runbook_url: docs/alerts.md#plimsollflooratmaximum
 
       - alert: PlimsollFloorPodsPending
@@ -128,7 +128,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: For 30 minutes, a floor has not followed its pool's use.
+          summary: For 30 minutes, a floor has not followed its pool's usage.
           runbook_url: docs/alerts.md#plimsollfloorheld
 
       - alert: PlimsollSlowDecisions

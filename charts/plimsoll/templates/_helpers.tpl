@@ -1,4 +1,4 @@
-{{/* Short enough that a pod's name, which signs the lease, is never cut. */}}
+{{/* Short enough that a pod's name, which identifies the lease's holder, is never truncated. */}}
 {{- define "plimsoll.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-plimsoll" .Release.Name) (contains "plimsoll" .Release.Name) -}}
 {{- .Values.fullnameOverride | default $name | trunc 40 | trimSuffix "-" -}}
@@ -78,7 +78,7 @@ readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* A mesh's proxy would come between us and the API server, and could keep the scheduler from starting. */}}
+{{/* A mesh's proxy would intercept calls to the API server, and could keep the scheduler from starting. */}}
 {{- define "plimsoll.noSidecarLabels" -}}
 sidecar.istio.io/inject: "false"
 istio.io/dataplane-mode: none

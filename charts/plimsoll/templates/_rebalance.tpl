@@ -17,12 +17,12 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{ include "plimsoll.rebalance.labels" . }}
 {{- end -}}
 
-{{/* Empty unless it runs as a Deployment. */}}
+{{/* Empty unless the rebalancer runs as a Deployment. */}}
 {{- define "plimsoll.rebalance.watches" -}}
 {{- if and .Values.rebalance.enabled (not .Values.rebalance.schedule) }}true{{ end -}}
 {{- end -}}
 
-{{/* Takes the root and a pool. A pool's name may be long, or have characters that an object's may not. */}}
+{{/* Takes a list of the root context and a pool's name. A pool's name may be long, or have characters that an object's name may not. */}}
 {{- define "plimsoll.floor.name" -}}
 {{- $word := regexReplaceAll "[^a-z0-9]+" (lower (last .)) "-" | trunc 10 | trimAll "-" -}}
 {{ include "plimsoll.fullname" (first .) }}-floor-{{ $word }}-{{ last . | sha256sum | trunc 5 }}

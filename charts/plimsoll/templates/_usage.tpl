@@ -1,4 +1,4 @@
-{{/* What `serve` and `rebalance` must agree on, so that a replacement lands where its move said. */}}
+{{/* Flags that `serve` and `rebalance` share, so that a replacement pod goes to the node that was planned. */}}
 {{- define "plimsoll.commonArgs" -}}
 {{- $prometheus := .Values.usage.prometheus -}}
 - --strategy={{ .Values.strategy }}

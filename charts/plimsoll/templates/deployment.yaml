@@ -108,7 +108,7 @@ spec:
             timeoutSeconds: 3
             failureThreshold: 60
             terminationGracePeriodSeconds: 2
-          # While Plimsoll hangs, each pod waits out two timeouts. Dead, it costs nothing.
+          # Restart quickly: a hung Plimsoll delays each pod by two timeouts, while a stopped one delays none.
           # A frozen process cannot act on SIGTERM, so it gets the kubelet's shortest grace period.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

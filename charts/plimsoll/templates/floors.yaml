@@ -11,7 +11,7 @@ metadata:
 # Cluster Autoscaler adds no node for a pod below -10.
 value: -1
 preemptionPolicy: Never
-description: Floor pods only keep nodes, and come after every other pod.
+description: Placeholder pods that keep nodes from being scaled down. They rank below ordinary pods.
 {{- $pools := dict }}
 {{- range .Values.rebalance.floors }}
 {{- if hasKey $pools .pool }}{{ fail (printf "rebalance.floors has the pool %s twice." .pool) }}{{ end }}
@@ -30,7 +30,7 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{ toJson $labels }}
 spec:
-  # `replicas` is left out, so that neither Helm nor Argo CD puts it back.
+  # `replicas` is left out, so that neither Helm nor Argo CD resets the count that rebalance sets.
   strategy:
     # A surge pod would get a node of its own.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
@@ -58,7 +58,7 @@ spec:
               labelSelector:
                 matchLabels: {{ toJson $own }}
       containers:
-        # It requests nothing, or a pod that needed the room would preempt it, and a node would be added.
+        # No requests. Otherwise a pod that needed the room would preempt this one, and the autoscaler would add a node.
         - name: pause
           image: {{ $.Values.rebalance.floorImage | default "registry.k8s.io/pause:3.10" | quote }}
           securityContext:

@@ -1,4 +1,4 @@
-{{- /* This is here so that `helm uninstall` removes it. Where it is skipped, as by Argo CD, kube-scheduler makes it. */ -}}
+{{- /* Declared so that `helm uninstall` removes the Lease. If a tool such as Argo CD skips it, kube-scheduler creates it. */ -}}
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:

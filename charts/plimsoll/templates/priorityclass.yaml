@@ -6,5 +6,5 @@ metadata:
   labels:
     {{- include "plimsoll.labels" . | nindent 4 }}
 value: 1000000000
-description: Pods wait for this scheduler, so it must not wait for them.
+description: High priority for the Plimsoll scheduler, since other pods depend on it to be scheduled.
 {{- end }}

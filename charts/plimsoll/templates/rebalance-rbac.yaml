@@ -14,11 +14,11 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list{{ if not .Values.rebalance.schedule }}, watch{{ end }}]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-  # These show which nodes an autoscaler would keep.
+  # To tell which nodes an autoscaler would keep.
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list{{ if not .Values.rebalance.schedule }}, watch{{ end }}]}
-  # These show where a pod with a volume may go.
+  # To tell where a pod with a volume can run.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
-  # These show whether a replacement will come.
+  # To tell whether an evicted pod will be replaced.
   - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   {{- if include "plimsoll.readsMetricsApi" . }}
@@ -55,7 +55,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
 ---
-{{- /* This is here so that `helm uninstall` removes it. */}}
+{{- /* Declared so that `helm uninstall` removes the Lease. */}}
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:

@@ -13,7 +13,7 @@ spec:
   startingDeadlineSeconds: 600
   jobTemplate:
     spec:
-      # A run that stopped because a replacement did not come must not be followed by more evictions.
+      # A run that stopped because a replacement pod did not start must not be followed by more evictions.
       backoffLimit: 0
       activeDeadlineSeconds: 7200
       template:
@@ -24,7 +24,7 @@ kind: Deployment
 metadata:
   {{- include "plimsoll.rebalance.metadata" . | nindent 2 }}
 spec:
-  # No pod waits on it, so it needs no standby.
+  # Scheduling does not depend on the rebalancer, so it needs no standby.
   replicas: 1
   strategy: {type: Recreate}
   selector:

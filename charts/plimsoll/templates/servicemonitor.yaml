@@ -7,7 +7,7 @@ metadata:
   labels:
     {{- merge (dict) .Values.serviceMonitor.labels (include "plimsoll.labels" . | fromYaml) | toYaml | nindent 4 }}
 spec:
-  # So job is "plimsoll", as the alerts expect, whatever the release is called.
+  # Sets the job label to "plimsoll", as the alerts expect, whatever the release is called.
   jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:

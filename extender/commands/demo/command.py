@@ -1,4 +1,4 @@
-"""`plimsoll demo`"""
+"""The flags and entry point of `plimsoll demo`."""
 
 import signal
 import sys
@@ -12,15 +12,16 @@ from extender.commands.shared.options import output_option, show
 @click.command(epilog="\b\nExample:\n  plimsoll demo -o json")
 @output_option
 def demo(output: str) -> None:
-    """Compare stock and Plimsoll under a real kube-scheduler.
+    """Compare a real kube-scheduler without and with Plimsoll.
 
     It runs a throwaway control plane on loopback, and never touches a cluster of yours.
     """
-    # No other command loads the sandbox.
+    # Imported here so that other commands do not load the sandbox.
     from extender.commands.demo import demo as scenario
     from extender.commands.demo.sandbox.control_plane import control_plane
     from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
 
+    # Exit through Python when the terminal closes, so that the temporary files are removed.
     signal.signal(signal.SIGHUP, lambda received, _frame: sys.exit(128 + received))
 
     def say(step: str) -> None:

@@ -1,10 +1,10 @@
-"""The demo: the same Deployments under stock kube-scheduler, and under the same with Plimsoll."""
+"""The demo: the same Deployments under kube-scheduler alone, and then with Plimsoll as its extender."""
 
 from collections.abc import Callable
 
-from extender.commands.demo.breaking import break_a_node
+from extender.commands.demo.broken_node import break_a_node
 from extender.commands.demo.outcome import levels
-from extender.commands.demo.output import Comparison, Demo, Levels
+from extender.commands.demo.output import Demo, Levels, SchedulerComparison
 from extender.commands.demo.rollouts import compare_rollouts
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.control_plane import ControlPlane
@@ -26,8 +26,9 @@ DEPLOYMENTS = [
     objects.deployment("mail", 6, "500m", "1Gi"),
 ]
 
-# Services that all request the same. Each uses this many tenths of its CPU and of its memory.
+# Every service requests the same.
 SERVICE_CORES, SERVICE_GIB = 1, 4
+# Each service's usage of (CPU, memory), in tenths of its request.
 TENTHS_USED = {
     f"service-{number}": tenths
     for number, tenths in enumerate([(18, 3), (2, 9), (1, 2), (9, 8), (2, 7), (16, 9), (3, 4), (12, 2)])
@@ -36,34 +37,38 @@ SERVICES = [objects.deployment(name, 6, SERVICE_CORES, f"{SERVICE_GIB}Gi") for n
 
 
 def run(plane: ControlPlane, say: Callable[[str], None]) -> Demo:
+    """Run the three steps on an empty control plane. `say` prints progress."""
     plane.start_controllers()
     plane.cluster.create(*NODES)
-    say("1 of 3: scheduling Deployments with stock kube-scheduler, and then with Plimsoll")
-    by_requests = _by_requests(plane)
+    say("1 of 3: scheduling Deployments with the default scheduler, and then with Plimsoll")
+    by_requests = _compare_by_requests(plane)
     plane.cluster.remove_workloads()
-    say("2 of 3: rolling services whose use is far from their requests, with each")
+    say("2 of 3: restarting services whose usage is far from their requests, with both schedulers")
     about = (
-        f"{len(SERVICES)} services that all request the same and use very different amounts, after each has "
-        "rolled once. The bars are use, which the demo makes up."
+        f"{len(SERVICES)} services that all request the same and use very different amounts, after one "
+        "rollout of each. The bars show usage, which the demo simulates."
     )
-    by_usage = Comparison("usage", about, *compare_rollouts(plane, NODES, SERVICES, _made_up_use))
-    say("3 of 3: breaking a node, and scheduling new pods with each")
+    by_usage = SchedulerComparison(
+        "usage", about, *compare_rollouts(plane, NODES, SERVICES, _simulated_usage)
+    )
+    say("3 of 3: breaking a node, and scheduling new pods with both schedulers")
     return Demo([by_requests, by_usage], break_a_node(plane, "large-1"))
 
 
-def _made_up_use(pod: objects.Json) -> Amounts:
+def _simulated_usage(pod: objects.Json) -> Amounts:
+    """The pod's usage, in millicores and bytes."""
     cpu, memory = TENTHS_USED[pod["metadata"]["labels"]["app"]]
     return {CPU: SERVICE_CORES * 100 * cpu, MEMORY: SERVICE_GIB * 2**30 * memory // 10}
 
 
-def _by_requests(plane: ControlPlane) -> Comparison:
+def _compare_by_requests(plane: ControlPlane) -> SchedulerComparison:
     with plane.start_scheduler():
-        stock = _deploy(plane)
+        with_default = _deploy(plane)
     plane.cluster.remove_workloads()
     with plane.start_plimsoll() as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
-        levelled = _deploy(plane)
+        with_plimsoll = _deploy(plane)
         decided = int(plimsoll.metric("plimsoll_decisions_total", outcome="decided"))
-    pods = sum(node.pods for node in levelled.nodes)
+    pods = sum(node.pods for node in with_plimsoll.nodes)
     if not decided:
         raise SandboxError(
             "kube-scheduler did not get an answer from Plimsoll, so there is nothing to compare"
@@ -71,10 +76,11 @@ def _by_requests(plane: ControlPlane) -> Comparison:
     about = (
         f"{len(DEPLOYMENTS)} Deployments, {pods} pods, by their requests. Plimsoll decided {decided} of them."
     )
-    return Comparison("requests", about, stock, levelled)
+    return SchedulerComparison("requests", about, with_default, with_plimsoll)
 
 
 def _deploy(plane: ControlPlane) -> Levels:
+    """Create the Deployments one at a time, and measure the nodes by requests."""
     for deployment in DEPLOYMENTS:
         plane.cluster.create(deployment)
         plane.cluster.wait_for_placement(deployment["spec"]["replicas"], deployment["metadata"]["name"])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from extender.commands.demo.output import Levels, NodeLevel
+from extender.commands.demo.output import Levels, NodeLoad
 from extender.commands.demo.sandbox.objects import Json
 from extender.model import api
 from extender.model.node import read_node
@@ -22,13 +22,14 @@ def requests_of(pod: Json) -> Amounts:
 def levels(
     nodes: Sequence[Json], bound: Sequence[Json], load_of: Callable[[Json], Amounts] = requests_of
 ) -> Levels:
+    """Sum `load_of` over the bound pods of each node, as a percentage of the node's allocatable."""
     sizes = {node.name: node.allocatable for node in map(read_node, msgspec.convert(nodes, list[api.Node]))}
     loads = {name: Counter[str]() for name in sizes}
     pods = Counter(pod["spec"]["nodeName"] for pod in bound)
     for pod in bound:
         loads[pod["spec"]["nodeName"]].update(load_of(pod))
     rows = [
-        NodeLevel(
+        NodeLoad(
             name=name,
             cores=size[CPU] / 1000,
             memory_gib=size[MEMORY] / 2**30,
@@ -41,6 +42,6 @@ def levels(
     return Levels(rows, _spread([row.cpu for row in rows]), _spread([row.memory for row in rows]))
 
 
-def _spread(points: list[float]) -> Spread:
-    """A sandbox's nodes are all of one pool."""
-    return spread_of(np.array(points) / 100, np.zeros(len(points), np.intp)) or Spread(0, 0)
+def _spread(percents: list[float]) -> Spread:
+    """The spread over all nodes, taken as one pool."""
+    return spread_of(np.array(percents) / 100, np.zeros(len(percents), np.intp)) or Spread(0, 0)

@@ -1,4 +1,4 @@
-"""Rolling every Deployment under stock, and then under Plimsoll with usage to go by."""
+"""Restarting every Deployment under the default scheduler, and then under Plimsoll with usage metrics."""
 
 import time
 from collections.abc import Callable
@@ -23,7 +23,11 @@ def compare_rollouts(
     *,
     at_once: bool = False,
 ) -> tuple[Levels, Levels]:
-    """The true load after each. The nodes must exist, and the controllers be running."""
+    """The nodes' load by `use_of` after a rollout under the default scheduler, and after one under Plimsoll.
+
+    The nodes must exist, and the controllers must be running. With `at_once`, all Deployments restart
+    together.
+    """
     cluster = plane.cluster
     pods = sum(deployment["spec"]["replicas"] for deployment in deployments)
     names = [deployment["metadata"]["name"] for deployment in deployments]
@@ -33,28 +37,28 @@ def compare_rollouts(
         cluster.create(*deployments)
         cluster.wait_for_placement(pods, seconds=300)
         roll(cluster, batches, pods)
-    stock = levels(nodes, cluster.bound_pods(), use_of)
+    with_default = levels(nodes, cluster.bound_pods(), use_of)
 
     serve_metrics_api(cluster)
     publish_usage(cluster, nodes, use_of)
     with plane.start_plimsoll() as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
-        measuring = plimsoll.metric("plimsoll_usage_coverage_ratio", kind="pods") == 1
+        all_pods_measured = plimsoll.metric("plimsoll_usage_coverage_ratio", kind="pods") == 1
         with starting_pods(cluster):
             roll(cluster, batches, pods)
-        if not measuring or plimsoll.metric("plimsoll_decisions_total", outcome="decided") < pods:
+        if not all_pods_measured or plimsoll.metric("plimsoll_decisions_total", outcome="decided") < pods:
             raise SandboxError("Plimsoll did not place every pod by usage, so there is nothing to compare")
-    return stock, levels(nodes, cluster.bound_pods(), use_of)
+    return with_default, levels(nodes, cluster.bound_pods(), use_of)
 
 
 def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
-    """As `kubectl rollout restart` and then `kubectl rollout status` would."""
+    """Restart each batch of Deployments in turn, and wait until only `pods` pods remain bound."""
     restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": str(time.time())}}}}}
     for names in batches:
         for name in names:
             cluster.patch(object_path(DEPLOYMENTS, name), restart)
         for name in names:
             _wait_for_rollout(cluster, name)
-    wait_until("the old pods to go", lambda: len(cluster.bound_pods()) == pods)
+    wait_until("the old pods to be deleted", lambda: len(cluster.bound_pods()) == pods)
 
 
 def _wait_for_rollout(cluster: Cluster, name: str) -> None:

@@ -1,4 +1,4 @@
-"""`plimsoll split`"""
+"""The flags and entry point of `plimsoll split`."""
 
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,11 @@ def split(file: Path, output: str, **flags: Any) -> None:
     """
     logs.configure("text", "warning")
     with reading(name_of(file)):
-        asked = read_split_file(read_only_document(file))
-    snapshot = ClusterSource.from_flags(flags).read(with_samples=False) if asked.needs_a_cluster else None
-    problem = as_problem(asked, snapshot)
+        split_file = read_split_file(read_only_document(file))
+    snapshot = None
+    if split_file.needs_a_cluster:
+        snapshot = ClusterSource.from_flags(flags).read(with_samples=False)
+    problem = as_problem(split_file, snapshot)
     for pool in problem.pools:
         if pool.limited_by == NO_NODES:
             logs.warning(

@@ -12,29 +12,34 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from extender.arrays import Floats
-from extender.commands.split.split_file import NO_NODES, Pool, Problem, Reward
+from extender.commands.split.split_file import NO_NODES, PricedPool, Problem, Reward
 from extender.model.errors import PlimsollError
 from extender.results import Result
 
 Choice = list[tuple[int, int]]
 """Each pool's replicas and slots."""
 
-# A profit below this share of the reward is no profit.
+# A profit below this fraction of the reward counts as zero, to allow for rounding.
 _NO_PROFIT = 1e-9
 
 
 class PoolShare(Result):
+    """The part of the job that one pool runs."""
+
     name: str
     replicas: int
     slots: int
+    """How many replicas the plan runs at once."""
     fits: int
+    """How many replicas could run at once."""
     cost: float
 
 
 class Split(Result):
-    """This is the JSON of `plimsoll split`. With a deadline there is no value, pay or profit."""
+    """The best plan, and the JSON of `plimsoll split`. With a deadline, it has no value, pay or profit."""
 
     value: float | None
+    """The objective: the profit as a fraction of the best possible profit, plus `balance`."""
     cost: float
     rounds: int
     hours: float
@@ -42,15 +47,16 @@ class Split(Result):
     profit: float | None
     any_plan_pays: bool | None
     balance: float
+    """From 0 to 1: how closely the resources left free match the wanted shape, averaged over pools."""
     pools: list[PoolShare]
 
 
 class ImpossibleError(PlimsollError):
-    pass
+    """The job fits in no pool, or cannot finish by the deadline."""
 
 
 @dataclass(frozen=True)
-class _Tables:
+class _PoolTables:
     """For one pool: `cost[replicas, slots]`, infinite where that is not allowed, and `balance[slots]`."""
 
     cost: Floats
@@ -58,31 +64,37 @@ class _Tables:
 
 
 def split(problem: Problem) -> Split:
+    """The cheapest plan within the deadline, or with a reward, the plan with the highest value."""
     fewest, most = _possible_rounds(problem)
-    tables = [_tables(pool, problem) for pool in problem.pools]
+    tables = [_pool_tables(pool, problem) for pool in problem.pools]
+    by_cost = _Knapsack([-table.cost for table in tables])
     if problem.reward is None:
-        return _described(problem, tables, _Knapsack([-t.cost for t in tables]).best(most)[1], None)
+        _, choice = by_cost.best(most)
+        return _as_result(problem, tables, choice, None)
 
     pay = {rounds: _pay(problem.reward, rounds, problem.replicas) for rounds in range(fewest, most + 1)}
-    best_profit, _ = _best_over_rounds(_Knapsack([-t.cost for t in tables]), pay)
+    best_profit, _ = _best_over_rounds(by_cost, pay)
     # A plan that makes a loss is worth its balance alone.
-    value, choice = _Knapsack([np.where(np.isfinite(t.cost), t.balance, -np.inf) for t in tables]).best(most)
+    by_balance = _Knapsack([np.where(np.isfinite(table.cost), table.balance, -np.inf) for table in tables])
+    value, choice = by_balance.best(most)
     if best_profit > _NO_PROFIT * problem.reward.amount:
-        knapsack = _Knapsack([t.balance - t.cost / best_profit for t in tables])
-        paying = _best_over_rounds(knapsack, {rounds: amount / best_profit for rounds, amount in pay.items()})
-        if paying[0] >= value:
-            choice = paying[1]
-    return _described(problem, tables, choice, best_profit)
+        by_value = _Knapsack([table.balance - table.cost / best_profit for table in tables])
+        relative_pay = {rounds: amount / best_profit for rounds, amount in pay.items()}
+        profitable_value, profitable_choice = _best_over_rounds(by_value, relative_pay)
+        if profitable_value >= value:
+            choice = profitable_choice
+    return _as_result(problem, tables, choice, best_profit)
 
 
 def _possible_rounds(problem: Problem) -> tuple[int, int]:
+    """The fewest and the most rounds that a plan can take."""
     at_once = sum(pool.fits for pool in problem.pools)
     if not at_once:
-        lacks = "; ".join(_lack(pool, problem.demand) for pool in problem.pools)
-        raise ImpossibleError(f"no pool has room for one replica: {lacks}")
+        reasons = "; ".join(_why_no_room(pool, problem.demand) for pool in problem.pools)
+        raise ImpossibleError(f"no pool has room for one replica: {reasons}")
     fewest, most = math.ceil(problem.replicas / at_once), problem.replicas
     if problem.deadline_hours is not None:
-        # 0.3 / 0.1 must be three rounds.
+        # The epsilon makes 0.3 / 0.1 three rounds, despite floating-point rounding.
         most = min(most, math.floor(problem.deadline_hours / problem.hours + 1e-9))
         if most < fewest:
             limits = ", ".join(f"{pool.name} {pool.fits} by {pool.limited_by}" for pool in problem.pools)
@@ -94,38 +106,51 @@ def _possible_rounds(problem: Problem) -> tuple[int, int]:
     return fewest, most
 
 
-def _lack(pool: Pool, demand: Floats) -> str:
+def _why_no_room(pool: PricedPool, demand: Floats) -> str:
+    """Why the pool has no room for one replica."""
     units = ["cores of cpu", "GiB of memory", "GiB of disk"]
     short = [
         f"{amount:g} {unit}" for amount, unit in zip(demand - pool.free, units, strict=True) if amount > 0
     ]
-    if short and pool.limited_by != NO_NODES:
+    if pool.limited_by == NO_NODES:
+        return f"{pool.name} has no usable node"
+    if short:
         return f"{pool.name} is short of {' and '.join(short)}"
-    lacking = "" if pool.limited_by == NO_NODES else f" with enough {pool.limited_by} free"
-    return f"{pool.name} has no usable node{lacking}"
+    return f"{pool.name} has no usable node with enough {pool.limited_by} free"
 
 
 def _pay(reward: Reward, rounds: int, replicas: int) -> float:
-    """(T − T1) / (T1 − T0) is the same in rounds as in hours."""
+    """The whole reward for one round, or else a logistic curve that reaches half at `replicas` rounds."""
     if rounds == 1:
         return reward.amount
     return reward.amount / (1 + math.exp(reward.steepness * (rounds - replicas) / (replicas - 1)))
 
 
-def _tables(pool: Pool, problem: Problem) -> _Tables:
+def _pool_tables(pool: PricedPool, problem: Problem) -> _PoolTables:
     replicas = np.arange(problem.replicas + 1)[:, None]
     slots = np.arange(min(pool.fits, problem.replicas) + 1)
+    # in_one_round[n]: the cost of n replicas that run together, in multiples of the undiscounted price.
     in_one_round = np.concatenate([[0], np.cumsum(slots[1:] ** math.log2(pool.discount))])
     full_rounds, rest = np.divmod(replicas, np.maximum(slots, 1))
     allowed = (slots <= replicas) & ((slots > 0) | (replicas == 0))
     cost = np.where(allowed, pool.price * (full_rounds * in_one_round[slots] + in_one_round[rest]), np.inf)
 
+    # Balance is the cosine between (1, 1, 1) and the resources left free, each divided by the shape.
     kept = problem.shape > 0
     left = np.maximum(pool.free - slots[:, None] * problem.demand, 0)
-    # An exact fit must leave a zero vector, and not the rounding of a subtraction.
+    # An exact fit must leave a zero vector, without rounding error.
     left = np.where(left > 1e-14 * pool.free, left, 0)[:, kept] / problem.shape[kept]
     length = np.linalg.norm(left, axis=1) * math.sqrt(kept.sum())
-    return _Tables(cost, left.sum(axis=1) / np.where(length > 0, length, np.inf) / len(problem.pools))
+    return _PoolTables(cost, left.sum(axis=1) / np.where(length > 0, length, np.inf) / len(problem.pools))
+
+
+def _best_with_at_least(score: Floats) -> Floats:
+    """For each [replicas, slots], the best score with at least that many slots.
+
+    An extra last column of -inf stands for more slots than the pool has.
+    """
+    best = np.maximum.accumulate(score[:, ::-1], axis=1)[:, ::-1]
+    return np.pad(best, [(0, 0), (0, 1)], constant_values=-np.inf)
 
 
 class _Knapsack:
@@ -134,19 +159,15 @@ class _Knapsack:
     def __init__(self, scores: Sequence[Floats]) -> None:
         self._scores = scores
         self._replicas = np.arange(len(scores[0]))
-        # The best score with at least that many slots, and a last column for when that is too many.
-        self._at_least = [
-            np.pad(
-                np.maximum.accumulate(s[:, ::-1], axis=1)[:, ::-1], [(0, 0), (0, 1)], constant_values=-np.inf
-            )
-            for s in scores
-        ]
+        self._at_least = [_best_with_at_least(score) for score in scores]
 
     def best(self, rounds: int) -> tuple[float, Choice]:
-        """Within that many rounds."""
+        """The best total score of a plan that takes at most `rounds` rounds, and that plan."""
         size = len(self._replicas)
-        fewest_slots = -(-self._replicas // rounds)
+        fewest_slots = (self._replicas + rounds - 1) // rounds
+        # totals[n]: the best score with n replicas in the pools seen so far.
         totals = np.where(self._replicas == 0, 0, -np.inf)
+        # takes[pool][n]: how many of those n replicas the pool runs.
         takes = []
         for at_least in self._at_least:
             here = at_least[self._replicas, np.minimum(fewest_slots, at_least.shape[1] - 1)]
@@ -165,25 +186,31 @@ class _Knapsack:
 
 
 def _most_slots(scores: Floats, fewest: int) -> int:
-    """Of equally good numbers of slots, the most finish soonest."""
+    """The best number of slots from `fewest` up. A tie goes to more slots, which finish sooner."""
     best = scores[fewest:].max()
     return int(np.flatnonzero(scores >= best - 1e-13 * abs(best))[-1])
 
 
 def _best_over_rounds(knapsack: _Knapsack, bonus: dict[int, float]) -> tuple[float, Choice]:
-    """The bonus never rises with the rounds, so crediting a quicker plan with a later one does no harm."""
-    ceiling, _ = knapsack.best(max(bonus))
-    best: tuple[float, Choice] = (-math.inf, [])
+    """The plan with the highest knapsack score plus `bonus[rounds]`, and that sum.
+
+    The bonus must not rise with the rounds. A plan that finishes early is then counted at its best too.
+    """
+    upper_bound, _ = knapsack.best(max(bonus))
+    best_total = -math.inf
+    best_choice: Choice = []
     for rounds, amount in bonus.items():
-        if amount + ceiling <= best[0]:
+        if amount + upper_bound <= best_total:
             break
         score, choice = knapsack.best(rounds)
-        if amount + score > best[0]:
-            best = (amount + score, choice)
-    return best
+        if amount + score > best_total:
+            best_total, best_choice = amount + score, choice
+    return best_total, best_choice
 
 
-def _described(problem: Problem, tables: list[_Tables], choice: Choice, best_profit: float | None) -> Split:
+def _as_result(
+    problem: Problem, tables: list[_PoolTables], choice: Choice, best_profit: float | None
+) -> Split:
     shares = [
         PoolShare(pool.name, replicas, slots, pool.fits, float(table.cost[replicas, slots]))
         for pool, table, (replicas, slots) in zip(problem.pools, tables, choice, strict=True)

@@ -134,7 +134,7 @@ def test_only_the_active_replica_is_counted(scraped):
     assert unfiltered == {"Active replicas", "Longest wait for an attempt"}
 
 
-def test_observe_left_placement_to_stock_and_saw_that_it_could_do_better(scraped):
+def test_observe_left_placement_to_kube_scheduler_and_saw_that_it_could_do_better(scraped):
     observer = scraped[2]
     assert observer.metric("plimsoll_decisions_total", outcome="observed") == 10
     assert observer.metric("plimsoll_observed_pods_total") == 10
@@ -146,7 +146,9 @@ def test_the_metrics_reference_has_the_right_labels(scraped):
         r"^\| `(plimsoll_\w+)` \| \w+ \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
     )
     exported = {}
-    texts = (urllib3.request("GET", f"{each.url}/metrics").data.decode() for each in (scraped[1], scraped[3]))
+    texts = (
+        urllib3.request("GET", f"{server.url}/metrics").data.decode() for server in (scraped[1], scraped[3])
+    )
     for family in itertools.chain(*map(text_string_to_metric_families, [*texts, scraped[4]])):
         if family.name.startswith("plimsoll_") and family.samples:
             name = family.name + ("_total" if family.type == "counter" else "")
@@ -162,7 +164,7 @@ def test_the_rows_ask_their_questions_in_order_and_no_panels_overlap():
         "Is the cluster more level?",
         "How are the pools?",
         "Which nodes are hot?",
-        "Are hot nodes being cooled?",
+        "Are hot nodes being rebalanced?",
         "Are decisions fast?",
         "Is usage fresh?",
     ]

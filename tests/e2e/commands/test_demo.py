@@ -54,13 +54,13 @@ def test_it_shows_plimsoll_more_level_spares_a_broken_node_and_leaves_nothing(de
     output, errors = demo("-o", "json").communicate(timeout=180)
     assert output, errors
     for case in json.loads(output)["cases"]:
-        stock, plimsoll = case["stock"], case["plimsoll"]
+        default, plimsoll = case["stock"], case["plimsoll"]
         assert (
-            sum(node["pods"] for node in stock["nodes"])
+            sum(node["pods"] for node in default["nodes"])
             == sum(node["pods"] for node in plimsoll["nodes"])
             > 0
         )
-        assert plimsoll["cpu"]["sd"] < stock["cpu"]["sd"] / 2
+        assert plimsoll["cpu"]["sd"] < default["cpu"]["sd"] / 2
     broken = json.loads(output)["brokenNode"]
     assert min(broken["before"], broken["stock"]) > broken["plimsoll"] == 0
     assert processes_using(tmp_path) == []

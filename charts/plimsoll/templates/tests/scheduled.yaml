@@ -32,7 +32,7 @@ spec:
           import sys, urllib.request
           urllib.request.urlopen(sys.argv[1] + "/readyz", timeout=10)
           metrics = urllib.request.urlopen(sys.argv[1] + "/metrics", timeout=10).read()
-          sys.exit(0 if b"plimsoll_stepping_aside 0.0" in metrics else "Plimsoll is stepping aside")
+          sys.exit(0 if b"plimsoll_stepping_aside 0.0" in metrics else "Plimsoll is falling back to the default scheduler")
       args: ["http://{{ include "plimsoll.fullname" . }}.{{ .Release.Namespace }}.svc:8889"]
       resources:
         requests: {cpu: 10m, memory: 32Mi}

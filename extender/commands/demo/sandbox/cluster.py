@@ -18,6 +18,7 @@ DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 def collection_of(body: Json) -> str:
+    """The API path to which the object is posted."""
     root = "api" if body["apiVersion"] == "v1" else "apis"
     namespace = body["metadata"].get("namespace")
     kind = body["kind"].lower()
@@ -26,12 +27,14 @@ def collection_of(body: Json) -> str:
 
 
 class Cluster:
+    """A client of the sandbox's API server that takes and returns objects as plain dictionaries."""
+
     def __init__(self, kubeconfig: Path) -> None:
         self.kubeconfig = kubeconfig
         self.client = Client(kubeconfig)
 
     def create(self, *bodies: Json) -> None:
-        """One after another, so that kube-scheduler sees them in this order."""
+        """Create the objects one at a time, so that kube-scheduler sees them in this order."""
         for body in bodies:
             self.client.request("POST", collection_of(body), body=body)
 
@@ -56,7 +59,7 @@ class Cluster:
         self.client.request("PATCH", path, {"fieldManager": "sandbox"}, body, "application/apply-patch+yaml")
 
     def define(self, api_version: str, kind: str, plural: str, scope: str) -> None:
-        """A custom resource that takes any fields."""
+        """Create a CustomResourceDefinition that accepts any fields, and wait until it is served."""
         group, _, version = api_version.partition("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         spec = {
@@ -92,7 +95,7 @@ class Cluster:
 
     def remove_workloads(self) -> None:
         def gone() -> bool:
-            # A controller may still be making what its deleted owner asked for.
+            # Repeat, because a controller may still create objects for an owner that was just deleted.
             remaining = [path for path in (DEPLOYMENTS, REPLICA_SETS, PODS) if self.items(path, {"limit": 1})]
             for path in remaining:
                 self.delete(path)

@@ -19,7 +19,10 @@ UNLIMITED_RATE = 10_000
 
 
 class ControlPlane:
-    """Nodes are only objects here: pods bind, and never run."""
+    """A running etcd and kube-apiserver, with methods that start the other components.
+
+    There are no kubelets, so pods are bound but never run. `control_plane()` creates one.
+    """
 
     def __init__(self, programs: Path, folder: Path, stack: ExitStack, api_flags: Sequence[str]) -> None:
         self.programs = programs
@@ -27,7 +30,7 @@ class ControlPlane:
         self.port = free_port()
         self._stack = stack
         self._api_flags = api_flags
-        # kube-apiserver makes this pair as it starts, and its key will do for signing tokens too.
+        # kube-apiserver generates this certificate and key at startup. The key also signs tokens.
         self.certificate, self._key = folder / "apiserver.crt", folder / "apiserver.key"
         token = secrets.token_hex(16)
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
@@ -55,9 +58,10 @@ class ControlPlane:
         return path
 
     def start_api_server(self) -> Process:
-        # No controller makes default accounts or lifts a new node's taint, unless the caller sees to that.
+        # These plugins are off unless the caller enables them, because no controller here creates default
+        # ServiceAccounts or removes a new node's not-ready taint.
         plugins = ("ServiceAccount", "TaintNodesByCondition")
-        disabled = [each for each in plugins if f"--enable-admission-plugins={each}" not in self._api_flags]
+        disabled = [name for name in plugins if f"--enable-admission-plugins={name}" not in self._api_flags]
         server = self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
@@ -79,7 +83,7 @@ class ControlPlane:
         return server
 
     def start_controllers(self, *more: str, flags: Sequence[str] = ()) -> Process:
-        """Those that turn a Deployment into pods, and keep disruption budgets, and any more."""
+        """Start the deployment, replicaset and disruption controllers, and those named in `more`."""
         return self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
@@ -92,7 +96,7 @@ class ControlPlane:
         )
 
     def start_scheduler(self, *extenders: Json, rate_limited: bool = False, wait: bool = True) -> Process:
-        """Stock kube-scheduler, calling these extenders."""
+        """Start kube-scheduler with its default profile and these extenders."""
         rate = {} if rate_limited else {"qps": UNLIMITED_RATE, "burst": UNLIMITED_RATE}
         connection = {"kubeconfig": str(self.kubeconfig), **rate}
         settings = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
@@ -103,7 +107,10 @@ class ControlPlane:
         return scheduler
 
     def start_scheduler_with(self, configuration: Json, *flags: str, logs_sync: bool = True) -> Process:
-        """With `logs_sync` it says when it has read the cluster, which slows every log call that it makes."""
+        """Start kube-scheduler with this configuration.
+
+        With `logs_sync` it logs when its caches have synced. The flag for that slows every log call.
+        """
         path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(configuration))
         verbosity = ["--vmodule=server=3"] if logs_sync else []
@@ -145,6 +152,6 @@ class ControlPlane:
 
 @contextmanager
 def control_plane(programs: Path, api_flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
-    """Leaves no process and no file behind."""
+    """Run a control plane from the `programs` folder. On exit, stop its processes and delete its files."""
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as folder, ExitStack() as stack:
         yield ControlPlane(programs, Path(folder), stack, api_flags)

@@ -22,11 +22,12 @@ NODE_METRICS, POD_METRICS = f"{ROOT}/nodes", f"{ROOT}/namespaces/default/pods"
 
 
 def stamp(seconds: float) -> str:
+    """Unix time as a Kubernetes timestamp."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def running_since(seconds: float) -> Json:
-    """The status of a Ready pod."""
+    """The status of a pod that has been Ready since this Unix time."""
     since = stamp(seconds)
     state = {"running": {"startedAt": since}}
     return {
@@ -37,7 +38,7 @@ def running_since(seconds: float) -> Json:
 
 
 def unready_since(seconds: float) -> Json:
-    """The status of a pod that is stuck in being created."""
+    """The status of a pod that has been Pending and unready since this Unix time."""
     return {
         "phase": "Pending",
         "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": stamp(seconds)}],
@@ -46,14 +47,14 @@ def unready_since(seconds: float) -> Json:
 
 @contextmanager
 def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
-    """Meanwhile, every bound pod becomes Ready at once, as if it had started that long ago."""
+    """Within the block, mark every bound pod Ready, with a start time `seconds_ago` in the past."""
     done = threading.Event()
     query = {"watch": "true", "fieldSelector": "spec.nodeName!=,status.phase=Pending", "timeoutSeconds": "1"}
 
     def start_pods() -> None:
         while not done.is_set():
             with suppress(ClusterError):
-                # Version 0 begins with the pods that match already.
+                # A watch from resourceVersion 0 begins with the pods that already match.
                 for line in cluster.client.lines(PODS, query | {"resourceVersion": "0"}, read_seconds=10):
                     event = msgspec.json.decode(line)
                     if event["type"] == "ADDED":
@@ -72,7 +73,7 @@ def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
 
 
 def serve_metrics_api(cluster: Cluster) -> None:
-    """Two custom resources put what we write at metrics-server's paths, under real access control."""
+    """Stand in for metrics-server with two custom resources at its paths, so that RBAC applies as usual."""
     cluster.define("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")
     cluster.define("metrics.k8s.io/v1beta1", "PodMetrics", "pods", "Namespaced")
 
@@ -87,14 +88,14 @@ def pod_metrics(name: str, usage: Mapping[str, str], at: float) -> Json:
 
 
 def publish(cluster: Cluster, *samples: Json) -> None:
-    """Each replaces any earlier sample of that name."""
+    """Write NodeMetrics and PodMetrics objects, replacing any earlier ones with the same names."""
     for sample in samples:
         collection = NODE_METRICS if sample["kind"] == "NodeMetrics" else POD_METRICS
         cluster.apply(object_path(collection, sample["metadata"]["name"]), sample)
 
 
 def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:
-    """A sample for each bound pod, and for each node the sum of its pods'."""
+    """Publish a sample for each bound pod, and for each node the sum over its pods."""
     pods = {pod["metadata"]["name"]: (pod["spec"]["nodeName"], use_of(pod)) for pod in cluster.bound_pods()}
     totals = {node["metadata"]["name"]: Counter[str]() for node in nodes}
     for node_name, use in pods.values():
@@ -105,13 +106,14 @@ def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], 
 
 
 def sample_of_node(node: Json, wanted: Amounts, at: float) -> Json:
-    """The NodeMetrics of a node whose pods want this much. A real node cannot use more than it has."""
+    """The NodeMetrics of a node whose pods would use `wanted`, capped at the node's capacity."""
     record = read_node(msgspec.convert(node, api.Node))
     use = {resource: min(wanted.get(resource, 0), record.capacity[resource]) for resource in (CPU, MEMORY)}
     return node_metrics(record.name, quantities(use), at)
 
 
 def quantities(use: Amounts) -> dict[str, str]:
+    """Millicores and bytes, in the units that metrics-server reports."""
     return {CPU: f"{use[CPU] * 10**6}n", MEMORY: f"{use[MEMORY] // 1024}Ki"}
 
 

@@ -1,4 +1,4 @@
-"""One-line builders of Kubernetes objects."""
+"""Builders of minimal Kubernetes objects. Namespaced ones are in the namespace `default`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,13 +18,18 @@ def node(
     more: Mapping[str, str | int] | None = None,
     **spec: Any,
 ) -> Json:
-    size = {"cpu": str(cpu), "memory": memory, "pods": "110", **{k: str(v) for k, v in (more or {}).items()}}
+    """A Ready node. `more` adds allocatable resources, and other keywords go into its spec."""
+    size = {"cpu": str(cpu), "memory": memory, "pods": "110"}
+    size |= {resource: str(amount) for resource, amount in (more or {}).items()}
+    known_labels = {HOSTNAME: name}
+    if zone:
+        known_labels[ZONE] = zone
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {
             "name": name,
-            "labels": {HOSTNAME: name, **({ZONE: zone} if zone else {}), **(labels or {})},
+            "labels": {**known_labels, **(labels or {})},
         },
         "spec": spec,
         "status": {
@@ -45,6 +50,7 @@ def pod(
     devices: Mapping[str, int] | None = None,
     **spec: Any,
 ) -> Json:
+    """A pod with one container. `devices` are extended resources, and other keywords go into its spec."""
     limits = {device: str(count) for device, count in (devices or {}).items()}
     requests = {key: str(value) for key, value in {"cpu": cpu, "memory": memory}.items() if value is not None}
     container = {
@@ -61,7 +67,7 @@ def pod(
             "labels": dict(labels or {}),
             "annotations": dict(annotations or {}),
         },
-        # With no kubelet to confirm that a pod has stopped, only a grace of 0 lets it be deleted.
+        # With no kubelet to confirm that a pod has stopped, deletion needs a grace period of 0.
         "spec": {"containers": [container], "terminationGracePeriodSeconds": 0, **spec},
     }
 
@@ -69,6 +75,7 @@ def pod(
 def deployment(
     name: str, replicas: int, cpu: str | int | None = None, memory: str | None = None, **pod_settings: Any
 ) -> Json:
+    """A Deployment whose pods have the label app=`name`. Other keywords are passed to `pod`."""
     template = pod(name, cpu, memory, labels={"app": name}, **pod_settings)
     del template["metadata"]["name"]
     return {

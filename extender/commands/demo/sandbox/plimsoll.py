@@ -1,4 +1,4 @@
-"""A running `plimsoll serve`, seen from outside."""
+"""Running `plimsoll serve` as a child process, and reading its probes and metrics."""
 
 import signal
 import subprocess
@@ -13,26 +13,30 @@ from extender.commands.demo.sandbox.process import Process, free_port
 
 
 def total(exposition: str, name: str, **labels: str) -> float:
-    """The sum of the samples of this name that have these labels."""
+    """The sum of a metric's samples that have these labels, from text in Prometheus's format."""
     lines = "\n".join(line for line in exposition.splitlines() if line.startswith(name))
     samples = (sample for family in text_string_to_metric_families(lines) for sample in family.samples)
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+    return sum(
+        sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+    )
 
 
 class Plimsoll(Process):
+    """A child process that serves Plimsoll's HTTP routes at `url`."""
+
     def __init__(self, command: Sequence[str | Path], folder: Path, address: str | None = None) -> None:
         address = address or f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         super().__init__("plimsoll", command, folder, {"PLIMSOLL_LISTEN": address})
 
     def __exit__(self, *_: object) -> None:
-        # Asked to stop, gunicorn reaps its worker. Killed, it would leave that to init.
+        # SIGINT lets gunicorn reap its worker, which SIGKILL would leave to init.
         with suppress(subprocess.TimeoutExpired):
             self.terminate(2, signal.SIGINT)
         self.kill()
 
     def status(self, route: str) -> int:
-        """0 if there is no answer."""
+        """The HTTP status of a GET, or 0 if there is no answer."""
         try:
             return urllib3.request("GET", self.url + route, retries=False, timeout=5).status
         except urllib3.exceptions.HTTPError:

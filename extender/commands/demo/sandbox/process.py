@@ -1,4 +1,4 @@
-"""Child processes that never outlive us."""
+"""Child processes that never outlive their parent, and helpers for ports and waiting."""
 
 import ctypes
 import os
@@ -19,15 +19,16 @@ _given_ports: set[int] = set()
 
 
 class SandboxError(PlimsollError):
-    pass
+    """A sandbox process stopped, a wait timed out, or a step did not have the expected effect."""
 
 
 def free_port() -> int:
+    """An unused loopback port that no earlier call returned."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port: int = probe.getsockname()[1]
-            # A closed connection lingers for a minute. The kernel offers its port to no other process
-            # meanwhile, though a server that asks for it by number may have it.
+            # Reserve the port by leaving a connection in TIME_WAIT. For a minute the kernel will not pick it
+            # for another process, but a server can still bind it by number.
             with socket.create_connection(probe.getsockname()):
                 probe.accept()[0].close()
         if port not in _given_ports:
@@ -36,6 +37,7 @@ def free_port() -> int:
 
 
 def wait_until(what: str, check: Callable[[], _T | None], seconds: float = 60, every: float = 0.05) -> _T:
+    """Call `check` every `every` seconds until its result is truthy, and return that result."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
         if time.monotonic() > deadline:
@@ -45,7 +47,10 @@ def wait_until(what: str, check: Callable[[], _T | None], seconds: float = 60, e
 
 
 class Process:
-    """Start it from the main thread: the kernel kills it when the thread that started it ends."""
+    """A child process that logs to a file in `folder`, and is killed when its `with` block ends.
+
+    Start it from the main thread, because the kernel kills it when the thread that started it ends.
+    """
 
     def __init__(
         self,
@@ -93,13 +98,13 @@ class Process:
         wait_until(f"{self.name} to start", check, seconds)
 
     def signal(self, number: int) -> None:
-        """Send it to the process and to its children."""
+        """Send a signal to the process and its children."""
         if self._popen.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
 
     def terminate(self, seconds: float = 15, number: int = SIGTERM) -> int:
-        """Ask it to stop, as the kubelet would, and return its exit code."""
+        """Signal the process to stop, wait for it, and return its exit code."""
         self._popen.send_signal(number)
         return self.wait(seconds)
 

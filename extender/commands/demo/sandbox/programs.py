@@ -13,14 +13,14 @@ from extender.model.errors import PlimsollError
 
 KUBERNETES_VERSION = "1.34.3"
 
-_INSTEAD = (
+_ALTERNATIVES = (
     "Run it on x86-64 Linux, in a container or a virtual machine if need be. "
     "Or, from a checkout, try `plimsoll serve --snapshot examples/cluster.yaml`, which runs anywhere."
 )
 
 
 class UnavailableError(PlimsollError):
-    """The programs cannot be had here."""
+    """A required program is missing and cannot be installed on this machine."""
 
 
 def cache_folder() -> Path:
@@ -35,7 +35,9 @@ def control_plane_programs(version: str = KUBERNETES_VERSION) -> Path:
 def fetch(name: str, packages: Sequence[str]) -> Path:
     """Install the packages once, under `name`, and return the folder of their programs."""
     if platform.system() != "Linux":
-        raise UnavailableError(f"the sandbox's {' and '.join(packages)} exist only for Linux. {_INSTEAD}")
+        raise UnavailableError(
+            f"the sandbox's {' and '.join(packages)} exist only for Linux. {_ALTERNATIVES}"
+        )
     prefix = cache_folder() / name
     complete = prefix / ".complete"
     if not complete.exists():
@@ -80,9 +82,9 @@ def _install(prefix: Path, packages: Sequence[str]) -> None:
         asyncio.run(solve_and_install())
     except SolverError:
         raise UnavailableError(
-            f"conda-forge has no {wanted} for {platform.machine()} Linux. {_INSTEAD}"
+            f"conda-forge has no {wanted} for {platform.machine()} Linux. {_ALTERNATIVES}"
         ) from None
-    except Exception as error:  # rattler's errors have no base of their own.
+    except Exception as error:  # rattler's errors have no common base class.
         raise UnavailableError(
             f"cannot fetch {wanted} from conda-forge: {' '.join(str(error).split())}"
         ) from None

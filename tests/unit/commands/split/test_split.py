@@ -164,7 +164,10 @@ class TestFromTheCluster:
         (tmp_path / "cluster").write_text(json.dumps([*nodes, pod(2, on="c")]))
 
         def invoke(cpu, *selectors):
-            pools = [{"name": f"p{n}", "nodeSelector": each, "price": {}} for n, each in enumerate(selectors)]
+            pools = [
+                {"name": f"p{n}", "nodeSelector": selector, "price": {}}
+                for n, selector in enumerate(selectors)
+            ]
             asked = {"job": {"replicas": 6, "cpu": cpu, "hours": 1}, "deadlineHours": 9, "pools": pools}
             return run(json.dumps(asked), f"--snapshot={tmp_path / 'cluster'}", "-o", "json")
 
