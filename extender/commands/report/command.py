@@ -10,9 +10,9 @@ from urllib3.util import parse_url
 
 from extender import logs
 from extender.commands.report import report as reporting
+from extender.commands.report.output.cluster_sentences import ReportContext
 from extender.commands.report.output.page import report_page
 from extender.commands.report.output.text import show_report
-from extender.commands.report.output.verdicts import ReportContext
 from extender.commands.shared.backtest_options import price_option, require_names, scheduler_name_option
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.options import (
@@ -72,10 +72,12 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
     logs.configure("text", "info")
     sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
-    history = flags["history"] or (_both_sides_of(compare_at) if compare_at and sources.prometheus else None)
+    history = flags["history"] or (
+        _history_centred_on(compare_at) if compare_at and sources.prometheus else None
+    )
     with Console(stderr=True).status("Reading the cluster"):
         snapshot = sources.snapshot(window, poll_interval, with_history=False if history else None)
-    # A comparison may price a type that only nodes which have gone had.
+    # With --compare-at, --price may name an instance type that only deleted nodes had.
     require_names(snapshot, policy, flags["pool"], {} if compare_at else flags["price"])
     snapshot = sources.with_usage_history(snapshot, history)
     if compare_at and not snapshot.usage_history:
@@ -91,31 +93,44 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
         show(output, result, lambda console: show_report(result, context, limit, console))
 
 
-def _both_sides_of(moment: datetime) -> float:
-    """Give a history with as long before the moment as after it."""
+def _history_centred_on(moment: datetime) -> float:
+    """The seconds of history that reach as far before the moment as now is after it."""
     return min(max(2 * (time.time() - moment.timestamp()), SHORTEST_HISTORY), LONGEST_HISTORY)
 
 
 def _context(sources: Sources, policy: Policy, snapshot: Snapshot, has_period: bool) -> ReportContext:
     cluster, prometheus = sources.cluster, sources.prometheus
-    given = {
+    source_options = {
         "--kubeconfig": cluster.kubeconfig,
         "--context": cluster.context,
         "--pool-label": policy.pool_label,
-        "--prometheus-selector": prometheus and prometheus.selector,
+        "--prometheus-selector": prometheus.selector if prometheus else None,
     }
-    values = {
-        "strategy": policy.strategy != Policy.strategy and policy.strategy,
-        "ceiling": policy.ceiling != Policy.ceiling and round(100 * policy.ceiling),
-        "poolLabel": policy.pool_label,
-    }
+    source_flags, snapshot_flags = [], []
+    for flag, value in source_options.items():
+        if value:
+            source_flags += [flag, str(value)]
+    for path in cluster.snapshot:
+        snapshot_flags += ["--snapshot", str(path)]
     return ReportContext(
         cluster=snapshot.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(snapshot.at, UTC),
-        source_flags=[part for flag, value in given.items() if value for part in (flag, str(value))],
-        snapshot_flags=[part for path in cluster.snapshot for part in ("--snapshot", str(path))],
-        # The page is passed round, so a password in the address is left out.
+        source_flags=source_flags,
+        snapshot_flags=snapshot_flags,
+        # People share the page, so a password in the URL is left out.
         prometheus_url=parse_url(prometheus.url)._replace(auth=None).url if prometheus else None,
-        chart_values={name: str(value) for name, value in values.items() if value},
+        chart_values=_chart_values(policy),
         has_short_history=bool(snapshot.usage_history) and not has_period,
     )
+
+
+def _chart_values(policy: Policy) -> dict[str, str]:
+    """The Helm values for the parts of the policy that are not at their defaults."""
+    values = {}
+    if policy.strategy != Policy.strategy:
+        values["strategy"] = str(policy.strategy)
+    if policy.ceiling != Policy.ceiling:
+        values["ceiling"] = str(round(100 * policy.ceiling))
+    if policy.pool_label:
+        values["poolLabel"] = str(policy.pool_label)
+    return values

@@ -1,4 +1,4 @@
-"""What Plimsoll would do for a cluster. This is the JSON of `plimsoll report`."""
+"""What Plimsoll would do for a cluster: the JSON of `plimsoll report`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 
 from extender.arrays import Flags, Floats
-from extender.commands.report.comparison import Comparison, compare
+from extender.commands.report.comparison import PeriodComparison, compare
+from extender.commands.report.pool_report import PoolReport, Verdict, pool_report
 from extender.commands.report.request_gaps import WorkloadReport, furthest_from_requests
-from extender.commands.report.verdict import PoolReport, Verdict, pool_report
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
@@ -29,7 +29,7 @@ _SHOWN_ROWS = [ROW[CPU], ROW[MEMORY]]
 
 
 class NodeReport(Result):
-    """With a history, these are means."""
+    """One node's utilization in percent, before and after the rollout. With a history, it is the mean."""
 
     name: str
     cpu: Change
@@ -37,72 +37,83 @@ class NodeReport(Result):
     pool: str
 
 
-class Staying(Result):
-    """`cpu` and `memory` are these pods' share of all pods' load, in points."""
+class UnmovedPods(Result):
+    """Pods that the backtest left in place. `cpu` and `memory` are their percent of all pods' load."""
 
     pods: int
     cpu: float
     memory: float
 
 
-class Unmodelled(Staying):
+class UnmodelledWorkload(UnmovedPods):
+    """The pods of one workload that the backtest left in place, and why."""
+
     workload: str
     reason: str
 
 
-class Period(Result):
+class BacktestPeriod(Result):
+    """The history that was replayed: learned from until `judged_from`, and judged on after it."""
+
     start: datetime
     judged_from: datetime
     end: datetime
     step_seconds: float
     asked_hours: float
     covered_hours: float
-    """This leaves out the gaps, and whatever Prometheus no longer has."""
+    """The hours that have data, which excludes gaps and whatever Prometheus no longer has."""
     judged_hours: float
     unmatched: float
-    """This share of the CPU, in points, was used by workloads that have no pod today, and is left out."""
+    """The percent of the CPU that was used by workloads with no pod today. The replay leaves it out."""
     nodes_measured: bool
-    """The history has the nodes' own use. Without that, every `before` is a replay."""
+    """Whether the history has the nodes' own use. Without that, every `before` is a replay."""
     unknown_node_hours: float | None
-    """For this long in the judged time, nodes were there and have no sample."""
+    """Node-hours of the judged time in which a node existed and has no sample."""
     unattributed_node_hours: float | None
-    """For this long there were nodes that have gone, and whose size or pool is not known."""
+    """Node-hours of deleted nodes whose size or pool is not known."""
 
 
 class Report(Result):
-    """Without a `period`, `after` is a best case: it plans and judges on the same samples."""
+    """The cluster as it is (`before`), and with every workload rolled under Plimsoll (`after`).
+
+    Without a `period`, `after` is a best case, because it is planned and judged on the same samples.
+    """
 
     before: Level
     after: Level
     worthwhile: bool
     gains_on: list[str]
+    """The resources that would be markedly more level."""
     sampled_nodes: int
     measured: bool
+    """Whether there are any metrics. Without them, requests stand for use."""
     pod_coverage: float
-    """The share of running pods with a fresh sample, in points."""
+    """The percent of running pods that have a fresh sample."""
     pools: int
     pods: int
-    staying: dict[str, Staying]
+    staying: dict[str, UnmovedPods]
+    """The pods that were not moved, by reason."""
     nodes: list[NodeReport]
     """The hottest first."""
     workloads: list[WorkloadReport]
     """The furthest from their requests first."""
     verdict: Verdict
     ceiling: float
+    """In percent, as is `peak`."""
     peak: Figure
     hot_node_hours: Figure | None
     spare_nodes: int
     monthly_saving: float | None
     unpriced_spare_nodes: int
     on_plimsoll: float
-    """This share of the load that a scheduler could move, in points, names Plimsoll's already."""
+    """The percent of the reschedulable load whose pods already name Plimsoll's scheduler."""
     by_pool: list[PoolReport]
-    unmodelled: list[Unmodelled]
+    unmodelled: list[UnmodelledWorkload]
     """The heaviest first."""
-    period: Period | None
-    comparison: Comparison | None
+    period: BacktestPeriod | None
+    comparison: PeriodComparison | None
     rightsizing: Rightsizing | None
-    """Where requests keep nodes, this is what `rightsize` would say."""
+    """What `rightsize` would say, if requests are what keeps nodes from being removed."""
 
     @property
     def is_on_plimsoll(self) -> bool:
@@ -116,54 +127,62 @@ def report(
     compare_at: datetime | None = None,
     for_advice: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
 ) -> Report:
-    """`prices` are for an hour, by pool or instance type. `for_advice` is called only if advice is needed."""
+    """Build the report, for one pool or for all.
+
+    `prices` are hourly, by pool or instance type. `for_advice` adds to a snapshot what `rightsize` needs.
+    That can be slow, so it is called only if advice is needed.
+    """
     today, snapshot = backtest.today, backtest.snapshot
     monthly = backtest.monthly_prices(prices)
     shown = today.pools.members(pool)
     pods = shown[backtest.before.homes]
-    is_by_requests = backtest.is_measured and backtest.could_gain_from_requests[shown].any()
-    resized = rightsize(backtest, for_advice(snapshot), pool, (), prices)[0] if is_by_requests else None
-    savings = {each.name: each for each in resized.by_pool} if resized else {}
+    resized = None
+    if backtest.is_measured and backtest.could_gain_from_requests[shown].any():
+        resized, _ = rightsize(backtest, for_advice(snapshot), pool, (), prices)
+    savings = {saving.name: saving for saving in resized.by_pool} if resized else {}
     by_pool = [
         pool_report(backtest, name, monthly[: len(shown)], savings.get(name))
         for name in today.pools.named(pool)
     ]
-    verdict = min((each.verdict for each in by_pool), key=list(Verdict).index)
-    overall, of_spare = heats(backtest, shown), monthly[: len(shown)][backtest.is_spare & shown]
+    verdict = min((result.verdict for result in by_pool), key=list(Verdict).index)
+    overall = heats(backtest, shown)
+    spare_prices = monthly[: len(shown)][backtest.is_spare & shown]
+    # Each pod's share of the shown pods' load, with shape (resources, pods).
     shares = backtest.replay.means() * pods
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    comparison = None
+    if compare_at:
+        comparison = _comparison(backtest, compare_at, shown, monthly if prices else None)
     return Report(
         before=level(backtest, backtest.before, shown),
         after=level(backtest, backtest.after, shown),
         worthwhile=verdict is Verdict.WORTHWHILE,
-        gains_on=sorted({resource for each in by_pool for resource in each.gains_on}),
+        gains_on=sorted({resource for result in by_pool for resource in result.gains_on}),
         sampled_nodes=int(today.start.is_sampled[shown].sum()),
         measured=backtest.is_measured,
         pod_coverage=points(today.start.pod_coverage),
         pools=len(by_pool),
         pods=int(pods.sum()),
-        staying=_staying(backtest, pods, shares),
+        staying=_unmoved_pods(backtest, pods, shares),
         nodes=_nodes(backtest, shown),
         workloads=_furthest_from_requests(backtest, snapshot, pods, today.start.usable[:, shown].sum(axis=1)),
         verdict=verdict,
         ceiling=points(today.policy.ceiling),
         peak=overall.of("peak"),
         hot_node_hours=overall.hours,
-        monthly_saving=total(of_spare) if prices else None,
-        unpriced_spare_nodes=int(np.isnan(of_spare).sum()),
-        on_plimsoll=_on_plimsoll(backtest, shares),
-        spare_nodes=sum(each.spare_nodes for each in by_pool),
+        monthly_saving=total(spare_prices) if prices else None,
+        unpriced_spare_nodes=int(np.isnan(spare_prices).sum()),
+        on_plimsoll=_percent_on_plimsoll(backtest, shares),
+        spare_nodes=sum(result.spare_nodes for result in by_pool),
         by_pool=by_pool,
         unmodelled=_unmodelled(backtest, pods, shares),
         rightsizing=resized,
         period=_period(backtest, shown),
-        comparison=_comparison(backtest, compare_at, shown, monthly if prices else None)
-        if compare_at
-        else None,
+        comparison=comparison,
     )
 
 
-def _comparison(backtest: Backtest, at: datetime, shown: Flags, prices: Floats | None) -> Comparison:
+def _comparison(backtest: Backtest, at: datetime, shown: Flags, prices: Floats | None) -> PeriodComparison:
     if not (past := backtest.whole_past):
         raise BadInputError(
             "--compare-at needs the nodes' own past, and this history has none: Prometheus must scrape "
@@ -172,37 +191,47 @@ def _comparison(backtest: Backtest, at: datetime, shown: Flags, prices: Floats |
     return compare(past, at, past.with_former(shown), 100 * backtest.today.policy.ceiling, prices)
 
 
-def _on_plimsoll(backtest: Backtest, shares: Floats) -> float:
-    """Pods name a stock scheduler whether or not Plimsoll extends it, so that name shows nothing."""
+def _percent_on_plimsoll(backtest: Backtest, shares: Floats) -> float:
+    """0 for a default scheduler's name, which pods use whether or not Plimsoll extends that scheduler."""
     running, name = backtest.today.running, backtest.scheduler_name
-    load = shares.sum(axis=0) * np.array([each.pod.is_reschedulable for each in running], bool)
-    is_ours = np.array([each.spec.scheduler_name == name for each in running], bool)
-    return points(load[is_ours].sum() / load.sum()) if load.any() and name not in STOCK_SCHEDULERS else 0
+    load = shares.sum(axis=0) * np.array([info.pod.is_reschedulable for info in running], bool)
+    names_plimsoll = np.array([info.spec.scheduler_name == name for info in running], bool)
+    return (
+        points(load[names_plimsoll].sum() / load.sum()) if load.any() and name not in STOCK_SCHEDULERS else 0
+    )
 
 
-def _staying(backtest: Backtest, pods: Flags, shares: Floats) -> dict[str, Staying]:
+def _unmoved_pods(backtest: Backtest, pods: Flags, shares: Floats) -> dict[str, UnmovedPods]:
     by_reason = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
         if reason := backtest.stays_for[pod]:
             by_reason[reason].append(pod)
-    return {reason: Staying(*_share(these, shares)) for reason, these in sorted(by_reason.items())}
+    return {
+        reason: UnmovedPods(*_count_and_load(members, shares))
+        for reason, members in sorted(by_reason.items())
+    }
 
 
-def _unmodelled(backtest: Backtest, pods: Flags, shares: Floats) -> list[Unmodelled]:
-    """A DaemonSet is not listed: its pods stay under any scheduler."""
+def _unmodelled(backtest: Backtest, pods: Flags, shares: Floats) -> list[UnmodelledWorkload]:
+    """The workloads that the backtest could not move, but for DaemonSets, which no scheduler moves."""
     by_workload = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
-        each, reason = backtest.today.running[pod], backtest.stays_for[pod]
-        if reason and each.pod.is_reschedulable:
-            detail = (
-                f": {', '.join(each.constraints.unchecked) or 'volume claims'}" if reason == UNCHECKED else ""
-            )
-            by_workload[each.workload, reason + detail].append(pod)
-    listed = [Unmodelled(*_share(these, shares), *key) for key, these in sorted(by_workload.items())]
-    return sorted(listed, key=lambda each: -max(each.cpu, each.memory))
+        info, reason = backtest.today.running[pod], backtest.stays_for[pod]
+        if not reason or not info.pod.is_reschedulable:
+            continue
+        text = str(reason)
+        if reason == UNCHECKED:
+            text += f": {', '.join(info.constraints.unchecked) or 'volume claims'}"
+        by_workload[info.workload, text].append(pod)
+    listed = [
+        UnmodelledWorkload(*_count_and_load(members, shares), workload, text)
+        for (workload, text), members in sorted(by_workload.items())
+    ]
+    return sorted(listed, key=lambda workload: -max(workload.cpu, workload.memory))
 
 
-def _share(pods: list[int], shares: Floats) -> tuple[int, float, float]:
+def _count_and_load(pods: list[int], shares: Floats) -> tuple[int, float, float]:
+    """The number of pods, and their percent of the CPU and of the memory in use."""
     cpu, memory = map(points, shares[:, pods].sum(axis=1)[_SHOWN_ROWS])
     return len(pods), cpu, memory
 
@@ -210,8 +239,8 @@ def _share(pods: list[int], shares: Floats) -> tuple[int, float, float]:
 def _nodes(backtest: Backtest, shown: Flags) -> list[NodeReport]:
     today = backtest.today
     before, after = (
-        today.in_points(each.use.mean(axis=2))[_SHOWN_ROWS].round(2).T.tolist()
-        for each in (backtest.before, backtest.after)
+        today.in_points(placement.use.mean(axis=2))[_SHOWN_ROWS].round(2).T.tolist()
+        for placement in (backtest.before, backtest.after)
     )
     nodes = [
         NodeReport(name, Change(old[0], new[0]), Change(old[1], new[1]), today.pools.name_of(node))
@@ -228,7 +257,7 @@ def _furthest_from_requests(
     if backtest.replay.step_hours:
         measured = np.flatnonzero(pods & np.isfinite(backtest.replay.learned).all(axis=0))
     else:
-        # The cache counts a pod that warms up for at least its demand, and that is no measurement.
+        # Use raw samples: the cache counts a pod that is warming up at no less than its workload's demand.
         recent = snapshot.history[0] if snapshot.history else ()
         use_of = {key: amounts for key, amounts, _ in chain(snapshot.samples.pods, recent)}
         measured = np.flatnonzero(pods & backtest.is_sampled)
@@ -240,32 +269,21 @@ def _furthest_from_requests(
     )
 
 
-def _period(backtest: Backtest, shown: Flags) -> Period | None:
-    replay, history, past = backtest.replay, backtest.snapshot.usage_history, backtest.past
-    if replay.times is None or history is None:
+def _period(backtest: Backtest, shown: Flags) -> BacktestPeriod | None:
+    replay, usage_history, past = backtest.replay, backtest.snapshot.usage_history, backtest.past
+    if replay.times is None or usage_history is None:
         return None
-    step, judged = history.step_seconds, replay.times[replay.judged]
-    start, middle, end = (
-        datetime.fromtimestamp(at, UTC) for at in (replay.times[0] - step, judged[0] - step, judged[-1])
+    step, judged = usage_history.step_seconds, replay.times[replay.judged]
+    return BacktestPeriod(
+        start=datetime.fromtimestamp(replay.times[0] - step, UTC),
+        judged_from=datetime.fromtimestamp(judged[0] - step, UTC),
+        end=datetime.fromtimestamp(judged[-1], UTC),
+        step_seconds=step,
+        asked_hours=round(usage_history.asked_seconds / 3600, 2),
+        covered_hours=round(len(replay.times) * step / 3600, 2),
+        judged_hours=round(len(judged) * step / 3600, 2),
+        unmatched=points(usage_history.unmatched_share),
+        nodes_measured=bool(past),
+        unknown_node_hours=past.node_hours(past.is_unknown[past.with_former(shown)]) if past else None,
+        unattributed_node_hours=past.node_hours(past.existed[past.is_unattributed]) if past else None,
     )
-    asked, covered, judged_hours = (
-        round(seconds / 3600, 2)
-        for seconds in (history.asked_seconds, len(replay.times) * step, len(judged) * step)
-    )
-    period = Period(
-        start,
-        middle,
-        end,
-        step,
-        asked,
-        covered,
-        judged_hours,
-        points(history.unmatched_share),
-        bool(past),
-        None,
-        None,
-    )
-    if past:
-        period.unknown_node_hours = past.node_hours(past.is_unknown[past.with_former(shown)])
-        period.unattributed_node_hours = past.node_hours(past.existed[past.is_unattributed])
-    return period

@@ -12,36 +12,44 @@ from extender.scheduler.usage.resources import ROW
 WORKLOADS_LISTED = 10
 
 
-class Gap(Result):
-    """For all of a workload's measured pods together, in millicores or bytes."""
+class RequestedAndUsed(Result):
+    """One resource, summed over a workload's measured pods, in millicores or bytes."""
 
     requested: int
     used: int
 
 
 class WorkloadReport(Result):
+    """A workload's use beside its requests."""
+
     name: str
     pods: int
-    cpu: Gap
-    memory: Gap
+    cpu: RequestedAndUsed
+    memory: RequestedAndUsed
 
 
 def furthest_from_requests(
     workloads: Sequence[str], requests: Floats, use: Floats, allocatable: Floats
 ) -> list[WorkloadReport]:
-    """Each pod has its workload's name, and a column. The gap counts as a share of `allocatable`."""
+    """The workloads with the largest gap between use and requests, as a share of `allocatable`.
+
+    `workloads` names each pod's workload. `requests` and `use` have shape (resources, pods).
+    """
     if not workloads:
         return []
     names, groups = np.unique(workloads, return_inverse=True)
     requested, used = sum_by(groups, requests, len(names)), sum_by(groups, use, len(names))
     gap = (abs(used - requested) / np.maximum(allocatable, 1)[:, None]).max(axis=0)
     pods = np.bincount(groups)
+
+    def amounts(resource: str, workload: int) -> RequestedAndUsed:
+        row = ROW[resource]
+        return RequestedAndUsed(round(requested[row, workload]), round(used[row, workload]))
+
     return [
         WorkloadReport(
-            str(names[n]),
-            int(pods[n]),
-            *(Gap(round(requested[ROW[r], n]), round(used[ROW[r], n])) for r in (CPU, MEMORY)),
+            str(names[workload]), int(pods[workload]), amounts(CPU, workload), amounts(MEMORY, workload)
         )
-        for n in np.argsort(-gap, kind="stable")[:WORKLOADS_LISTED]
-        if gap[n] > 0
+        for workload in np.argsort(-gap, kind="stable")[:WORKLOADS_LISTED]
+        if gap[workload] > 0
     ]

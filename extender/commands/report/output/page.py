@@ -7,8 +7,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from extender.arrays import Flags, Floats
-from extender.commands.report.output import before_and_after, charts, pool_verdicts, verdicts
-from extender.commands.report.output.text import SD_MEANS, gap
+from extender.commands.report.output import charts, cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output.text import SD_EXPLANATION, used_of_requested
 from extender.commands.report.report import Report
 from extender.commands.rightsize import output as rightsize
 from extender.commands.shared import words
@@ -17,36 +17,38 @@ from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.past import Past
 
 _ROWS_IN_A_TABLE = 100
-_MOST_NAMED_NODES = 16
+_MAX_NAMED_NODES = 16
 
 
 @dataclass(frozen=True)
-class _Map:
+class _CaptionedMap:
     caption: str
     cells: charts.HeatMap
     timeline: charts.Timeline
     names: list[str]
-    """These label the rows, if they are few."""
+    """The rows' labels. Empty if there are too many nodes to name."""
     nodes: int
 
 
 @dataclass(frozen=True)
-class _Pictures:
-    """The maps and the lines each have one for what was, and then one for Plimsoll's placement."""
+class _PoolCharts:
+    """One pool's charts. `maps` and `lines` each have the one for before, and then the one for after."""
 
-    maps: list[_Map]
+    maps: list[_CaptionedMap]
     lines: list[str]
     top: int
+    """The maximum of the lines' y axis, in percent."""
 
 
-def report_page(report: Report, backtest: Backtest, context: verdicts.ReportContext) -> str:
+def report_page(report: Report, backtest: Backtest, context: cluster_sentences.ReportContext) -> str:
     replay, past = backtest.replay, backtest.whole_past
-    timeline = (
-        None
-        if replay.times is None
-        else charts.Timeline(replay.times[replay.judged], 3600 * replay.step_hours)
-    )
-    shown = np.any([backtest.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
+    timeline = None
+    if replay.times is not None:
+        timeline = charts.Timeline(replay.times[replay.judged], 3600 * replay.step_hours)
+    comparison_map = None
+    if report.comparison and past:
+        shown = np.any([backtest.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
+        comparison_map = _measured_map(past, past.with_former(shown), report.ceiling)
     environment = Environment(
         loader=PackageLoader("extender.commands.report.output", "."),
         autoescape=True,
@@ -56,62 +58,69 @@ def report_page(report: Report, backtest: Backtest, context: verdicts.ReportCont
     page = environment.get_template("report.html").render(
         report=report,
         context=context,
-        verdicts=verdicts,
-        pool_verdicts=pool_verdicts,
-        before_and_after=before_and_after,
+        cluster_sentences=cluster_sentences,
+        pool_sentences=pool_sentences,
+        comparison_sentences=comparison_sentences,
         rightsize=rightsize,
         words=words,
         timeline=timeline,
-        whole_past=_map_of_past(past, past.with_former(shown), report.ceiling)
-        if report.comparison and past
-        else None,
-        pictures={pool.name: _pictures(report, backtest, pool.name, timeline) for pool in report.by_pool},
+        comparison_map=comparison_map,
+        pool_charts={
+            pool.name: _pool_charts(report, backtest, pool.name, timeline) for pool in report.by_pool
+        },
         shades=charts.shades(report.ceiling),
-        sd_means=SD_MEANS,
-        gap=gap,
+        sd_explanation=SD_EXPLANATION,
+        used_of_requested=used_of_requested,
         rows_shown=_ROWS_IN_A_TABLE,
     )
-    # Then it reads the same whatever encoding the shell saves it in.
+    # Pure ASCII reads the same whatever encoding the shell saves it in.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _pictures(report: Report, backtest: Backtest, pool: str, timeline: charts.Timeline | None) -> _Pictures:
+def _pool_charts(
+    report: Report, backtest: Backtest, pool: str, timeline: charts.Timeline | None
+) -> _PoolCharts:
     members, past, ceiling = backtest.today.pools.members(pool), backtest.past, report.ceiling
     nodes = _hottest_first(past.points[: len(members)] if past else backtest.before.points, members)
     before, after = (placement.points[nodes] for placement in (backtest.before, backtest.after))
     if timeline is None:
-        top = _top(before, after)
-        return _Pictures([], [charts.line_over_nodes(points[:, 0], top) for points in (before, after)], top)
+        top = _axis_top(before, after)
+        return _PoolCharts([], [charts.line_over_nodes(points[:, 0], top) for points in (before, after)], top)
 
-    def replayed(caption: str, points: Floats) -> _Map:
+    def replayed(caption: str, points: Floats) -> _CaptionedMap:
         points = np.where(backtest.metric_gaps.is_unmeasured[nodes, None], charts.UNKNOWN, points)
         names = [backtest.today.start.names[node] for node in nodes]
         return _map(caption, points, timeline, names, ceiling)
 
-    first, times = replayed("Replayed as placed now", before), timeline
+    before_map, times = replayed("Replayed as placed now", before), timeline
     if past:
-        theirs, seen = past.with_former(members), past.steps_with_samples(past.with_former(members))
-        first = _map_of_past(past, theirs, ceiling)
-        before = past.points[theirs][:, seen]
-        times = charts.Timeline(past.times[seen], timeline.step_seconds)
-    top, caption = _top(before, after), pool_verdicts.after_title(report)
+        pool_nodes, sampled_steps = (
+            past.with_former(members),
+            past.steps_with_samples(past.with_former(members)),
+        )
+        before_map = _measured_map(past, pool_nodes, ceiling)
+        before = past.points[pool_nodes][:, sampled_steps]
+        times = charts.Timeline(past.times[sampled_steps], timeline.step_seconds)
+    top, caption = _axis_top(before, after), pool_sentences.after_title(report)
     lines = [
-        charts.line_over_time(points.max(axis=0), each.times, timeline, top)
-        for points, each in [(before, times), (after, timeline)]
+        charts.line_over_time(before.max(axis=0), times.times, timeline, top),
+        charts.line_over_time(after.max(axis=0), timeline.times, timeline, top),
     ]
-    return _Pictures([first, replayed(f"Replayed {caption}", after)], lines, top)
+    return _PoolCharts([before_map, replayed(f"Replayed {caption}", after)], lines, top)
 
 
-def _map_of_past(past: Past, among: Flags, ceiling: float) -> _Map:
+def _measured_map(past: Past, among: Flags, ceiling: float) -> _CaptionedMap:
     nodes = _hottest_first(past.points, among & past.existed.any(axis=1))
     points = np.where(past.is_known, past.points, np.where(past.existed, charts.UNKNOWN, charts.ABSENT))
     timeline = charts.Timeline(past.times, 3600 * past.step_hours)
     return _map("As measured", points[nodes], timeline, [past.names[node] for node in nodes], ceiling)
 
 
-def _map(caption: str, points: Floats, timeline: charts.Timeline, names: list[str], ceiling: float) -> _Map:
-    labels = list(words.distinct(names, 16).values()) if len(names) <= _MOST_NAMED_NODES else []
-    return _Map(caption, charts.heat_map(points, timeline, ceiling), timeline, labels, len(names))
+def _map(
+    caption: str, points: Floats, timeline: charts.Timeline, names: list[str], ceiling: float
+) -> _CaptionedMap:
+    labels = list(words.distinct(names, 16).values()) if len(names) <= _MAX_NAMED_NODES else []
+    return _CaptionedMap(caption, charts.heat_map(points, timeline, ceiling), timeline, labels, len(names))
 
 
 def _hottest_first(points: Floats, among: Flags) -> list[int]:
@@ -121,5 +130,5 @@ def _hottest_first(points: Floats, among: Flags) -> list[int]:
     return order
 
 
-def _top(*points: Floats) -> int:
-    return 20 * ceil(max(100, *(each.max(initial=0) for each in points)) / 20)
+def _axis_top(*points: Floats) -> int:
+    return 20 * ceil(max(100, *(values.max(initial=0) for values in points)) / 20)

@@ -114,7 +114,7 @@ class TestVerdicts:
             25,
         )
         assert (pool["emptyNodes"]["after"] >= 1, pool["peak"]["after"] >= 50) == (True, True)
-        assert "and the cost is that heat" in text_of(tmp_path, cluster, "--strategy=pack")
+        assert "at the cost of that higher peak" in text_of(tmp_path, cluster, "--strategy=pack")
 
     def test_a_small_gain_on_nodes_that_are_all_cool_is_little(self, tmp_path):
         homes = ["M1"] * 12 + ["M2"] * 9

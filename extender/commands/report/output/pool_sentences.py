@@ -1,14 +1,13 @@
 """What a report says of one pool, in sentences for someone outside the team."""
 
+from extender.commands.report.pool_report import PoolReport, Verdict
 from extender.commands.report.report import Report
-from extender.commands.report.verdict import PoolReport, Verdict
-from extender.commands.shared import blocker_messages as keepers
-from extender.commands.shared import words
+from extender.commands.shared import blocker_messages, words
 from extender.scheduler.cache.queries.spare import Limit
 from extender.scheduler.scoring.policy import Strategy
 from extender.simulation.backtest.heat import Figure, HeatWithout
 
-_NAMED = 50
+_MAX_NAMED_NODES = 50
 _LIMITS = {
     Limit.REQUESTS: "the pods' requests would no longer fit",
     Limit.USAGE: "the rest would then run too hot",
@@ -29,22 +28,31 @@ def title_of(pool: PoolReport, report: Report) -> str:
 
 
 def about_pool(pool: PoolReport, report: Report) -> list[str]:
-    heat = [*_heat(pool, report), *_unknown(pool), *_remarks(pool, report)]
-    parts = heat, _nodes(pool, report), keepers.sentences(pool.kept_by), _advice(pool)
-    return [" ".join(each) for each in parts if each]
+    """The paragraphs about a pool: its utilization, its spare nodes, what blocks scale-down, and its
+    strategy.
+    """
+    utilization = [*_hot_nodes(pool, report), *_missing_samples(pool), *_remarks(pool, report)]
+    paragraphs = (
+        utilization,
+        _spare_nodes(pool, report),
+        blocker_messages.sentences(pool.kept_by),
+        _strategy_advice(pool),
+    )
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
 def after_title(report: Report) -> str:
+    """The label of the simulated placement."""
     return "after a rollout" if report.is_on_plimsoll else "with Plimsoll"
 
 
-def _heat(pool: PoolReport, report: Report) -> list[str]:
+def _hot_nodes(pool: PoolReport, report: Report) -> list[str]:
     hot, over, after = pool.hot_nodes, f"over {report.ceiling:g}%", after_title(report)
     peaks = f"{pool.peak.before:.0f}% now, and {pool.peak.after:.0f}% {after}"
     if pool.measured_nodes == 0 and report.measured:
         return ["None of its nodes is measured, so it is not known whether they run hot."]
     if (hours := pool.hot_node_hours) and report.period and report.period.nodes_measured:
-        return _measured_heat(pool, hours, over, after)
+        return _measured_hot_nodes(pool, hours, over, after)
     if hours and (hours.before or hours.after):
         now = f"Replayed as its pods are now, its nodes run hot ({over}) for {words.hours(hours.before)}."
         return [now, f"That would be {words.hours(hours.after)} {after}.", f"The peak is {peaks}."]
@@ -58,26 +66,26 @@ def _heat(pool: PoolReport, report: Report) -> list[str]:
     return [f"The fullest node has requests of {peaks}."]
 
 
-def _measured_heat(pool: PoolReport, hours: Figure, over: str, after: str) -> list[str]:
+def _measured_hot_nodes(pool: PoolReport, hours: Figure, over: str, after: str) -> list[str]:
     peak = f"peaked at {pool.peak.before:.0f}%"
     if hours.before:
-        said = [f"Its nodes ran hot ({over}) for {words.hours(hours.before)} in all, and {peak}."]
+        sentences = [f"Its nodes ran hot ({over}) for {words.hours(hours.before)} in all, and {peak}."]
     elif pool.unknown_node_hours:
-        said = [f"In the hours that are known, its nodes stayed under the ceiling, and {peak}."]
+        sentences = [f"In the hours that are known, its nodes stayed under the ceiling, and {peak}."]
     else:
-        said = [f"No node ran hot ({over}), and the hottest {peak}."]
+        sentences = [f"No node ran hot ({over}), and the hottest {peak}."]
     would = f"{words.hours(hours.after)}, and a peak of" if hours.before or hours.after else "a peak of"
-    said.append(f"{after[0].upper()}{after[1:]} that would have been {would} {pool.peak.after:.0f}%.")
+    sentences.append(f"{after[0].upper()}{after[1:]} that would have been {would} {pool.peak.after:.0f}%.")
     replayed = hours.replayed or 0
     if abs(replayed - hours.before) > max(1, hours.before / 3):
-        said.append(
+        sentences.append(
             f"The pods have moved or changed since: where they are today, the same use would "
             f"make nodes hot for {words.hours(replayed)}."
         )
-    return said
+    return sentences
 
 
-def _unknown(pool: PoolReport) -> list[str]:
+def _missing_samples(pool: PoolReport) -> list[str]:
     names = words.some(pool.unmeasured_nodes) or "nodes that have gone"
     if pool.unknown_node_hours:
         return [f"The use of {words.hours(pool.unknown_node_hours, 'node-hour')} is unknown, on {names}."]
@@ -85,23 +93,26 @@ def _unknown(pool: PoolReport) -> list[str]:
 
 
 def _remarks(pool: PoolReport, report: Report) -> list[str]:
-    said, is_hotter = [], pool.peak.after >= pool.peak.before + 5
+    sentences, is_hotter = [], pool.peak.after >= pool.peak.before + 5
     is_little = pool.verdict is Verdict.LITTLE_TO_GAIN and report.measured
     if Strategy(pool.strategy).frees_nodes:
         empty = f"With {pool.strategy}, {words.count(round(pool.empty_nodes.after), 'node')} would be empty"
-        said.append(f"{empty} ({pool.empty_nodes.before:g} now){', and the cost is that heat' * is_hotter}.")
+        cost = ", at the cost of that higher peak" if is_hotter else ""
+        sentences.append(f"{empty} ({pool.empty_nodes.before:g} now){cost}.")
     elif is_little and is_hotter and pool.peak.after > report.ceiling:
-        said.append(
+        sentences.append(
             "Placing its pods anew would make it hotter, as happens where replicas differ widely in use."
         )
     elif is_little and pool.hot_nodes.after >= pool.nodes / 5:
-        said.append("It is too hot for placement alone to cool, and needs more nodes or larger requests.")
+        sentences.append(
+            "It is too hot for placement alone to cool, and needs more nodes or larger requests."
+        )
     if pool.modelled < 50 and (pool.measured_nodes or not report.measured):
-        said.append(f"Only {pool.modelled:.0f}% of its load could be modelled.")
-    return said
+        sentences.append(f"Only {pool.modelled:.0f}% of its load could be modelled.")
+    return sentences
 
 
-def _nodes(pool: PoolReport, report: Report) -> list[str]:
+def _spare_nodes(pool: PoolReport, report: Report) -> list[str]:
     limit = _LIMITS[pool.limited_by]
     if pool.limited_by is Limit.USAGE and not report.measured:
         limit = "the pods' requests would pass the ceiling"
@@ -109,44 +120,48 @@ def _nodes(pool: PoolReport, report: Report) -> list[str]:
         limit = "the pods' requests would leave too little room"
     if pool.spare_nodes:
         saving = f", saving {pool.monthly_saving:,.0f} a month" if pool.monthly_saving else ""
-        named = words.some(pool.spare_node_names, _NAMED)
-        said = [f"{words.count(pool.spare_nodes, 'node')} could go{saving}: {named}."]
+        named = words.some(pool.spare_node_names, _MAX_NAMED_NODES)
+        sentences = [f"{words.count(pool.spare_nodes, 'node')} could go{saving}: {named}."]
         if report.measured:
-            said.append(heat_without(pool.without_spare_nodes, report.ceiling))
+            sentences.append(_remaining_nodes(pool.without_spare_nodes, report.ceiling))
         if pool.is_autoscaled:
-            said.append("That counts on its autoscaler to add nodes for the busier hours, as it has.")
-        said.append(f"No more could go, since {limit}.")
+            sentences.append("That counts on its autoscaler to add nodes for the busier hours, as it has.")
+        sentences.append(f"No more could go, since {limit}.")
         if pool.limited_by is Limit.REQUESTS:
-            said.append(f"Any scheduler could free {'these nodes' if pool.spare_nodes > 1 else 'that node'}.")
+            sentences.append(
+                f"Any scheduler could free {'these nodes' if pool.spare_nodes > 1 else 'that node'}."
+            )
     elif pool.limited_by is Limit.UNKNOWN:
         return [f"No node is counted as spare, since {limit}."]
     else:
-        said = [f"No node could go, since {limit}."]
+        sentences = [f"No node could go, since {limit}."]
     if names := list(pool.unconfirmed):
-        said.append(
+        sentences.append(
             f"By the pool's totals at this moment, {words.some(names)} would be spare too, "
             "but that did not hold when the pods were placed."
         )
     if more := pool.more_with_requests_near_use:
-        said += [
+        sentences += [
             f"With requests near use, {more:,} more could.",
             f"These matter most: {', '.join(pool.oversized)}.",
         ]
-    return said
+    return sentences
 
 
-def heat_without(heat: HeatWithout, ceiling: float) -> str:
-    peak = f"peak {words.between(heat.peak_range)}"
-    if heat.peak_range.high <= ceiling:
+def _remaining_nodes(remaining: HeatWithout, ceiling: float) -> str:
+    peak = f"peak {words.between(remaining.peak_range)}"
+    if remaining.peak_range.high <= ceiling:
         return f"The rest would stay cool, and {peak}."
-    if heat.hot_node_hours:
-        hours = words.hours(heat.hot_node_hours)
-        return f"The price is heat: the rest would {peak}, and run hot for about {hours}."
+    if remaining.hot_node_hours:
+        hours = words.hours(remaining.hot_node_hours)
+        return f"The rest would {peak}, and run hot for about {hours}."
     return f"The rest could run hot: they would {peak}."
 
 
-def _advice(pool: PoolReport) -> list[str]:
-    said = [f"The strategy to use is {_STRATEGIES[Strategy(pool.recommended_strategy)]}."]
+def _strategy_advice(pool: PoolReport) -> list[str]:
+    sentences = [f"The strategy to use is {_STRATEGIES[Strategy(pool.recommended_strategy)]}."]
     if pool.peers:
-        said.append(f"It is judged together with {words.some(pool.peers)}, since pods may move between them.")
-    return said
+        sentences.append(
+            f"It is judged together with {words.some(pool.peers)}, since pods may move between them."
+        )
+    return sentences

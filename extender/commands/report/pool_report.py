@@ -25,30 +25,37 @@ from extender.simulation.backtest.heat import (
 from extender.simulation.backtest.prices import total
 from extender.simulation.simulation import Level
 
-# A gain is worthwhile if it takes this share off the hot time or the spread, and the spread falls this far.
-WORTHWHILE_SHARE, WORTHWHILE_POINTS = 1 / 3, 3
-# Where no node is hot, little is at stake, unless the hottest falls by this share or the spread this far.
-WHEN_COOL_SHARE, WHEN_COOL_POINTS = 1 / 4, 10
-# Nodes must have been hot for this share of their time, for that to decide the verdict.
+# To be worthwhile, hot time or spread must fall by this share, and spread also by this many points.
+WORTHWHILE_SHARE = 1 / 3
+WORTHWHILE_POINTS = 3
+# Where no node is hot, the busiest node must also fall by this share, or the spread by this many points.
+WHEN_COOL_SHARE = 1 / 4
+WHEN_COOL_POINTS = 10
+# Hot time decides the verdict only if nodes were hot for at least this share of their time.
 NOTICEABLY_HOT = 0.01
 
 
 class Verdict(StrEnum):
+    """Whether Plimsoll is worth installing. The cluster gets the first member that any pool has."""
+
     WORTHWHILE = "worthwhile"
     CANNOT_TELL = "cannot tell"
     LITTLE_TO_GAIN = "little to gain"
 
 
 class PoolReport(Result):
+    """The backtest's result for one pool."""
+
     name: str
     nodes: int
     peers: list[str]
+    """The other pools that its pods may move to, with which it is judged."""
     verdict: Verdict
     gains_on: list[str]
     modelled: float
-    """Plimsoll's placement could be worked out for this share of the load, in points."""
+    """The percent of the load whose placement under Plimsoll could be simulated."""
     strategy: str
-    """This is the one that was tried."""
+    """The strategy that was simulated."""
     recommended_strategy: str
     peak: Figure
     hot_nodes: Figure
@@ -56,35 +63,39 @@ class PoolReport(Result):
     unknown_node_hours: float | None
     measured_nodes: int
     unmeasured_nodes: list[str]
-    """These lack samples for part of the time, or for all of it."""
+    """The nodes that lack samples for some or all of the time."""
     is_autoscaled: bool
     empty_nodes: Change
-    """These have no pod but their DaemonSets."""
+    """The number of nodes that run only DaemonSet pods."""
     before: Level
     after: Level
     spare_nodes: int
     spare_node_names: list[str]
     unconfirmed: dict[str, Limit]
-    """These nodes are spare now, and could not go when their pods were placed."""
+    """Nodes that are spare by the pool's totals, but that the simulation could not remove, and why."""
     kept_by: dict[str, ScaleDownBlocker]
+    """What blocks scale-down, by node name."""
     limited_by: Limit
+    """Why no further node can be removed."""
     without_spare_nodes: HeatWithout
     more_with_requests_near_use: int
+    """How many more nodes could be removed with `rightsize`'s advice."""
     oversized: list[str]
-    """If requests are the limit, these workloads' matter most."""
+    """The workloads whose requests would free the most nodes."""
     monthly_saving: float | None
 
 
 def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSaving | None) -> PoolReport:
-    """`prices` has each node's for a month, or NaN."""
+    """Judge one pool. `prices` is monthly, by node, with NaN for a node that has none."""
     pools = backtest.today.pools
     members = pools.members(name)
     first = int(members.argmax())
     peers, strategy = pools.groups == pools.groups[first], pools.strategy_of(first)
-    placements = backtest.before, backtest.after
-    own, past = heats(backtest, members), backtest.past
-    empty = Change(*(_empty_nodes(backtest, each, members) for each in placements))
-    gains_on, modelled = _gains_on(backtest, peers), _modelled(backtest, peers)
+    utilization, past = heats(backtest, members), backtest.past
+    empty = Change(
+        _empty_nodes(backtest, backtest.before, members), _empty_nodes(backtest, backtest.after, members)
+    )
+    gains_on, modelled = _gains_on(backtest, peers), _modelled_share(backtest, peers)
     if strategy.frees_nodes:
         is_worthwhile = empty.after > empty.before and not _is_made_hotter(heats(backtest, peers), 100)
     else:
@@ -93,9 +104,10 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
     otherwise = Verdict.CANNOT_TELL if is_unsure else Verdict.LITTLE_TO_GAIN
     is_worthwhile &= not backtest.metric_gaps.is_unmeasured[members].all()
     spare, limit = backtest.is_spare & members, backtest.limit(pools.pool[first])
-    count = int(spare.sum())
+    spare_count = int(spare.sum())
     names = backtest.today.start.names
     lacks_samples = past.is_unknown[: len(names)].any(axis=1) if past else backtest.metric_gaps.is_unmeasured
+    measured_nodes = int((members & ~backtest.metric_gaps.is_unmeasured).sum())
     return PoolReport(
         name=name,
         nodes=int(members.sum()),
@@ -104,22 +116,24 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
         gains_on=gains_on,
         modelled=points(modelled),
         strategy=strategy,
-        recommended_strategy=_recommended(backtest, members, count),
-        peak=own.of("peak"),
-        hot_nodes=own.of("hot_nodes"),
-        hot_node_hours=own.hours,
+        recommended_strategy=_recommended_strategy(backtest, members, spare_count),
+        peak=utilization.of("peak"),
+        hot_nodes=utilization.of("hot_nodes"),
+        hot_node_hours=utilization.hours,
         unknown_node_hours=past.node_hours(past.is_unknown[past.with_former(members)]) if past else None,
-        measured_nodes=int((members & ~backtest.metric_gaps.is_unmeasured).sum()) * backtest.is_measured,
+        measured_nodes=measured_nodes if backtest.is_measured else 0,
         unmeasured_nodes=backtest.today.filters.everywhere.where(lacks_samples & members).names(),
         is_autoscaled=bool(past and past.is_autoscaled(past.with_former(peers))),
         empty_nodes=empty,
         before=level(backtest, backtest.before, members),
         after=level(backtest, backtest.after, members),
-        spare_nodes=count,
+        spare_nodes=spare_count,
         spare_node_names=backtest.today.filters.everywhere.where(spare).names(),
         unconfirmed={names[node]: why for node, why in backtest.removal.unconfirmed.items() if members[node]},
         kept_by={
-            name: each for name, each in backtest.keepers.items() if members[backtest.today.column_of[name]]
+            name: blocker
+            for name, blocker in backtest.keepers.items()
+            if members[backtest.today.column_of[name]]
         },
         limited_by=limit,
         without_spare_nodes=heat_without(backtest, backtest.removal.heating, members),
@@ -130,8 +144,10 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
 
 
 def _gains_on(backtest: Backtest, peers: Flags) -> list[str]:
-    """A gain must hold against today's placement, and against what was measured."""
-    befores = list(filter(None, [level(backtest, backtest.before, peers), measured_level(backtest, peers)]))
+    """The resources that get markedly more level than in both today's placement and the measured history."""
+    baselines = [level(backtest, backtest.before, peers)]
+    if measured := measured_level(backtest, peers):
+        baselines.append(measured)
     after = level(backtest, backtest.after, peers)
 
     def gains(old: Spread, new: Spread) -> bool:
@@ -139,45 +155,54 @@ def _gains_on(backtest: Backtest, peers: Flags) -> list[str]:
         matters = is_hot or fall >= WHEN_COOL_POINTS or new.max <= (1 - WHEN_COOL_SHARE) * old.max
         return matters and fall >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * old.sd)
 
-    return [r for r in (CPU, MEMORY) if all(gains(getattr(each, r), getattr(after, r)) for each in befores)]
+    return [
+        resource
+        for resource in (CPU, MEMORY)
+        if all(gains(getattr(before, resource), getattr(after, resource)) for before in baselines)
+    ]
 
 
 def _is_worth_levelling(backtest: Backtest, peers: Flags, gains_on: list[str]) -> bool:
-    """Hot time is what matters. One moment cannot show it, and a cool pool has none: those go by spread."""
-    each = heats(backtest, peers)
-    hot_nodes = min(each.before.hot_nodes, each.replayed.hot_nodes)
+    """Judge by hot time, or by spread if there is no history or the pool is rarely hot."""
+    utilization = heats(backtest, peers)
+    hot_nodes = min(utilization.before.hot_nodes, utilization.replayed.hot_nodes)
     if backtest.replay.step_hours and hot_nodes >= NOTICEABLY_HOT * peers.sum():
-        return each.after.hot_nodes <= (1 - WORTHWHILE_SHARE) * hot_nodes
-    is_hotter = each.after.hot_nodes > hot_nodes or _is_made_hotter(each, 100 * backtest.today.policy.ceiling)
+        return utilization.after.hot_nodes <= (1 - WORTHWHILE_SHARE) * hot_nodes
+    is_hotter = utilization.after.hot_nodes > hot_nodes or _is_made_hotter(
+        utilization, 100 * backtest.today.policy.ceiling
+    )
     return bool(gains_on) and not is_hotter
 
 
-def _is_made_hotter(each: Heats, beyond: float) -> bool:
-    return each.after.peak > max(beyond, min(each.before.peak, each.replayed.peak))
+def _is_made_hotter(utilization: Heats, threshold: float) -> bool:
+    """Whether the peak rises, to over `threshold` percent."""
+    return utilization.after.peak > max(threshold, min(utilization.before.peak, utilization.replayed.peak))
 
 
-def _modelled(backtest: Backtest, peers: Flags) -> float:
-    """DaemonSets are left out, since no scheduler moves them."""
+def _modelled_share(backtest: Backtest, peers: Flags) -> float:
+    """The share of the load that the backtest moved.
+
+    DaemonSets are left out, since no scheduler moves them.
+    """
     today = backtest.today
-    could_move = peers[backtest.before.homes] & ~np.array(
-        [each.pod.is_per_node for each in today.running], bool
-    )
+    could_move = peers[backtest.before.homes] & ~_is_per_node(backtest)
     moved = np.array([reason is None for reason in backtest.stays_for], bool)
-    weights = (
-        (1 / np.maximum(today.start.usable[:, peers].sum(axis=1), 1)) @ backtest.replay.means() * could_move
-    )
+    allocatable = np.maximum(today.start.usable[:, peers].sum(axis=1), 1)
+    weights = (1 / allocatable) @ backtest.replay.means() * could_move
     return float(weights[moved].sum() / weights.sum()) if weights.any() else 1
 
 
 def _empty_nodes(backtest: Backtest, placement: Placement, members: Flags) -> int:
     is_empty = members.copy()
-    is_empty[
-        placement.homes[np.array([not each.pod.is_per_node for each in backtest.today.running], bool)]
-    ] = False
+    is_empty[placement.homes[~_is_per_node(backtest)]] = False
     return int(is_empty.sum())
 
 
-def _recommended(backtest: Backtest, members: Flags, spare_nodes: int) -> Strategy:
+def _is_per_node(backtest: Backtest) -> Flags:
+    return np.array([info.pod.is_per_node for info in backtest.today.running], bool)
+
+
+def _recommended_strategy(backtest: Backtest, members: Flags, spare_nodes: int) -> Strategy:
     nodes = (backtest.today.filters.nodes[node] for node in np.flatnonzero(members))
     if all(any(is_accelerator(r) and amount for r, amount in node.allocatable.items()) for node in nodes):
         return Strategy.PACK

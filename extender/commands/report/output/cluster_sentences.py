@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 from datetime import datetime
 
-from extender.commands.report.report import Period, Report
-from extender.commands.report.verdict import WORTHWHILE_SHARE, Verdict
+from extender.commands.report.pool_report import WORTHWHILE_SHARE, Verdict
+from extender.commands.report.report import BacktestPeriod, Report
 from extender.commands.shared import coverage, words
 from extender.scheduler.cache.queries.spare import Limit
 from extender.scheduler.scoring.policy import Strategy
@@ -18,29 +18,33 @@ _INSTALL = (
 
 @dataclass(frozen=True)
 class ReportContext:
-    """This is what is known of how a report was asked for."""
+    """How the report was asked for, which the suggested commands repeat."""
 
     cluster: str
     at: datetime
     source_flags: list[str]
-    """These would make another command read the same cluster."""
+    """The flags that make another command read the same cluster."""
     snapshot_flags: list[str]
     prometheus_url: str | None
     chart_values: dict[str, str]
-    """These are chart values that would make Plimsoll place pods as the report did."""
+    """The Helm values that make Plimsoll place pods as the report did."""
     has_short_history: bool
+    """Whether there was a history that was too short to replay."""
 
 
 def headline(report: Report) -> str:
     if report.is_on_plimsoll and report.measured:
-        return _how_it_is_doing(report)
+        return _headline_when_installed(report)
     if report.verdict is Verdict.CANNOT_TELL:
         unsure = [pool for pool in report.by_pool if pool.verdict is Verdict.CANNOT_TELL]
         if any(pool.limited_by is Limit.UNKNOWN for pool in unsure):
-            where = f" of {words.some([pool.name for pool in unsure])}" * (report.pools > 1)
+            where = f" of {words.some([pool.name for pool in unsure])}" if report.pools > 1 else ""
             return f"Plimsoll cannot tell: too much of the use{where} is unknown."
         return "Plimsoll cannot tell: it could not model most of the load."
-    hours, gaining = report.hot_node_hours, [p for p in report.by_pool if p.verdict is Verdict.WORTHWHILE]
+    hours, gaining = (
+        report.hot_node_hours,
+        [pool for pool in report.by_pool if pool.verdict is Verdict.WORTHWHILE],
+    )
     if report.verdict is Verdict.LITTLE_TO_GAIN:
         return _little_to_gain(report)
     if (
@@ -63,28 +67,27 @@ def _little_to_gain(report: Report) -> str:
         ran = f"nodes ran hot for {words.hours(hours.before)}"
         return f"There is little to gain: {ran}, but their pods have since moved."
     if resized and resized.nodes_freed:
-        cut, freed = (
-            words.count(resized.changed_workloads, "workload"),
-            words.count(resized.nodes_freed, "node"),
-        )
+        cut = words.count(resized.changed_workloads, "workload")
+        freed = words.count(resized.nodes_freed, "node")
         return f"There is little to gain from placement alone, but new requests for {cut} would free {freed}."
     return "There is little to gain: Plimsoll would not make this cluster much cooler."
 
 
-def _how_it_is_doing(report: Report) -> str:
+def _headline_when_installed(report: Report) -> str:
     hours, hot = report.hot_node_hours, round(sum(pool.hot_nodes.before for pool in report.by_pool))
     if hours and hours.before:
-        heat = f"nodes ran hot for {words.hours(hours.before)}"
+        state = f"nodes ran hot for {words.hours(hours.before)}"
     elif hot:
-        heat = f"{words.count(hot, 'node')} {'is' if hot == 1 else 'are'} hot"
+        state = f"{words.count(hot, 'node')} {'is' if hot == 1 else 'are'} hot"
     else:
         is_sure = not any(pool.unmeasured_nodes or pool.unknown_node_hours for pool in report.by_pool)
-        heat = f"no {'node' if is_sure else 'measured node'} {'ran' if hours else 'is'} hot"
-    more = ", and moving some pods would do better" * report.worthwhile
-    return f"Plimsoll already places {report.on_plimsoll:.0f}% of the load: {heat}{more}."
+        state = f"no {'node' if is_sure else 'measured node'} {'ran' if hours else 'is'} hot"
+    more = ", and moving some pods would do better" if report.worthwhile else ""
+    return f"Plimsoll already places {report.on_plimsoll:.0f}% of the load: {state}{more}."
 
 
 def basis(report: Report, context: ReportContext) -> str:
+    """What the report is based on: the cluster, its size, and the data."""
     size = f"{words.count(len(report.nodes), 'node')} and {words.count(report.pods, 'pod')}"
     pools = f", in {report.pools} pools" if report.pools > 1 else ""
     about = (
@@ -101,11 +104,11 @@ def basis(report: Report, context: ReportContext) -> str:
 
 
 def savings(report: Report) -> list[str]:
-    """One pool's own sentences have its saving."""
+    """The total saving. Empty if it would repeat the only pool's own sentence."""
     if not report.monthly_saving or (report.pools == 1 and not report.unpriced_spare_nodes):
         return []
     unpriced = report.unpriced_spare_nodes
-    rest = f" That leaves out {words.count(unpriced, 'node')} with no price." * bool(unpriced)
+    rest = f" That leaves out {words.count(unpriced, 'node')} with no price." if unpriced else ""
     nodes = words.count(report.spare_nodes, "node")
     return [f"In all, {nodes} could go, saving {report.monthly_saving:,.0f} a month.{rest}"]
 
@@ -120,10 +123,12 @@ def caveats(report: Report, context: ReportContext) -> list[str]:
         ]
     else:
         notes = ["Requests cannot show which nodes run hot, or whether fewer would bear the real load."]
-    return notes + ["There is too little history to replay, so it was not used."] * context.has_short_history
+    if context.has_short_history:
+        notes.append("There is too little history to replay, so it was not used.")
+    return notes
 
 
-def _about_the_history(period: Period) -> list[str]:
+def _about_the_history(period: BacktestPeriod) -> list[str]:
     notes = [
         "What the nodes did was measured. What they would have done is a replay."
         if period.nodes_measured
@@ -149,41 +154,50 @@ def _about_the_history(period: Period) -> list[str]:
 
 
 def next_steps(report: Report, context: ReportContext) -> list[tuple[str, str]]:
-    """Give sentences, each with the command that it leads to."""
+    """What to do next, as pairs of a sentence and a command."""
     if not any(pool.more_with_requests_near_use for pool in report.by_pool):
-        return [_about_placement(report, context)]
-    is_in_the_file = report.rightsizing and not (report.rightsizing.estimated or context.prometheus_url)
+        return [_next_step_for_placement(report, context)]
+    snapshot_has_the_history = report.rightsizing and not (
+        report.rightsizing.estimated or context.prometheus_url
+    )
     sentence = "Requests keep nodes that the load does not need. See which few to cut"
     to_cut = (
         (f"{sentence}:", shlex.join(["plimsoll", "rightsize", *context.snapshot_flags]))
-        if is_in_the_file
-        else _over_a_week(sentence, "rightsize", context)
+        if snapshot_has_the_history
+        else _step_with_history(sentence, "rightsize", context)
     )
-    return [*[_about_placement(report, context)] * report.worthwhile, to_cut]
+    if report.worthwhile:
+        return [_next_step_for_placement(report, context), to_cut]
+    return [to_cut]
 
 
-def _about_placement(report: Report, context: ReportContext) -> tuple[str, str]:
+def _next_step_for_placement(report: Report, context: ReportContext) -> tuple[str, str]:
     if report.is_on_plimsoll and report.worthwhile:
         flags = context.snapshot_flags or context.source_flags
         return "Next, see which moves would help:", shlex.join(["plimsoll", "rebalance", *flags])
     if not report.period and (context.prometheus_url or not report.measured or not report.worthwhile):
-        return _over_a_week("Next, see what a week of real use says", "report", context)
+        return _step_with_history("Next, see what a week of real use says", "report", context)
     if report.is_on_plimsoll and not report.comparison:
         sentence = "To measure what it changed, give the day on which it took over"
-        return _over_a_week(sentence, "report", context, "--compare-at", "YYYY-MM-DD")
+        return _step_with_history(sentence, "report", context, "--compare-at", "YYYY-MM-DD")
     if report.is_on_plimsoll or report.verdict is Verdict.LITTLE_TO_GAIN:
-        needless = "There is no need to install it. " * (not report.is_on_plimsoll)
-        return _over_a_week(f"{needless}When the cluster has changed, ask again", "report", context)
+        needless = "There is no need to install it. " if not report.is_on_plimsoll else ""
+        return _step_with_history(f"{needless}When the cluster has changed, ask again", "report", context)
     if any(pool.limited_by is Limit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
-        return _over_a_week("Next, see that every node is scraped, and later ask again", "report", context)
-    values = (part for key, value in context.chart_values.items() for part in ("--set", f"{key}={value}"))
+        return _step_with_history(
+            "Next, see that every node is scraped, and later ask again", "report", context
+        )
+    command = _INSTALL.split()
+    for key, value in context.chart_values.items():
+        command += ["--set", f"{key}={value}"]
     return (
         "Next, push the image as docs/install.md says, and install Plimsoll so that it only observes:",
-        shlex.join([*_INSTALL.split(), *values]),
+        shlex.join(command),
     )
 
 
-def _over_a_week(sentence: str, command: str, context: ReportContext, *more: str) -> tuple[str, str]:
+def _step_with_history(sentence: str, command: str, context: ReportContext, *more: str) -> tuple[str, str]:
+    """A sentence, and a command that reads a week of history from Prometheus."""
     url = context.prometheus_url
     flags = [
         *context.source_flags,
