@@ -1,4 +1,4 @@
-"""YAML as kubectl reads it, within limits, and in little memory."""
+"""A YAML loader that reads as kubectl does, limits nesting and aliases, and uses little memory."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +11,13 @@ from extender.model.errors import BadInputError
 
 MAX_DEPTH = 100
 MAX_VALUES_FROM_ALIASES = 1_000_000
-_BUILT = "built"
-# To kubectl a date is text, and so is a bare `=`.
-_TEXT_TO_KUBECTL = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+_ALREADY_BUILT_TAG = "built"
+# kubectl reads a date, and a bare `=`, as a string.
+_TAGS_READ_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class _Loader(Composer, yaml.CSafeLoader):
-    """libyaml parses, and Python puts the nodes together, so that each can be looked at as it is made."""
+    """Parses with libyaml, but composes the YAML nodes in Python so that each can be checked."""
 
     def __init__(self, text: str) -> None:
         yaml.CSafeLoader.__init__(self, text)
@@ -26,12 +26,14 @@ class _Loader(Composer, yaml.CSafeLoader):
         self._size_of_anchored: dict[str, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Deep nesting would overflow the stack, and aliases of aliases blow a small file up."""
+        """Refuse nesting that would overflow the stack, and aliases that expand without bound."""
         event: Any = self.peek_event()
         values_before = self._values
         is_alias = isinstance(event, yaml.AliasEvent)
         size = self._size_of_anchored.get(event.anchor, 1) if is_alias else 1
-        self._values, self._from_aliases = self._values + size, self._from_aliases + size * is_alias
+        self._values += size
+        if is_alias:
+            self._from_aliases += size
         if self._from_aliases > MAX_VALUES_FROM_ALIASES:
             raise BadInputError(f"its aliases expand to more than {MAX_VALUES_FROM_ALIASES:,} values")
         if self._depth >= MAX_DEPTH and isinstance(event, yaml.CollectionStartEvent):
@@ -46,13 +48,15 @@ class _Loader(Composer, yaml.CSafeLoader):
             self._size_of_anchored[event.anchor] = self._values - values_before
         elif self._depth <= 2 and isinstance(parent, yaml.SequenceNode) and not is_alias:
             # Nodes take ten times the memory of their values, so each item of a List is built at once.
-            return yaml.ScalarNode(_BUILT, SafeConstructor.construct_document(self, node))
+            return yaml.ScalarNode(_ALREADY_BUILT_TAG, SafeConstructor.construct_document(self, node))
         return node
 
     def construct_document(self, node: yaml.Node) -> Any:
-        """Two manifests joined without `---` repeat their keys. The first must not be lost in silence."""
+        """Refuse a repeated top-level key. Two manifests joined without `---` would lose the first."""
+        if not isinstance(node, yaml.MappingNode):
+            return super().construct_document(node)
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        for key, _ in node.value:
             if str(key.value) in seen:
                 raise BadInputError(
                     f"the key {key.value!r} is there twice, at line {key.start_mark.line + 1}"
@@ -61,7 +65,9 @@ class _Loader(Composer, yaml.CSafeLoader):
         return super().construct_document(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if node.tag == _BUILT or (node.tag in _TEXT_TO_KUBECTL and isinstance(node, yaml.ScalarNode)):
+        if node.tag == _ALREADY_BUILT_TAG or (
+            node.tag in _TAGS_READ_AS_TEXT and isinstance(node, yaml.ScalarNode)
+        ):
             return node.value
         try:
             return super().construct_object(node, deep)
@@ -70,7 +76,7 @@ class _Loader(Composer, yaml.CSafeLoader):
             raise ConstructorError(None, None, problem, node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """JSON's keys are text, so a key such as 80 becomes that."""
+        """Convert keys such as 80 and true to strings, as JSON requires."""
         mapping = super().construct_mapping(node, deep)
         return {
             str(key).lower() if isinstance(key, bool) else str(key): value for key, value in mapping.items()

@@ -1,4 +1,4 @@
-"""Raw HTTP to the API server: requests, lists in pages, and streams."""
+"""The HTTP client for the API server: single requests, paginated lists and watch streams."""
 
 import re
 import time
@@ -22,7 +22,7 @@ READ_SECONDS = 30
 PAGE_SIZE = 500
 LARGEST_PAGE_BYTES = 2**23
 _PIECE_BYTES = 2**17
-# As kubectl.
+# The same as kubectl.
 MAX_RETRIES = 10
 
 Query = Mapping[str, str | int]
@@ -35,11 +35,11 @@ class ClusterError(PlimsollError):
         super().__init__(message)
         self.status = status
         self.causes = causes
-        """The API server's own names for what went wrong, such as DisruptionBudget."""
+        """The reasons in the Status's `details.causes`, such as DisruptionBudget."""
 
 
-class _BusyError(ClusterError):
-    """The server asks for the same call again, after this many seconds."""
+class _RetryAfterError(ClusterError):
+    """The server asks for the call to be repeated after `retry_after` seconds."""
 
     retry_after: int
 
@@ -53,14 +53,16 @@ class _Details(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
-    """How the API server describes a failure."""
+    """The Status object in which the API server describes a failure."""
 
     code: int = 0
     message: str = ""
     details: _Details | None = None
 
 
-class Identity(api.Object):
+class ObjectIdentity(api.Object):
+    """The metadata fields that identify an object or a page of a list."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -69,24 +71,28 @@ class Identity(api.Object):
 
 
 class Identified(api.Object):
-    """The little that is read of every object, so that one too odd to read in full can still be skipped."""
+    """An object's identity alone, which can be decoded even if the rest of the object is malformed."""
 
-    metadata: Identity = msgspec.field(default_factory=Identity)
+    metadata: ObjectIdentity = msgspec.field(default_factory=ObjectIdentity)
 
 
 class Page(Identified):
+    """One page of a list, with its items still as JSON."""
+
     items: list[msgspec.Raw] | None = None
 
 
 class Client:
+    """A client for one cluster, chosen as kubectl would. A failed call raises ClusterError."""
+
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        # This brings in `kubernetes`, which a command that reads a file should not have to wait for.
+        # Importing the `kubernetes` library is slow, and a command that reads a file does not need it.
         from extender.clients.api_server.access.connection import Connection
 
         self._connection = Connection(kubeconfig, context)
         self.host = self._connection.host
         self.context = self._connection.context
-        """Empty under a pod's service account."""
+        """The kubeconfig context's name. Empty when running under a pod's service account."""
 
     def request(
         self,
@@ -97,19 +103,21 @@ class Client:
         content_type: str = "application/json",
         seconds: float = READ_SECONDS,
     ) -> bytes:
-        """`seconds` is how long the caller will wait for the answer to begin, retries included."""
-        with self._open_patiently(method, path, query, body, content_type, seconds) as response:
+        """Return the response body. `seconds` limits the wait for it to begin, retries included."""
+        with self._open_with_retries(method, path, query, body, content_type, seconds) as response:
             return response.read()
 
     def pages(self, path: str, query: Query | None = None, seconds: float = READ_SECONDS) -> Iterator[Page]:
-        """Only an empty `continue` ends a list. The last page has the list's version."""
+        """Yield the pages of a list. A page may be empty. The last has the list's resourceVersion."""
         token = ""
         while True:
-            asked, body = {**(query or {}), "limit": PAGE_SIZE, "continue": token}, bytearray()
-            with self._open_patiently("GET", path, asked, None, "application/json", seconds) as response:
-                for piece in response.stream(_PIECE_BYTES, decode_content=True):
-                    body += piece
-                    if len(body) > LARGEST_PAGE_BYTES and (items := _cut_whole_items(body)):
+            page_query, body = {**(query or {}), "limit": PAGE_SIZE, "continue": token}, bytearray()
+            with self._open_with_retries(
+                "GET", path, page_query, None, "application/json", seconds
+            ) as response:
+                for chunk in response.stream(_PIECE_BYTES, decode_content=True):
+                    body += chunk
+                    if len(body) > LARGEST_PAGE_BYTES and (items := _pop_complete_items(body)):
                         yield Page(items=items)
             with reading(path):
                 page = msgspec.json.decode(body, type=Page)
@@ -120,18 +128,18 @@ class Client:
     def lines(
         self, path: str, query: Query, read_seconds: float, caught_up: Callable[[], None] = lambda: None
     ) -> Iterator[bytes]:
-        """Give the lines of a streamed answer, calling `caught_up` before each wait. It never retries."""
+        """Yield the lines of a streamed response, calling `caught_up` before each wait. Never retries."""
         with self._open("GET", path, query, None, "application/json", read_seconds) as response:
             call_before_waiting(response, caught_up)
             rest = b""
-            while piece := response.read1(_PIECE_BYTES):
-                *complete, rest = (rest + piece).split(b"\n")
+            while chunk := response.read1(_PIECE_BYTES):
+                *complete, rest = (rest + chunk).split(b"\n")
                 yield from complete
             if rest.strip():
                 raise ClusterError(f"{self.host} ended its answer in the middle of an object")
 
     @contextmanager
-    def _open_patiently(
+    def _open_with_retries(
         self, method: str, path: str, query: Query | None, body: object, content_type: str, seconds: float
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         deadline = time.monotonic() + seconds
@@ -142,7 +150,7 @@ class Client:
                         self._open(method, path, query, body, content_type, seconds)
                     )
                     break
-                except _BusyError as busy:
+                except _RetryAfterError as busy:
                     seconds = deadline - time.monotonic() - busy.retry_after
                     if seconds <= 0 or retries == MAX_RETRIES:
                         raise
@@ -160,7 +168,7 @@ class Client:
         read_seconds: float,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         try:
-            pool, credential = self._connection.ready(read_seconds)
+            pool, credential = self._connection.pool_and_credential(read_seconds)
         except BadInputError as error:
             raise ClusterError(f"cannot renew the credentials for {self.host}: {error}") from None
         headers = credential.headers() | {
@@ -169,7 +177,7 @@ class Client:
             "User-Agent": f"plimsoll/{__version__}",
         }
         # A compressed watch could hold events back.
-        if self._connection.takes_gzip and "watch" not in (query or ()):
+        if self._connection.accepts_gzip and "watch" not in (query or ()):
             headers["Accept-Encoding"] = "gzip"
         try:
             response = pool.request(
@@ -184,24 +192,27 @@ class Client:
             )
             try:
                 if response.status == 401:
-                    self._connection.refused(credential)
+                    self._connection.on_unauthorized(credential)
                 if response.status >= 300:
-                    raise _refusal(self.host, method, response)
+                    raise _error_from(self.host, method, response)
                 yield response
             finally:
-                # A whole answer has given its connection back already. Any other must not be used again.
+                # A fully read response has already released its connection. Any other must not be reused.
                 response.close()
                 response.release_conn()
         except urllib3.exceptions.ProtocolError:
             raise ClusterError(f"lost the connection to {self.host}") from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
             if isinstance(error, urllib3.exceptions.SSLError):
-                self._connection.tls_failed()
+                self._connection.on_tls_error()
             raise ClusterError(f"cannot reach {self._connection.route}: {root_cause(error)}") from None
 
 
-def _cut_whole_items(body: bytearray) -> list[msgspec.Raw]:
-    """metrics-server ignores `limit`, and every pod's usage in one answer would be a fifth of our memory."""
+def _pop_complete_items(body: bytearray) -> list[msgspec.Raw]:
+    """Remove the complete items from a partly received list, and return them.
+
+    metrics-server ignores `limit`, and every pod's usage in one response would take a fifth of our memory.
+    """
     end = body.rfind(b'},{"metadata":', -_PIECE_BYTES) + 1
     start = body.find(b'"items":[', 0, _PIECE_BYTES) + len(b'"items":[')
     if end <= start:
@@ -214,7 +225,7 @@ def _cut_whole_items(body: bytearray) -> list[msgspec.Raw]:
     return items
 
 
-def _refusal(host: str, method: str, response: urllib3.BaseHTTPResponse) -> ClusterError:
+def _error_from(host: str, method: str, response: urllib3.BaseHTTPResponse) -> ClusterError:
     try:
         status = msgspec.json.decode(response.read(2**16), type=Status)
     except (msgspec.DecodeError, UnicodeError):
@@ -224,10 +235,9 @@ def _refusal(host: str, method: str, response: urllib3.BaseHTTPResponse) -> Clus
     retry_after = response.headers.get("Retry-After", "")
     throttled = response.status == 429 and "DisruptionBudget" not in causes
     # A write that ended in a 5xx may have been carried out, so only a read is repeated after one.
-    if re.fullmatch("[0-9]{1,9}", retry_after) and (
-        throttled or (response.status >= 500 and method == "GET")
-    ):
-        busy = _BusyError(message, response.status, causes)
+    may_retry = throttled or (response.status >= 500 and method == "GET")
+    if may_retry and re.fullmatch("[0-9]{1,9}", retry_after):
+        busy = _RetryAfterError(message, response.status, causes)
         busy.retry_after = int(retry_after)
         return busy
     return ClusterError(message, response.status, causes)

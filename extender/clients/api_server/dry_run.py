@@ -1,4 +1,4 @@
-"""Asking the API server what it would make of a pod. Admission runs in full, and nothing is stored."""
+"""Creating a pod as a server-side dry run. Admission runs in full, and nothing is stored."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,11 @@ from extender.model.errors import DeniedError, NotAllowedError, NoVerdictError, 
 
 
 def dry_run(client: Client, pod: Mapping[str, Any]) -> api.Pod:
+    """Return the pod as admission would change it.
+
+    Raises DeniedError if admission rejects it, NotAllowedError if this account may not create pods, and
+    NoVerdictError if the server is busy or a webhook is down.
+    """
     path = collection_path("/api/v1", pod["metadata"]["namespace"], "pods")
     try:
         answer = client.request("POST", path, {"dryRun": "All"}, pod)
@@ -21,8 +26,8 @@ def dry_run(client: Client, pod: Mapping[str, Any]) -> api.Pod:
             raise NotAllowedError(message) from None
         if error.status in (0, 401):
             raise
-        # A webhook that is down or a server that is busy has not judged the pod.
-        is_judged = error.status < 500 and error.status != 429
-        raise (DeniedError if is_judged else NoVerdictError)(message) from None
+        if error.status >= 500 or error.status == 429:
+            raise NoVerdictError(message) from None
+        raise DeniedError(message) from None
     with reading("the dry run's answer"):
         return msgspec.json.decode(answer, type=api.Pod)

@@ -1,4 +1,4 @@
-"""The Eviction API, which keeps disruption budgets."""
+"""Evicting a pod through the Eviction API, which enforces PodDisruptionBudgets."""
 
 from extender import logs
 from extender.clients.api_server.client import Client, ClusterError
@@ -9,14 +9,14 @@ GONE = "it has gone"
 FORBIDDEN = "this account may not evict it"
 # Admission and authorization share 403. Whichever authorizer refused, the API server says so in these words.
 NOT_AUTHORIZED = 'cannot create resource "pods/eviction"'
-# Two budgets on one pod give this. So may an eviction that was carried out, so only a dry run can tell.
+# A pod with two budgets gets a 500. So may a completed eviction, so it is a refusal only in a dry run.
 _SERVER_ERROR = 500
-# The checks before an eviction go stale, so a server that is busy is not waited for.
-_SECONDS = 5
+# The checks before an eviction go stale, so do not wait long for a busy server.
+_TIMEOUT_SECONDS = 5
 
 
 def evict(client: Client, pod: Pod, dry_run: bool) -> str | None:
-    """Say why the pod was not evicted, if it was not. A dry run spends no budget.
+    """Evict the pod, and return None, or the reason for a refusal. A dry run uses up no budget.
 
     Raises ClusterError after a timeout or a 5xx, when the pod may have been evicted all the same.
     """
@@ -29,7 +29,9 @@ def evict(client: Client, pod: Pod, dry_run: bool) -> str | None:
     }
     path = pod_path(pod.key, "eviction")
     try:
-        client.request("POST", path, {"dryRun": "All"} if dry_run else None, eviction, seconds=_SECONDS)
+        client.request(
+            "POST", path, {"dryRun": "All"} if dry_run else None, eviction, seconds=_TIMEOUT_SECONDS
+        )
     except ClusterError as error:
         if error.status in (404, 409):
             return GONE

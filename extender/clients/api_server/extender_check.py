@@ -1,4 +1,4 @@
-"""Whether the Plimsoll beside a kube-scheduler is deciding, as far as its pod shows."""
+"""Checking from its pod that the Plimsoll beside a kube-scheduler is ready and in `decide` mode."""
 
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from extender.model import api
 _CONTAINER = "plimsoll"
 
 
-class _Variable(api.Object):
+class _EnvVar(api.Object):
     name: str = ""
     value: str = ""
 
@@ -21,27 +21,33 @@ class _Container(api.Object):
     name: str = ""
     ready: bool | None = None
     args: list[str] | None = None
-    env: list[_Variable] | None = None
+    env: list[_EnvVar] | None = None
 
 
-class _Containers(api.Object):
+class _SpecOrStatus(api.Object):
     containers: list[_Container] | None = None
     container_statuses: list[_Container] | None = None
 
 
 class _Pod(api.Object):
-    spec: _Containers = msgspec.field(default_factory=_Containers)
-    status: _Containers = msgspec.field(default_factory=_Containers)
+    spec: _SpecOrStatus = msgspec.field(default_factory=_SpecOrStatus)
+    status: _SpecOrStatus = msgspec.field(default_factory=_SpecOrStatus)
 
 
 def why_not_deciding(client: Client, namespace: str, holder: str) -> str | None:
-    """kube-scheduler signs with its host's name, which is the chart's pod or a static pod's node."""
-    host, pods = holder.rpartition("_")[0], [collection_path("/api/v1", namespace, "pods")]
-    for name in (host, f"{_CONTAINER}-{host}") if host else ():
-        for pod in list_if_allowed(client, pods, _Pod, f"metadata.name={name}") or ():
-            if any(
-                each.name == _CONTAINER and not each.ready for each in pod.status.container_statuses or ()
-            ):
+    """Why the Plimsoll of the scheduler that holds the lease is not deciding, or None if nothing shows.
+
+    kube-scheduler's `holder` identity starts with its hostname. That is the pod's name under the Helm chart,
+    and the node's name for a static pod.
+    """
+    host = holder.rpartition("_")[0]
+    paths = [collection_path("/api/v1", namespace, "pods")]
+    if not host:
+        return None
+    for name in (host, f"{_CONTAINER}-{host}"):
+        for pod in list_if_allowed(client, paths, _Pod, f"metadata.name={name}") or ():
+            statuses = pod.status.container_statuses or ()
+            if any(status.name == _CONTAINER and not status.ready for status in statuses):
                 return f"the Plimsoll in {namespace}/{name} is not ready"
             for container in pod.spec.containers or ():
                 if container.name == _CONTAINER and (mode := _mode_of(container)) != "decide":
@@ -50,6 +56,13 @@ def why_not_deciding(client: Client, namespace: str, holder: str) -> str | None:
 
 
 def _mode_of(container: _Container) -> str:
+    """The last `--mode` flag, or else PLIMSOLL_MODE, or else the default."""
+    mode = "decide"
+    for variable in container.env or ():
+        if variable.name == "PLIMSOLL_MODE" and variable.value:
+            mode = variable.value
     words = [word for argument in container.args or () for word in argument.split("=", 1)]
-    by_variable = (each.value for each in container.env or () if each.name == "PLIMSOLL_MODE" and each.value)
-    return ["decide", *by_variable, *(value for flag, value in pairwise(words) if flag == "--mode")][-1]
+    for flag, value in pairwise(words):
+        if flag == "--mode":
+            mode = value
+    return mode

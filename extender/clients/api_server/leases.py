@@ -1,4 +1,4 @@
-"""Leases, by which one of several processes shows that it is the one at work."""
+"""Reading Leases, and holding one so that only one process acts at a time."""
 
 import secrets
 import socket
@@ -22,19 +22,22 @@ _ROOT = "/apis/coordination.k8s.io/v1"
 LEASE_SECONDS = 30
 RENEW_SECONDS = 5
 # We stop acting well before another may take the lease, to allow for clocks that differ a little.
-_TRUSTED_SECONDS = 20
+_RENEW_DEADLINE_SECONDS = 20
 _POLL_SECONDS = 1
 
 Annotations = dict[str, str]
 
 
 class LeaseSpec(api.Object):
+    """The fields of a Lease's spec that are read."""
+
     holder_identity: str | None = None
     renew_time: api.Time = None
     lease_duration_seconds: int = 15
 
     @property
     def ends_at(self) -> float:
+        """When the lease expires by its holder's clock, in seconds since the epoch. -1 if never renewed."""
         return self.renew_time.timestamp() + self.lease_duration_seconds if self.renew_time else -1
 
 
@@ -45,12 +48,14 @@ class _Metadata(api.Object):
 
 
 class Lease(api.Object):
+    """A coordination.k8s.io/v1 Lease."""
+
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
 
 class NotHeldError(PlimsollError):
-    pass
+    """The lease is held by another process, or was not renewed in time."""
 
 
 def get_lease(client: Client, namespace: str, name: str) -> Lease:
@@ -60,17 +65,17 @@ def get_lease(client: Client, namespace: str, name: str) -> Lease:
 
 
 def leases_named(client: Client, namespace: str, name: str) -> list[Lease] | None:
-    """An empty namespace stands for all. None means that this account may not list leases."""
+    """The leases of this name, in all namespaces if `namespace` is empty. None if listing is forbidden."""
     return list_if_allowed(
         client, [collection_path(_ROOT, namespace, "leases")], Lease, f"metadata.name={name}"
     )
 
 
 class OwnLease:
-    """A lease to take and keep. Every write names the version that was read, so only one rival succeeds.
+    """A lock on a Lease. Every write carries the resourceVersion that was read, so one candidate wins.
 
-    As in client-go, another's lease has lapsed once its record has stayed the same for its duration, by our
-    monotonic clock. Its `renewTime` never decides that, since either wall clock may be wrong.
+    As in client-go, another holder's lease has expired once its record has stayed the same for its duration,
+    by our monotonic clock. Its `renewTime` never decides that, since either wall clock may be wrong.
     """
 
     def __init__(self, client: Client, namespace: str, name: str) -> None:
@@ -84,8 +89,8 @@ class OwnLease:
         self._observed_at = inf
 
     def annotations(self) -> Annotations:
-        """Give them as they were at the last renewal, unless the lease may be another's by now."""
-        if time.monotonic() - self._renewed_at > _TRUSTED_SECONDS:
+        """The annotations as of the last renewal. Raises NotHeldError if the lease may have been lost."""
+        if time.monotonic() - self._renewed_at > _RENEW_DEADLINE_SECONDS:
             raise NotHeldError(self._problem)
         return self._annotations
 
@@ -97,7 +102,7 @@ class OwnLease:
         with self._lock:
             try:
                 if self._observed is None:
-                    self._wait_for_doubtful_holder()
+                    self._wait_if_holder_seems_dead()
                 began = time.monotonic()
                 self._annotations = self._write(self._identity, annotate)
             except (ClusterError, NotHeldError) as error:
@@ -111,34 +116,37 @@ class OwnLease:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """Meanwhile, keep trying to take it or renew it. Afterwards, give it up."""
+        """Acquire and renew the lease in a background thread during the block, and release it after."""
         done = threading.Event()
 
-        def keep() -> None:
+        def renew_until_done() -> None:
             while not done.wait(RENEW_SECONDS):
                 with suppress(PlimsollError):
                     self.renew()
 
-        keeping = threading.Thread(target=keep, name="lease", daemon=True)
-        keeping.start()
+        renewer = threading.Thread(target=renew_until_done, name="lease", daemon=True)
+        renewer.start()
         try:
             yield
         finally:
             done.set()
-            keeping.join(RENEW_SECONDS)
+            renewer.join(RENEW_SECONDS)
             with suppress(PlimsollError):
-                self.annotations()
+                self.annotations()  # Raises if the lease may no longer be ours.
                 self._write(None, dict)
 
-    def _wait_for_doubtful_holder(self) -> None:
+    def _wait_if_holder_seems_dead(self) -> None:
         """If `renewTime` is long past or in the future, wait until the holder renews or the lease lapses."""
         spec = self._read().spec
         seconds_left = spec.ends_at - time.time()
-        if not self._is_anothers(spec) or 0 < seconds_left <= spec.lease_duration_seconds + RENEW_SECONDS:
+        if (
+            not self._is_held_by_another(spec)
+            or 0 < seconds_left <= spec.lease_duration_seconds + RENEW_SECONDS
+        ):
             return
         logs.info("waiting to see whether the lease is renewed", lease=self.key, holder=spec.holder_identity)
         deadline = self._observed_at + LEASE_SECONDS
-        while self._is_anothers(spec) and time.monotonic() < deadline and self._read().spec == spec:
+        while self._is_held_by_another(spec) and time.monotonic() < deadline and self._read().spec == spec:
             time.sleep(_POLL_SECONDS)
 
     def _read(self) -> Lease:
@@ -152,14 +160,14 @@ class OwnLease:
             self._observed, self._observed_at = lease.spec, time.monotonic()
         return lease
 
-    def _is_anothers(self, spec: LeaseSpec) -> bool:
-        """`spec` is the one that was last read."""
+    def _is_held_by_another(self, spec: LeaseSpec) -> bool:
+        """Whether another process holds the lease unexpired. `spec` must be the one last read."""
         has_lapsed = time.monotonic() - self._observed_at >= spec.lease_duration_seconds
         return spec.holder_identity not in (None, "", self._identity) and not has_lapsed
 
     def _write(self, holder: str | None, annotate: Callable[[Annotations], Annotations]) -> Annotations:
         lease = self._read()
-        if self._is_anothers(lease.spec):
+        if self._is_held_by_another(lease.spec):
             raise NotHeldError(f"another run has it, {lease.spec.holder_identity}")
         version, annotations = lease.metadata.resource_version, annotate(lease.metadata.annotations)
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"

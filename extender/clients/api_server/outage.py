@@ -6,7 +6,7 @@ from extender import logs
 
 
 class Outage:
-    """Logs each cause once, however many callers and retries meet it, and then the recovery."""
+    """Logs each cause of failure once across callers and retries, and `recovery` when all work again."""
 
     def __init__(self, recovery: str) -> None:
         self._recovery = recovery

@@ -1,4 +1,4 @@
-"""URL paths of the API server. Every name that goes into one goes through here."""
+"""URL paths of the API server. Every object name in a path is validated and escaped here."""
 
 from urllib.parse import quote
 
@@ -6,7 +6,7 @@ from extender.clients.api_server.client import ClusterError
 
 
 def collection_path(root: str, namespace: str, plural: str) -> str:
-    """`root` is like /apis/apps/v1. An empty namespace stands for all, or for a kind that has none."""
+    """`root` is like /apis/apps/v1. An empty namespace means all namespaces, or a cluster-scoped kind."""
     return f"{root}/namespaces/{_segment(namespace)}/{plural}" if namespace else f"{root}/{plural}"
 
 

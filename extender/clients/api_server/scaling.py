@@ -10,7 +10,7 @@ _ROOT = "/apis/apps/v1"
 
 
 def find_deployment(client: Client, namespace: str, name: str) -> ControllerObject | None:
-    """It is listed, since an account that evicts may do that already."""
+    """Find it with `list` and not `get`, since an account that evicts already has that permission."""
     path = collection_path(_ROOT, namespace, "deployments")
     if (found := list_if_allowed(client, [path], ControllerObject, f"metadata.name={name}")) is None:
         raise PlimsollError(f"--floor needs the permission to list deployments in {namespace}")
@@ -18,7 +18,7 @@ def find_deployment(client: Client, namespace: str, name: str) -> ControllerObje
 
 
 def scale(client: Client, deployment: ControllerObject, replicas: int, dry_run: bool) -> None:
-    """The UID keeps this from reaching another Deployment that has taken the name since it was checked."""
+    """Set the replicas. The UID guards against a new Deployment that has since taken the same name."""
     metadata = deployment.metadata
     path = object_path(collection_path(_ROOT, metadata.namespace, "deployments"), metadata.name, "scale")
     body = {"metadata": {"uid": metadata.uid}, "spec": {"replicas": replicas}}

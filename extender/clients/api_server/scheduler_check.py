@@ -1,4 +1,4 @@
-"""Whether the scheduler that must place a replacement is at work."""
+"""Checking, before an eviction, that the scheduler that must place the replacement is working."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,13 +13,17 @@ from extender.model.disruption.eviction import was_created_on_node
 from extender.model.errors import PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 
-PATIENCE_SECONDS = 10
-"""A working scheduler attempts a new pod, and renews its lease, well within this."""
+MAX_WAIT_SECONDS = 10
+"""A working scheduler attempts a new pod, and renews its lease, well within this time."""
 _POLL_SECONDS = 0.5
 
 
 class SchedulerCheck:
-    """`lease` is a namespace and a name. Without one, we look where such a scheduler usually has it."""
+    """Checks the scheduler called `name`, by its lease, its pending pods and its Plimsoll.
+
+    `lease` is a namespace and a name, or None to look in the usual place. `wait` is the most seconds to watch
+    for progress before reporting a problem.
+    """
 
     def __init__(
         self,
@@ -34,42 +38,44 @@ class SchedulerCheck:
         self._lease = lease or (
             ("kube-system", "kube-scheduler") if name == DEFAULT_SCHEDULER else ("", name)
         )
-        self._patience = min(wait, PATIENCE_SECONDS)
+        self._wait_seconds = min(wait, MAX_WAIT_SECONDS)
 
     def namespace_of_lease(self) -> str:
-        """Say where the scheduler's lease is, or `default` if it has none."""
+        """The namespace of the scheduler's lease, or `default` if it has none."""
         found = sorted(lease.metadata.namespace for lease in self._leases())
         return self._lease[0] if self._lease_is_named else next(iter(found), "default")
 
     def why_unfit(self) -> str | None:
+        """What is wrong with the scheduler, as the rest of a sentence about it, or None if it works."""
         leases = self._leases()
-        if sign := self._lapsed_lease(leases) or self._ignored_pod():
-            return f"is not placing pods: {sign}"
+        if problem := self._lease_problem(leases) or self._pending_pod_problem():
+            return f"is not placing pods: {problem}"
         for lease in leases:
             holder = lease.spec.holder_identity
-            if holder and (sign := why_not_deciding(self._client, lease.metadata.namespace, holder)):
-                return f"places pods as stock does: {sign}"
+            if holder and (problem := why_not_deciding(self._client, lease.metadata.namespace, holder)):
+                return f"places pods as the default scheduler does: {problem}"
         return None
 
-    def _ignored_pod(self) -> str | None:
-        """A busy cluster always has a new pod waiting, so only those that go on waiting count."""
-        waiting = self._unattempted()
+    def _pending_pod_problem(self) -> str | None:
+        """Name a pod that stays unattempted throughout the wait. A busy cluster always has a new one."""
+        waiting = self._unattempted_pods()
         if not waiting:
             return None
         for _ in self._polls():
-            waiting = {uid: key for uid, key in self._unattempted().items() if uid in waiting}
+            waiting = {uid: key for uid, key in self._unattempted_pods().items() if uid in waiting}
             if not waiting:
                 return None
         return f"it has not attempted {min(waiting.values())}"
 
-    def _unattempted(self) -> dict[str, str]:
+    def _unattempted_pods(self) -> dict[str, str]:
+        """The namespace/name of each pod that the scheduler has not yet attempted, by UID."""
         return {
             pod.uid: pod.key
             for _, pod in list_pods(self._client, fields="spec.nodeName=", as_templates=True)
             if pod.awaits == self._name and not (pod.terminating or pod.finished)
         }
 
-    def _lapsed_lease(self, leases: list[Lease]) -> str | None:
+    def _lease_problem(self, leases: list[Lease]) -> str | None:
         if any(lease.spec.holder_identity and lease.spec.ends_at > time.time() for lease in leases):
             return None
         # A scheduler may run without leader election. A lease that ended before its last pod is a leftover.
@@ -99,7 +105,7 @@ class SchedulerCheck:
         return max(placed, default=0)
 
     def _polls(self) -> Iterator[None]:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._wait_seconds
         while (remaining := deadline - time.monotonic()) > 0:
             time.sleep(min(_POLL_SECONDS, remaining))
             yield

@@ -1,4 +1,4 @@
-"""The kube-scheduler that this Plimsoll serves: whether it leads, and whether its version still suits."""
+"""Polling the kube-scheduler that this Plimsoll serves, for leadership and for version skew."""
 
 import re
 import socket
@@ -23,9 +23,12 @@ _ABANDONED_SECONDS = 60
 
 @dataclass(frozen=True)
 class MonitorSettings:
+    """What to monitor. A field that is None turns its check off."""
+
     lease: tuple[str, str] | None = None
-    """Namespace and name."""
+    """The namespace and name of kube-scheduler's leader election lease."""
     minor_version: int | None = None
+    """kube-scheduler's minor version, such as 34."""
 
 
 class _Version(api.Object):
@@ -39,12 +42,14 @@ class _Version(api.Object):
 
 
 def minor_version(version: str) -> int | None:
-    """34, of `v1.34.3-eks-abc` or `1.34`."""
+    """The minor version, such as 34 for `v1.34.3-eks-abc` or `1.34`."""
     match = re.match(r"v?1\.(\d{1,4})\b", version)
     return int(match[1]) if match else None
 
 
 class SchedulerMonitor:
+    """Tracks whether our kube-scheduler is the leader, and how far the API server is ahead of it."""
+
     def __init__(
         self, client: Client, settings: MonitorSettings, clock: Callable[[], float] = time.time
     ) -> None:
@@ -80,7 +85,7 @@ class SchedulerMonitor:
     def _check_lease(self) -> None:
         if self._settings.lease:
             spec = get_lease(self._client, *self._settings.lease).spec
-            # kube-scheduler signs with its host's name, which is ours too: the pod's, or the node's.
+            # kube-scheduler's identity starts with its hostname, which is also ours.
             ours = (spec.holder_identity or "").rpartition("_")[0] == socket.gethostname()
             self._renewed_by_us_at = spec.renew_time.timestamp() if ours and spec.renew_time else 0.0
 

@@ -1,4 +1,4 @@
-"""Keeping the cache in step with the API server: list, then watch from there, and list again when lost."""
+"""List and watch, as in client-go's reflector, to keep the cluster cache in step with the API server."""
 
 import random
 import time
@@ -9,7 +9,7 @@ from typing import NoReturn
 import msgspec
 
 from extender import logs
-from extender.clients.api_server.client import Client, ClusterError, Identified, Identity, Status
+from extender.clients.api_server.client import Client, ClusterError, Identified, ObjectIdentity, Status
 from extender.clients.api_server.outage import Outage
 from extender.model import api
 from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
@@ -18,31 +18,33 @@ from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 
-# Bookmarks are not promised, so in a quiet cluster a watch that ends on time is the sign of life.
+# Bookmarks are not guaranteed, so in a quiet cluster only a watch that ends on time shows that it works.
 WATCH_SECONDS = 15
 GRACE_SECONDS = 5
 MAX_BACKOFF_SECONDS = 10
 GATHER_SECONDS = 0.025
-_REFUSED_SECONDS = 300
+_FORBIDDEN_RETRY_SECONDS = 300
 
 
-class _Event(api.Object):
+class _WatchEvent(api.Object):
     type: str
     object: msgspec.Raw
 
 
 @dataclass(frozen=True)
 class Kind:
-    """How objects of one kind go into the cache."""
+    """A kind of object to watch, and how its objects go into the cache."""
 
     plural: str
-    key: Callable[[Identity], str]
+    key: Callable[[ObjectIdentity], str]
+    """Returns an object's key in the cache."""
     put: Callable[[msgspec.Raw], None]
     remove: Callable[[str], None]
     known: Callable[[], set[str]]
+    """Returns the keys that are in the cache now."""
     root: str = "/api/v1"
-    is_needed: bool = True
-    """No decision waits for a kind that is not needed, and the account need not be allowed to read it."""
+    is_required: bool = True
+    """Whether decisions wait for this kind. If not, the account may lack permission to read it."""
 
 
 def kinds(
@@ -50,15 +52,21 @@ def kinds(
     put: Callable[[api.Pod, Pod], None] | None = None,
     remove: Callable[[str], None] | None = None,
 ) -> list[Kind]:
-    """Pods are not filtered: unbound ones end holds when deleted, and failed ones tell of a bad node.
+    """Nodes, pods and PodDisruptionBudgets, in that order.
 
-    `put` and `remove` take the place of the cache's own methods for pods, and must call those.
+    Pods have no field selector: deleting an unbound pod ends its hold, and failed pods show a node in
+    trouble.
+
+    `put` and `remove` replace the cache's own methods for pods, and must call them.
     """
     nodes, pods = msgspec.json.Decoder(api.Node), msgspec.json.Decoder(api.Pod)
 
     def put_pod(raw: msgspec.Raw) -> None:
         source = pods.decode(raw)
-        put(source, read_pod(source)) if put else cache.put_pod(read_pod(source))
+        if put:
+            put(source, read_pod(source))
+        else:
+            cache.put_pod(read_pod(source))
 
     return [
         Kind(
@@ -82,16 +90,18 @@ def kinds(
             remove=cache.remove_budget,
             known=cache.budget_keys,
             root="/apis/policy/v1",
-            is_needed=False,
+            is_required=False,
         ),
     ]
 
 
-class _LostError(ClusterError):
-    """The API server cannot go on from our version."""
+class _MustRelistError(ClusterError):
+    """The watch cannot resume from our resourceVersion."""
 
 
 class Watch:
+    """The list-and-watch loop for one kind. `lists`, `errors` and `skipped` are counters for metrics."""
+
     def __init__(self, client: Client, cache: ClusterCache, kind: Kind, outage: Outage) -> None:
         self.kind = kind
         self.lists = self.errors = self.skipped = 0
@@ -102,121 +112,125 @@ class Watch:
         self._version = ""
         self._must_list = True
         self._failures_in_a_row = 0
-        self._doubts_version = self._is_refused = False
+        self._must_check_version = self._is_forbidden = False
 
     def run(self) -> NoReturn:
         while True:
             time.sleep(self.step())
 
     def step(self) -> float:
-        """List or watch once. Returns how long to wait before the next step."""
+        """List or watch once. Returns the seconds to wait before the next step."""
         try:
             if self._must_list:
                 self.list_all()
                 return 0
             began = time.monotonic()
-            if self._doubts_version:
+            if self._must_check_version:
                 self._check_version(self._version)
-            self._doubts_version = True
-            self._follow(self._version)
+            self._must_check_version = True
+            self._watch_from(self._version)
         except (ClusterError, BadInputError) as error:
-            if isinstance(error, ClusterError) and error.status in (403, 404) and not self.kind.is_needed:
-                return self._go_without()
-            if isinstance(error, _LostError | BadInputError) or error.status == 410:
+            if isinstance(error, ClusterError) and error.status in (403, 404) and not self.kind.is_required:
+                return self._retry_much_later()
+            if isinstance(error, _MustRelistError | BadInputError) or error.status == 410:
                 self._must_list = True
-            self._interrupted()
+            self._mark_interrupted()
             self.errors += 1
             self._failures_in_a_row += 1
             self._outage.failed(self.kind.plural, str(error))
             backoff = min(MAX_BACKOFF_SECONDS, 0.1 * 2.0 ** min(self._failures_in_a_row, 10))
             return backoff * random.uniform(0.5, 1)
         self._failures_in_a_row = 0
-        # Something in between may end every watch at once. Do not spin on it.
+        # A proxy may end every watch immediately, so start at most one a second.
         return max(0, began + 1 - time.monotonic())
 
     def list_all(self) -> None:
         """Pages go straight into the cache, so that a second copy of the cluster is never in memory."""
-        self._interrupted()
-        # Read before the list is asked for, since a pod that is held after that may be too young for it.
+        self._mark_interrupted()
+        # Read the keys first: a pod that is held after the list starts may be too new to be in it.
         unseen, count = self.kind.known(), 0
         for page in self._client.pages(self._path):
             if _is_lower(page.metadata.resource_version, self._version):
-                self._went_back()
+                self._mark_rolled_back()
             for raw in page.items or ():
                 unseen.discard(self.kind.key(self._apply("ADDED", raw)))
                 count += 1
-            if self.kind.is_needed:
+            if self.kind.is_required:
                 self._cache.sync.page_arrived(self.kind.plural, count)
         for key in unseen:
             self.kind.remove(key)
         self._version = page.metadata.resource_version
-        self._must_list = self._doubts_version = False
+        self._must_list = self._must_check_version = False
         self.lists += 1
         logs.info(f"listed {self.kind.plural}", count=count)
-        self._heard()
+        self._mark_in_sync()
 
-    def _go_without(self) -> float:
-        if not self._is_refused:
+    def _retry_much_later(self) -> float:
+        """Do without an optional kind that cannot be read. Returns the seconds until the next attempt."""
+        if not self._is_forbidden:
             logs.info(f"may not list and watch {self.kind.plural}, so a node that one keeps can seem spare")
-        self._must_list = self._is_refused = True
-        return _REFUSED_SECONDS
+        self._must_list = self._is_forbidden = True
+        return _FORBIDDEN_RETRY_SECONDS
 
     def _check_version(self, version: str) -> None:
-        """After a restore of etcd, the API server accepts a watch from the future, and says nothing on it."""
+        """Detect a restore of etcd, after which a watch from a future version is accepted but silent."""
         answer = self._client.request("GET", self._path, {"limit": 1})
         with reading(self._path):
             latest = msgspec.json.decode(answer, type=Identified).metadata.resource_version
-        self._require_no_step_back(version, latest)
+        self._require_not_older(version, latest)
 
-    def _require_no_step_back(self, version: str, later: str) -> None:
+    def _require_not_older(self, version: str, later: str) -> None:
         if _is_lower(later, version):
-            self._went_back()
-            raise _LostError(f"the versions of {self.kind.plural} went back, as after a restore of etcd")
+            self._mark_rolled_back()
+            raise _MustRelistError(
+                f"the versions of {self.kind.plural} went back, as after a restore of etcd"
+            )
 
-    def _follow(self, version: str) -> None:
+    def _watch_from(self, version: str) -> None:
         query: dict[str, str | int] = {
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": WATCH_SECONDS,
         }
-        began, had_news = time.monotonic(), False
+        began, had_changes = time.monotonic(), False
         for line in self._client.lines(
-            self._path, query, WATCH_SECONDS + GRACE_SECONDS, self._let_events_gather
+            self._path, query, WATCH_SECONDS + GRACE_SECONDS, self._wait_to_batch_events
         ):
-            had_news |= bool(line.strip()) and self._take_event(line)
-        self._doubts_version = not had_news
+            if line.strip() and self._handle_event(line):
+                had_changes = True
+        self._must_check_version = not had_changes
         if time.monotonic() - began >= WATCH_SECONDS / 2:
-            self._heard()
-        elif not had_news:
+            self._mark_in_sync()
+        elif not had_changes:
             # The API server would have kept it open, so this says nothing of what has happened there.
             raise ClusterError(f"the watch of {self.kind.plural} was closed early, with nothing in it")
 
-    def _let_events_gather(self) -> None:
-        """Waking for each event would cost more than the event does."""
+    def _wait_to_batch_events(self) -> None:
+        """Sleep briefly, since waking for every event would cost more than handling it."""
         self._cache.bring_up_to_date()
         if not self._cache.needs_news_at_once():
             time.sleep(GATHER_SECONDS)
 
-    def _take_event(self, line: bytes) -> bool:
-        """Say whether it was news, which a bookmark of the version that we have is not."""
+    def _handle_event(self, line: bytes) -> bool:
+        """Apply one event. Returns False for a bookmark of the version that we already have."""
         with reading(f"the watch of {self.kind.plural}"):
-            event = msgspec.json.decode(line, type=_Event)
+            event = msgspec.json.decode(line, type=_WatchEvent)
             if event.type == "ERROR":
                 status = msgspec.json.decode(event.object, type=Status)
-                raise _LostError(
+                raise _MustRelistError(
                     f"the watch of {self.kind.plural} ended with {status.code}: {status.message}"
                 )
         version = self._apply(event.type, event.object).resource_version or self._version
-        self._require_no_step_back(self._version, version)
+        self._require_not_older(self._version, version)
         if event.type == "BOOKMARK" and version == self._version:
             return False
         self._version, self._failures_in_a_row = version, 0
-        self._heard()
+        self._mark_in_sync()
         return True
 
-    def _apply(self, event_type: str, raw: msgspec.Raw) -> Identity:
-        identity = Identity()
+    def _apply(self, event_type: str, raw: msgspec.Raw) -> ObjectIdentity:
+        identity = ObjectIdentity()
         try:
             with reading(self.kind.plural.removesuffix("s")):
                 identity = msgspec.json.decode(raw, type=Identified).metadata
@@ -233,20 +247,20 @@ class Watch:
             logs.warning("skipped an object", name=identity.name, reason=str(error))
         return identity
 
-    def _interrupted(self) -> None:
-        if self.kind.is_needed:
+    def _mark_interrupted(self) -> None:
+        if self.kind.is_required:
             self._cache.sync.interrupted(self.kind.plural)
 
-    def _went_back(self) -> None:
-        if self.kind.is_needed:
+    def _mark_rolled_back(self) -> None:
+        if self.kind.is_required:
             self._cache.sync.went_back(self.kind.plural)
 
-    def _heard(self) -> None:
-        if self.kind.is_needed:
+    def _mark_in_sync(self) -> None:
+        if self.kind.is_required:
             self._cache.sync.heard(self.kind.plural)
         self._outage.worked(self.kind.plural)
 
 
 def _is_lower(version: str, other: str) -> bool:
-    """Versions are whole numbers, so the shorter of two is the lower. An empty one is unknown."""
+    """Compare resourceVersions as whole numbers. An empty version is unknown, and never lower."""
     return bool(version) and (len(version), version) < (len(other), other)

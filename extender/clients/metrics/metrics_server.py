@@ -11,11 +11,13 @@ from extender.model.errors import BadInputError, reading
 from extender.scheduler.usage.samples import Reading, Readings, Samples, read_node_metrics, read_pod_metrics
 
 ROOT = "/apis/metrics.k8s.io/v1beta1"
-# It arrives with Kubernetes 1.37, and has the same fields.
+# Served from Kubernetes 1.37, with the same fields.
 V1_ROOT = "/apis/metrics.k8s.io/v1"
 
 
 class MetricsApi(UsageSource):
+    """A usage source that reads the Metrics API. Unless `required`, its absence is not a failure."""
+
     name = "metrics-server"
 
     def __init__(self, client: Client, required: bool) -> None:
@@ -24,7 +26,7 @@ class MetricsApi(UsageSource):
         self._root = ROOT
 
     def poll(self) -> Samples:
-        """The version that answered last is asked first. An upgrade may take either away."""
+        """Try the API version that worked last, then the other, since an upgrade may remove either."""
         for root in dict.fromkeys([self._root, ROOT, V1_ROOT]):
             try:
                 nodes = Readings.of(self._readings(root, "nodes", read_node_metrics))
@@ -38,7 +40,7 @@ class MetricsApi(UsageSource):
         raise ClusterError(problem) if self._required else NotServedError(problem)
 
     def _readings(self, root: str, plural: str, read: Callable[[api.Metrics], Reading]) -> Iterator[Reading]:
-        """Item by item, so that decisions get their turn. An odd one is left out, as if not measured."""
+        """Decode one item at a time, so that decisions can run in between. Skip a malformed item."""
         decoder = msgspec.json.Decoder(api.Metrics)
         for page in self._client.pages(f"{root}/{plural}"):
             for raw in page.items or ():

@@ -1,4 +1,4 @@
-"""Polling a source of measured usage, off the request path, and saying how that goes."""
+"""The interface of a usage source, and the loop that polls one into the cluster cache."""
 
 import time
 from abc import ABC, abstractmethod
@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NoReturn
 
 from extender import logs
-from extender.clients.metrics.clocks import FutureSamples
 from extender.model.errors import PlimsollError
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.samples import Readings, RunningMean, Samples
@@ -16,28 +15,30 @@ from extender.scheduler.usage.validation import NO_LIMITS, SampleLimits
 
 POLL_SECONDS = 15
 REQUESTS = "requests"
+"""The value of `--usage` that turns measuring off."""
 _MAX_NAMES_LOGGED = 20
 
 
 class NotServedError(PlimsollError):
-    """The source is not installed, and nobody asked for it by name."""
+    """The source is not installed, and the user did not ask for it by name."""
 
 
 class UsageSource(ABC):
-    """Its methods raise PlimsollError when the source fails."""
+    """A source of measured CPU and memory usage. Its methods raise PlimsollError when it fails."""
 
     name: str
     give_way: Callable[[], None] = staticmethod(lambda: None)
-    """To be called between the items of a long answer."""
+    """Called between the items of a long response, so that a scheduling decision can run first."""
 
     @abstractmethod
-    def poll(self) -> Samples: ...
+    def poll(self) -> Samples:
+        """The latest usage of every node and pod."""
 
     def mean(self, seconds: float, interval: float, limits: SampleLimits = NO_LIMITS) -> Samples:
-        """Use over a window. A source that keeps no history has to be watched for that long."""
+        """Mean usage over `seconds`. By default it blocks that long, and polls every `interval` seconds."""
         nodes, pods = RunningMean(), RunningMean()
 
-        def add_a_poll() -> None:
+        def add_poll() -> None:
             polled = self.poll()
             samples = limits.valid(polled)
             nodes.add(samples.nodes)
@@ -45,13 +46,13 @@ class UsageSource(ABC):
             pods.keep(polled.pods.keys)
             pods.add(samples.pods)
 
-        add_a_poll()
+        add_poll()
         logs.info(f"averaging samples for {seconds:g} s", source=self.name)
         end, failures, reason = time.monotonic() + seconds, 0, ""
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(interval, left))
             try:
-                add_a_poll()
+                add_poll()
             except PlimsollError as error:
                 failures, reason = failures + 1, str(error)
         if failures:
@@ -59,21 +60,42 @@ class UsageSource(ABC):
         return Samples(nodes.readings(), pods.readings())
 
     def history(self, limits: SampleLimits = NO_LIMITS) -> tuple[Readings, Readings] | None:
-        """If there is any: each pod's mean use over the pods' and the workloads' smoothing windows."""
+        """Each pod's mean use over the pod and workload smoothing windows, if the source keeps history."""
         return None
 
 
+class _FutureSamples:
+    """Drops repeats of samples that are dated in the future, by a node whose clock is ahead.
+
+    The cache treats such a sample as taken just now, so one that stopped updating would never go stale.
+    """
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+
+    def without_repeats(self, readings: Readings, now: float) -> Readings:
+        """Call with every poll in order. A sample from the future is kept only the first time."""
+        if not self._times and not (readings.at > now).any():
+            return readings
+        times = list(zip(readings.keys, readings.at.tolist(), strict=True))
+        previous = self._times
+        self._times = {key: at for key, at in times if at > now or previous.get(key) == at}
+        return readings.where([previous.get(key) != at for key, at in times])
+
+
 class Poller:
+    """Polls a source into the cache every `seconds`, and logs changes in the source's health."""
+
     def __init__(self, source: UsageSource, cache: ClusterCache, seconds: float = POLL_SECONDS) -> None:
         self.source = source
         source.give_way = cache.give_way
         self.polls = self.errors = 0
         self.expects_samples = False
-        """False only while a source that nobody asked for by name has never been there."""
+        """False until a source answers or fails. One that is optional and not installed does neither."""
         self._cache = cache
         self._seconds = seconds
         self._asked_for_history = False
-        self._future_nodes, self._future_pods = FutureSamples(), FutureSamples()
+        self._future_nodes, self._future_pods = _FutureSamples(), _FutureSamples()
         self._last_logged: dict[str, object] = {"few pods": False}
 
     def run(self) -> NoReturn:
@@ -106,7 +128,7 @@ class Poller:
         return replace(samples, nodes=nodes, pods=self._future_pods.without_repeats(samples.pods, now))
 
     def _start_from_history(self) -> None:
-        """Once only: if it is too much for the source, asking again would not help."""
+        """Seed the cache from the source's history. A failure is not retried: the query may be too heavy."""
         if not self._asked_for_history:
             self._asked_for_history = True
             try:
@@ -119,31 +141,32 @@ class Poller:
     def _report(self, problem: str | None) -> None:
         loads = self._cache.node_loads()
         source = self.source.name
-        if self._is_news("problem", problem) and problem:
+        if self._has_changed("problem", problem) and problem:
             logs.warning("cannot poll usage", source=source, reason=problem)
-        if self._is_news("measuring", loads.measuring):
+        if self._has_changed("measuring", loads.measuring):
             if loads.measuring:
                 logs.info("placing by measured usage", source=source)
             else:
                 logs.warning("no fresh usage; placing by requests and learned demand", source=source)
         uncovered = [name for name, sampled in zip(loads.names, loads.is_sampled, strict=True) if not sampled]
-        if self._is_news("uncovered", problem or uncovered) and uncovered and not problem:
-            names = ",".join(uncovered[:_MAX_NAMES_LOGGED]) + (
-                ",..." if uncovered[_MAX_NAMES_LOGGED:] else ""
-            )
+        if self._has_changed("uncovered", problem or uncovered) and uncovered and not problem:
+            names = ",".join(uncovered[:_MAX_NAMES_LOGGED])
+            if len(uncovered) > _MAX_NAMES_LOGGED:
+                names += ",..."
             logs.warning("nodes without a fresh sample", source=source, count=len(uncovered), nodes=names)
         if loads.measuring:
             self._report_pods(loads.pod_coverage)
 
     def _report_pods(self, coverage: float) -> None:
-        if self._is_news("few pods", coverage < LOW_COVERAGE):
+        if self._has_changed("few pods", coverage < LOW_COVERAGE):
             fields = {"source": self.source.name, "coverage": f"{coverage:.0%}"}
             if coverage < LOW_COVERAGE:
                 logs.warning("too few pods have a fresh sample; the rest are estimated", **fields)
             else:
                 logs.info("enough pods have a fresh sample again", **fields)
 
-    def _is_news(self, topic: str, state: object) -> bool:
-        is_news = self._last_logged.get(topic) != state
+    def _has_changed(self, topic: str, state: object) -> bool:
+        """Record the topic's state, and return whether it differs from the last one."""
+        has_changed = self._last_logged.get(topic) != state
         self._last_logged[topic] = state
-        return is_news
+        return has_changed

@@ -1,4 +1,4 @@
-"""Usage from Prometheus, or from anything that answers its queries."""
+"""Usage from Prometheus, or from a compatible server such as Thanos."""
 
 import time
 from array import array
@@ -10,21 +10,23 @@ from operator import mul
 
 from extender import logs
 from extender.clients.metrics import promql
+from extender.clients.metrics.labels import node_name, own_cluster_selector, pod_key, unit_scale
 from extender.clients.metrics.poller import UsageSource
 from extender.clients.metrics.prometheus_api import Labels, PrometheusApi, PrometheusSettings
-from extender.clients.metrics.series import node_name, pod_key, scale_of, without_other_clusters
 from extender.model.errors import PlimsollError
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
 from extender.scheduler.usage.validation import NO_LIMITS, SampleLimits, is_measurement_of_pod
 
-_LOOK_FOR_OTHER_CLUSTERS_SECONDS = 300
+_CLUSTER_CHECK_SECONDS = 300
 
 _KeyOf = Callable[[Labels], str | None]
 
 
 class Prometheus(UsageSource):
+    """A usage source that runs PromQL queries. `node_aliases` maps names and addresses to nodes."""
+
     name = "prometheus"
 
     def __init__(self, settings: PrometheusSettings, node_aliases: Callable[[], Mapping[str, str]]) -> None:
@@ -32,7 +34,7 @@ class Prometheus(UsageSource):
         self._node_aliases = node_aliases
         self._selector = settings.selector
         self._nodes_seen: list[Labels] = []
-        self._looked_at = -inf
+        self._clusters_checked_at = -inf
         self._pressure_problem: str | None = None
 
     def poll(self) -> Samples:
@@ -43,28 +45,29 @@ class Prometheus(UsageSource):
         self._choose_selector(aliases)
         node_of = partial(node_name, aliases=aliases)
         nodes = self._readings("node", self._queries(seconds, limits), node_of, is_mean=seconds > 0)
-        return Samples(nodes, self._of_pods(seconds, limits), self._pressure(node_of))
+        return Samples(nodes, self._pod_readings(seconds, limits), self._pressure(node_of))
 
     def history(self, limits: SampleLimits = NO_LIMITS) -> tuple[Readings, Readings]:
         self._choose_selector(self._node_aliases())
         return (
-            self._of_pods(UsageSettings.pod_smoothing, limits, is_dated=False),
-            self._of_pods(UsageSettings.demand_smoothing, limits, is_dated=False),
+            self._pod_readings(UsageSettings.pod_smoothing, limits, is_dated=False),
+            self._pod_readings(UsageSettings.demand_smoothing, limits, is_dated=False),
         )
 
     def _choose_selector(self, aliases: Mapping[str, str]) -> None:
-        """A user who gives a selector or a query has said which cluster is meant."""
+        """Exclude other clusters' series, unless the user has given a selector or a query."""
         if self._settings.selector or self._settings.queries:
             return
-        if time.monotonic() - self._looked_at >= _LOOK_FOR_OTHER_CLUSTERS_SECONDS:
+        if time.monotonic() - self._clusters_checked_at >= _CLUSTER_CHECK_SECONDS:
             self._nodes_seen = [
-                each.metric for each in self._api.now("clusters", promql.nodes_with_containers())
+                sample.metric
+                for sample in self._api.instant_query("clusters", promql.nodes_with_containers())
             ]
-            self._looked_at = time.monotonic()
-        self._selector = without_other_clusters(self._nodes_seen, self._nodes_seen, aliases)
+            self._clusters_checked_at = time.monotonic()
+        self._selector = own_cluster_selector(self._nodes_seen, self._nodes_seen, aliases)
 
     def _queries(self, seconds: float, limits: SampleLimits) -> dict[str, str]:
-        """By name: the user's own, and the defaults for the rest."""
+        """The queries by name: the user's where given, and otherwise the defaults."""
         highest = _highest(limits)
         queries = promql.default_queries(self._selector, seconds, highest)
         for name, query in self._settings.queries.items():
@@ -74,8 +77,8 @@ class Prometheus(UsageSource):
             )
         return queries
 
-    def _of_pods(self, seconds: float, limits: SampleLimits, is_dated: bool = True) -> Readings:
-        """A sandboxed pod's containers all read zero, and its use is in the pod's own cgroup."""
+    def _pod_readings(self, seconds: float, limits: SampleLimits, is_dated: bool = True) -> Readings:
+        """Each pod's usage. A gVisor or Kata pod's containers read zero, so its cgroup is read instead."""
         read = partial(self._readings, "pod", is_mean=seconds > 0, is_dated=is_dated)
         pods = read(self._queries(seconds, limits), pod_key)
         is_measured = is_measurement_of_pod(pods.amounts)
@@ -91,66 +94,73 @@ class Prometheus(UsageSource):
     def _readings(
         self, kind: str, queries: Mapping[str, str], key_of: _KeyOf, is_mean: bool, is_dated: bool = True
     ) -> Readings:
-        """Prometheus repeats a sample for 5 minutes under the query's time, so its age is a third query."""
-        places: dict[str, int] = {}
+        """Run the CPU, memory and time queries of `kind`, which is "node" or "pod".
 
-        def values(figure: str) -> Sequence[float]:
-            return self._values(f"{kind}-{figure}", queries[f"{kind}-{figure}"], key_of, places)
+        Prometheus repeats a sample for 5 minutes under the query's own timestamp, so the sample's real time
+        needs a query of its own.
+        """
+        index_of: dict[str, int] = {}
+
+        def values(quantity: str) -> Sequence[float]:
+            return self._values(f"{kind}-{quantity}", queries[f"{kind}-{quantity}"], key_of, index_of)
 
         use = [values(resource) for resource in MEASURED]
         times = values("time") if is_dated else []
-        # The window still holds what has stopped reporting, and that must not pass for new.
-        undated = nan if is_mean and not all(map(isnan, times)) else time.time()
-        return _joined(places, use, times, undated)
+        # A mean still covers a node or pod that has stopped reporting, which must not be dated now.
+        default_time = nan if is_mean and not all(map(isnan, times)) else time.time()
+        return _as_readings(index_of, use, times, default_time)
 
     def _pressure(self, node_of: _KeyOf) -> dict[str, float]:
-        """Usage matters more, so a failure here is only logged, once."""
+        """Each node's pressure, from 0 to 1. A failure is logged once, and does not fail the poll."""
         query = self._settings.pressure_query or promql.node_pressure(self._selector)
-        places: dict[str, int] = {}
+        index_of: dict[str, int] = {}
         try:
-            shares = self._values("node-pressure", query, node_of, places)
+            shares = self._values("node-pressure", query, node_of, index_of)
         except PlimsollError as error:
             if str(error) != self._pressure_problem:
                 logs.warning("cannot read pressure", reason=str(error))
             self._pressure_problem = str(error)
             return {}
         self._pressure_problem = None
-        return {node: share for node, share in zip(places, shares, strict=True) if isfinite(share)}
+        return {node: share for node, share in zip(index_of, shares, strict=True) if isfinite(share)}
 
-    def _values(self, name: str, query: str, key_of: _KeyOf, places: dict[str, int]) -> Sequence[float]:
-        """Give each key's value at its place, and a new key the next place. So queries share their keys."""
-        values = array("d", [nan]) * len(places)
-        for sample in self._api.now(name, query):
+    def _values(self, name: str, query: str, key_of: _KeyOf, index_of: dict[str, int]) -> Sequence[float]:
+        """Run a query, and return each key's highest value at position `index_of[key]`, or NaN.
+
+        New keys are added to `index_of`, so the results of queries that share it line up.
+        """
+        values = array("d", [nan]) * len(index_of)
+        for sample in self._api.instant_query(name, query):
             self.give_way()
             if key := key_of(sample.metric):
-                place, value = places.setdefault(key, len(places)), _number(sample.value[1])
-                if place == len(values):
+                index, value = index_of.setdefault(key, len(index_of)), _float_or_nan(sample.value[1])
+                if index == len(values):
                     values.append(value)
-                elif isnan(values[place]) or value > values[place]:
-                    values[place] = value
+                elif isnan(values[index]) or value > values[index]:
+                    values[index] = value
         return values
 
 
 def _highest(limits: SampleLimits) -> dict[str, float]:
-    """The most cores and bytes that any node has room for."""
+    """The highest sample that any node could produce, by resource, in cores and bytes."""
     amounts = zip(MEASURED, limits.on_any_node.tolist(), strict=True)
-    return {resource: amount / scale_of(resource) for resource, amount in amounts}
+    return {resource: amount / unit_scale(resource) for resource, amount in amounts}
 
 
-def _joined(
-    keys: Iterable[str], use: list[Sequence[float]], times: Sequence[float], undated: float
+def _as_readings(
+    keys: Iterable[str], use: list[Sequence[float]], times: Sequence[float], default_time: float
 ) -> Readings:
-    """Queries that were replaced may have no times to go with them. Such a sample is dated `undated`."""
-    scales = [scale_of(resource) for resource in MEASURED]
+    """Combine the queries' values. A user's query may have no sample times, and gets `default_time`."""
+    scales = [unit_scale(resource) for resource in MEASURED]
+    # A query's values stop short of the keys that only a later query added.
+    padded = [chain(values, repeat(nan)) for values in (times, *use)]
     return Readings.of(
-        (key, list(map(mul, scales, amounts)), undated if isnan(at) else at)
-        for key, at, *amounts in zip(
-            keys, *(chain(each, repeat(nan)) for each in (times, *use)), strict=False
-        )
+        (key, list(map(mul, scales, amounts)), default_time if isnan(at) else at)
+        for key, at, *amounts in zip(keys, *padded, strict=False)
     )
 
 
-def _number(text: str) -> float:
+def _float_or_nan(text: str) -> float:
     try:
         return float(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Prometheus's query API: its settings, one call, and its answer."""
+"""An HTTP client for Prometheus's query API, and its settings."""
 
 import re
 import time
@@ -26,10 +26,10 @@ from extender.clients.api_server.client import (
 from extender.clients.transport import basic_auth, pool_for, verifying_context
 from extender.model.errors import BadInputError, PlimsollError, reading
 
-_HEADERS_OF_THE_BODY = ("content-type", "content-length", "transfer-encoding")
-# This is how long Prometheus lets a query run by default.
+_BODY_HEADERS = ("content-type", "content-length", "transfer-encoding")
+# Prometheus's default query timeout.
 RANGE_SECONDS = 120
-_PIECE_BYTES = 2**17
+_CHUNK_BYTES = 2**17
 
 _T = TypeVar("_T")
 Labels = Mapping[str, str]
@@ -37,33 +37,38 @@ Labels = Mapping[str, str]
 
 @dataclass(frozen=True)
 class PrometheusSettings:
+    """How to reach Prometheus, and the user's changes to the default queries."""
+
     url: str
     token_file: Path | None = None
     ca_file: Path | None = None
     queries: Mapping[str, str] = field(default_factory=dict)
-    """Those that replace a default."""
+    """The user's replacements for default queries, keyed by `promql.QUERY_NAMES`."""
     headers: Sequence[tuple[str, str]] = ()
     selector: str = ""
     """Label matchers for the default queries."""
     pressure_query: str = ""
-    """Replaces the default. Unlike `queries`, it says nothing of which cluster is meant."""
+    """Replaces the default pressure query. Unlike `queries`, it leaves cluster detection on."""
 
 
 def parse_header(text: str) -> tuple[str, str]:
-    """A value may be a secret, so no error repeats it."""
+    """Split `Name: value`. No error repeats the value, which may be a secret."""
     name, colon, value = (part.strip(" ") for part in text.partition(":"))
     if not (colon and re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name)):
         raise BadInputError("a header is a name, a colon and a value, such as 'X-Scope-OrgID: prod'")
     if not (value and value.isascii() and value.isprintable()):
         raise BadInputError(f"the value of {name} must be one line of ASCII text")
-    if name.lower() in _HEADERS_OF_THE_BODY:
+    if name.lower() in _BODY_HEADERS:
         raise BadInputError(f"{name} is set by Plimsoll")
     return name, value
 
 
 class Sample(msgspec.Struct, gc=False):
+    """One element of an instant vector."""
+
     metric: dict[str, str]
     value: tuple[float, str]
+    """The query's time in seconds since the epoch, and the value as a string."""
 
 
 class _Series(msgspec.Struct, gc=False):
@@ -76,14 +81,14 @@ class _Result(msgspec.Struct, rename="camel"):
     result: list[msgspec.Raw]
 
 
-class _Answer(msgspec.Struct):
+class _Response(msgspec.Struct):
     data: _Result | None = None
     error: str = ""
     warnings: list[str] = []
 
 
 class PrometheusApi:
-    """A query's `name` is only for messages."""
+    """Runs instant and range queries. A query's `name` is used only in messages."""
 
     def __init__(self, settings: PrometheusSettings) -> None:
         self._settings = settings
@@ -101,14 +106,17 @@ class PrometheusApi:
                 "give Prometheus an Authorization header, or else a token file or a password in its URL"
             )
 
-    def now(self, name: str, query: str) -> Iterator[Sample]:
-        return self._ask(name, {"query": query}, msgspec.json.Decoder(Sample).decode)
+    def instant_query(self, name: str, query: str) -> Iterator[Sample]:
+        return self._query(name, {"query": query}, msgspec.json.Decoder(Sample).decode)
 
-    def over_time(
+    def range_query(
         self, name: str, query: str, start: float, end: float, step: float
     ) -> Iterator[tuple[Labels, Floats]]:
-        """Give each series' labels, and its points, as rows of a time and a value."""
-        # Prometheus writes numbers as text, and one of them in a way that msgspec does not read.
+        """Yield each series' labels and points. Times are in seconds since the epoch.
+
+        The points have shape (samples, 2): a time and a value.
+        """
+        # Prometheus writes numbers as strings. msgspec converts all but "+Inf", which is replaced below.
         decode = msgspec.json.Decoder(_Series, strict=False).decode
         # Thanos reads only raw samples unless it is told otherwise, and may have kept none of the older days.
         resolution = "1h" if step >= 2 * 3600 else "5m"
@@ -119,17 +127,18 @@ class PrometheusApi:
             "step": step,
             "max_source_resolution": resolution,
         }
-        for series in self._ask(name, fields, lambda raw: decode(bytes(raw).replace(b'"+Inf"]', b'"NaN"]'))):
+        for series in self._query(
+            name, fields, lambda raw: decode(bytes(raw).replace(b'"+Inf"]', b'"NaN"]'))
+        ):
             yield series.metric, np.fromiter(chain.from_iterable(series.values), float).reshape(-1, 2)
 
-    def _ask(
+    def _query(
         self, name: str, fields: Mapping[str, object], decode: Callable[[msgspec.Raw], _T]
     ) -> Iterator[_T]:
-        route, shape, seconds = (
-            ("query_range", "matrix", RANGE_SECONDS)
-            if "step" in fields
-            else ("query", "vector", READ_SECONDS)
-        )
+        if "step" in fields:
+            route, result_type, seconds = "query_range", "matrix", RANGE_SECONDS
+        else:
+            route, result_type, seconds = "query", "vector", READ_SECONDS
         try:
             response, body = self._post(route, fields, seconds)
         except urllib3.exceptions.HTTPError as error:
@@ -137,10 +146,10 @@ class PrometheusApi:
         status = f"{response.status} {response.reason}"
         with reading(f"{self._shown_url} answered the {name} query with {status}"):
             is_readable = response.status == 200 or body.startswith(b"{")
-            answer = msgspec.json.decode(body, type=_Answer) if is_readable else _Answer()
+            answer = msgspec.json.decode(body, type=_Response) if is_readable else _Response()
             if response.status != 200 and not answer.error:
                 raise ClusterError(f"{self._shown_url} answered {status}")
-            if answer.data is None or answer.data.result_type != shape:
+            if answer.data is None or answer.data.result_type != result_type:
                 raise ClusterError(
                     f"the {name} query failed: {answer.error or 'it must give an instant vector'}"
                 )
@@ -152,7 +161,7 @@ class PrometheusApi:
     def _post(
         self, route: str, fields: Mapping[str, object], seconds: float
     ) -> tuple[urllib3.BaseHTTPResponse, bytearray]:
-        """The whole answer must come within these seconds, with any waits that a 429 asks for."""
+        """Send a query and read its response within `seconds`, including any retries after a 429."""
         self._reload_ca()
         deadline = time.monotonic() + seconds
         headers = urllib3.HTTPHeaderDict({"Accept-Encoding": "gzip"})
@@ -168,8 +177,8 @@ class PrometheusApi:
                 preload_content=False,
             )
             body = self._read(response, deadline, seconds)
-            asked = response.headers.get("Retry-After", "")
-            wait = int(asked) if re.fullmatch("[0-9]{1,9}", asked) else 2**retries
+            retry_after = response.headers.get("Retry-After", "")
+            wait = int(retry_after) if re.fullmatch("[0-9]{1,9}", retry_after) else 2**retries
             if response.status != 429 or retries == MAX_RETRIES or time.monotonic() + wait > deadline:
                 break
             time.sleep(wait)
@@ -178,18 +187,18 @@ class PrometheusApi:
     def _read(self, response: urllib3.BaseHTTPResponse, deadline: float, seconds: float) -> bytearray:
         body = bytearray()
         try:
-            while piece := response.read1(_PIECE_BYTES, decode_content=True):
-                body += piece
+            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
+                body += chunk
                 if time.monotonic() > deadline:
                     raise ClusterError(f"{self._shown_url} did not finish its answer within {seconds:g} s")
         finally:
-            # A whole answer has given its connection back already. Any other must not be used again.
+            # A fully read response has already released its connection. Any other must not be reused.
             response.close()
             response.release_conn()
         return body
 
     def _reload_ca(self) -> None:
-        """The CA file may rotate too. The last one stays while it is missing, empty or half written."""
+        """Pick up a rotated CA file. Keep the last CA while the file is missing, empty or half written."""
         if path := self._settings.ca_file:
             with suppress(OSError):
                 if (pem := path.read_bytes()) != self._ca_pem:
@@ -197,7 +206,7 @@ class PrometheusApi:
                     self._ca_pem = pem
 
     def _credentials(self) -> dict[str, str]:
-        """The token is read for each call, since it may rotate."""
+        """The Authorization header, if any. The token is read on every call, since it may rotate."""
         path = self._settings.token_file
         if path is None:
             return {"Authorization": basic_auth(self._url.auth)} if self._url.auth else {}

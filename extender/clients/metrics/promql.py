@@ -1,4 +1,9 @@
-"""The default queries. They name no job, since each way to install Prometheus has its own names."""
+"""The default PromQL queries, over the metrics of cAdvisor, node-exporter and kube-state-metrics.
+
+They match on no `job` label, since job names differ between installations. CPU is in cores and memory in
+bytes. `selector` holds extra label matchers. `last_characters` limits a query to the pods whose names end in
+one of those characters, which splits a large query into several.
+"""
 
 import json
 import re
@@ -19,8 +24,8 @@ CLUSTER_LABELS = (
     "k8s_cluster_name",
     "kubernetes_cluster",
 )
-_POINTS_A_WINDOW = 12
-# cAdvisor visits each container in its own time, so the samples of one scrape can be 30 s apart.
+_POINTS_PER_WINDOW = 12
+# cAdvisor samples each container separately, so the samples of one scrape can be 30 s apart.
 _ENDED_AFTER_SECONDS = 45
 
 _CPU, _MEMORY = "container_cpu_usage_seconds_total", "container_memory_working_set_bytes"
@@ -36,27 +41,29 @@ _STRING = rf"""(?:"(?:[^"\\]|\\"|{_ESCAPE})*"|'(?:[^'\\]|\\'|{_ESCAPE})*'|`[^`]*
 _MATCHER = rf"(?!__name__\b)[a-zA-Z_][a-zA-Z0-9_]* *(?:=~|!~|!=|=) *{_STRING}"
 
 
-class NodeFact(NamedTuple):
-    """This metric may tell a node's size, address or labels."""
+class NodeMetadataMetric(NamedTuple):
+    """A metric that can give a node's size, address or labels."""
 
     metric: str
     matchers: str = ""
     resource: str = ""
+    """The resource that the value measures. If empty, the series' `resource` label says, if any."""
     is_allocatable: bool = False
+    """Whether the value is the node's allocatable amount, and not its capacity."""
 
 
-NODE_FACTS = (
-    NodeFact("machine_cpu_cores", resource=CPU),
-    NodeFact("machine_memory_bytes", resource=MEMORY),
-    NodeFact("kube_node_status_capacity", 'resource=~"cpu|memory"'),
-    NodeFact("kube_node_status_allocatable", 'resource=~"cpu|memory"', is_allocatable=True),
-    NodeFact("kube_node_info"),
-    NodeFact("kube_node_labels"),
+NODE_METADATA_METRICS = (
+    NodeMetadataMetric("machine_cpu_cores", resource=CPU),
+    NodeMetadataMetric("machine_memory_bytes", resource=MEMORY),
+    NodeMetadataMetric("kube_node_status_capacity", 'resource=~"cpu|memory"'),
+    NodeMetadataMetric("kube_node_status_allocatable", 'resource=~"cpu|memory"', is_allocatable=True),
+    NodeMetadataMetric("kube_node_info"),
+    NodeMetadataMetric("kube_node_labels"),
 )
 
 
 def parse_selector(text: str) -> str:
-    """Only label matchers pass, so that no text can end the braces that they are put between."""
+    """Validate a user's label matchers, so that the text cannot escape the braces that it is put in."""
     matchers = text.strip()
     if matchers.startswith("{") and matchers.endswith("}"):
         matchers = matchers[1:-1].strip()
@@ -74,7 +81,7 @@ def averaged(query: str, seconds: float, highest: float = inf) -> str:
         return query
     # The line break ends any comment in the query.
     values = _at_most(f"({query}\n)", highest)
-    return f"avg_over_time({values}[{ceil(seconds)}s:{ceil(seconds / _POINTS_A_WINDOW)}s])"
+    return f"avg_over_time({values}[{ceil(seconds)}s:{ceil(seconds / _POINTS_PER_WINDOW)}s])"
 
 
 def _at_most(values: str, highest: float) -> str:
@@ -82,21 +89,23 @@ def _at_most(values: str, highest: float) -> str:
 
 
 def series(metric: str, *matchers: str) -> str:
+    """A series selector, `metric{matchers}`. Empty matchers are skipped."""
     return f"{metric}{{{','.join(filter(None, matchers))}}}"
 
 
 def any_of(values: Iterable[str]) -> str:
-    """Give a quoted pattern that matches just these texts."""
+    """A quoted regular expression that matches exactly these values."""
     escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in sorted(values))
     return json.dumps("|".join(escaped), ensure_ascii=False)
 
 
 def nodes_with_containers() -> str:
+    """One series for each node that runs containers, with its cluster labels."""
     return f"count by (node, instance, {', '.join(CLUSTER_LABELS)}) ({series(_MEMORY, _CONTAINERS)})"
 
 
 def pod_cgroups(pods: Iterable[str]) -> str:
-    """Matchers for the pods' own cgroups, in the namespaces of these pods, which go by namespace/name."""
+    """Matchers for the pod-level cgroups in these pods' namespaces. Pods are given as namespace/name."""
     return f"{_POD_CGROUPS},namespace=~{any_of({pod.partition('/')[0] for pod in pods})}"
 
 
@@ -116,81 +125,86 @@ def node_pressure(selector: str) -> str:
 def default_queries(
     selector: str = "", seconds: float = 0, highest: Mapping[str, float] = {}, cgroups: str = _CONTAINERS
 ) -> dict[str, str]:
-    """By name. Use is the latest, or the mean over that many seconds; a time is always the latest.
+    """The instant queries, keyed by `QUERY_NAMES`.
 
-    `highest` has the most cores and bytes that may enter a mean. `cgroups` matches the series of pods.
+    Usage is the mean over `seconds`, or the latest if that is 0. Sample times are always the latest. Values
+    above `highest`, in cores and bytes, are left out of a mean. `cgroups` matches the series of pods.
     """
-    most_cpu, most_memory = highest.get(CPU, inf), highest.get(MEMORY, inf)
+    max_cpu, max_memory = highest.get(CPU, inf), highest.get(MEMORY, inf)
 
-    def of_pods(use: str, containers: str, most: float) -> str:
+    def of_pods(use: str, containers: str, limit: float) -> str:
         # Containers are averaged one by one, so that no earlier pod of the same name gets into the mean.
         # One that began after the window's last point has only its latest use.
-        mean = f"({averaged(use, seconds, most)} or {use})" if seconds else use
+        mean = f"({averaged(use, seconds, limit)} or {use})" if seconds else use
         return f"sum by (namespace, pod) ({mean} and {_running(containers)})"
 
     cpu, memory = (series(metric, cgroups, selector) for metric in (_CPU, _MEMORY))
-    dated = series(_AVAILABLE, selector), series(_MEMORY, _WHOLE_MACHINE, selector)
+    exporter_time = f"timestamp({series(_AVAILABLE, selector)})"
+    cadvisor_time = f"timestamp({series(_MEMORY, _WHOLE_MACHINE, selector)})"
     return {
-        "node-cpu": averaged(_node_cpu(selector, _rate), seconds, most_cpu),
-        "node-memory": averaged(_node_memory(selector, str), seconds, most_memory),
-        "node-time": _of_nodes(*(f"timestamp({each})" for each in dated)),
-        "pod-cpu": of_pods(_rate(cpu), cpu, most_cpu),
-        "pod-memory": of_pods(memory, memory, most_memory),
-        "pod-time": _last_heard_of(memory),
+        "node-cpu": averaged(_node_cpu(selector, _rate), seconds, max_cpu),
+        "node-memory": averaged(_node_memory(selector, lambda latest: latest), seconds, max_memory),
+        "node-time": _of_nodes(exporter_time, cadvisor_time),
+        "pod-cpu": of_pods(_rate(cpu), cpu, max_cpu),
+        "pod-memory": of_pods(memory, memory, max_memory),
+        "pod-time": _last_sample_time(memory),
     }
 
 
-def query_over_steps(
-    name: str, selector: str, step_seconds: float, endings: str = "", cgroups: str = _CONTAINERS
+def step_mean_query(
+    name: str, selector: str, step_seconds: float, last_characters: str = "", cgroups: str = _CONTAINERS
 ) -> str:
-    """Give the query for a range, whose points are means over a step. Any `endings` pick pods by name."""
+    """The range query for a CPU or memory name in `QUERY_NAMES`. Each point is the mean over a step."""
     kind, _, resource = name.partition("-")
 
     def mean(samples: str) -> str:
-        return f"({'rate' if resource == CPU else 'avg_over_time'}({samples}{_window(step_seconds)}))"
+        function = "rate" if resource == CPU else "avg_over_time"
+        return f"({function}({samples}{_window(step_seconds)}))"
 
     if kind == "node":
-        return (_node_cpu if resource == CPU else _node_memory)(selector, mean)
-    use = mean(series(_CPU if resource == CPU else _MEMORY, cgroups, selector, _ending_in(endings)))
+        return _node_cpu(selector, mean) if resource == CPU else _node_memory(selector, mean)
+    use = mean(series(_CPU if resource == CPU else _MEMORY, cgroups, selector, _ending_in(last_characters)))
     # A container may be scraped twice, or have restarted, and each leaves two series.
-    once_each = f"max by (namespace, pod, container, node, instance) {use}"
-    return f"sum by (namespace, pod, node, instance) ({once_each})"
+    deduplicated = f"max by (namespace, pod, container, node, instance) {use}"
+    return f"sum by (namespace, pod, node, instance) ({deduplicated})"
 
 
-def container_cpu(selector: str, endings: str) -> str:
-    """Give each container's use over 5 minutes, or else between its last two samples."""
-    counter = series(_CPU, _CONTAINERS, selector, _ending_in(endings))
+def container_cpu(selector: str, last_characters: str) -> str:
+    """Each container's CPU use over 5 minutes, or else between its last two samples."""
+    counter = series(_CPU, _CONTAINERS, selector, _ending_in(last_characters))
     return _of_containers(f"rate({counter}[5m]) or irate({counter}[10m])")
 
 
 def start_up_cpu(selector: str, pods: Iterable[str]) -> str:
-    """Give the use of these pods' containers in their first 10 minutes."""
+    """The CPU use of these pods' containers in their first 10 minutes."""
     counter = series(_CPU, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
     return _of_containers(f"{_rate(counter, 10)} unless {counter} offset 10m")
 
 
-def most_memory(selector: str, endings: str, seconds: float) -> str:
-    memory = series(_MEMORY, _CONTAINERS, selector, _ending_in(endings))
+def peak_memory(selector: str, last_characters: str, seconds: float) -> str:
+    """Each container's highest working set over `seconds`."""
+    memory = series(_MEMORY, _CONTAINERS, selector, _ending_in(last_characters))
     return _of_containers(f"max_over_time({memory}{_window(seconds)})")
 
 
-def most_possible_memory(selector: str, pods: Iterable[str], seconds: float, highest: float) -> str:
-    """Like `most_memory`, without samples above `highest` bytes. It costs more, so it is for a few pods."""
+def peak_memory_within_limit(selector: str, pods: Iterable[str], seconds: float, highest: float) -> str:
+    """Like `peak_memory`, without samples above `highest` bytes. It is costly, so use it for few pods."""
     memory = series(_MEMORY, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
     return _of_containers(f"max_over_time({_at_most(memory, highest)}[{ceil(seconds)}s:10s])")
 
 
-def oom_kills(selector: str, endings: str, seconds: float) -> str:
+def oom_kills(selector: str, last_characters: str, seconds: float) -> str:
+    """A positive value for each container that shows an OOM kill within `seconds`."""
     signs = (
         series(
             "kube_pod_container_status_last_terminated_reason",
             'reason="OOMKilled"',
             selector,
-            _ending_in(endings),
+            _ending_in(last_characters),
         ),
-        series("container_oom_events_total", _CONTAINERS, selector, _ending_in(endings)),
+        series("container_oom_events_total", _CONTAINERS, selector, _ending_in(last_characters)),
     )
-    return _of_containers(" or ".join(f"max_over_time({each}{_window(seconds)}) > 0" for each in signs))
+    return _of_containers(" or ".join(f"max_over_time({sign}{_window(seconds)}) > 0" for sign in signs))
 
 
 def _of_containers(values: str) -> str:
@@ -198,7 +212,7 @@ def _of_containers(values: str) -> str:
 
 
 def _ending_in(characters: str) -> str:
-    return characters and f'pod=~".*[{characters}]"'
+    return f'pod=~".*[{characters}]"' if characters else ""
 
 
 def _node_cpu(selector: str, rate: Callable[[str], str]) -> str:
@@ -217,17 +231,17 @@ def _of_nodes(from_node_exporter: str, from_cadvisor: str) -> str:
 
 
 def _window(step_seconds: float) -> str:
-    """A rate needs two samples, and a store of old data may keep only one in five minutes."""
+    """A range of at least 10 minutes: a rate needs two samples, and old data may be 5 minutes apart."""
     return f"[{max(ceil(step_seconds), 600)}s]"
 
 
-def _rate(counter: str, most_minutes_apart: int = 5) -> str:
-    """Over two minutes, or else between the last two samples.
+def _rate(counter: str, max_minutes_apart: int = 5) -> str:
+    """The counter's rate over two minutes, or else between its last two samples.
 
-    With a scrape a minute, two minutes often hold only one sample. And `rate` would spread the work of a
-    younger container over all of them.
+    With one scrape a minute, two minutes often hold only one sample. `rate` would also understate the use of
+    a container that is younger than the window.
     """
-    return f"(rate({counter}[2m]) and {counter} offset 2m or irate({counter}[{most_minutes_apart}m]))"
+    return f"(rate({counter}[2m]) and {counter} offset 2m or irate({counter}[{max_minutes_apart}m]))"
 
 
 def _running(containers: str) -> str:
@@ -237,9 +251,9 @@ def _running(containers: str) -> str:
     A container has been replaced if another of its name is newer, and has ended if its pod is much newer.
     """
     newest = f"topk by (namespace, pod, container) (1, timestamp({containers}))"
-    cutoff = f"{_last_heard_of(containers)} - {_ENDED_AFTER_SECONDS}"
+    cutoff = f"{_last_sample_time(containers)} - {_ENDED_AFTER_SECONDS}"
     return f"({newest} > on (namespace, pod) group_left () ({cutoff}))"
 
 
-def _last_heard_of(containers: str) -> str:
+def _last_sample_time(containers: str) -> str:
     return f"max by (namespace, pod) (timestamp({containers}))"

@@ -1,4 +1,4 @@
-"""The way to one cluster: it is chosen once, and only its credentials and authorities change afterwards."""
+"""The connection to one cluster. The server is chosen once, and credentials and CAs can rotate."""
 
 import os
 import ssl
@@ -12,40 +12,49 @@ from pathlib import Path
 
 import urllib3
 
-from extender.clients.api_server.access.credentials import REREAD_SECONDS, Credential, obtain, read_authority
-from extender.clients.api_server.access.kubeconfig import Access, find_access, server_url
+from extender.clients.api_server.access.credentials import (
+    REREAD_SECONDS,
+    Credential,
+    load_credential,
+    read_authority,
+)
+from extender.clients.api_server.access.kubeconfig import ResolvedContext, resolve_context, server_url
 from extender.clients.documents import Json
-from extender.clients.transport import pool_for, proxy_for, trusting
+from extender.clients.transport import kubeconfig_tls_context, pool_for, proxy_for
 from extender.model.errors import BadInputError, reading
 
 # More than there are threads, since urllib3 warns of each connection that it has no room to keep.
-KEPT_CONNECTIONS = 128
+MAX_POOL_SIZE = 128
 
 
 class Connection:
-    """It gets its first credential at once, so that a command with a broken kubeconfig stops at its start."""
+    """A connection pool and its current credential, shared between threads.
+
+    The first credential is loaded at once, so that a command with a broken kubeconfig fails at its start.
+    """
 
     def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
         self._kubeconfig = kubeconfig
-        self._access = find_access(kubeconfig, context)
-        self._user_as_read = deepcopy(self._access and self._access.user)
+        self._resolved = resolve_context(kubeconfig, context)
+        self._user_as_read = deepcopy(self._resolved and self._resolved.user)
         self._lock = threading.Lock()
         self._refused: Credential | None = None
-        self.context = self._access.context if self._access else ""
-        with reading(f"context {self.context}" if self._access else "service account"):
-            self._credential = obtain(self._access, None, time.time())
-            self._cluster = self._access.cluster if self._access else {}
-            url = self._access.url if self._access else server_url(self._credential.server)
+        self.context = self._resolved.context if self._resolved else ""
+        with reading(f"context {self.context}" if self._resolved else "service account"):
+            self._credential = load_credential(self._resolved, None, time.time())
+            self._cluster = self._resolved.cluster if self._resolved else {}
+            url = self._resolved.url if self._resolved else server_url(self._credential.server)
             self.host = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
             proxy = proxy_for(self.host, self._cluster.get("proxy-url", ""))
             self._authority = self._credential.authority
             self._authority_expiry, self._has_tls_failed = time.time() + REREAD_SECONDS, False
             self._make_pool(self._credential)
-        self.takes_gzip = not self._cluster.get("disable-compression")
+        self.accepts_gzip = not self._cluster.get("disable-compression")
         self.route = f"{self.host} through the proxy {proxy.netloc}" if proxy else self.host
+        """The server, and any proxy, for error messages."""
 
-    def ready(self, seconds: float) -> tuple[urllib3.PoolManager, Credential]:
-        """Waits that long for another thread that is renewing the credential."""
+    def pool_and_credential(self, seconds: float) -> tuple[urllib3.PoolManager, Credential]:
+        """Renew whatever has expired. Waits up to `seconds` for another thread that is doing so."""
         if not self._lock.acquire(timeout=seconds):
             raise BadInputError("an earlier renewal has not finished")
         try:
@@ -53,72 +62,73 @@ class Connection:
                 self._reload_authority()
             credential = self._credential
             if credential is self._refused or time.time() >= credential.expiry:
-                credential = self._renewed()
+                credential = self._renew_credential()
             # A pool keeps the certificates that it began with, and a fork must not share one.
-            if self._pool_is_for != (self._authority, credential.certificate, os.getpid()):
+            if self._pool_key != (self._authority, credential.certificate, os.getpid()):
                 self._make_pool(credential)
             self._credential = credential
             return self._pool, credential
         finally:
             self._lock.release()
 
-    def refused(self, credential: Credential) -> None:
-        """The server answered 401, so the next call gets another."""
+    def on_unauthorized(self, credential: Credential) -> None:
+        """The server answered 401, so renew the credential before the next call."""
         self._refused = credential
 
-    def tls_failed(self) -> None:
-        """The server's authority may have been rotated, so the next call reads it again."""
+    def on_tls_error(self) -> None:
+        """The server's CA may have been rotated, so read it again before the next call."""
         self._has_tls_failed = True
 
     def _reload_authority(self) -> None:
-        """The last one stays while its file is missing, empty or half written."""
+        """Read the CA again. Keep the last one while its file is missing, empty or half written."""
         has_tls_failed, self._has_tls_failed = self._has_tls_failed, False
         self._authority_expiry = time.time() + REREAD_SECONDS
         with suppress(BadInputError):
-            access = self._access
+            resolved = self._resolved
             # The authority may be written in the kubeconfig itself.
-            if access and has_tls_failed and (now := self._access_now()):
-                access = replace(access, cluster=now.cluster)
-            if authority := read_authority(access):
-                trusting(authority, "certificate-authority")
-                self._access, self._authority = access, authority
+            if resolved and has_tls_failed and (latest := self._reread_context()):
+                resolved = replace(resolved, cluster=latest.cluster)
+            if authority := read_authority(resolved):
+                kubeconfig_tls_context(authority, "certificate-authority")
+                self._resolved, self._authority = resolved, authority
 
-    def _access_now(self) -> Access | None:
-        """The context as the kubeconfig has it now, unless that cannot be read or names another server."""
+    def _reread_context(self) -> ResolvedContext | None:
+        """The context as the kubeconfig has it now. None if it is unreadable or names another server."""
         with suppress(BadInputError):
-            now = find_access(self._kubeconfig, self.context)
-            if now and _address(now.cluster) == _address(self._cluster):
-                return now
+            latest = resolve_context(self._kubeconfig, self.context)
+            if latest and _address(latest.cluster) == _address(self._cluster):
+                return latest
         return None
 
-    def _renewed(self) -> Credential:
+    def _renew_credential(self) -> Credential:
         # kubectl may have spent an OIDC refresh token, and left the next one in the file.
-        if self._access and (self._credential is self._refused or "auth-provider" in self._access.user):
+        if self._resolved and (self._credential is self._refused or "auth-provider" in self._resolved.user):
             with suppress(BadInputError):
-                if (now := self._access_now()) and now.user != self._user_as_read:
-                    access, as_read = replace(now, cluster=self._access.cluster), deepcopy(now.user)
-                    credential = obtain(access, None, time.time())
-                    self._access, self._user_as_read = access, as_read
+                if (latest := self._reread_context()) and latest.user != self._user_as_read:
+                    resolved = replace(latest, cluster=self._resolved.cluster)
+                    as_read = deepcopy(latest.user)
+                    credential = load_credential(resolved, None, time.time())
+                    self._resolved, self._user_as_read = resolved, as_read
                     return credential
-        return obtain(self._access, self._credential, time.time())
+        return load_credential(self._resolved, self._credential, time.time())
 
     def _make_pool(self, credential: Credential) -> None:
         self._pool = pool_for(
             self.host,
-            _tls(self._cluster, self._authority, credential),
+            _tls_context(self._cluster, self._authority, credential),
             self._cluster.get("proxy-url", ""),
             server_hostname=self._cluster.get("tls-server-name"),
-            maxsize=KEPT_CONNECTIONS,
+            maxsize=MAX_POOL_SIZE,
         )
-        self._pool_is_for = self._authority, credential.certificate, os.getpid()
+        self._pool_key = self._authority, credential.certificate, os.getpid()
 
 
 def _address(cluster: Json) -> list[object]:
     return [cluster.get(key) for key in ("server", "proxy-url", "tls-server-name")]
 
 
-def _tls(cluster: Json, authority: bytes, credential: Credential) -> ssl.SSLContext:
-    context = trusting(authority, "certificate-authority")
+def _tls_context(cluster: Json, authority: bytes, credential: Credential) -> ssl.SSLContext:
+    context = kubeconfig_tls_context(authority, "certificate-authority")
     if cluster.get("insecure-skip-tls-verify"):
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         # The kubeconfig asks for this, and urllib3 would warn of it at every call.

@@ -1,4 +1,4 @@
-"""Asking `kubernetes` for a user's credentials, and mending what it does differently from kubectl."""
+"""Loading a user's credentials with the `kubernetes` library, corrected where it differs from kubectl."""
 
 import binascii
 import re
@@ -17,27 +17,33 @@ from urllib3 import HTTPHeaderDict
 
 from extender.clients.api_server.access import oidc
 from extender.clients.api_server.access.exec_plugin import run_plugin
-from extender.clients.api_server.access.kubeconfig import Access
+from extender.clients.api_server.access.kubeconfig import ResolvedContext
 from extender.clients.documents import Json
 from extender.clients.transport import basic_auth
 from extender.model.errors import BadInputError
 
-# Files of tokens and certificates are replaced under a running program.
+# Token and certificate files are rotated while the program runs.
 REREAD_SECONDS = 60
 
-_TOKENS = {"token", "tokenFile", "username"}
+_STATIC_AUTH_KEYS = {"token", "tokenFile", "username"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 @dataclass(frozen=True, repr=False)
 class Credential:
+    """What a request needs to authenticate. It has no repr, to keep secrets out of logs."""
+
     server: str
     authority: bytes
+    """The CA certificates, in PEM."""
     authorization: str
+    """The Authorization header's value, or empty."""
     certificate: bytes
-    """This is with its key, in PEM."""
+    """The client certificate and its key, in PEM, or empty."""
     expiry: float = inf
+    """When to load the credential again, in seconds since the epoch."""
     impersonation: list[tuple[str, str]] = field(default_factory=list)
+    """The names and values of the Impersonate-* headers."""
 
     def headers(self) -> HTTPHeaderDict:
         headers = HTTPHeaderDict()
@@ -50,87 +56,94 @@ class Credential:
         return headers
 
 
-def obtain(access: Access | None, previous: Credential | None, now: float) -> Credential:
-    """`previous` is the same user's last credential. Without `access`, the user is the service account."""
+def load_credential(context: ResolvedContext | None, previous: Credential | None, now: float) -> Credential:
+    """Load the credential of the context's user, or of the pod's service account if `context` is None.
+
+    `previous` is the same user's last credential, which is kept if its files cannot be read.
+    """
     try:
         with _as_bad_input():
-            credential = _written(access) if access else _of_service_account()
+            credential = _static_credential(context) if context else _service_account_credential()
     except BadInputError:
         if previous is None:
             raise
         credential = previous  # A file may be missing for a moment while it is replaced.
     credential = replace(credential, expiry=now + REREAD_SECONDS)
-    if access:
-        if access.url.scheme == "https" and not access.user.keys() & _TOKENS:
+    if context:
+        if context.url.scheme == "https" and not context.user.keys() & _STATIC_AUTH_KEYS:
             with _as_bad_input():
-                credential = _from_a_provider(access, credential)
-        authorization = basic_auth(access.url.auth) if access.url.auth else credential.authorization
+                credential = _provider_credential(context, credential)
+        authorization = basic_auth(context.url.auth) if context.url.auth else credential.authorization
         credential = replace(
-            credential, authorization=authorization, impersonation=_impersonation(access.user)
+            credential, authorization=authorization, impersonation=_impersonation(context.user)
         )
-    credential.headers()  # What cannot be sent is refused now, and not at each call.
+    credential.headers()  # Raises now for an invalid header, and not on every call.
     return credential
 
 
-def read_authority(access: Access | None) -> bytes:
-    """The authorities to trust, in PEM, as their file has them now. No plugin is run."""
+def read_authority(context: ResolvedContext | None) -> bytes:
+    """Read the current CA certificates, in PEM, without running a credential plugin."""
     with _as_bad_input():
-        return (_load(access, {}) if access else _of_service_account()).authority
+        return (_load(context, {}) if context else _service_account_credential()).authority
 
 
-def _of_service_account() -> Credential:
+def _service_account_credential() -> Credential:
     configuration = Configuration()
     load_incluster_config(configuration)
     return _credential_in(configuration)
 
 
-def _written(access: Access) -> Credential:
-    """Give what the kubeconfig holds, or the files that it names. kubectl keeps these off plain HTTP."""
-    if access.url.scheme == "http":
-        return _load(access, {})
-    user = {key: value for key, value in access.user.items() if key not in ("exec", "auth-provider")}
+def _static_credential(context: ResolvedContext) -> Credential:
+    """The credential in the kubeconfig or the files it names. Like kubectl, send none over plain HTTP."""
+    if context.url.scheme == "http":
+        return _load(context, {})
+    user = {key: value for key, value in context.user.items() if key not in ("exec", "auth-provider")}
     if "username" in user:
         # `kubernetes` would encode them as Latin-1.
-        both = f"{quote(user.pop('username'))}:{quote(user.get('password', ''))}"
-        return replace(_load(access, user), authorization=basic_auth(both))
+        user_and_password = f"{quote(user.pop('username'))}:{quote(user.get('password', ''))}"
+        return replace(_load(context, user), authorization=basic_auth(user_and_password))
     if "tokenFile" not in user:
-        return _load(access, user)
-    # To kubectl the file comes first.
+        return _load(context, user)
+    # kubectl prefers tokenFile to token.
     token = user.pop("token", "")
     try:
-        if not (from_file := _load(access, user)).authorization:
+        if not (from_file := _load(context, user)).authorization:
             raise BadInputError(f"token file {user['tokenFile']} is empty")
     except (OSError, BadInputError):
         if not token:
             raise
-        return _load(access, user | {"token": token})
+        return _load(context, user | {"token": token})
     return from_file
 
 
-def _from_a_provider(access: Access, written: Credential) -> Credential:
-    """`kubernetes` would go on without a credential where a plugin fails, and never let one expire."""
-    if "auth-provider" in access.user:
-        with oidc.signing_in(access) as (user, save):
-            written = replace(_load(access, user, save), expiry=written.expiry)
-        if not written.authorization:
+def _provider_credential(context: ResolvedContext, static: Credential) -> Credential:
+    """The credential from OIDC or an exec plugin, if the user has one.
+
+    `kubernetes` would continue without a credential when a plugin fails, and never let one expire.
+    """
+    if "auth-provider" in context.user:
+        with oidc.refreshing(context) as (user, save):
+            static = replace(_load(context, user, save), expiry=static.expiry)
+        if not static.authorization:
             raise BadInputError("its id-token is not a JWT")
-    if access.user.keys() & {"auth-provider", "client-certificate", "client-certificate-data"}:
-        return written
-    if "exec" not in access.user:
+    if context.user.keys() & {"auth-provider", "client-certificate", "client-certificate-data"}:
+        return static
+    if "exec" not in context.user:
         raise BadInputError("it has no token, certificate, password or credential plugin")
-    status = run_plugin(access.user["exec"], access.cluster, written.authority)
+    status = run_plugin(context.user["exec"], context.cluster, static.authority)
     return replace(
-        written,
-        authorization=status.token and f"Bearer {status.token.strip()}",
+        static,
+        authorization=f"Bearer {status.token.strip()}" if status.token else "",
         certificate=f"{status.client_certificate_data}\n{status.client_key_data}".strip().encode(),
         expiry=status.expiration_timestamp.timestamp() if status.expiration_timestamp else inf,
     )
 
 
-def _load(access: Access, user: Json, save: Callable[[], None] | None = None) -> Credential:
+def _load(context: ResolvedContext, user: Json, save: Callable[[], None] | None = None) -> Credential:
+    """Have `kubernetes` load this user on the context's cluster. It calls `save` after an OIDC refresh."""
     config = {
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": access.cluster | {"server": access.url.url}}],
+        "clusters": [{"name": "only", "cluster": context.cluster | {"server": context.url.url}}],
         "users": [{"name": "only", "user": user or {"token": ""}}],
     }
     # `kubernetes` writes keys to files, and would leave them there until the process ends.
@@ -152,7 +165,8 @@ def _credential_in(configuration: Configuration) -> Credential:
     scheme, _, secret = configuration.api_key.get("BearerToken", "").partition(" ")
     secret = secret.removeprefix("\ufeff").strip()
     authorization = f"{scheme.title()} {secret}" if secret else ""
-    return Credential(configuration.host, authority, authorization, certificate and certificate + b"\n" + key)
+    certificate_and_key = certificate + b"\n" + key if certificate else b""
+    return Credential(configuration.host, authority, authorization, certificate_and_key)
 
 
 def _impersonation(user: Json) -> list[tuple[str, str]]:

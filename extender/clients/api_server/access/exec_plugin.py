@@ -20,6 +20,8 @@ _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class ExecStatus(msgspec.Struct, rename="camel"):
+    """The status of an ExecCredential: a token, or a client certificate and key in PEM."""
+
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -33,12 +35,13 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 def run_plugin(plugin: Json, cluster: Json, authority: bytes) -> ExecStatus:
+    """Run the plugin that a kubeconfig user's `exec` describes. `authority` is the cluster's CA, in PEM."""
     with reading(f"credential plugin {plugin.get('command', '')}"):
         _check(plugin)
         spec: Json = {"interactive": _is_interactive(plugin)}
         if plugin.get("provideClusterInfo"):
-            spec["cluster"] = _told(cluster, authority)
-        status = _status_in(_run(plugin, spec), plugin["apiVersion"])
+            spec["cluster"] = _cluster_info(cluster, authority)
+        status = _parse_status(_run(plugin, spec), plugin["apiVersion"])
         if bool(status.client_certificate_data) != bool(status.client_key_data):
             raise BadInputError("it gave only one of a certificate and its key")
         if not (status.token or status.client_certificate_data):
@@ -47,7 +50,7 @@ def run_plugin(plugin: Json, cluster: Json, authority: bytes) -> ExecStatus:
 
 
 def _run(plugin: Json, spec: Json) -> bytes:
-    """Give what it printed. `spec` is that of the ExecCredential that it is sent."""
+    """Return the plugin's standard output. `spec` is the ExecCredential spec that is passed to it."""
     command = str(plugin["command"])
     info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
     variables = {entry.get("name", ""): entry.get("value", "") for entry in plugin.get("env", ())}
@@ -58,7 +61,7 @@ def _run(plugin: Json, spec: Json) -> bytes:
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": msgspec.json.encode(info).decode()},
             stdin=None if spec["interactive"] else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            # On a terminal it may show how to sign in. Elsewhere its words would break up the log.
+            # On a terminal it may show how to sign in. Elsewhere its output would break up the log.
             stderr=None if os.isatty(2) else subprocess.PIPE,
         )
     except FileNotFoundError:
@@ -66,12 +69,13 @@ def _run(plugin: Json, spec: Json) -> bytes:
     except OSError as error:
         raise BadInputError(error.strerror) from None
     if result.returncode:
-        words = " ".join((result.stderr or b"").decode(errors="replace").split())
-        raise BadInputError(f"process returned {result.returncode}" + (words and f". {words}"))
+        problem = f"process returned {result.returncode}"
+        stderr = " ".join((result.stderr or b"").decode(errors="replace").split())
+        raise BadInputError(f"{problem}. {stderr}" if stderr else problem)
     return result.stdout
 
 
-def _status_in(output: bytes, version: str) -> ExecStatus:
+def _parse_status(output: bytes, version: str) -> ExecStatus:
     with reading("failed to decode its output"):
         printed = msgspec.json.decode(output)
     with reading("it printed no ExecCredential"):
@@ -100,13 +104,16 @@ def _is_interactive(plugin: Json) -> bool:
     return mode != "Never" and os.isatty(0)
 
 
-def _told(cluster: Json, authority: bytes) -> Json:
-    told = {
+def _cluster_info(cluster: Json, authority: bytes) -> Json:
+    """The ExecCredential's `spec.cluster`, for a plugin that sets `provideClusterInfo`."""
+    info = {
         key: value for key, value in cluster.items() if key not in ("certificate-authority", "extensions")
     }
     if authority:
-        told["certificate-authority-data"] = base64.b64encode(authority).decode()
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
     configs = (
-        e.get("extension") for e in cluster.get("extensions", ()) if e.get("name") == _CLUSTER_EXTENSION
+        entry.get("extension")
+        for entry in cluster.get("extensions", ())
+        if entry.get("name") == _CLUSTER_EXTENSION
     )
-    return told | {"config": next(configs, None)}
+    return info | {"config": next(configs, None)}

@@ -1,4 +1,4 @@
-"""Choosing one cluster and one user as kubectl would. `kubernetes` lets the last file choose."""
+"""Merging kubeconfig files as kubectl does: the first file wins. In `kubernetes` the last file wins."""
 
 import os
 from dataclasses import dataclass
@@ -12,21 +12,30 @@ from extender.clients.documents import Json, read_only_document, without_nulls
 from extender.model.errors import BadInputError, reading
 
 # `kubernetes` checks no types, and would take `insecure-skip-tls-verify: "false"` as true.
-_NOT_TEXT: dict[str, Any] = {
-    **{"insecure-skip-tls-verify": bool, "disable-compression": bool, "extensions": list[Json]},
-    **{"exec": Json, "auth-provider": Json, "as-groups": list[str], "as-user-extra": dict[str, list[str]]},
+_NON_STRING_FIELDS: dict[str, Any] = {
+    "insecure-skip-tls-verify": bool,
+    "disable-compression": bool,
+    "extensions": list[Json],
+    "exec": Json,
+    "auth-provider": Json,
+    "as-groups": list[str],
+    "as-user-extra": dict[str, list[str]],
 }
-_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 # kubectl refuses each of these pairs, where `kubernetes` would pick one in silence.
-_CLASHES = [
-    *((name, f"{name}-data") for name in _PATHS),
-    *((f"certificate-authority{form}", "insecure-skip-tls-verify") for form in ("", "-data")),
-    *((token, other) for token in ("token", "tokenFile") for other in ("username", "password")),
+_CONFLICTING_FIELDS = [
+    *((name, f"{name}-data") for name in _PATH_FIELDS),
+    ("certificate-authority", "insecure-skip-tls-verify"),
+    ("certificate-authority-data", "insecure-skip-tls-verify"),
+    ("token", "username"),
+    ("token", "password"),
+    ("tokenFile", "username"),
+    ("tokenFile", "password"),
     ("exec", "auth-provider"),
 ]
 
 
-class _File(msgspec.Struct, rename="kebab"):
+class _Kubeconfig(msgspec.Struct, rename="kebab"):
     kind: Literal["Config", ""] = "Config"
     current_context: str = ""
     clusters: list[Json] = []
@@ -35,19 +44,21 @@ class _File(msgspec.Struct, rename="kebab"):
 
 
 @dataclass(frozen=True)
-class Access:
-    """This is one cluster, and the user to be there."""
+class ResolvedContext:
+    """A kubeconfig context, with the settings of its cluster and its user."""
 
     context: str
+    """The context's name."""
     url: Url
     cluster: Json
     user: Json
     user_name: str = ""
     user_file: Path | None = None
+    """The kubeconfig that defines the user, where a refreshed OIDC token is saved."""
 
 
-def find_access(kubeconfig: Path | None, context: str | None) -> Access | None:
-    """Look at the flag, and then $KUBECONFIG or ~/.kube/config. None stands for the pod's service account."""
+def resolve_context(kubeconfig: Path | None, context: str | None) -> ResolvedContext | None:
+    """Read `kubeconfig`, or else $KUBECONFIG or ~/.kube/config. None means the pod's service account."""
     paths = _paths(kubeconfig)
     files = {path: _read(path) for path in paths if kubeconfig or not _is_absent(path)}
     name = context or next((file.current_context for file in files.values() if file.current_context), "")
@@ -60,7 +71,7 @@ def find_access(kubeconfig: Path | None, context: str | None) -> Access | None:
             )
         if not name:
             raise BadInputError("there is no current-context; name one with --context")
-        return _access(files, name)
+        return _resolve(files, name)
 
 
 def _paths(kubeconfig: Path | None) -> list[Path]:
@@ -71,7 +82,7 @@ def _paths(kubeconfig: Path | None) -> list[Path]:
 
 
 def _is_absent(path: Path) -> bool:
-    """To pass over a listed file that is only out of reach would let the next one choose the cluster."""
+    """Whether to skip the file. Skipping an unreadable one in $KUBECONFIG could select another cluster."""
     try:
         path.stat()
     except OSError as error:
@@ -80,11 +91,11 @@ def _is_absent(path: Path) -> bool:
     return False
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path) -> _Kubeconfig:
     with reading(f"kubeconfig {path}"):
         document = read_only_document(path.absolute(), may_be_empty=True)
         with reading("it is not a kubeconfig"):
-            file = msgspec.convert(without_nulls(document), _File)
+            file = msgspec.convert(without_nulls(document), _Kubeconfig)
         for kind in ("clusters", "users", "contexts"):
             names = [str(entry.get("name")) for entry in getattr(file, kind)]
             if len(set(names)) < len(names):
@@ -92,7 +103,7 @@ def _read(path: Path) -> _File:
         return file
 
 
-def _access(files: dict[Path, _File], name: str) -> Access:
+def _resolve(files: dict[Path, _Kubeconfig], name: str) -> ResolvedContext:
     def first(kind: str, name: str) -> tuple[Path, Json]:
         """The first file that has the name gives the whole entry."""
         for path, file in files.items():
@@ -105,25 +116,28 @@ def _access(files: dict[Path, _File], name: str) -> Access:
     context = first("context", name)[1]
     cluster, user_name = first("cluster", context.get("cluster", ""))[1], context.get("user", "")
     url = server_url(cluster.get("server", ""))
-    if url.scheme == "http" and not any(e.get("name") == user_name for f in files.values() for e in f.users):
-        return Access(name, url, cluster, {})  # As behind `kubectl proxy`, which needs no user.
+    user_names = [user.get("name") for file in files.values() for user in file.users]
+    if url.scheme == "http" and user_name not in user_names:
+        return ResolvedContext(name, url, cluster, {})  # As behind `kubectl proxy`, which needs no user.
     path, user = first("user", user_name)
-    return Access(name, url, cluster, user, user_name, path)
+    return ResolvedContext(name, url, cluster, user, user_name, path)
 
 
 def _settings(written: object, folder: Path) -> Json:
-    """A relative path starts from the folder of the file that it is written in."""
+    """Validate a context, cluster or user. Relative paths are resolved against the file's `folder`."""
     settings = {}
     for key, value in msgspec.convert(written, Json).items():
         with reading(key):
-            if value := msgspec.convert(value, _NOT_TEXT.get(key, str)):
-                settings[key] = os.path.normpath(folder / value) if key in _PATHS else value
-    if os.sep in (command := str(settings.get("exec", {}).get("command"))):
+            if value := msgspec.convert(value, _NON_STRING_FIELDS.get(key, str)):
+                settings[key] = os.path.normpath(folder / value) if key in _PATH_FIELDS else value
+    command = str(settings.get("exec", {}).get("command"))
+    if os.sep in command:
         settings["exec"]["command"] = os.path.normpath(folder / command)
-    for one, other in _CLASHES:
+    for one, other in _CONFLICTING_FIELDS:
         if one in settings and other in settings:
             raise BadInputError(f"it has both {one} and {other}")
-    if (provider := settings.get("auth-provider", {"name": "oidc"}).get("name")) != "oidc":
+    provider = settings.get("auth-provider", {"name": "oidc"}).get("name")
+    if provider != "oidc":
         raise BadInputError(f"kubectl has dropped the auth-provider {provider}; use a credential plugin")
     if "as" not in settings and settings.keys() & {"as-uid", "as-groups", "as-user-extra"}:
         raise BadInputError("as-uid, as-groups and as-user-extra need `as`")

@@ -1,4 +1,4 @@
-"""What `kubernetes` needs, to renew the ID token of a kubeconfig's `auth-provider: oidc` as kubectl does."""
+"""Refreshing the ID token of a kubeconfig's `auth-provider: oidc`, as kubectl does."""
 
 import ssl
 from collections.abc import Callable, Iterator
@@ -9,24 +9,25 @@ import msgspec
 import yaml
 
 from extender import logs
-from extender.clients.api_server.access.kubeconfig import Access
+from extender.clients.api_server.access.kubeconfig import ResolvedContext
 from extender.clients.documents import Json, read_only_document
 from extender.clients.transport import root_cause
 from extender.model.errors import BadInputError, reading
 
 _TOKENS = "id-token", "refresh-token"
-_LONG_EXPIRED = "e30.eyJleHAiOjF9.e30"
+_EXPIRED_JWT = "e30.eyJleHAiOjF9.e30"
 
 
 @contextmanager
-def signing_in(access: Access) -> Iterator[tuple[Json, Callable[[], None]]]:
-    """Give the user as `kubernetes` should see it, and what it should call after a renewal."""
-    provider, system = access.user["auth-provider"], ssl.get_default_verify_paths()
+def refreshing(context: ResolvedContext) -> Iterator[tuple[Json, Callable[[], None]]]:
+    """Yield the user entry to pass to `kubernetes`, and the function that it must call after a refresh."""
+    provider, system = context.user["auth-provider"], ssl.get_default_verify_paths()
     with reading("auth-provider oidc"):
         # A public client has no secret. With no authority at all, `kubernetes` would not verify the issuer.
-        config = {"client-secret": "", "id-token": _LONG_EXPIRED}
+        config = {"client-secret": "", "id-token": _EXPIRED_JWT}
         config["idp-certificate-authority"] = system.cafile or system.openssl_cafile
-        config |= {k: v for k, v in msgspec.convert(provider.get("config"), dict[str, str]).items() if v}
+        configured = msgspec.convert(provider.get("config"), dict[str, str])
+        config |= {key: value for key, value in configured.items() if value}
         earlier = {name: config.get(name) for name in _TOKENS}
 
         def save() -> None:
@@ -34,11 +35,11 @@ def signing_in(access: Access) -> Iterator[tuple[Json, Callable[[], None]]]:
             if tokens == earlier:
                 raise BadInputError("the issuer refused")
             provider["config"] |= tokens
-            if access.user_file and tokens["refresh-token"] != earlier["refresh-token"]:
-                _write(access.user_file, access.user_name, tokens)
+            if context.user_file and tokens["refresh-token"] != earlier["refresh-token"]:
+                _save_tokens(context.user_file, context.user_name, tokens)
 
         try:
-            yield access.user | {"auth-provider": {"name": "oidc", "config": config}}, save
+            yield context.user | {"auth-provider": {"name": "oidc", "config": config}}, save
         except Exception as error:
             # Four libraries take part, and each has errors of its own.
             cause = root_cause(error) if config.get("refresh-token") else "there is no refresh-token"
@@ -47,8 +48,8 @@ def signing_in(access: Access) -> Iterator[tuple[Json, Callable[[], None]]]:
             ) from None
 
 
-def _write(path: Path, user_name: str, tokens: Json) -> None:
-    """The old refresh token is spent, so kubectl would be locked out without the new one."""
+def _save_tokens(path: Path, user_name: str, tokens: Json) -> None:
+    """Write the tokens to the kubeconfig. The old refresh token is spent, so kubectl needs the new one."""
     lock = path.with_name(f"{path.name}.lock")  # kubectl takes the same lock.
     try:
         lock.touch(exist_ok=False)

@@ -128,7 +128,7 @@ def test_an_authority_in_the_kubeconfig_is_read_again_only_for_the_same_server(s
 def test_prometheus_s_authority_rotates_and_stays_while_its_file_is(server, spoilt):
     prometheus = PrometheusApi(PrometheusSettings(server.url, ca_file=server.ca_file))
     spoil(server.ca_file, spoilt)
-    assert list(prometheus.now("up", "up")) == []
+    assert list(prometheus.instant_query("up", "up")) == []
     server.rotate()
     server.ca_file.write_bytes(NEW_PEM)
-    assert list(prometheus.now("up", "up")) == []
+    assert list(prometheus.instant_query("up", "up")) == []

@@ -111,8 +111,8 @@ def test_after_a_restore_of_etcd_it_lists_again(script, sign):
     assert script.percent() == 40
     assert script.world.metric("watch_lists_total", kind="pods") == 2
     script.world.cache.sync.freeze()
-    for each in (rolled_back, undeleted):
-        script.world.select(each)
+    for gone in (rolled_back, undeleted):
+        script.world.select(gone)
     assert script.world.metric("holds") == 2
 
 

@@ -102,7 +102,7 @@ def live(tmp_path):
         def list_them(call):
             kind = call.route.rpartition("/")[2].removesuffix("s").title()
             kind += "Metrics" if "metrics" in call.route else ""
-            call.reply({"metadata": {}, "items": [each for each in cluster if each["kind"] == kind]})
+            call.reply({"metadata": {}, "items": [item for item in cluster if item["kind"] == kind]})
 
         with serving(list_them) as url:
             flag = f"--kubeconfig={write_kubeconfig(tmp_path, url)}"

@@ -23,7 +23,7 @@ from extender.clients.metrics.prometheus_api import PrometheusApi, PrometheusSet
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics
 from extender.commands.demo.sandbox.process import wait_until
 from extender.commands.shared.sources import usage_options
-from extender.snapshot.history.prometheus_reader import are_sound
+from extender.snapshot.history.prometheus_reader import is_valid_sample
 from tests.commands import run, service
 from tests.servers import Exchange, serving, write_kubeconfig
 from tests.world import World, filler, pod, share_of, sized
@@ -239,8 +239,11 @@ class TestPrometheus:
             call.reply(gzip.compress(body), headers={"Content-Encoding": "gzip"})
 
         with serving(answer) as url:
-            ((labels, points),) = PrometheusApi(PrometheusSettings(url)).over_time("a", "a", 0, 900, 300)
-        assert (labels, points[are_sound(points[:, 1])].tolist()) == ({"pod": "+Inf"}, [[0, 1], [900, 2]])
+            ((labels, points),) = PrometheusApi(PrometheusSettings(url)).range_query("a", "a", 0, 900, 300)
+        assert (labels, points[is_valid_sample(points[:, 1])].tolist()) == (
+            {"pod": "+Inf"},
+            [[0, 1], [900, 2]],
+        )
         assert calls == [("gzip", ["5m"])]
 
     def test_a_source_that_hangs_blocks_no_decision_and_readiness_only_until_it_times_out(
