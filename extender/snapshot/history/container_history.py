@@ -1,4 +1,4 @@
-"""What each workload's containers used, summed up for a few parts of the history."""
+"""What each workload's containers used, summarized for a few periods of the history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,53 +10,65 @@ from numpy.typing import NDArray
 from extender.arrays import Flags, Floats
 
 PERCENTILES = np.array([10, 20, 30, 40, 50, 60, 70, 75, 80, 85, 88, 90, 92, 94, 95, 96, 98, 99, 100])
-"""Each part keeps these of its CPU, from which a percentile of several parts can be told."""
+"""The CPU percentiles kept for each period, from which one over several periods is estimated."""
+# Indices on the last axis of `ContainerHistory.figures`. SAMPLES counts the CPU samples.
 SAMPLES, MOST_MEMORY, START_UP_CPU, OOM_KILLS, FIRST_PERCENTILE = range(5)
 FIGURES = FIRST_PERCENTILE + len(PERCENTILES)
-_BUSY = 95
+"""The length of the last axis of `ContainerHistory.figures`."""
 
 ContainerKey = tuple[str, str]
-"""This has a workload and a container's name."""
+"""A workload's key and a container's name."""
 
 
 class ContainerUse(NamedTuple):
-    """These are over all of a workload's pods, in millicores and bytes."""
+    """One container's usage, across all the pods of its workload."""
 
     busy_cpu: float
-    """This is the 95th percentile of their use over 5 minutes."""
+    """The 95th percentile of 5-minute CPU use, in millicores."""
     most_memory: float
+    """The highest working set, in bytes."""
     start_up_cpu: float = 0
+    """The highest CPU use in a container's first 10 minutes, in millicores."""
     was_oom_killed: bool = False
 
 
 @dataclass(frozen=True)
 class ContainerHistory:
+    """Usage statistics for each container of each workload, in each period."""
+
     keys: Sequence[ContainerKey]
     ends: Floats
-    """Each part ends at this time."""
+    """The end of each period, in seconds since the epoch."""
     figures: NDArray[np.float32]
-    """These are by container, part and figure."""
+    """Shape (containers, periods, FIGURES). CPU is in millicores and memory in bytes."""
 
-    def of_parts(self, parts: Flags) -> "ContainerHistory":
-        return replace(self, ends=self.ends[parts], figures=self.figures[:, parts])
+    def of_parts(self, periods: Flags) -> "ContainerHistory":
+        """The history of only the periods that the mask selects."""
+        return replace(self, ends=self.ends[periods], figures=self.figures[:, periods])
 
     def summed_up(self) -> dict[ContainerKey, ContainerUse]:
-        """A container needs samples of both resources."""
-        most = self.figures.max(axis=1, initial=0).tolist()
+        """Each container's usage over all periods. One without both CPU and memory samples is left out."""
+        maxima = self.figures.max(axis=1, initial=0).tolist()
         return {
-            key: ContainerUse(_busy(parts), its[MOST_MEMORY], its[START_UP_CPU], its[OOM_KILLS] > 0)
-            for key, parts, its in zip(self.keys, self.figures, most, strict=True)
-            if its[SAMPLES] and its[MOST_MEMORY]
+            key: ContainerUse(_p95_cpu(periods), peak[MOST_MEMORY], peak[START_UP_CPU], peak[OOM_KILLS] > 0)
+            for key, periods, peak in zip(self.keys, self.figures, maxima, strict=True)
+            if peak[SAMPLES] and peak[MOST_MEMORY]
         }
 
 
 def percentiles_of(samples: Floats) -> Floats:
-    return np.asarray(np.sort(samples)[-(-len(samples) * PERCENTILES // 100) - 1])
+    """The samples' value at each of PERCENTILES, by nearest rank."""
+    ranks = (len(samples) * PERCENTILES + 99) // 100  # Rounded up.
+    return np.asarray(np.sort(samples)[ranks - 1])
 
 
-def _busy(parts: NDArray[np.float32]) -> float:
-    """Each percentile stands for the samples between it and the one before, so this errs upwards."""
-    values = parts[:, FIRST_PERCENTILE:].ravel()
-    weights = np.outer(parts[:, SAMPLES].astype(float), np.diff(PERCENTILES, prepend=0)).ravel()
+def _p95_cpu(periods: NDArray[np.float32]) -> float:
+    """The 95th percentile of CPU over all periods, from figures of shape (periods, FIGURES).
+
+    Each stored percentile stands for all samples between it and the one before, so the result errs upwards.
+    """
+    values = periods[:, FIRST_PERCENTILE:].ravel()
+    weights = np.outer(periods[:, SAMPLES].astype(float), np.diff(PERCENTILES, prepend=0)).ravel()
     order = values.argsort(kind="stable")
-    return float(values[order][weights[order].cumsum().searchsorted(weights.sum() * _BUSY / 100 - 1e-3)])
+    position = weights[order].cumsum().searchsorted(weights.sum() * 95 / 100 - 1e-3)
+    return float(values[order][position])

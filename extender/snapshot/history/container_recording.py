@@ -1,4 +1,4 @@
-"""Summing containers' series up by workload, a part of the history after another."""
+"""Aggregating containers' series by workload, one period of the history at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,36 +20,45 @@ from extender.snapshot.history.container_history import (
 )
 from extender.snapshot.history.usage_history import UsageHistory
 
-_PARTS_A_HALF = 4
+_PERIODS_PER_HALF = 4
 
-ContainerLine = tuple[str, str, Floats]
-"""This has a pod's namespace/name, its container's name, and values in millicores or bytes."""
+ContainerValues = tuple[str, str, Floats]
+"""A pod's namespace/name, a container's name, and its samples in millicores or bytes."""
 
 
 def parts_of(history: UsageHistory) -> list[tuple[float, float]]:
-    """Give each part's start and end. One ends just where the half that a backtest learns from does."""
+    """Each period's start and end, in seconds since the epoch.
+
+    One boundary is at the middle of the history, because a backtest learns from the first half alone.
+    """
     times, covered = history.times(), history.covered_steps()
     edges = np.append(times[0] - history.step_seconds, times)
     middle = int(covered[len(covered) // 2]) if len(covered) else 0
-    halves = (np.linspace(*each, _PARTS_A_HALF + 1) for each in [(0, middle), (middle, len(times))])
-    return list(pairwise(edges[np.unique(np.concatenate(list(halves)).astype(int))].tolist()))
+    first_half = np.linspace(0, middle, _PERIODS_PER_HALF + 1)
+    second_half = np.linspace(middle, len(times), _PERIODS_PER_HALF + 1)
+    boundaries = np.unique(np.concatenate([first_half, second_half]).astype(int))
+    return list(pairwise(edges[boundaries].tolist()))
 
 
 class ContainerRecorder:
+    """Builds a `ContainerHistory`. `ends` has the end of each period, in seconds since the epoch."""
+
     def __init__(self, pods: Sequence[Pod], ends: Sequence[float]) -> None:
         self.workload_of = cache(WorkloadsByPodName(pod for pod in pods if pod.node and not pod.finished).get)
         self._ends = ends
         self._figures = defaultdict[ContainerKey, Floats](lambda: np.zeros((len(ends), FIGURES)))
 
-    def add_cpu(self, part: int, lines: Iterable[ContainerLine]) -> None:
-        for key, samples in self._by_workload(lines).items():
+    def add_cpu(self, period: int, series: Iterable[ContainerValues]) -> None:
+        """Record the count and the percentiles of each container's CPU samples in the period."""
+        for key, samples in self._by_workload(series).items():
             pooled = np.concatenate(samples)
-            self._figures[key][part, SAMPLES] = len(pooled)
-            self._figures[key][part, FIRST_PERCENTILE:] = percentiles_of(pooled)
+            self._figures[key][period, SAMPLES] = len(pooled)
+            self._figures[key][period, FIRST_PERCENTILE:] = percentiles_of(pooled)
 
-    def add_most(self, part: int, figure: int, lines: Iterable[ContainerLine]) -> None:
-        for key, samples in self._by_workload(lines).items():
-            self._figures[key][part, figure] = np.concatenate(samples).max()
+    def add_most(self, period: int, figure: int, series: Iterable[ContainerValues]) -> None:
+        """Record each container's highest value in the period under `figure`, such as OOM_KILLS."""
+        for key, samples in self._by_workload(series).items():
+            self._figures[key][period, figure] = np.concatenate(samples).max()
 
     def history(self) -> ContainerHistory:
         keys = sorted(self._figures)
@@ -58,9 +67,9 @@ class ContainerRecorder:
             keys, np.array(self._ends, float), figures.reshape(len(keys), len(self._ends), FIGURES)
         )
 
-    def _by_workload(self, lines: Iterable[ContainerLine]) -> dict[ContainerKey, list[Floats]]:
+    def _by_workload(self, series: Iterable[ContainerValues]) -> dict[ContainerKey, list[Floats]]:
         found = defaultdict(list)
-        for pod, container, values in lines:
+        for pod, container, values in series:
             if len(values) and (workload := self.workload_of(pod)):
                 found[workload, container].append(values)
         return found

@@ -24,40 +24,49 @@ from extender.snapshot.history.node_history import UNITS, NodeHistory, Series
 
 @dataclass(frozen=True)
 class UsageHistory:
+    """Usage over equal steps of time. "Current" pods and nodes are those in the snapshot."""
+
     asked_seconds: float
+    """The length of history that was requested. Prometheus may have had less."""
     end: float
+    """The end of the last step, in seconds since the epoch."""
     step_seconds: float
     workloads: Sequence[str]
     use: Series
-    """This is the mean use of a workload's pods, by resource, workload and step, or 0 if it had none."""
+    """Shape (resources, workloads, steps): mean use per pod, in cores and GiB. 0 if there was no pod."""
     pods: Series
-    """This is how many pods each workload had at each step."""
+    """Shape (workloads, steps): the number of pods."""
     factors: Mapping[str, Sequence[float]]
-    """This is how each of today's pods has compared with its workload's mean, on each resource."""
+    """Each current pod's use as a multiple of its workload's mean, indexed by resource."""
     outside_pods: Mapping[str, Sequence[float]]
-    """This is each node's mean load outside pods, in millicores and bytes."""
+    """Each node's mean use outside pods, indexed by resource, in millicores and bytes."""
     unmatched: Mapping[str, Series]
-    """This is what ran on a node of workloads that have no pod today: a row a resource, and one of pods."""
+    """By node, the use of workloads that have no current pod, in cores and GiB.
+
+    Shape (resources + 1, steps). The last row is the number of pods.
+    """
     unmatched_share: float
-    """This share of the CPU was used by those workloads."""
+    """The share of all pods' CPU use, from 0 to 1, that belongs to workloads with no current pod."""
     nodes: NodeHistory | None = None
     containers: ContainerHistory | None = None
 
     def times(self) -> Floats:
-        """Give the end of each step."""
+        """The end of each step, in seconds since the epoch."""
         return self.end - self.step_seconds * np.arange(self.pods.shape[1], dtype=float)[::-1]
 
     def covered_steps(self) -> NDArray[np.intp]:
-        """A step at which most pods are missing is a gap in the data, and not a quiet hour."""
+        """The steps that have data. One that lacks over half the usual workloads is a gap."""
         seen = (self.pods > 0).sum(axis=0)
         usual = np.median(seen[seen > 0]) if seen.any() else 1
         return np.flatnonzero(seen >= usual / 2)
 
     def hours_of_data(self) -> dict[str, float]:
+        """The hours for which each workload had a measured pod."""
         hours = (self.pods > 0).sum(axis=1) * self.step_seconds / 3600
         return dict(zip(self.workloads, hours.tolist(), strict=True))
 
     def last(self, seconds: float) -> "UsageHistory":
+        """The most recent `seconds` of the history."""
         steps = slice(-max(1, round(seconds / self.step_seconds)), None)
         use, pods = self.use[..., steps], self.pods[:, steps]
         unmatched = {node: rows[:, steps] for node, rows in self.unmatched.items()}
@@ -74,29 +83,28 @@ class UsageHistory:
         )
 
     def sample_limits(self, nodes: Iterable[Node], pods: Iterable[Pod] = ()) -> SampleLimits:
-        """By the sizes of today's nodes, and of those that have gone."""
+        """The highest possible samples, from the sizes of current and former nodes."""
         former = self.nodes.former if self.nodes else {}
         sizes = {name: dict(zip(MEASURED, node.allocatable, strict=True)) for name, node in former.items()}
         return SampleLimits.of_sizes({**sizes, **{node.name: node.capacity for node in nodes}}, pods)
 
 
 def valid_history(history: UsageHistory, nodes: Iterable[Node]) -> UsageHistory:
-    """A stored history, with each impossible figure and each sandboxed pod's zeros made into a gap."""
+    """The history with impossible values, and the zeros of gVisor or Kata pods, turned into gaps."""
     limits = history.sample_limits(nodes)
     highest = limits.on_any_node
-    is_valid = is_measurement_of_pod(history.use) & (history.use <= (highest / UNITS)[:, None, None]).all(
-        axis=0
-    )
+    is_possible = (history.use <= (highest / UNITS)[:, None, None]).all(axis=0)
+    is_valid = is_measurement_of_pod(history.use) & is_possible
     history = replace(history, use=history.use * is_valid, pods=history.pods * is_valid)
-    if past := history.nodes:
-        highest_by_node = np.array([limits.of_key(name) / UNITS for name in past.names]).T
-        is_known = past.is_known & (past.use <= highest_by_node[..., None]).all(axis=0)
-        history = replace(history, nodes=replace(past, use=past.use * is_known, is_known=is_known))
+    if of_nodes := history.nodes:
+        highest_by_node = np.array([limits.of_key(name) / UNITS for name in of_nodes.names]).T
+        is_known = of_nodes.is_known & (of_nodes.use <= highest_by_node[..., None]).all(axis=0)
+        history = replace(history, nodes=replace(of_nodes, use=of_nodes.use * is_known, is_known=is_known))
     if containers := history.containers:
         # An impossible figure has hidden the real one, so nothing is known of that container.
-        most = containers.figures.max(axis=1, initial=0)
-        most_cpu = np.maximum(most[:, START_UP_CPU], most[:, FIRST_PERCENTILE:].max(axis=1))
-        is_kept = (most_cpu <= highest[ROW[CPU]]) & (most[:, MOST_MEMORY] <= highest[ROW[MEMORY]])
+        peaks = containers.figures.max(axis=1, initial=0)
+        peak_cpu = np.maximum(peaks[:, START_UP_CPU], peaks[:, FIRST_PERCENTILE:].max(axis=1))
+        is_kept = (peak_cpu <= highest[ROW[CPU]]) & (peaks[:, MOST_MEMORY] <= highest[ROW[MEMORY]])
         keys = list(compress(containers.keys, is_kept))
         history = replace(
             history, containers=replace(containers, keys=keys, figures=containers.figures[is_kept])
