@@ -11,38 +11,41 @@ import click
 
 from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.autoscaled import POOLS, autoscaled_script
-from benchmarks.traces.autoscalers import Autoscaled, ClusterAutoscaler, Karpenter
-from benchmarks.traces.floored import Floored
-from benchmarks.traces.peers import MostAllocated, Stock
-from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.autoscalers import AutoscaledReplay, ClusterAutoscaler, Karpenter
+from benchmarks.traces.floored import WatchingWithFloor
+from benchmarks.traces.peers import DefaultScheduler, MostAllocated
+from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.rebalancing import Watching
-from benchmarks.traces.simulation import Figures, Model
+from benchmarks.traces.simulation import Figures, SchedulerModel
 from extender.scheduler.scoring.policy import Policy, Strategy
 
-AUTOSCALERS: dict[str, type[Autoscaled]] = {"Cluster Autoscaler": ClusterAutoscaler, "Karpenter": Karpenter}
+AUTOSCALERS: dict[str, type[AutoscaledReplay]] = {
+    "Cluster Autoscaler": ClusterAutoscaler,
+    "Karpenter": Karpenter,
+}
 # The floor's maximum is so high that it is never reached.
 _MAXIMUM, _SHRINK = 100, Policy(Strategy.SHRINK)
-STOCK = "stock"
-MODELS: dict[str, Callable[[int], Model]] = {
-    STOCK: Stock,
-    "stock, `MostAllocated`": MostAllocated,
-    "`level`": lambda _: Plimsoll(),
-    "`shrink`": lambda _: Plimsoll(policy=_SHRINK),
+BASELINE = "default scheduler"
+MODELS: dict[str, Callable[[int], SchedulerModel]] = {
+    BASELINE: DefaultScheduler,
+    "default scheduler, `MostAllocated`": MostAllocated,
+    "`level`": lambda _: PlimsollScheduler(),
+    "`shrink`": lambda _: PlimsollScheduler(policy=_SHRINK),
     "`shrink`, `--watch`": lambda _: Watching(_SHRINK),
     "`shrink`, `--watch --spare-for 12h`": lambda _: Watching(_SHRINK, spare_for=12 * 3600),
-    "`shrink`, `--watch`, floor": lambda _: Floored(_SHRINK, _MAXIMUM),
-    "`level`, `--watch`, floor": lambda _: Floored(Policy(), _MAXIMUM),
-    "`shrink`, floor at 70%": lambda _: Floored(_SHRINK, _MAXIMUM, 0.7),
-    "`level`, floor at 70%": lambda _: Floored(Policy(), _MAXIMUM, 0.7),
+    "`shrink`, `--watch`, floor": lambda _: WatchingWithFloor(_SHRINK, _MAXIMUM),
+    "`level`, `--watch`, floor": lambda _: WatchingWithFloor(Policy(), _MAXIMUM),
+    "`shrink`, floor at 70%": lambda _: WatchingWithFloor(_SHRINK, _MAXIMUM, 0.7),
+    "`level`, floor at 70%": lambda _: WatchingWithFloor(Policy(), _MAXIMUM, 0.7),
 }
 RECIPES = {
-    "Cluster Autoscaler": [STOCK, "`shrink`, `--watch`", "`shrink`, `--watch`, floor"],
-    "Karpenter": [STOCK, "`level`, `--watch`, floor"],
+    "Cluster Autoscaler": [BASELINE, "`shrink`, `--watch`", "`shrink`, `--watch`, floor"],
+    "Karpenter": [BASELINE, "`level`, `--watch`, floor"],
 }
-# These are played only on the first pool.
+# Setups that are not recommended, which are played only on the first pool.
 OTHERS = {
     "Cluster Autoscaler": [
-        "stock, `MostAllocated`",
+        "default scheduler, `MostAllocated`",
         "`level`",
         "`shrink`",
         "`shrink`, `--watch --spare-for 12h`",
@@ -56,25 +59,26 @@ def play(job: tuple[Path, str, str, str, int]) -> Figures:
     data, pool, autoscaler, model, seed = job
     logging.disable()
     script = autoscaled_script(POOLS[pool], data, seed, is_karpenters=AUTOSCALERS[autoscaler] is Karpenter)
-    return AUTOSCALERS[autoscaler](script, Stock(seed)).run(MODELS[model](seed))
+    return AUTOSCALERS[autoscaler](script, DefaultScheduler(seed)).run(MODELS[model](seed))
 
 
-def cells(runs: list[Figures], stock: list[Figures]) -> list[str]:
-    def cell(figure: str, form: str, show: Callable[[list[float], str], str]) -> str:
-        own, base = ([getattr(run, figure) for run in each] for each in (runs, stock))
-        ratio = fmean(own) / max(fmean(base), 1e-9)
-        return show(own, form) + (
-            f" ({ratio:.{2 if figure != 'nodes' else 3}f}×)" if runs is not stock else ""
-        )
+def cells(runs: list[Figures], default_runs: list[Figures]) -> list[str]:
+    """One setup's cells, with ratios to the default scheduler's."""
 
-    def mean(values: list[float], form: str) -> str:
-        return f"{fmean(values):{form}}"
+    def values(field: str) -> list[float]:
+        return [getattr(run, field) for run in runs]
+
+    def ratio(field: str, decimals: int = 2) -> str:
+        if runs is default_runs:
+            return ""
+        baseline = fmean(getattr(run, field) for run in default_runs)
+        return f" ({fmean(values(field)) / max(baseline, 1e-9):.{decimals}f}×)"
 
     return [
-        cell("nodes", ".1f", mean),
-        cell("hot_node_time", ".2f", with_error),
-        cell("evictions_a_day", ".0f", mean),
-        f"{fmean(run.missing_a_zone for run in runs):.1f}%",
+        f"{fmean(values('nodes')):.1f}" + ratio("nodes", decimals=3),
+        with_error(values("hot_node_time")) + ratio("hot_node_time"),
+        f"{fmean(values('evictions_a_day')):.0f}" + ratio("evictions_a_day"),
+        f"{fmean(values('missing_a_zone')):.1f}%",
     ]
 
 
@@ -88,7 +92,11 @@ def main(data: Path, pools: list[str], others: bool, seeds: int, first_seed: int
     """DATA is as for benchmarks.traces."""
     for pool in pools:
         has_others = others and pool == next(iter(POOLS))
-        cases = [(name, model) for name in AUTOSCALERS for model in RECIPES[name] + OTHERS[name] * has_others]
+        cases = []
+        for autoscaler in AUTOSCALERS:
+            cases += [(autoscaler, model) for model in RECIPES[autoscaler]]
+            if has_others:
+                cases += [(autoscaler, model) for model in OTHERS[autoscaler]]
         jobs = [(data, pool, *case, first_seed + seed) for case in cases for seed in range(seeds)]
         with ProcessPoolExecutor() as workers:
             played = iter(list(progress(workers.map(play, jobs), POOLS[pool].title, len(jobs))))
@@ -102,7 +110,7 @@ def main(data: Path, pools: list[str], others: bool, seeds: int, first_seed: int
                 "Evictions a day",
                 "Miss a zone",
             ],
-            [[*case, *cells(each, runs[case[0], STOCK])] for case, each in runs.items()],
+            [[*case, *cells(case_runs, runs[case[0], BASELINE])] for case, case_runs in runs.items()],
         )
 
 

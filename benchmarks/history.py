@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.reporting import print_table
 from benchmarks.traces.autoscaled import POOLS, autoscaled_script
 from benchmarks.traces.data import read_traces
-from benchmarks.traces.peers import Stock
+from benchmarks.traces.peers import DefaultScheduler
+from benchmarks.traces.recording import MERGED_STEPS, AutoscaledRecordingReplay, RecordingReplay
 from benchmarks.traces.scenario import SCENARIOS, Script, write_script
-from benchmarks.traces.watched import MERGED, Watched, WatchedAutoscaled
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.objects import Json
 from extender.commands.report.report import Report
@@ -42,14 +42,17 @@ _COMMANDS = {
 }
 
 
-class Week:
-    """This is a week under stock, as Prometheus would have it. A node that comes back is a new one."""
+class RecordedWeek:
+    """A week under the default scheduler, as Prometheus would store it.
 
-    def __init__(self, title: str, script: Script, kind: type[Watched]) -> None:
+    A node that is removed and added again gets a new name.
+    """
+
+    def __init__(self, title: str, script: Script, kind: type[RecordingReplay]) -> None:
         self.title, self._fleet = title, script.fleet
-        week = kind(script, Stock(script.seed))
-        week.run(Stock(script.seed))
-        self._use, snapshot = np.array(week.nodes).transpose(1, 2, 0), week.as_snapshot()
+        week = kind(script, DefaultScheduler(script.seed))
+        week.run(DefaultScheduler(script.seed))
+        self._use, snapshot = np.array(week.node_use_by_step).transpose(1, 2, 0), week.as_snapshot()
         self._is_scraped = self._use[0] > 0
         self._names = np.full(self._is_scraped.shape, "", object)
         self.cgroups: list[Cgroup] = []
@@ -62,11 +65,11 @@ class Week:
             )
         self._is_scraped[:, OUTAGE] = False
         today = dict(zip(self._fleet.names, self._names[:, -1], strict=True))
-        self.items = [
-            each | {"metadata": each["metadata"] | {"name": name}}
-            for each in self._fleet.nodes
-            if (name := today[each["metadata"]["name"]])
-        ]
+        self.items: list[Json] = []
+        for node_object in self._fleet.nodes:
+            name = today[node_object["metadata"]["name"]]
+            if name:
+                self.items.append(node_object | {"metadata": node_object["metadata"] | {"name": name}})
         for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True):
             spec = msgspec.structs.replace(api.parts(source)[1], node_name=today[pod.node])
             self.items.append(
@@ -74,7 +77,7 @@ class Week:
             )
 
     def hot_node_hours(self, first: int, merged: int, only_scraped: bool) -> float:
-        """Count from this scrape on, by the mean of so many scrapes."""
+        """Node-hours over the ceiling from scrape `first` on, judged by means of `merged` scrapes."""
         counted = (self._is_scraped if only_scraped else self._use[0] > 0)[:, first:]
         shares = self._use[..., first:] / self._fleet.allocatable[..., None] * counted
         scrapes = counted.reshape(len(counted), -1, merged).sum(axis=2)
@@ -82,6 +85,7 @@ class Week:
         return float(scrapes[means.max(axis=0) > Policy.ceiling].sum() * SCRAPE_SECONDS / 3600)
 
     def _lives(self) -> Iterator[tuple[int, range]]:
+        """Each node, with each unbroken range of scrapes in which it existed."""
         for node, row in enumerate(self._is_scraped.tolist()):
             for exists, run in groupby(range(len(row)), row.__getitem__):
                 if exists:
@@ -102,7 +106,7 @@ class Week:
 
 
 def shard(data: Path, number: int, nodes: int) -> tuple[list[Json], list[Cgroup]]:
-    """This is a part of a large cluster. Every workload follows a trace, and rolled once in the week."""
+    """One part of a large cluster. Every workload follows a trace, and is rolled out once in the week."""
     traces, random, cluster = read_traces(data / "google"), np.random.default_rng(number), f"s{number}"
     names, on_nodes = [f"{cluster}-n{n}" for n in range(nodes)], np.zeros((nodes, 2, SCRAPES))
     items = [
@@ -139,7 +143,7 @@ def _labels(cluster: str, pod: str, node: str) -> dict[str, str]:
 
 
 def run(command: str, folder: Path, url: str, clusters: str, items: list[Json]) -> tuple[bytes, float, float]:
-    """Give the JSON, and the whole command's seconds and peak MiB."""
+    """Run a command, and return its JSON, the seconds that it took, and its peak memory in MiB."""
     (folder / "cluster.json").write_text(json.dumps(items))
     flags = [f"--snapshot={folder}/cluster.json", f"--prometheus-url={url}", "--history=7d", "--output=json"]
     began, selector = time.perf_counter(), f'--prometheus-selector=cluster=~"{clusters}"'
@@ -157,18 +161,21 @@ def run(command: str, folder: Path, url: str, clusters: str, items: list[Json]) 
 
 
 def _start() -> int:
-    """Each step of a week then has the same six scrapes as in the simulation's own count."""
-    step = MERGED * SCRAPE_SECONDS
+    """The first scrape's time, chosen so that Prometheus and the replay group the same six scrapes."""
+    step = MERGED_STEPS * SCRAPE_SECONDS
     return int(time.time()) // step * step - (SCRAPES - 1) * SCRAPE_SECONDS - 10
 
 
 def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
-    weeks = [Week("fixed", write_script(SCENARIOS["tight"], data, 0), Watched)] + [
-        Week(f"autoscaled {seed}", autoscaled_script(POOLS["large"], data, seed), WatchedAutoscaled)
+    weeks = [RecordedWeek("fixed", write_script(SCENARIOS["tight"], data, 0), RecordingReplay)] + [
+        RecordedWeek(
+            f"autoscaled {seed}", autoscaled_script(POOLS["large"], data, seed), AutoscaledRecordingReplay
+        )
         for seed in range(seeds)
     ]
     start, rows = _start(), []
-    cgroups, gauges = [c for week in weeks for c in week.cgroups], [g for week in weeks for g in week.gauges]
+    cgroups = [cgroup for week in weeks for cgroup in week.cgroups]
+    gauges = [gauge for week in weeks for gauge in week.gauges]
     backfill(folder, cgroups, start, SCRAPES, OUTAGE, gauges)
     with prometheus(folder, []) as url:
         for week in weeks:
@@ -176,10 +183,10 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
             if not (report.period and report.hot_node_hours):
                 raise click.ClickException("the report used no history")
             first = round((report.period.judged_from.timestamp() - start) / SCRAPE_SECONDS) + 1
-            hours, own = report.hot_node_hours, week.hot_node_hours(first, MERGED, only_scraped=True)
-            others = week.hot_node_hours(first, MERGED, False), week.hot_node_hours(first, 1, False)
+            hours, own = report.hot_node_hours, week.hot_node_hours(first, MERGED_STEPS, only_scraped=True)
+            others = week.hot_node_hours(first, MERGED_STEPS, False), week.hot_node_hours(first, 1, False)
             measured = f"{hours.before:.1f} ({100 * (hours.before / own - 1):+.1f}%)"
-            cells = (f"{each:.0f}" for each in (*others, hours.replayed, report.period.unknown_node_hours))
+            cells = (f"{count:.0f}" for count in (*others, hours.replayed, report.period.unknown_node_hours))
             rows.append([week.title, str(len(week.gauges) // 2), measured, f"{own:.1f}", *cells])
     titles = [
         "Week",
@@ -196,23 +203,21 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
 
 def measure_time(data: Path, folder: Path, nodes: int) -> None:
     shards = [shard(data, number, nodes // SHARDS) for number in range(SHARDS)]
-    backfill(folder, [each for _, cgroups in shards for each in cgroups], _start(), SCRAPES)
-    report, bare, rightsize = _COMMANDS
+    backfill(folder, [cgroup for _, cgroups in shards for cgroup in cgroups], _start(), SCRAPES)
+    report, without_advice, rightsize = _COMMANDS
     # Each case has its command, its number of shards, and the case that it is set against.
     cases = [
         (report, 1, 0),
         (report, SHARDS, 0),
         (report, SHARDS // 2, 0),
-        (bare, SHARDS // 2, 2),
+        (without_advice, SHARDS // 2, 2),
         (rightsize, SHARDS // 2, 2),
     ]
     costs = []
     with prometheus(folder, []) as url:
         for command, count, _ in cases:
-            clusters, items = (
-                "|".join(f"s{n}" for n in range(count)),
-                [i for s, _ in shards[:count] for i in s],
-            )
+            clusters = "|".join(f"s{number}" for number in range(count))
+            items = [item for shard_items, _ in shards[:count] for item in shard_items]
             costs.append(run(command, folder, url, clusters, items)[1:])
     rows = [
         [
@@ -236,7 +241,7 @@ def measure_time(data: Path, folder: Path, nodes: int) -> None:
 )
 def main(data: Path, parts: tuple[str, ...], seeds: int, nodes: int) -> None:
     """DATA is as for benchmarks.traces."""
-    for part, measure, size in ("accuracy", measure_accuracy, seeds), ("time", measure_time, nodes):
+    for part, measure, size in [("accuracy", measure_accuracy, seeds), ("time", measure_time, nodes)]:
         if part in parts or not parts:
             with tempfile.TemporaryDirectory() as scratch:
                 measure(data, Path(scratch), size)

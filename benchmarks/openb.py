@@ -1,4 +1,4 @@
-"""Place a production cluster's pods on its nodes under the real kube-scheduler: stock beside Plimsoll."""
+"""Place a production cluster's pods under the real kube-scheduler, with Plimsoll and without."""
 
 import csv
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ NO_PREEMPTION = {
     "preemptionPolicy": "Never",
 }
 
-# Each case's flags for `plimsoll serve`. Stock runs beside them.
+# Each case's flags for `plimsoll serve`. The default scheduler runs beside them.
 CASES: dict[str, list[list[str]]] = {
     "without-gpus": [[]],
     "with-gpus": [[], [f"--resources=cpu,memory,{GPU}"], ["--strategy=pack"]],
@@ -38,15 +38,21 @@ CASES: dict[str, list[list[str]]] = {
 
 
 @dataclass(frozen=True)
-class Result:
+class PlacementResult:
+    """How one scheduler placed the trace's pods."""
+
     cpu_sd: float
+    """The standard deviation of requested CPU between nodes, in percentage points."""
     memory_sd: float
+    """The standard deviation of requested memory between nodes, in percentage points."""
     pending: float
+    """The number of pods left Pending."""
     gpus: float
+    """The number of GPUs allocated."""
 
 
 def read_trace(folder: Path, with_gpus: bool) -> tuple[list[Json], list[Json]]:
-    """A pod that shares a GPU in the trace asks for a whole one here, as it must of stock Kubernetes."""
+    """The nodes and pods. A pod that shares a GPU in the trace requests a whole one, as Kubernetes needs."""
 
     def rows(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
@@ -56,20 +62,25 @@ def read_trace(folder: Path, with_gpus: bool) -> tuple[list[Json], list[Json]]:
 
     try:
         nodes = [
-            objects.node(r["sn"], f"{r['cpu_milli']}m", f"{r['memory_mib']}Mi", more=gpus(r["gpu"]))
-            for r in rows(NODE_FILE)
+            objects.node(row["sn"], f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", more=gpus(row["gpu"]))
+            for row in rows(NODE_FILE)
         ]
         pods = [
-            objects.pod(r["name"], f"{r['cpu_milli']}m", f"{r['memory_mib']}Mi", devices=gpus(r["num_gpu"]))
-            for r in rows(POD_FILE)
+            objects.pod(
+                row["name"], f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", devices=gpus(row["num_gpu"])
+            )
+            for row in rows(POD_FILE)
         ]
     except (OSError, KeyError, ValueError) as error:
         raise click.ClickException(f"{folder} does not hold the openb trace: {error}") from None
     return nodes, pods
 
 
-def replay(nodes: list[Json], pods: list[Json], flags: Sequence[str] | None) -> Result:
-    """Under stock if `flags` is None. The scheduler starts last, and takes the pods in order of name."""
+def replay(nodes: list[Json], pods: list[Json], flags: Sequence[str] | None) -> PlacementResult:
+    """Schedule the pods, without Plimsoll if `flags` is None.
+
+    The scheduler starts last, and takes the pods in order of name.
+    """
     with control_plane(control_plane_programs()) as plane:
         plane.cluster.create(NO_PREEMPTION)
         create_in_any_order(plane.cluster, [*nodes, *pods])
@@ -82,8 +93,11 @@ def replay(nodes: list[Json], pods: list[Json], flags: Sequence[str] | None) -> 
         if plimsoll and plimsoll.metric("plimsoll_holds_ended_total", outcome="landed") < 0.99 * len(bound):
             raise click.ClickException("Plimsoll did not place the pods, so the run says nothing of it")
     level = levels(nodes, bound)
-    return Result(
-        level.cpu.sd, level.memory.sd, len(pods) - len(bound), sum(requests_of(p).get(GPU, 0) for p in bound)
+    return PlacementResult(
+        level.cpu.sd,
+        level.memory.sd,
+        len(pods) - len(bound),
+        sum(requests_of(pod).get(GPU, 0) for pod in bound),
     )
 
 
@@ -95,13 +109,13 @@ def _all_attempted(cluster: Cluster) -> bool:
     return all(map(_attempted, cluster.items(PODS, {"fieldSelector": "spec.nodeName="})))
 
 
-def _row(name: str, result: Result, stock: Result) -> list[str]:
+def _row(name: str, result: PlacementResult, baseline: PlacementResult) -> list[str]:
     return [
         name,
-        f"{result.cpu_sd:.1f} ({result.cpu_sd / stock.cpu_sd:.2f}×)",
-        f"{result.memory_sd:.1f} ({result.memory_sd / stock.memory_sd:.2f}×)",
+        f"{result.cpu_sd:.1f} ({result.cpu_sd / baseline.cpu_sd:.2f}×)",
+        f"{result.memory_sd:.1f} ({result.memory_sd / baseline.memory_sd:.2f}×)",
         f"{result.pending:.0f}",
-        f"{result.gpus:.0f} ({result.gpus / stock.gpus:.3f}×)" if stock.gpus else "",
+        f"{result.gpus:.0f} ({result.gpus / baseline.gpus:.3f}×)" if baseline.gpus else "",
     ]
 
 
@@ -115,12 +129,12 @@ def main(folder: Path, cases: Sequence[str], runs: int) -> None:
         nodes, pods = read_trace(folder, with_gpus=case == "with-gpus")
         results = {}
         for flags in [None, *CASES[case]]:
-            name = "stock" if flags is None else " ".join(["Plimsoll", *flags])
-            each = [astuple(replay(nodes, pods, flags)) for _ in progress(range(runs), f"{case}: {name}")]
-            results[name] = Result(*map(fmean, zip(*each, strict=True)))
+            name = "default scheduler" if flags is None else " ".join(["Plimsoll", *flags])
+            measured = [astuple(replay(nodes, pods, flags)) for _ in progress(range(runs), f"{case}: {name}")]
+            results[name] = PlacementResult(*map(fmean, zip(*measured, strict=True)))
         print_table(
             [case, "CPU sd", "Memory sd", "Pods pending", "GPUs allocated"],
-            [_row(name, result, results["stock"]) for name, result in results.items()],
+            [_row(name, result, results["default scheduler"]) for name, result in results.items()],
         )
 
 

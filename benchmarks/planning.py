@@ -25,15 +25,15 @@ def seconds_to_run(*arguments: str | Path) -> float:
 
 
 def measure_plan(folder: Path) -> list[list[str]]:
-    chance, cluster = random.Random(1), []
+    generator, cluster = random.Random(1), []
     for number in range(NODES):
-        name, cores = f"node-{number}", chance.choice([8, 16, 32, 64])
+        name, cores = f"node-{number}", generator.choice([8, 16, 32, 64])
         cluster.append(objects.node(name, cores, f"{4 * cores}Gi", zone="abc"[number % 3]))
-        requests = f"{chance.randint(100, 600) * cores}m", f"{chance.randint(400, 2400) * cores}Mi"
+        requests = f"{generator.randint(100, 600) * cores}m", f"{generator.randint(400, 2400) * cores}Mi"
         cluster.append(objects.pod(f"on-{name}", *requests, nodeName=name))
     (folder / "cluster.json").write_text(json.dumps(cluster))
     # One replica to a node is the most that a Deployment can have, so two of them make up the number.
-    apart = [
+    with_anti_affinity = [
         objects.deployment(
             name,
             REPLICAS // 2 - 2,
@@ -47,7 +47,7 @@ def measure_plan(folder: Path) -> list[list[str]]:
     cases = {
         "one replica": [objects.deployment("web", 1, "500m", "1Gi")],
         "plain": [objects.deployment("web", REPLICAS, "500m", "1Gi")],
-        "apart": apart,
+        "anti-affinity": with_anti_affinity,
     }
     seconds = {}
     for case, manifest in cases.items():
@@ -56,7 +56,7 @@ def measure_plan(folder: Path) -> list[list[str]]:
     baseline = seconds["one replica"]
     titles = {
         "plain": f"`plan`: {REPLICAS:,} replicas on {NODES:,} nodes",
-        "apart": "The same, with required anti-affinity and zone spreading",
+        "anti-affinity": "The same, with required anti-affinity and zone spreading",
     }
     return [
         [
@@ -75,7 +75,7 @@ def measure_report(folder: Path) -> list[list[str]]:
 
 
 def _seconds_to_report(folder: Path, nodes: int) -> float:
-    chance, now = random.Random(1), time.time()
+    generator, now = random.Random(1), time.time()
     cluster = [
         objects.node(f"node-{n}", 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
         for n in range(nodes)
@@ -90,21 +90,21 @@ def _seconds_to_report(folder: Path, nodes: int) -> float:
             nodeName=f"node-{number % nodes}",
         )
         pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{app}-h", "controller": True}]
-        usage = {"cpu": f"{chance.randint(10, 600)}m", "memory": f"{chance.randint(100, 1000)}Mi"}
+        usage = {"cpu": f"{generator.randint(10, 600)}m", "memory": f"{generator.randint(100, 1000)}Mi"}
         cluster += [pod | {"status": running_since(now - 3600)}, pod_metrics(f"{app}-{number}", usage, now)]
     (folder / "large.json").write_text(json.dumps(cluster))
     return seconds_to_run("report", "--snapshot", folder / "large.json")
 
 
 def measure_split(folder: Path) -> list[str]:
-    chance = random.Random(1)
-    slots = [chance.randint(4, 60) for _ in range(POOLS)]
+    generator = random.Random(1)
+    slots = [generator.randint(4, 60) for _ in range(POOLS)]
     pools = [
         {
             "name": f"pool-{number}",
-            "free": {"cpu": 2 * fits + 1, "memory": f"{chance.randint(4, 12) * fits}Gi"},
-            "price": {"cpu": chance.uniform(0.01, 0.1), "memory": chance.uniform(0.001, 0.01)},
-            "discount": chance.uniform(0.8, 1),
+            "free": {"cpu": 2 * fits + 1, "memory": f"{generator.randint(4, 12) * fits}Gi"},
+            "price": {"cpu": generator.uniform(0.01, 0.1), "memory": generator.uniform(0.001, 0.01)},
+            "discount": generator.uniform(0.8, 1),
         }
         for number, fits in enumerate(slots)
     ]

@@ -1,4 +1,4 @@
-"""What `report` promises from a week under stock, beside what that same week is like under Plimsoll."""
+"""What `report` predicts from a week under the default scheduler, beside that week under Plimsoll."""
 
 import dataclasses
 from concurrent.futures import ProcessPoolExecutor
@@ -11,11 +11,11 @@ import click
 import numpy as np
 
 from benchmarks.reporting import print_table, progress
-from benchmarks.traces.peers import Stock
-from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.peers import DefaultScheduler
+from benchmarks.traces.product import PlimsollScheduler
+from benchmarks.traces.recording import RecordingReplay, UsageSummary
 from benchmarks.traces.scenario import SCENARIOS, Fleet, Scenario, write_script
-from benchmarks.traces.simulation import Model
-from benchmarks.traces.watched import Watched
+from benchmarks.traces.simulation import SchedulerModel
 from extender.commands.report.report import Report, report
 from extender.scheduler.margins import MOST_REQUESTED
 from extender.scheduler.scoring.policy import Policy
@@ -33,14 +33,18 @@ CASES = {
 }
 
 
-class Outcome(NamedTuple):
+class PredictedAndReal(NamedTuple):
+    """One seed's report, and what really happened in the second half of its week."""
+
     promised: Report
     without_margins: int
-    """This many nodes could go if the report kept no margin."""
-    stock: tuple[float, float, float]
-    plimsoll: tuple[float, float, float]
-    with_fewer_nodes: tuple[float, float, float]
+    """How many nodes the report would remove if it kept no safety margin."""
+    baseline: UsageSummary
+    plimsoll: UsageSummary
+    with_fewer_nodes: UsageSummary
+    """Under Plimsoll, without the nodes that the report calls spare."""
     most_pending: int
+    """The most pods that were Pending at once without those nodes."""
 
 
 def _without_margins(backtest: Backtest) -> int:
@@ -54,57 +58,68 @@ def _without_margins(backtest: Backtest) -> int:
         )
 
 
-def play(job: tuple[Path, Scenario, int]) -> Outcome:
+def play(job: tuple[Path, Scenario, int]) -> PredictedAndReal:
     data, scenario, seed = job
     script = write_script(scenario, data, seed)
 
-    def week(model: Model, without: tuple[str, ...] = ()) -> Watched:
-        simulation = Watched(script, Stock(seed), without)
+    def week(model: SchedulerModel, without: tuple[str, ...] = ()) -> RecordingReplay:
+        simulation = RecordingReplay(script, DefaultScheduler(seed), without)
         simulation.run(model)
         return simulation
 
-    stock = week(Stock(seed))
-    backtest = Backtest(stock.as_snapshot(), Policy(), UsageSettings())
+    baseline = week(DefaultScheduler(seed))
+    backtest = Backtest(baseline.as_snapshot(), Policy(), UsageSettings())
     promised = report(backtest)
-    ours, spare = week(Plimsoll()), tuple(promised.by_pool[0].spare_node_names)
-    fewer = week(Plimsoll(), spare) if spare else ours
-    halves = stock.second_half(), ours.second_half(), fewer.second_half()
-    return Outcome(promised, _without_margins(backtest), *halves, fewer.most_pending)
+    ours, spare = week(PlimsollScheduler()), tuple(promised.by_pool[0].spare_node_names)
+    fewer = week(PlimsollScheduler(), spare) if spare else ours
+    halves = baseline.second_half(), ours.second_half(), fewer.second_half()
+    return PredictedAndReal(promised, _without_margins(backtest), *halves, fewer.most_pending)
 
 
-def _gain(outcomes: list[Outcome]) -> list[str]:
-    sds = np.mean(
-        [(o.promised.before.cpu.sd, o.promised.after.cpu.sd, o.stock[0], o.plimsoll[0]) for o in outcomes],
-        axis=0,
-    )
-    said = [o.promised.hot_node_hours for o in outcomes]
-    hours = np.mean(
-        [(s.before, s.after, o.stock[1], o.plimsoll[1]) for s, o in zip(said, outcomes, strict=True) if s],
-        axis=0,
-    )
-    worthwhile = sum(o.promised.worthwhile for o in outcomes)
-    return [
-        *("{:.1f} → {:.1f}".format(*pair) for pair in sds.reshape(2, 2)),
-        *(f"{before:.0f} → {after:.0f} (−{before - after:.0f})" for before, after in hours.reshape(2, 2)),
-        f"{worthwhile} of {len(outcomes)}",
-    ]
+def _gain_cells(outcomes: list[PredictedAndReal]) -> list[str]:
+    """The cells for CPU sd and hot node-hours: each as a mean before and after, predicted and real."""
+    predicted_sds, real_sds, predicted_hours, real_hours = [], [], [], []
+    for outcome in outcomes:
+        promised = outcome.promised
+        predicted_sds.append((promised.before.cpu.sd, promised.after.cpu.sd))
+        real_sds.append((outcome.baseline.cpu_sd, outcome.plimsoll.cpu_sd))
+        if promised.hot_node_hours:
+            predicted_hours.append((promised.hot_node_hours.before, promised.hot_node_hours.after))
+            real_hours.append((outcome.baseline.hot_node_hours, outcome.plimsoll.hot_node_hours))
+    cells = []
+    for pairs in (predicted_sds, real_sds):
+        before, after = np.mean(pairs, axis=0)
+        cells.append(f"{before:.1f} → {after:.1f}")
+    for pairs in (predicted_hours, real_hours):
+        before, after = np.mean(pairs, axis=0)
+        cells.append(f"{before:.0f} → {after:.0f} (−{before - after:.0f})")
+    worthwhile = sum(outcome.promised.worthwhile for outcome in outcomes)
+    return [*cells, f"{worthwhile} of {len(outcomes)}"]
 
 
-def _spare(outcomes: list[Outcome]) -> list[str]:
-    said = [o.promised.by_pool[0] for o in outcomes]
+def _spare_node_cells(outcomes: list[PredictedAndReal]) -> list[str]:
+    predictions = [outcome.promised.by_pool[0] for outcome in outcomes]
     ranges = np.array(
-        [(e.without_spare_nodes.peak_range.low, e.without_spare_nodes.peak_range.high) for e in said]
+        [
+            (pool.without_spare_nodes.peak_range.low, pool.without_spare_nodes.peak_range.high)
+            for pool in predictions
+        ]
     )
-    _, hot_hours, peaks = np.array([o.with_fewer_nodes for o in outcomes]).T
-    said_cool = hot_hours[ranges[:, 1] <= 100 * Policy.ceiling]
+    _, hot_hours, peaks = np.array([outcome.with_fewer_nodes for outcome in outcomes]).T
+    # The real hot node-hours of the seeds that were predicted to stay under the ceiling.
+    unexpected_hours = hot_hours[ranges[:, 1] <= 100 * Policy.ceiling]
+    hotter = sum(
+        outcome.with_fewer_nodes.hot_node_hours > outcome.baseline.hot_node_hours for outcome in outcomes
+    )
     return [
-        f"{np.mean([each.spare_nodes for each in said]):.1f}",
-        f"{np.mean([o.without_margins for o in outcomes]):.1f}",
+        f"{np.mean([pool.spare_nodes for pool in predictions]):.1f}",
+        f"{np.mean([outcome.without_margins for outcome in outcomes]):.1f}",
         "{:.0f}% to {:.0f}%, and {:.0f}%".format(*ranges.mean(axis=0), peaks.mean()),
         f"{((ranges[:, 0] <= peaks) & (peaks <= ranges[:, 1])).sum()} of {len(outcomes)}",
-        f"{(said_cool > 1).sum()} of {len(said_cool)}, worst {said_cool.max(initial=0):g} h",
-        f"{sum(o.with_fewer_nodes[1] > o.stock[1] for o in outcomes)} of {len(outcomes)}",
-        f"{sum(o.most_pending > 0 for o in outcomes)} of {len(outcomes)}",
+        f"{(unexpected_hours > 1).sum()} of {len(unexpected_hours)}, "
+        f"worst {unexpected_hours.max(initial=0):g} h",
+        f"{hotter} of {len(outcomes)}",
+        f"{sum(outcome.most_pending > 0 for outcome in outcomes)} of {len(outcomes)}",
     ]
 
 
@@ -128,7 +143,7 @@ def main(data: Path, cases: list[str], seeds: int, first_seed: int) -> None:
             "Hot node-hours, real",
             "Worthwhile",
         ],
-        [[title, *_gain(each)] for title, each in by_case.items()],
+        [[title, *_gain_cells(case_outcomes)] for title, case_outcomes in by_case.items()],
     )
     print_table(
         [
@@ -138,10 +153,10 @@ def main(data: Path, cases: list[str], seeds: int, first_seed: int) -> None:
             "Peak, said and real",
             "Within the range",
             "Said cool, and over 1 hot node-hour",
-            "Hotter than stock on all nodes",
+            "Hotter than the default scheduler on all nodes",
             "Had a pod Pending",
         ],
-        [[title, *_spare(each)] for title, each in by_case.items()],
+        [[title, *_spare_node_cells(case_outcomes)] for title, case_outcomes in by_case.items()],
     )
 
 

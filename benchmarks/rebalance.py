@@ -10,27 +10,31 @@ from statistics import fmean
 import click
 
 from benchmarks.reporting import print_table, progress, with_error
-from benchmarks.traces.peers import Stock
-from benchmarks.traces.rebalancing import Hourly, Rebalancing, Watching
+from benchmarks.traces.peers import DefaultScheduler
+from benchmarks.traces.rebalancing import HourlyRebalancing, RebalancingScheduler, Watching
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Figures, Model, TraceReplay
+from benchmarks.traces.simulation import Figures, SchedulerModel, TraceReplay
 
-STOCK, WATCH, HOURLY = "stock", "`--watch`", "Hourly"
-MODELS: dict[str, Callable[[int], Model]] = {
-    STOCK: Stock,
+BASELINE, WATCH, HOURLY = "default scheduler", "`--watch`", "Hourly"
+MODELS: dict[str, Callable[[int], SchedulerModel]] = {
+    BASELINE: DefaultScheduler,
     WATCH: lambda _: Watching(),
-    HOURLY: lambda _: Hourly(),
+    HOURLY: lambda _: HourlyRebalancing(),
 }
-CASES = {"tight": [STOCK, WATCH, HOURLY], "day-and-night": [STOCK, WATCH], "loose": [STOCK, WATCH]}
+CASES = {"tight": [BASELINE, WATCH, HOURLY], "day-and-night": [BASELINE, WATCH], "loose": [BASELINE, WATCH]}
 
 
 def play(job: tuple[Path, str, str, int]) -> tuple[Figures, int, int]:
-    """Give the week's figures, its evictions, and how many of their replacements came back."""
+    """Return the week's figures, its evictions, and how many replacements landed on the same node."""
     data, scenario, name, seed = job
     logging.disable()
     model = MODELS[name](seed)
-    figures = TraceReplay(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(model)
-    return (figures, model.evicted, model.came_back) if isinstance(model, Rebalancing) else (figures, 0, 0)
+    figures = TraceReplay(write_script(SCENARIOS[scenario], data, seed), DefaultScheduler(seed)).run(model)
+    return (
+        (figures, model.evicted, model.came_back)
+        if isinstance(model, RebalancingScheduler)
+        else (figures, 0, 0)
+    )
 
 
 @click.command()
@@ -43,12 +47,17 @@ def main(data: Path, seeds: int, first_seed: int) -> None:
     jobs = [(data, *case, first_seed + seed) for case in cases for seed in range(seeds)]
     with ProcessPoolExecutor() as pool:
         played = iter(list(progress(pool.map(play, jobs), "Replaying", len(jobs))))
-    rows, of_stock = [], 0.0
+    rows, default_hot_time = [], 0.0
     for scenario, name in cases:
         runs, evicted, came_back = zip(*islice(played, seeds), strict=True)
         hot = [run.hot_node_time for run in runs]
-        of_stock = fmean(hot) if name == STOCK else of_stock
-        ratio = f" ({fmean(hot) / of_stock:.3f}×)" if name != STOCK and of_stock >= 0.05 else ""
+        if name == BASELINE:
+            default_hot_time = fmean(hot)
+        ratio = (
+            f" ({fmean(hot) / default_hot_time:.3f}×)"
+            if name != BASELINE and default_hot_time >= 0.05
+            else ""
+        )
         moves = [
             with_error([run.evictions_a_day for run in runs], ".1f"),
             f"{sum(came_back)} of {sum(evicted):,}",
@@ -60,7 +69,7 @@ def main(data: Path, seeds: int, first_seed: int) -> None:
                 name,
                 with_error(hot) + ratio,
                 sd,
-                *(moves if name != STOCK else ["", ""]),
+                *(moves if name != BASELINE else ["", ""]),
             ]
         )
     print_table(

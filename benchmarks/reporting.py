@@ -16,7 +16,7 @@ def progress(items: Iterable[_T], description: str, total: int | None = None) ->
 
 
 def with_error(values: Sequence[float], form: str = ".2f") -> str:
-    """Give the mean, and its standard error if there are several."""
+    """Format the mean of the values, with its standard error if there are several."""
     error = f" ± {stdev(values) / sqrt(len(values)):{form.lstrip('+')}}" if len(values) > 1 else ""
     return f"{fmean(values):{form}}{error}"
 

@@ -1,4 +1,4 @@
-"""Advice from three days of the typical scenario under stock, taken, and judged on the next four."""
+"""Apply `rightsize`'s advice from three days of the typical scenario, and measure the next four."""
 
 import copy
 import logging
@@ -16,11 +16,11 @@ import numpy as np
 from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces.autoscaled import POOLS, autoscaled_script
 from benchmarks.traces.data import STEPS_A_DAY
-from benchmarks.traces.floored import Floored
-from benchmarks.traces.peers import Stock
+from benchmarks.traces.floored import WatchingWithFloor
+from benchmarks.traces.peers import DefaultScheduler
+from benchmarks.traces.recording import AutoscaledRecordingReplay
 from benchmarks.traces.scenario import SCENARIOS
-from benchmarks.traces.simulation import Figures, Model
-from benchmarks.traces.watched import WatchedAutoscaled
+from benchmarks.traces.simulation import Figures, SchedulerModel
 from extender.arrays import Floats
 from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
@@ -29,22 +29,30 @@ from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
 
 TYPICAL = replace(POOLS["large"], ratios=SCENARIOS["typical"].ratios)
-LEARNED = 3 * STEPS_A_DAY
+HISTORY_STEPS = 3 * STEPS_A_DAY
 MIB = 2**20
 Requests = Mapping[int, Floats]
-"""These go by the number of a workload."""
+"""Millicores and bytes, keyed by workload number."""
 Lives = list[tuple[int, Floats]]
-"""Each of a workload's pods has its first step, and its use from then on."""
+"""For each pod of a workload: its first step, and its use from then on with shape (resources, steps)."""
 
-STOCK, OURS, UNCHANGED = "Stock, no change", "Plimsoll, the listed changes", "Plimsoll, no change"
+BASELINE, OURS, UNCHANGED = (
+    "Default scheduler, no change",
+    "Plimsoll, the listed changes",
+    "Plimsoll, no change",
+)
 
 
-class Outcome(NamedTuple):
-    said: Rightsizing
+class AdviceAndResults(NamedTuple):
+    """One seed's advice, and what happened under each way of applying it."""
+
+    predicted: Rightsizing
     runs: dict[str, Figures]
+    """Keyed by the table's row."""
     changed: dict[str, int]
+    """The number of workloads whose requests changed, keyed by the table's row."""
     least_nodes: float
-    """With all the advice taken, the requests for memory would fill this many."""
+    """The number of nodes that memory requests would fill if all the advice were taken."""
 
 
 def like_vpa(lives: Lives) -> Floats:
@@ -64,19 +72,19 @@ def like_krr(lives: Lives) -> Floats:
     return np.maximum([cpu, 1.15 * memory], [10, 100 * MIB])
 
 
-def play(job: tuple[Path, int, bool]) -> Outcome:
+def play(job: tuple[Path, int, bool]) -> AdviceAndResults:
     data, seed, has_others = job
     logging.disable()
     script = autoscaled_script(TYPICAL, data, seed)
-    past = WatchedAutoscaled(script, Stock(seed))
-    past.play(range(LEARNED))
+    past = AutoscaledRecordingReplay(script, DefaultScheduler(seed))
+    past.play(range(HISTORY_STEPS))
     snapshot = past.as_snapshot()
     backtest = Backtest(snapshot, Policy(), UsageSettings())
-    said, _ = rightsize(backtest, snapshot)
+    predicted, _ = rightsize(backtest, snapshot)
     advisor = Advisor(backtest, snapshot, np.ones_like(backtest.is_spare), ())
     least = advisor.requests_with(advisor.from_the_whole())[1].sum() / script.fleet.allocatable[1, 0]
     listed = {}
-    for change in said.changes:
+    for change in predicted.changes:
         number = int(change.workload.rpartition("/app")[2])
         pairs = zip((change.cpu, change.memory), script.workloads[number].requests, strict=True)
         listed[number] = np.array([step.to if step else old for step, old in pairs], float)
@@ -84,61 +92,63 @@ def play(job: tuple[Path, int, bool]) -> Outcome:
     for pod, life in past.lives().items():
         lives[pod.workload.number].append(life)
 
-    def by(formula: Callable[[Lives], Floats]) -> Requests:
+    def requests_from(formula: Callable[[Lives], Floats]) -> Requests:
         # A pod that is larger than a node would never run, so whoever applies the advice caps it.
         node = script.fleet.allocatable[:, 0]
-        return {number: np.minimum(np.ceil(formula(each)), node) for number, each in lives.items()}
+        return {number: np.minimum(np.ceil(formula(pod_lives)), node) for number, pod_lives in lives.items()}
 
-    def judged(model: Model, requests: Requests) -> Figures:
-        future = copy.deepcopy(past.without_its_past(), {id(script): script})
+    def measure(model: SchedulerModel, requests: Requests) -> Figures:
+        future = copy.deepcopy(past.without_recording(), {id(script): script})
         future.hand_over(model)
         future.resize(requests)
-        return future.play(range(LEARNED, len(script.events)))
+        return future.play(range(HISTORY_STEPS, len(script.events)))
 
-    def ours() -> Model:
-        return Floored(Policy(Strategy.SHRINK), 100)
+    def ours() -> SchedulerModel:
+        return WatchingWithFloor(Policy(Strategy.SHRINK), 100)
 
-    cases: dict[str, tuple[Model, Requests]] = {
-        STOCK: (Stock(seed), {}),
+    cases: dict[str, tuple[SchedulerModel, Requests]] = {
+        BASELINE: (DefaultScheduler(seed), {}),
         OURS: (ours(), listed),
         UNCHANGED: (ours(), {}),
     }
     if has_others:
-        cases["Stock, the listed changes"] = Stock(seed), listed
-        cases["Stock, a model of VPA on every workload"] = Stock(seed), by(like_vpa)
-        cases["Stock, a model of KRR on every workload"] = Stock(seed), by(like_krr)
-    changed = {name: min(len(requests), said.workloads) for name, (_, requests) in cases.items()}
-    return Outcome(said, {name: judged(*case) for name, case in cases.items()}, changed, least)
+        cases["Default scheduler, the listed changes"] = DefaultScheduler(seed), listed
+        for tool, formula in [("VPA", like_vpa), ("KRR", like_krr)]:
+            title = f"Default scheduler, a model of {tool} on every workload"
+            cases[title] = DefaultScheduler(seed), requests_from(formula)
+    changed = {name: min(len(requests), predicted.workloads) for name, (_, requests) in cases.items()}
+    return AdviceAndResults(predicted, {name: measure(*case) for name, case in cases.items()}, changed, least)
 
 
-def _row(name: str, outcomes: list[Outcome]) -> list[str]:
-    runs, stock = ([each.runs[key] for each in outcomes] for key in (name, STOCK))
+def _row(name: str, outcomes: list[AdviceAndResults]) -> list[str]:
+    runs = [outcome.runs[name] for outcome in outcomes]
+    baseline = [outcome.runs[BASELINE] for outcome in outcomes]
     nodes = fmean(run.nodes for run in runs)
-    hotter = [run.hot_node_time - base.hot_node_time for run, base in zip(runs, stock, strict=True)]
+    hotter = [run.hot_node_time - base.hot_node_time for run, base in zip(runs, baseline, strict=True)]
     return [
         name,
-        f"{nodes:.1f} ({nodes / fmean(run.nodes for run in stock):.3f}×)",
+        f"{nodes:.1f} ({nodes / fmean(run.nodes for run in baseline):.3f}×)",
         with_error([run.hot_node_time for run in runs]),
         with_error(hotter, "+.2f"),
-        f"{fmean(each.changed[name] for each in outcomes):.0f}",
+        f"{fmean(outcome.changed[name] for outcome in outcomes):.0f}",
         f"{fmean(run.evictions_a_day for run in runs):.0f}",
     ]
 
 
-def _said_and_real(title: str, said: list[float], real: list[float]) -> list[str]:
-    near = sum(abs(one - other) <= abs(other) / 5 for one, other in zip(said, real, strict=True))
+def _predicted_and_real(title: str, predicted: list[float], real: list[float]) -> list[str]:
+    near = sum(abs(one - other) <= abs(other) / 5 for one, other in zip(predicted, real, strict=True))
     return [
         title,
-        with_error(said, ".1f"),
+        with_error(predicted, ".1f"),
         with_error(real, ".1f"),
-        f"{fmean(said) / fmean(real):.2f}×",
-        f"{near} of {len(said)}",
+        f"{fmean(predicted) / fmean(real):.2f}×",
+        f"{near} of {len(predicted)}",
     ]
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--others/--no-others", default=True, help="Also play advice under stock.")
+@click.option("--others/--no-others", default=True, help="Also play advice without Plimsoll.")
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
 @click.option("--first-seed", type=click.IntRange(0), default=24, show_default=True, help="Tune below it.")
 def main(data: Path, others: bool, seeds: int, first_seed: int) -> None:
@@ -150,30 +160,30 @@ def main(data: Path, others: bool, seeds: int, first_seed: int) -> None:
         "Under",
         "Nodes",
         "Time over the ceiling, %",
-        "Against stock's",
+        "Against the default scheduler's",
         "Workloads changed",
         "Evictions a day",
     ]
     print_table(titles, [_row(name, outcomes) for name in outcomes[0].runs])
 
     def fewer_than(name: str) -> list[float]:
-        return [each.runs[name].nodes - each.runs[OURS].nodes for each in outcomes]
+        return [outcome.runs[name].nodes - outcome.runs[OURS].nodes for outcome in outcomes]
 
-    said = [each.said for each in outcomes]
-    freed = [float(each.nodes_freed - each.by_pool[0].more_nodes_needed) for each in said]
-    with_spare = [net + each.spare_nodes for net, each in zip(freed, said, strict=True)]
+    predicted = [outcome.predicted for outcome in outcomes]
+    freed = [float(advice.nodes_freed - advice.by_pool[0].more_nodes_needed) for advice in predicted]
+    with_spare = [net + advice.spare_nodes for net, advice in zip(freed, predicted, strict=True)]
     print_table(
         ["Nodes", "Said", "Real", "Ratio", "Within a fifth"],
         [
-            _said_and_real("Freed by the changes", freed, fewer_than(UNCHANGED)),
-            _said_and_real("With the spare ones", with_spare, fewer_than(STOCK)),
+            _predicted_and_real("Freed by the changes", freed, fewer_than(UNCHANGED)),
+            _predicted_and_real("With the spare ones", with_spare, fewer_than(BASELINE)),
         ],
     )
-    counts = [
-        (each.workloads, sum(not c.raised for c in each.changes), sum(c.raised for c in each.changes))
-        for each in said
-    ]
-    means = *np.mean(counts, axis=0), fmean(each.least_nodes for each in outcomes)
+    counts = []
+    for advice in predicted:
+        raised = sum(change.raised for change in advice.changes)
+        counts.append((advice.workloads, len(advice.changes) - raised, raised))
+    means = *np.mean(counts, axis=0), fmean(outcome.least_nodes for outcome in outcomes)
     print_table(
         ["Workloads", "Cut", "Raised", "Nodes that memory would fill"], [[f"{mean:.1f}" for mean in means]]
     )

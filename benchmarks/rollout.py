@@ -51,12 +51,11 @@ def play(data: Path, case: str, seed: int) -> tuple[Levels, Levels]:
 
 
 def _cell(runs: list[tuple[Levels, Levels]], resource: str) -> str:
-    sds = [(getattr(stock, resource).sd, getattr(plimsoll, resource).sd) for stock, plimsoll in runs]
-    stock, plimsoll = map(fmean, zip(*sds, strict=True))
+    sds = [(getattr(baseline, resource).sd, getattr(plimsoll, resource).sd) for baseline, plimsoll in runs]
+    baseline, plimsoll = map(fmean, zip(*sds, strict=True))
     ratios = [after / before for before, after in sds]
-    return (
-        f"{stock:.1f} → {plimsoll:.1f} ({plimsoll / stock:.2f}×; seeds {min(ratios):.2f}–{max(ratios):.2f})"
-    )
+    spread = f"seeds {min(ratios):.2f}–{max(ratios):.2f}"
+    return f"{baseline:.1f} → {plimsoll:.1f} ({plimsoll / baseline:.2f}×; {spread})"
 
 
 @click.command()
@@ -69,7 +68,9 @@ def main(data: Path, cases: list[str], seeds: int) -> None:
     for case in cases:
         runs = [play(data, case, seed) for seed in progress(range(seeds), case)]
         rows.append([CASES[case], _cell(runs, "cpu"), _cell(runs, "memory")])
-    print_table(["Rollout", "CPU sd, stock → Plimsoll", "Memory sd, stock → Plimsoll"], rows)
+    print_table(
+        ["Rollout", "CPU sd, default scheduler → Plimsoll", "Memory sd, default scheduler → Plimsoll"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from benchmarks.reporting import print_table, progress, with_error
-from benchmarks.traces.peers import Stock
-from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.peers import DefaultScheduler
+from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.scenario import SCENARIOS, write_script
 from benchmarks.traces.simulation import Figures, TraceReplay
 from extender.scheduler.scoring.candidates import Candidates
@@ -44,7 +44,7 @@ COLUMNS = {
     "hot_node_time": "Time over the ceiling, %",
     "cpu_sd": "CPU sd",
     "memory_sd": "Memory sd",
-    "brimful_node_time": "Time over 95% requested, %",
+    "nearly_full_node_time": "Time over 95% requested, %",
     "missing_a_zone": "Miss a zone, %",
 }
 
@@ -63,18 +63,22 @@ def orders_without(name: str) -> dict[Strategy, Order]:
 
 
 def play(data: Path, scenario: str, job: tuple[str, int]) -> tuple[Figures, set[str]]:
-    """Give the week's figures, and the rules that ever told two nodes apart in it."""
+    """Return the week's figures, and the rules that scored two nodes differently at least once."""
     taken_out, seed = job
     applied: set[str] = set()
 
-    def noting(candidates: Candidates, order: Order) -> Ranking:
+    def recording_rank(candidates: Candidates, order: Order) -> Ranking:
         ranking = rank(candidates, order)
         applied.update(rule.name for rule, key in [*ranking.keys, *ranking.points] if np.any(key != key[0]))
         return ranking
 
-    plimsoll = Plimsoll(policy=Policy(orders=orders_without(taken_out)), settings=SETTINGS.get(taken_out))
-    with patch("extender.scheduler.choice.rank", noting if taken_out == NOTHING else rank):
-        return TraceReplay(write_script(SCENARIOS[scenario], data, seed), Stock(seed)).run(plimsoll), applied
+    plimsoll = PlimsollScheduler(
+        policy=Policy(orders=orders_without(taken_out)), settings=SETTINGS.get(taken_out)
+    )
+    with patch("extender.scheduler.choice.rank", recording_rank if taken_out == NOTHING else rank):
+        return TraceReplay(write_script(SCENARIOS[scenario], data, seed), DefaultScheduler(seed)).run(
+            plimsoll
+        ), applied
 
 
 def failing_cases(taken_out: str) -> list[str]:
@@ -89,14 +93,15 @@ def failing_cases(taken_out: str) -> list[str]:
         pytest.main(["--tb=no", "-p", "no:cacheprovider", *map(str, CASES)], [Listener()])
     if not failed:
         raise click.ClickException("the users' cases did not run")
-    return list(+failed)
+    return [case for case, failures in failed.items() if failures]
 
 
-def _changes(runs: list[Figures], whole: list[Figures]) -> list[str]:
-    """Each run is set against the same seed's with nothing taken out."""
-    pairs = list(zip(runs, whole, strict=True))
+def _changes(runs: list[Figures], with_all_rules: list[Figures]) -> list[str]:
+    """The mean change in each column, against the same seed's run with nothing taken out."""
+    pairs = list(zip(runs, with_all_rules, strict=True))
     return [
-        with_error([getattr(a, field) - getattr(b, field) for a, b in pairs], "+.2f") for field in COLUMNS
+        with_error([getattr(run, field) - getattr(baseline, field) for run, baseline in pairs], "+.2f")
+        for field in COLUMNS
     ]
 
 
@@ -110,17 +115,19 @@ def main(data: Path, scenario: str, seeds: int) -> None:
     with ProcessPoolExecutor() as pool:
         cases = dict(zip(names, progress(pool.map(failing_cases, names), "Cases", len(names)), strict=True))
         played = list(pool.map(playing, product([NOTHING], range(seeds))))
-        whole, applied = (
-            [figures for figures, _ in played],
-            set(SETTINGS).union(*(each for _, each in played)),
-        )
+        with_all_rules = [figures for figures, _ in played]
+        applied = set(SETTINGS).union(*(rules for _, rules in played))
         jobs = list(product([name for name in names if name in applied], range(seeds)))
         runs = iter([figures for figures, _ in progress(pool.map(playing, jobs), "Replaying", len(jobs))])
-    rows = [[NOTHING, *(with_error([getattr(each, field) for each in whole]) for field in COLUMNS)]]
+    rows = [
+        [NOTHING, *(with_error([getattr(figures, field) for figures in with_all_rules]) for field in COLUMNS)]
+    ]
     for name in names[1:]:
-        rows.append(
-            [name, *(_changes(list(islice(runs, seeds)), whole) if name in applied else [""] * len(COLUMNS))]
-        )
+        if name in applied:
+            cells = _changes(list(islice(runs, seeds)), with_all_rules)
+        else:
+            cells = [""] * len(COLUMNS)
+        rows.append([name, *cells])
     print_table(
         ["Taken out", *COLUMNS.values(), "Users' cases that fail"],
         [[*row, str(len(cases[row[0]]))] for row in rows],

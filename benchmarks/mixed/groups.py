@@ -12,7 +12,9 @@ NAME = "app.kubernetes.io/name"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class Kind(StrEnum):
+class PodKind(StrEnum):
+    """A kind of pod, by what creates it. The value is its row in the results."""
+
     DEPLOYMENT = "Deployments"
     STATEFUL_SET = "StatefulSets"
     OPERATOR = "Operators' pods"
@@ -24,11 +26,13 @@ class Kind(StrEnum):
     GPU = "GPU pods"
 
 
-REPLICATED = (Kind.DEPLOYMENT, Kind.STATEFUL_SET, Kind.OPERATOR, Kind.QUORUM, Kind.GPU)
-BATCH = (Kind.KNOWN_JOB, Kind.NEW_JOB, Kind.CI)
+REPLICATED = (PodKind.DEPLOYMENT, PodKind.STATEFUL_SET, PodKind.OPERATOR, PodKind.QUORUM, PodKind.GPU)
+BATCH = (PodKind.KNOWN_JOB, PodKind.NEW_JOB, PodKind.CI)
 
 
-class Preference(StrEnum):
+class SoftConstraint(StrEnum):
+    """A group's soft scheduling constraint."""
+
     NONE = "none"
     OTHER_HOSTS = "preferred anti-affinity, as Bitnami's charts have"
     OTHER_ZONES = "ScheduleAnyway over zones and hosts"
@@ -36,48 +40,52 @@ class Preference(StrEnum):
 
 
 @dataclass(frozen=True)
-class Group:
+class PodGroup:
+    """Pods that belong together, such as one Deployment's or one Job's."""
+
     name: str
-    kind: Kind
+    kind: PodKind
     replicas: int
     requests: tuple[int, int]
-    """These are millicores and MiB. A CI pod leaves them out."""
+    """One pod's millicores and MiB. A CI pod's manifest leaves them out."""
     use: tuple[int, int]
+    """One pod's typical use, in millicores and MiB."""
     memory_limit: int | None = None
-    preference: Preference = Preference.NONE
+    """In MiB."""
+    preference: SoftConstraint = SoftConstraint.NONE
     has_sidecar: bool = False
     app: str = ""
-    """Two runs of one Job have the same."""
+    """A Job's `app` label, which is the same for each run of that Job."""
 
     def objects(self) -> list[Json]:
-        """An operator's pods and CI pods are not here: `pod` makes them one by one."""
+        """The controllers or Service to create. Operators' pods and CI pods come from `pod` instead."""
         match self.kind:
-            case Kind.DEPLOYMENT | Kind.GPU:
+            case PodKind.DEPLOYMENT | PodKind.GPU:
                 return [self._controller("Deployment", self.name, replicas=self.replicas)]
-            case Kind.QUORUM:
+            case PodKind.QUORUM:
                 return [self._controller("Deployment", name, replicas=1) for name in self.deployments()]
-            case Kind.STATEFUL_SET:
+            case PodKind.STATEFUL_SET:
                 return [self._controller("StatefulSet", self.name, replicas=self.replicas)]
-            case Kind.DAEMON_SET:
+            case PodKind.DAEMON_SET:
                 return [self._controller("DaemonSet", self.name)]
-            case Kind.KNOWN_JOB | Kind.NEW_JOB:
+            case PodKind.KNOWN_JOB | PodKind.NEW_JOB:
                 spec = {"parallelism": self.replicas, "template": self._template()}
                 return [_object("batch/v1", "Job", self.name, spec)]
-            case Kind.OPERATOR:
-                # Stock spreads whatever a Service selects.
+            case PodKind.OPERATOR:
+                # The default scheduler spreads whatever a Service selects.
                 service = {"selector": {GROUP: self.name}, "clusterIP": "None"}
                 return [_object("v1", "Service", self.name, service)]
         return []
 
     def deployments(self) -> list[str]:
-        if self.kind is Kind.QUORUM:
+        if self.kind is PodKind.QUORUM:
             return [f"{self.name}-{member}" for member in range(self.replicas)]
-        return [self.name] if self.kind in (Kind.DEPLOYMENT, Kind.GPU) else []
+        return [self.name] if self.kind in (PodKind.DEPLOYMENT, PodKind.GPU) else []
 
     def pod(self) -> Json:
         template = self._template()
         metadata = template["metadata"] | {"generateName": f"{self.name}-", "namespace": "default"}
-        if self.kind is Kind.OPERATOR:
+        if self.kind is PodKind.OPERATOR:
             owner = {"apiVersion": "example.com/v1", "kind": "PodSet", "name": self.name, "uid": self.name}
             metadata["ownerReferences"] = [owner | {"controller": True}]
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
@@ -90,17 +98,17 @@ class Group:
 
     def _template(self) -> Json:
         cpu, memory = self.requests
-        requests = {} if self.kind is Kind.CI else {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
+        requests = {} if self.kind is PodKind.CI else {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
         limits = {"memory": f"{self.memory_limit}Mi"} if self.memory_limit else {}
         spec: Json = {"terminationGracePeriodSeconds": 0, **self._preferences()}
-        if self.kind is Kind.GPU:
+        if self.kind is PodKind.GPU:
             limits[GPU] = "1"
-        if self.kind in (Kind.GPU, Kind.DAEMON_SET):
+        if self.kind in (PodKind.GPU, PodKind.DAEMON_SET):
             spec["tolerations"] = [{"key": GPU, "operator": "Exists"}]
         if self.kind in BATCH:
             spec["restartPolicy"] = "Never"
         if self.has_sidecar:
-            # These are the figures that Istio injects.
+            # The requests and limits that Istio injects.
             proxy = _container("proxy", {"cpu": "100m", "memory": "128Mi"}, {"cpu": "2", "memory": "1Gi"})
             spec["initContainers"] = [proxy | {"restartPolicy": "Always"}]
         spec["containers"] = [_container("app", requests, limits)]
@@ -110,15 +118,15 @@ class Group:
     def _preferences(self) -> Json:
         own = {"matchLabels": {GROUP: self.name}}
         match self.preference:
-            case Preference.OTHER_HOSTS:
+            case SoftConstraint.OTHER_HOSTS:
                 term = {"weight": 1, "podAffinityTerm": {"topologyKey": HOSTNAME, "labelSelector": own}}
                 return {"affinity": {"podAntiAffinity": {_PREFERRED: [term]}}}
-            case Preference.OTHER_ZONES:
+            case SoftConstraint.OTHER_ZONES:
                 soft = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": own}
                 return {
                     "topologySpreadConstraints": [soft | {"topologyKey": key} for key in (ZONE, HOSTNAME)]
                 }
-            case Preference.NEAR_THE_FIRST:
+            case SoftConstraint.NEAR_THE_FIRST:
                 first = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {GROUP: "g0"}}}
                 return {"affinity": {"podAffinity": {_PREFERRED: [{"weight": 50, "podAffinityTerm": first}]}}}
         return {}

@@ -4,34 +4,41 @@ from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 
-from benchmarks.mixed.groups import GPU, Group, Kind, Preference
+from benchmarks.mixed.groups import GPU, PodGroup, PodKind, SoftConstraint
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.objects import Json
 
+# Cores and GiB.
 SHAPES = [(4, 16), (8, 32), (8, 64), (16, 32), (16, 64), (32, 128)]
 BURST_SHARE = 0.06
-_LONG_RUNNING = {Kind.DEPLOYMENT: 14, Kind.STATEFUL_SET: 3, Kind.OPERATOR: 2, Kind.QUORUM: 1}
+"""The fraction of the cluster's CPU that one batch group aims to take."""
+_LONG_RUNNING = {PodKind.DEPLOYMENT: 14, PodKind.STATEFUL_SET: 3, PodKind.OPERATOR: 2, PodKind.QUORUM: 1}
 _PREFERENCES = {
-    Preference.NONE: 55,
-    Preference.OTHER_HOSTS: 27,
-    Preference.OTHER_ZONES: 15,
-    Preference.NEAR_THE_FIRST: 3,
+    SoftConstraint.NONE: 55,
+    SoftConstraint.OTHER_HOSTS: 27,
+    SoftConstraint.OTHER_ZONES: 15,
+    SoftConstraint.NEAR_THE_FIRST: 3,
 }
 
 
 @dataclass(frozen=True)
-class Scenario:
+class MixedScenario:
+    """The nodes and groups of one seed."""
+
     seed: int
     nodes: list[Json]
-    running: list[Group]
-    earlier_run: Group
-    """This is among the running groups, and ends before the burst."""
-    burst: list[Group]
+    running: list[PodGroup]
+    earlier_run: PodGroup
+    """A Job in `running` that ends before the burst, in which it runs again."""
+    burst: list[PodGroup]
+    """The groups that are all created at once in the first phase."""
     drained: str
-    canary: Group
+    """The name of the node to drain."""
+    canary: PodGroup
+    """The Deployment whose rollout is paused."""
 
 
-def draw_scenario(seed: int, small: bool = False) -> Scenario:
+def draw_scenario(seed: int, small: bool = False) -> MixedScenario:
     most_nodes, requested_share = (6, 0.3) if small else (15, 0.5)
     random = Random(seed)
     shapes = random.sample(SHAPES, random.choice([1, 2, 3, 3]))
@@ -41,57 +48,62 @@ def draw_scenario(seed: int, small: bool = False) -> Scenario:
     ]
     drained = random.choice(nodes)["metadata"]["name"]
     millicores, mebibytes = 1000 * sum(cpu for cpu, _ in sizes), 1024 * sum(gib for _, gib in sizes)
-    draw = _Draw(random, millicores / len(sizes), mebibytes / millicores)
+    draw = _RandomGroups(random, millicores / len(sizes), mebibytes / millicores)
 
-    running = [draw.group(Kind.DEPLOYMENT, 8), *(draw.daemon_set() for _ in range(2))]
+    running = [draw.group(PodKind.DEPLOYMENT, 8), *(draw.daemon_set() for _ in range(2))]
     while sum(group.replicas * group.requests[0] for group in running) < requested_share * millicores:
         (kind,) = random.choices(list(_LONG_RUNNING), list(_LONG_RUNNING.values()))
         running.append(draw.group(kind))
-    if gpu_nodes := random.choice([0, 1, 2]):
+    gpu_nodes = random.choice([0, 1, 2])
+    if gpu_nodes:
         # Clouds taint their GPU nodes, and many who run their own do not.
         taints = random.choice([[], [{"key": GPU, "effect": "NoSchedule"}]])
         for n in range(gpu_nodes):
             nodes.append(objects.node(f"gpu{n}", 32, "128Gi", zone="abc"[n], more={GPU: 4}, taints=taints))
-        running.append(draw.group(Kind.GPU, 2 * gpu_nodes))
+        running.append(draw.group(PodKind.GPU, 2 * gpu_nodes))
 
-    known, *unknown = (draw.batch(kind, millicores) for kind in (Kind.KNOWN_JOB, Kind.NEW_JOB, Kind.CI))
+    known, *unknown = (
+        draw.batch(kind, millicores) for kind in (PodKind.KNOWN_JOB, PodKind.NEW_JOB, PodKind.CI)
+    )
     earlier_run = replace(known, name=f"{known.name}a", app=known.name, replicas=3)
     burst = [known, *unknown, *(draw.group(kind, 3) for kind in _LONG_RUNNING)]
     random.shuffle(burst)
-    return Scenario(seed, nodes, [*running, earlier_run], earlier_run, burst, drained, canary=running[0])
+    return MixedScenario(seed, nodes, [*running, earlier_run], earlier_run, burst, drained, canary=running[0])
 
 
-class _Draw:
-    """Pods are sized to the cluster, as their owners would have sized the cluster to them."""
+class _RandomGroups:
+    """Draws groups whose pods are sized in proportion to the cluster's nodes."""
 
     def __init__(self, random: Random, millicores_a_node: float, mebibytes_a_millicore: float) -> None:
         self._random, self._names = random, (f"g{number}" for number in count())
         self._node_cpu, self._memory_for_cpu = millicores_a_node, mebibytes_a_millicore
 
-    def group(self, kind: Kind, replicas: int | None = None) -> Group:
+    def group(self, kind: PodKind, replicas: int | None = None) -> PodGroup:
         random = self._random
         cpu, memory = self._requests([0.01, 0.02, 0.04, 0.04, 0.08])
         (preference,) = random.choices(list(_PREFERENCES), list(_PREFERENCES.values()))
-        return Group(
+        return PodGroup(
             next(self._names),
             kind,
-            replicas or (random.choice([1, 2, 2, 3, 3, 5, 8, 12]) if kind is Kind.DEPLOYMENT else 3),
+            replicas or (random.choice([1, 2, 2, 3, 3, 5, 8, 12]) if kind is PodKind.DEPLOYMENT else 3),
             (cpu, memory),
             (round(cpu * min(random.lognormvariate(-0.3, 0.7), 3)), round(memory * random.uniform(0.4, 1))),
             memory_limit=random.choice([None, memory, memory * 3 // 2, memory * 2, memory * 4]),
-            preference=Preference.OTHER_HOSTS if kind is Kind.QUORUM else preference,
+            preference=SoftConstraint.OTHER_HOSTS if kind is PodKind.QUORUM else preference,
             has_sidecar=random.random() < 0.25,
         )
 
-    def batch(self, kind: Kind, cluster_millicores: int) -> Group:
+    def batch(self, kind: PodKind, cluster_millicores: int) -> PodGroup:
         """A Job uses from half of the CPU that it requests to four times as much."""
         cpu, memory = self._requests([0.02, 0.04, 0.06])
         use = round(cpu * 2 ** self._random.uniform(-1, 2)), round(memory * self._random.uniform(0.5, 1.5))
         replicas = min(20, max(4, round(BURST_SHARE * cluster_millicores / max(cpu, use[0]))))
-        return Group(next(self._names), kind, replicas, (cpu, memory), use)
+        return PodGroup(next(self._names), kind, replicas, (cpu, memory), use)
 
-    def daemon_set(self) -> Group:
-        return Group(next(self._names), Kind.DAEMON_SET, 0, (100, 200), (self._random.randint(20, 200), 150))
+    def daemon_set(self) -> PodGroup:
+        return PodGroup(
+            next(self._names), PodKind.DAEMON_SET, 0, (100, 200), (self._random.randint(20, 200), 150)
+        )
 
     def _requests(self, shares_of_a_node: list[float]) -> tuple[int, int]:
         cpu = self._node_cpu * self._random.choice(shares_of_a_node)

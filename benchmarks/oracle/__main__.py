@@ -22,32 +22,40 @@ PODS_A_SEED = 40
 @click.option("--cases", type=click.IntRange(1), default=500, show_default=True, help="For the verdicts.")
 @click.option("--first-case", type=click.IntRange(0), default=500, show_default=True)
 def main(parts: tuple[str, ...], seeds: int, cases: int, first_case: int) -> None:
-    """It fails if the filters differ from kube-scheduler's, or a plan that passes leaves a pod unplaced."""
-    faults = _filters(seeds) if "filters" in parts or not parts else 0
-    faults += _verdicts(range(first_case, first_case + cases)) if "verdicts" in parts or not parts else 0
+    """Fail if the filters differ from kube-scheduler's, or if a plan that passes leaves a pod unplaced."""
+    faults = 0
+    if "filters" in parts or not parts:
+        faults += _filters(seeds)
+    if "verdicts" in parts or not parts:
+        faults += _verdicts(range(first_case, first_case + cases))
     raise SystemExit(bool(faults))
 
 
 def _verdicts(seeds: range) -> int:
-    """Half are placed by Plimsoll, and half by stock, which is what a pod gets unless it opts in."""
+    """Count the plans that passed wrongly with a dry run.
+
+    Half of the cases use the default scheduler, which is what a pod gets unless it opts in.
+    """
     rows, faults = [], 0
-    for name, own in [("Plimsoll", seeds[::2]), ("stock", seeds[1::2])]:
-        judged = list(progress(judge(control_plane_programs(), own, name != "stock"), name, len(own)))
+    for name, its_seeds in [("Plimsoll", seeds[::2]), ("default scheduler", seeds[1::2])]:
+        judged = list(
+            progress(judge(control_plane_programs(), its_seeds, name == "Plimsoll"), name, len(its_seeds))
+        )
         for basis, plans in [
-            ("A dry run", [e.live for e in judged]),
-            ("The model", [e.modelled for e in judged]),
+            ("A dry run", [result.live for result in judged]),
+            ("The model", [result.modelled for result in judged]),
         ]:
             counts: Counter[tuple[bool, bool]] = Counter()
-            for each, planned in zip(judged, plans, strict=True):
-                counts[key := (planned.outcome is Outcome.FITS, not each.unplaced)] += 1
-                if key[0] != key[1]:
-                    click.echo(
-                        f"{each.case.name}, {name}, {basis}: {verdict_of(planned)}; lacking {each.unplaced}",
-                        err=True,
-                    )
+            for result, planned in zip(judged, plans, strict=True):
+                passed, ran = planned.outcome is Outcome.FITS, not result.unplaced
+                counts[passed, ran] += 1
+                if passed != ran:
+                    where = f"{result.case.name}, {name}, {basis}"
+                    click.echo(f"{where}: {verdict_of(planned)}; lacking {result.unplaced}", err=True)
             order = [(True, True), (False, False), (True, False), (False, True)]
             rows.append([name, basis, *(f"{counts[key]:,}" for key in order)])
-            faults += counts[True, False] * (basis == "A dry run")
+            if basis == "A dry run":
+                faults += counts[True, False]
     print_table(
         [
             "Placed by",
@@ -63,7 +71,7 @@ def _verdicts(seeds: range) -> int:
 
 
 def _filters(seeds: int) -> int:
-    """Try 40 pods on each seed's cluster."""
+    """Count the pods for which the simulation and kube-scheduler allow different nodes."""
     with control_plane(control_plane_programs()) as plane:
         cases = list(progress(compare(plane, range(seeds), PODS_A_SEED), "Comparing", seeds * PODS_A_SEED))
     differing = [case for case in cases if case.offered != case.allowed]
@@ -72,10 +80,8 @@ def _filters(seeds: int) -> int:
             f"seed {case.seed}: offered {case.offered}, allowed {case.allowed}: {json.dumps(case.pod)}",
             err=True,
         )
-    print_table(
-        ["Ruled out a node", "Cases"],
-        [[name, f"{n:,}"] for name, n in Counter(r for c in cases for r in c.refusals).most_common()],
-    )
+    refusals = Counter(refusal for case in cases for refusal in case.refusals)
+    print_table(["Ruled out a node", "Cases"], [[name, f"{n:,}"] for name, n in refusals.most_common()])
     partly = sum(0 < len(case.offered) < case.nodes for case in cases)
     click.echo(
         f"{len(differing)} of {len(cases):,} cases differ. In {partly:,}, some nodes passed and some did not."

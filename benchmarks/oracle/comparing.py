@@ -1,4 +1,7 @@
-"""Asking both which nodes a pod may go to. Under 100 nodes, kube-scheduler offers an extender them all."""
+"""Asking the simulation and kube-scheduler which nodes a pod may go to.
+
+In a cluster of under 100 nodes, kube-scheduler sends every feasible node to an extender.
+"""
 
 import json
 import threading
@@ -7,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from benchmarks.oracle.drawing import SHARED_OBJECTS, Draw
+from benchmarks.oracle.random_objects import SHARED_OBJECTS, RandomObjects
 from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
 from extender.commands.demo.sandbox.control_plane import ControlPlane
 from extender.commands.demo.sandbox.objects import Json
@@ -24,59 +27,58 @@ from extender.snapshot.from_cluster import list_cluster
 
 
 @dataclass(frozen=True)
-class Case:
+class FilterCase:
+    """One pod, and the nodes that kube-scheduler and the simulation each find feasible for it."""
+
     seed: int
     pod: Json
     nodes: int
     offered: list[str]
+    """The nodes that kube-scheduler sent to the extender."""
     allowed: list[str]
+    """The nodes that the simulation allows."""
     refusals: frozenset[str]
-    """These constraints ruled out some node."""
+    """The names of the constraints that ruled out at least one node."""
 
 
-def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Case]:
+def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[FilterCase]:
     """Each seed has a cluster, and a fresh kube-scheduler, so that it cannot be behind on any change."""
     cluster = plane.cluster
     cluster.create(*SHARED_OBJECTS)
-    with _recording_extender() as (url, offers):
+    with _recording_extender() as (url, feasible_by_pod):
         for seed in seeds:
-            draw = Draw(seed)
+            draw = RandomObjects(seed)
             _populate(cluster, draw)
             snapshot = list_cluster(cluster.client)
-            simulation, names = (
-                Simulation(snapshot, Policy(), UsageSettings()),
-                sorted(n.name for n in snapshot.nodes),
-            )
+            simulation = Simulation(snapshot, Policy(), UsageSettings())
             with plane.start_scheduler(extender_entry(url) | {"ignorable": False}):
-                pods = [draw.newcomer(f"new-{seed}-{number}") for number in range(pods_a_seed)]
+                pods = [draw.pending_pod(f"new-{seed}-{number}") for number in range(pods_a_seed)]
                 cluster.create(*pods)
                 wait_until("every pod to be tried", lambda: not _untried(cluster))
             admission = Admission(snapshot, snapshot.catalog, Manifest(), None, upgrade=False)
             for pod in pods:
                 admitted = admission.admit(read_workload(pod, "default"))
-                like = as_created(admitted.workload.pod, snapshot.catalog)
-                allowed = simulation.filters.everywhere.where(feasible(simulation, like)).names()
+                created = as_created(admitted.workload.pod, snapshot.catalog)
+                allowed = simulation.filters.everywhere.where(feasible(simulation, created)).names()
                 refusals = {
                     name
-                    for name, nodes in simulation.filters.refusals(like.pod, like.constraints)
+                    for name, nodes in simulation.filters.refusals(created.pod, created.constraints)
                     if nodes.any()
                 }
-                offered = sorted(offers.get(pod["metadata"]["name"], ()))
-                yield Case(seed, pod, len(names), offered, allowed, frozenset(refusals))
-            for path in (
-                NODES,
-                *(f"/api/v1/namespaces/{namespace}/pods" for namespace in ("default", "other")),
-            ):
-                cluster.delete(path)
+                offered = sorted(feasible_by_pod.get(pod["metadata"]["name"], ()))
+                yield FilterCase(seed, pod, len(snapshot.nodes), offered, allowed, frozenset(refusals))
+            cluster.delete(NODES)
+            for namespace in ("default", "other"):
+                cluster.delete(f"/api/v1/namespaces/{namespace}/pods")
 
 
-def _populate(cluster: Cluster, draw: Draw) -> None:
+def _populate(cluster: Cluster, draw: RandomObjects) -> None:
     names = [f"node-{number:02}" for number in range(draw.randint(3, 14))]
-    residents = [
-        draw.resident(f"old-{n}", draw.choice(names)) for n in range(draw.randint(0, 3 * len(names)))
+    bound_pods = [
+        draw.bound_pod(f"old-{n}", draw.choice(names)) for n in range(draw.randint(0, 3 * len(names)))
     ]
-    cluster.create(*map(draw.node, names), *residents)
-    for pod in residents:
+    cluster.create(*map(draw.node, names), *bound_pods)
+    for pod in bound_pods:
         if pod["spec"]["terminationGracePeriodSeconds"]:
             cluster.client.request("DELETE", f"{collection_of(pod)}/{pod['metadata']['name']}")
 
@@ -88,13 +90,13 @@ def _untried(cluster: Cluster) -> list[Json]:
 
 @contextmanager
 def _recording_extender() -> Iterator[tuple[str, dict[str, list[str]]]]:
-    """It notes the nodes that it is offered for each pod, and refuses them all, so that nothing changes."""
-    offers: dict[str, list[str]] = {}
+    """An extender that records each pod's feasible nodes, and rejects them all so that nothing binds."""
+    feasible_by_pod: dict[str, list[str]] = {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            offers.setdefault(call["Pod"]["metadata"]["name"], call["NodeNames"])
+            feasible_by_pod.setdefault(call["Pod"]["metadata"]["name"], call["NodeNames"])
             reply = json.dumps(
                 {"NodeNames": [], "FailedAndUnresolvableNodes": dict.fromkeys(call["NodeNames"], "noted")}
             )
@@ -110,6 +112,6 @@ def _recording_extender() -> Iterator[tuple[str, dict[str, list[str]]]]:
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", offers
+            yield f"http://127.0.0.1:{server.server_port}", feasible_by_pod
         finally:
             server.shutdown()

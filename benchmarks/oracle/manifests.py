@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.oracle.drawing import Draw
+from benchmarks.oracle.random_objects import RandomObjects
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.objects import Json
 from extender.model.constraints.storage import DEFAULT_CLASS_ANNOTATIONS
@@ -34,33 +34,39 @@ SHARED_OBJECTS = [
 
 
 @dataclass
-class Case:
-    """Its pods select its own nodes, so that many cases can share a control plane."""
+class PlanCase:
+    """A small cluster and a manifest to apply to it.
+
+    Its pods select only its own nodes, so that many cases can share a control plane.
+    """
 
     name: str
     nodes: int = 0
     running: list[Json] = field(default_factory=list)
+    """The namespace, nodes and workloads that exist beforehand."""
     rules: list[Json] = field(default_factory=list)
-    """These are made once the rest runs."""
+    """LimitRanges and ResourceQuotas, which are created once the workloads are running."""
     manifest: list[Json] = field(default_factory=list)
 
 
-class DrawCase(Draw):
+class RandomPlanCase(RandomObjects):
+    """Draws the `PlanCase` of one seed."""
+
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self._name = f"case-{seed}"
 
-    def case(self) -> Case:
+    def case(self) -> PlanCase:
         name, sizes = self._name, self.choices([2, 4, 8], k=self.randint(2, 4))
         namespace = _object("v1", "Namespace", name)
         namespace["metadata"] |= self.sometimes(0.4, labels={INJECT_LABEL: "enabled"})
-        case = Case(name, len(sizes), [namespace])
+        case = PlanCase(name, len(sizes), [namespace])
         has_limits = self.random() < 0.5
         for number, cores in enumerate(sizes):
             node = f"{name}-{number}"
-            driver = {"name": DRIVER, "nodeID": node} | (
-                {"allocatable": {"count": self.randint(1, 3)}} if has_limits else {}
-            )
+            driver: Json = {"name": DRIVER, "nodeID": node}
+            if has_limits:
+                driver["allocatable"] = {"count": self.randint(1, 3)}
             case.running += [
                 objects.node(node, cores, f"{4 * cores}Gi", zone="ab"[number % 2], labels={CASE_LABEL: name}),
                 _object("storage.k8s.io/v1", "CSINode", node, spec={"drivers": [driver]}),
@@ -76,14 +82,12 @@ class DrawCase(Draw):
                 )
             )
         case.rules = [*self._limit_range(), *self._quota(sum(sizes))]
-        upgraded = [each["metadata"]["name"] for each in old if self.random() < 0.5]
+        upgraded = [workload["metadata"]["name"] for workload in old if self.random() < 0.5]
         kinds = self.choices(
             ["Deployment", "StatefulSet", "Job", "DaemonSet"], [5, 3, 2, 1], k=self.randint(1, 3)
         )
-        named = [
-            *((each, "Deployment") for each in upgraded),
-            *((f"new{n}", kind) for n, kind in enumerate(kinds)),
-        ]
+        named = [(app, "Deployment") for app in upgraded]
+        named += [(f"new{n}", kind) for n, kind in enumerate(kinds)]
         share = self.uniform(0.15, 0.6) * sum(sizes) / len(named)
         case.manifest = [self._varied(self._workload(app, kind, share, "2")) for app, kind in named]
         self.shuffle(case.manifest)
@@ -95,44 +99,48 @@ class DrawCase(Draw):
     def _workload(self, app: str, kind: str, cores: float, release: str, **spec: Any) -> Json:
         millicores = self.choice([100, 250] if kind == "DaemonSet" else [250, 500, 500, 1000, 1500])
         replicas = max(1, min(6, round(1000 * cores / millicores)))
-        built = objects.deployment(
+        workload = objects.deployment(
             app, replicas, f"{millicores}m", "256Mi", nodeSelector={CASE_LABEL: self._name}, **spec
         )
-        built["kind"], built["metadata"]["namespace"], template = kind, self._name, built["spec"]["template"]
+        workload["kind"], workload["metadata"]["namespace"], template = (
+            kind,
+            self._name,
+            workload["spec"]["template"],
+        )
         template["metadata"] = {"labels": {"app": app, RELEASE_LABEL: release}}
         if kind == "Job":
             template["spec"]["restartPolicy"] = "Never"
-            built |= {"apiVersion": "batch/v1", "spec": {"parallelism": replicas, "template": template}}
+            workload |= {"apiVersion": "batch/v1", "spec": {"parallelism": replicas, "template": template}}
         elif kind == "DaemonSet":
-            del built["spec"]["replicas"]
+            del workload["spec"]["replicas"]
         elif kind == "StatefulSet":
             claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
             names = ["data", "logs"][: self.choice([0, 1, 1, 1, 2])]
-            built["spec"] |= {
+            workload["spec"] |= {
                 "podManagementPolicy": "Parallel",
-                "volumeClaimTemplates": [{"metadata": {"name": each}, "spec": claim} for each in names],
+                "volumeClaimTemplates": [{"metadata": {"name": name}, "spec": claim} for name in names],
             }
-        return built
+        return workload
 
-    def _varied(self, built: Json) -> Json:
-        app, template = built["metadata"]["name"], built["spec"]["template"]
+    def _varied(self, workload: Json) -> Json:
+        app, template = workload["metadata"]["name"], workload["spec"]["template"]
         spec = template["spec"]
         resources = spec["containers"][0]["resources"]
         resources |= self.sometimes(0.6, limits={"cpu": self.choice(["1500m", "2"])})
         resources |= self.sometimes(0.1, requests={})
         template["metadata"]["labels"] |= self.sometimes(0.02, **{DENY_LABEL: "true"})
         spec |= self.sometimes(0.25, priorityClassName=self.choice(["high", "polite"]))
-        if built["kind"] != "DaemonSet":
+        if workload["kind"] != "DaemonSet":
             spec |= self.sometimes(0.12, affinity=requiring("podAntiAffinity", app))
             spec |= self.sometimes(0.12, topologySpreadConstraints=spreading(app))
-        if built["kind"] == "Deployment":
+        if workload["kind"] == "Deployment":
             strategies = [
                 {"type": "Recreate"},
                 {"rollingUpdate": {"maxUnavailable": 0}},
                 {"rollingUpdate": {"maxSurge": 0}},
             ]
-            built["spec"] |= self.sometimes(0.5, strategy=self.choice(strategies))
-        return built
+            workload["spec"] |= self.sometimes(0.5, strategy=self.choice(strategies))
+        return workload
 
     def _limit_range(self) -> list[Json]:
         item = {
@@ -141,9 +149,9 @@ class DrawCase(Draw):
             "defaultRequest": {"cpu": "500m"},
         }
         item |= self.sometimes(0.2, max={"cpu": "2"}) | self.sometimes(0.1, maxLimitRequestRatio={"cpu": "6"})
-        return [_object("v1", "LimitRange", "limits", self._name, spec={"limits": [item]})] * (
-            self.random() < 0.35
-        )
+        if self.random() < 0.35:
+            return [_object("v1", "LimitRange", "limits", self._name, spec={"limits": [item]})]
+        return []
 
     def _quota(self, cores: int) -> list[Json]:
         kinds = {
@@ -160,4 +168,6 @@ class DrawCase(Draw):
                 "values": ["high"],
             }
             spec |= self.sometimes(0.2, scopeSelector={"matchExpressions": [scope]})
-        return [_object("v1", "ResourceQuota", "quota", self._name, spec=spec)] * (self.random() < 0.35)
+        if self.random() < 0.35:
+            return [_object("v1", "ResourceQuota", "quota", self._name, spec=spec)]
+        return []

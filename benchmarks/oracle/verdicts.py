@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.oracle.manifests import DRIVER, RELEASE_LABEL, SHARED_OBJECTS, Case, DrawCase
+from benchmarks.oracle.manifests import DRIVER, RELEASE_LABEL, SHARED_OBJECTS, PlanCase, RandomPlanCase
 from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.dry_run import dry_run
 from extender.clients.api_server.listing import list_catalog
@@ -31,22 +31,32 @@ CASES_AT_ONCE = 25
 _QUIET_SECONDS = 6
 _CONTROLLERS = ("statefulset", "job", "daemonset", "resourcequota", "persistentvolume-binder")
 _IN_A_NAMESPACE = (
-    *(f"apis/apps/v1/{plural}" for plural in ("deployments", "replicasets", "statefulsets", "daemonsets")),
-    *("apis/batch/v1/jobs", "api/v1/resourcequotas", "api/v1/pods", "api/v1/persistentvolumeclaims"),
+    "apis/apps/v1/deployments",
+    "apis/apps/v1/replicasets",
+    "apis/apps/v1/statefulsets",
+    "apis/apps/v1/daemonsets",
+    "apis/batch/v1/jobs",
+    "api/v1/resourcequotas",
+    "api/v1/pods",
+    "api/v1/persistentvolumeclaims",
 )
 
 
 @dataclass(frozen=True)
-class Judged:
-    case: Case
+class JudgedPlan:
+    """What `plan` said about a case, and what really happened."""
+
+    case: PlanCase
     live: Plan
+    """The plan with a server-side dry run."""
     modelled: Plan
-    """This is without the dry run, as on a snapshot."""
+    """The plan without a dry run, as on a snapshot."""
     unplaced: list[str]
-    """These are the workloads that really lacked a pod in the end."""
+    """The workloads that really lacked a pod in the end."""
 
 
-def judge(programs: Path, seeds: range, with_plimsoll: bool) -> Iterator[Judged]:
+def judge(programs: Path, seeds: range, with_plimsoll: bool) -> Iterator[JudgedPlan]:
+    """Plan and then apply each seed's case."""
     flags = ["--disable-admission-plugins=StorageObjectInUseProtection"]
     with control_plane(programs, flags) as plane, ExitStack() as stack:
         plane.cluster.create(*SHARED_OBJECTS)
@@ -61,15 +71,15 @@ def judge(programs: Path, seeds: range, with_plimsoll: bool) -> Iterator[Judged]
         plane.start_scheduler_with(scheduler_configuration(extenders) | settings, logs_sync=False)
         for first in range(0, len(seeds), CASES_AT_ONCE):
             yield from _judge_together(
-                plane, [DrawCase(seed).case() for seed in seeds[first:][:CASES_AT_ONCE]]
+                plane, [RandomPlanCase(seed).case() for seed in seeds[first:][:CASES_AT_ONCE]]
             )
 
 
-def _judge_together(plane: ControlPlane, cases: Sequence[Case]) -> Iterator[Judged]:
+def _judge_together(plane: ControlPlane, cases: Sequence[PlanCase]) -> Iterator[JudgedPlan]:
     cluster = plane.cluster
-    cluster.create(*(each for case in cases for each in case.running))
+    cluster.create(*(body for case in cases for body in case.running))
     _settle(cluster, [replace(case, manifest=case.running) for case in cases])
-    cluster.create(*(each for case in cases for each in case.rules))
+    cluster.create(*(body for case in cases for body in case.rules))
     _wait_for_quotas(cluster)
     snapshot = replace(list_cluster(cluster.client), catalog=list_catalog(cluster.client))
     # A workload that was short of a pod before is not the manifest's doing.
@@ -78,35 +88,41 @@ def _judge_together(plane: ControlPlane, cases: Sequence[Case]) -> Iterator[Judg
     }
     plans = []
     for case in cases:
-        (path := plane.folder / "manifest.json").write_text(json.dumps(case.manifest))
+        path = plane.folder / "manifest.json"
+        path.write_text(json.dumps(case.manifest))
         planned = partial(plan, snapshot, read_manifest([path], case.name), Policy(), upgrade=True)
         plans.append((planned(dry_run=partial(dry_run, cluster.client)), planned()))
-    for is_rule in (True, False):
-        for each in (each for case in cases for each in case.manifest):
-            if (each["apiVersion"] == "v1") == is_rule:
-                _apply(cluster, each)
+    bodies = [body for case in cases for body in case.manifest]
+    rules = [body for body in bodies if body["apiVersion"] == "v1"]
+    workloads = [body for body in bodies if body["apiVersion"] != "v1"]
+    for batch in (rules, workloads):
+        for body in batch:
+            _apply(cluster, body)
         _wait_for_quotas(cluster)
     pods = _settle(cluster, cases)
     for case, (live, modelled) in zip(cases, plans, strict=True):
         waiting = {
-            _workload_of(p) for p in pods if "nodeName" not in p["spec"] and p["spec"]["priority"] >= 0
+            _workload_of(pod)
+            for pod in pods
+            if "nodeName" not in pod["spec"] and pod["spec"]["priority"] >= 0
         }
         displaced = {app for namespace, app in waiting - short_before if namespace == case.name}
-        yield Judged(case, live, modelled, sorted({*_lacking(case, pods), *displaced}))
+        yield JudgedPlan(case, live, modelled, sorted({*_lacking(case, pods), *displaced}))
     _clear(cluster, cases)
 
 
 def _apply(cluster: Cluster, body: Json) -> None:
     path = f"{collection_of(body)}/{body['metadata']['name']}"
-    cluster.client.request(
-        *(("PUT", path) if cluster.exists(path) else ("POST", collection_of(body))), body=body
-    )
+    if cluster.exists(path):
+        cluster.client.request("PUT", path, body=body)
+    else:
+        cluster.client.request("POST", collection_of(body), body=body)
 
 
 def _wait_for_quotas(cluster: Cluster) -> None:
     wait_until(
         "the quotas to be counted",
-        lambda: all(q["status"].get("used") for q in cluster.items("/api/v1/resourcequotas")),
+        lambda: all(quota["status"].get("used") for quota in cluster.items("/api/v1/resourcequotas")),
     )
     # Admission reads them from a cache.
     time.sleep(0.3)
@@ -116,21 +132,21 @@ def _workload_of(pod: Json) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["metadata"]["labels"]["app"]
 
 
-def _lacking(case: Case, pods: list[Json]) -> Iterator[str]:
+def _lacking(case: PlanCase, pods: list[Json]) -> Iterator[str]:
+    """The manifest's workloads that have fewer bound pods than they want."""
     placed = Counter(
         (pod["metadata"]["labels"]["app"], pod["metadata"]["labels"][RELEASE_LABEL])
         for pod in pods
         if pod["metadata"]["namespace"] == case.name and "nodeName" in pod["spec"]
     )
-    for spec in (each["spec"] for each in case.manifest if "template" in each.get("spec", ())):
+    for spec in (body["spec"] for body in case.manifest if "template" in body.get("spec", ())):
         labels = spec["template"]["metadata"]["labels"]
-        if placed[labels["app"], labels[RELEASE_LABEL]] < spec.get(
-            "replicas", spec.get("parallelism", case.nodes)
-        ):
+        wanted = spec.get("replicas", spec.get("parallelism", case.nodes))
+        if placed[labels["app"], labels[RELEASE_LABEL]] < wanted:
             yield labels["app"]
 
 
-def _settle(cluster: Cluster, cases: Sequence[Case]) -> list[Json]:
+def _settle(cluster: Cluster, cases: Sequence[PlanCase]) -> list[Json]:
     """Stand in for kubelets and a volume driver, until every case has run or all is quiet."""
     seen, changed_at = None, time.monotonic()
     while time.monotonic() - changed_at < _QUIET_SECONDS:
@@ -182,17 +198,19 @@ def _make_volumes(cluster: Cluster) -> bool:
     return has_made
 
 
-def _clear(cluster: Cluster, cases: Sequence[Case]) -> None:
+def _clear(cluster: Cluster, cases: Sequence[PlanCase]) -> None:
     names = {case.name for case in cases}
 
     def is_clear() -> bool:
         """A controller may still be making what its deleted owner asked for."""
         left = [
-            (path, each["metadata"]["namespace"])
+            (path, body["metadata"]["namespace"])
             for path in _IN_A_NAMESPACE
-            for each in cluster.items(f"/{path}")
+            for body in cluster.items(f"/{path}")
         ]
-        for path, namespace in dict.fromkeys(each for each in left if each[1] in names):
+        for path, namespace in dict.fromkeys(left):
+            if namespace not in names:
+                continue
             root, _, plural = path.rpartition("/")
             cluster.client.request(
                 "DELETE", f"/{root}/namespaces/{namespace}/{plural}", {"propagationPolicy": "Background"}

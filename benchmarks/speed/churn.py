@@ -1,21 +1,24 @@
 """Memory while pods come and go, in workloads that do not return."""
 
 from benchmarks.reporting import print_table, progress
-from benchmarks.speed.subject import subject
+from benchmarks.speed.server import running_server
 
 NODES, PODS = 500, 15_000
 STEP = 10_000
-ASKED_ABOUT = 500
+CALLS_A_STEP = 500
 
 
 def run(first: int = 100_000, last: int = 1_000_000) -> None:
-    """A small cluster, in which a leak is a larger share. Polls are quick, so that workloads are learned."""
+    """Compare memory after `first` and `last` pods have been replaced.
+
+    The cluster is small, so that a leak stands out. Polls are frequent, so that workloads are learned.
+    """
     mebibytes = {}
-    with subject(NODES, PODS, "--poll-interval=1s") as running:
+    with running_server(NODES, PODS, "--poll-interval=1s") as running:
         for gone in progress(range(STEP, last + 1, STEP), "Churn"):
-            for _ in range(ASKED_ABOUT):
+            for _ in range(CALLS_A_STEP):
                 running.place()
-            running.replay.turns.value = gone - 1
+            running.cluster.replaced.value = gone - 1
             running.catch_up()
             mebibytes[gone] = running.mebibytes("VmRSS")
     print_table(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import urllib3
 
 from benchmarks.reporting import print_table, progress
-from benchmarks.speed.subject import Caller, Subject, empty_route, subject
+from benchmarks.speed.server import Caller, RunningServer, empty_route, running_server
 from benchmarks.speed.traffic import CALL_COLUMNS, call_during_relist, call_for, scraping
 
 CLUSTERS = [(500, 15_000, False), (2000, 60_000, False)]
@@ -18,7 +18,7 @@ def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: flo
     sizes, tails = [], []
     for nodes, pods, prometheus in progress(clusters, "Under load"):
         name = f"{nodes:,} nodes, {pods:,} pods{', Prometheus' if prometheus else ''}"
-        with subject(nodes, pods, prometheus=prometheus) as running, empty_route() as empty:
+        with running_server(nodes, pods, prometheus=prometheus) as running, empty_route() as empty:
             size, calls = _measure(running, empty, seconds)
         sizes.append([name, *size])
         tails.append([name, *calls])
@@ -28,7 +28,7 @@ def run(clusters: list[tuple[int, int, bool]] = CLUSTERS + LARGEST, seconds: flo
     print_table(["Cluster", *CALL_COLUMNS], tails)
 
 
-def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str], list[str]]:
+def _measure(running: RunningServer, empty: Caller, seconds: float) -> tuple[list[str], list[str]]:
     def cores(work: Callable[[], object]) -> str:
         cpu, began = running.cpu_seconds(), time.monotonic()
         work()
@@ -41,7 +41,7 @@ def _measure(running: Subject, empty: Caller, seconds: float) -> tuple[list[str]
         call_during_relist(running, empty)
     running.catch_up()
     peak = running.mebibytes("VmHWM")
-    ready, reading = running.seconds_to_ready, _seconds_to_read_lists(running.replay.url)
+    ready, reading = running.seconds_to_ready, _seconds_to_read_lists(running.cluster.url)
     return [f"{ready:.1f} s", f"{reading:.1f} s", f"{peak:.0f} MiB", at_rest, busy], calls
 
 
@@ -52,6 +52,7 @@ def _seconds_to_read_lists(url: str) -> float:
         token = ""
         while True:
             page = urllib3.request("GET", f"{url}/api/v1/{plural}?limit=500&continue={token}").data
-            if not (token := page[:200].decode().partition('"continue":"')[2].partition('"')[0]):
+            token = page[:200].decode().partition('"continue":"')[2].partition('"')[0]
+            if not token:
                 break
     return time.monotonic() - began

@@ -31,7 +31,7 @@ def plain_node(number: int) -> Json:
 
 
 def node_with_images(number: int) -> Json:
-    """Each has 50 of the cluster's 2,000 images. All are large, and so are kept, under both their names."""
+    """A node with 50 of the cluster's 2,000 images, all large enough for Plimsoll to cache."""
     built, apps = node(number), [(number * 37 + n * 41) % 2000 for n in range(50)]
     built["status"]["images"] = [
         {"names": [f"example.com/app-{n}@sha256:{n:064}", f"example.com/app-{n}:1"], "sizeBytes": 10**9 + n}
@@ -41,7 +41,7 @@ def node_with_images(number: int) -> Json:
 
 
 def pod_fields(number: int, nodes: int) -> dict[bytes, bytes]:
-    """For `pod_template` and `POD_SAMPLE`. Workloads never return, and differ in their requests."""
+    """The values for `pod_template` and `POD_SAMPLE`. A later number never reuses an earlier workload."""
     workload = number // REPLICAS
     fields = {
         "namespace": f"team-{workload % 200}",
@@ -57,7 +57,7 @@ def pod_fields(number: int, nodes: int) -> dict[bytes, bytes]:
     return {key.encode(): value.encode() for key, value in fields.items()}
 
 
-def pod_template(waiting: bool = False, **spec: object) -> bytes:
+def pod_template(pending: bool = False, **spec: object) -> bytes:
     """An application and a sidecar, about 8 KB when running, with a %(field)b for each of `pod_fields`."""
     containers = [_container("app", "%(cpu)b", "%(memory)b"), _container("proxy", "20m", "64Mi")]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "%(app)b-%(hash)b", "controller": True}
@@ -79,7 +79,7 @@ def pod_template(waiting: bool = False, **spec: object) -> bytes:
     ]
     volumes = [{"name": f"volume-{n}", "configMap": {"name": f"config-{n}"}} for n in range(3)]
     spec = {"containers": containers, "tolerations": tolerations, "volumes": volumes, **spec}
-    if waiting:
+    if pending:
         return msgspec.json.encode({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
     return msgspec.json.encode(
         {"metadata": metadata, "spec": spec | {"nodeName": "%(node)b"}, "status": _status(containers)}

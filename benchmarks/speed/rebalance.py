@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.reporting import print_table
-from benchmarks.speed.replay import Replay
+from benchmarks.speed.fake_cluster import FakeCluster
 from extender.commands.demo.sandbox.plimsoll import Plimsoll
 from extender.commands.demo.sandbox.process import free_port
 
@@ -18,23 +18,23 @@ _FLAGS = ["--scheduler-name=default-scheduler", "--ceiling=30%", "--max-moves=2"
 
 
 def run() -> None:
-    replay = Replay(NODES, PODS)
-    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, replay.serving(Path(name)) as kubeconfig:
+    cluster = FakeCluster(NODES, PODS)
+    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, cluster.serving(Path(name)) as kubeconfig:
         command = [sys.executable, "-m", "extender", "rebalance", f"--kubeconfig={kubeconfig}", *_FLAGS]
         rows = [
-            ["`--watch`", *_watching(command, replay, Path(name))],
+            ["`--watch`", *_watching(command, cluster, Path(name))],
             ["A single run", *_once([*command, "--window=1s"])],
         ]
     print_table([f"{NODES:,} nodes, {PODS:,} pods", "Peak memory", "First moves after"], rows)
 
 
-def _watching(command: list[str], replay: Replay, folder: Path) -> list[str]:
+def _watching(command: list[str], cluster: FakeCluster, folder: Path) -> list[str]:
     address, began = f"127.0.0.1:{free_port()}", time.monotonic()
     with Plimsoll(
         [*command, "--watch", "--hot-for=0", f"--metrics-listen={address}"], folder, address
     ) as watcher:
         watcher.wait_for(lambda: "would evict" in watcher.log(), 600)
-        seconds, replay.expired.value = time.monotonic() - began, True
+        seconds, cluster.expired.value = time.monotonic() - began, True
         watcher.wait_for(lambda: watcher.log().count("listed pods") == 2, 600)
         status = Path(f"/proc/{watcher.pid}/status").read_text()
     return [f"{int(status.partition('VmHWM:')[2].split()[0]) / 1024:.0f} MiB", f"{seconds:.0f} s"]

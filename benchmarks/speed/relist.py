@@ -1,7 +1,7 @@
 """A relist of the largest cluster under calls: pods left to the default scheduler, lost holds, and memory."""
 
 from benchmarks.reporting import print_table, progress
-from benchmarks.speed.subject import empty_route, subject
+from benchmarks.speed.server import empty_route, running_server
 from benchmarks.speed.traffic import CALL_COLUMNS, call_during_relist, call_for, scraping
 from extender.scheduler.cache.holds import Ending
 from extender.scheduler.cache.sync import CUT_OFF_SECONDS
@@ -16,11 +16,11 @@ PHASE_SECONDS = 20
 def run(prometheus: bool = False) -> None:
     usage = "Prometheus" if prometheus else "metrics-server"
     with (
-        subject(NODES, PODS, prometheus=prometheus, may_fall_back=True) as running,
+        running_server(NODES, PODS, prometheus=prometheus, may_fall_back=True) as running,
         empty_route() as empty,
         scraping(running.plimsoll.url),
     ):
-        running.replay.list_seconds.value = LEAST_LIST_SECONDS
+        running.cluster.list_seconds.value = LEAST_LIST_SECONDS
         phases = {
             "Before": lambda: call_for(running, empty, PHASE_SECONDS),
             "During": lambda: call_during_relist(running, empty),
@@ -33,12 +33,12 @@ def run(prometheus: bool = False) -> None:
         running.catch_up()
         metric = running.plimsoll.metric
         decided = metric("plimsoll_decisions_total", outcome="decided")
-        # The replay binds every pod that is asked about, so any other ending is a pod that was lost.
+        # The fake cluster binds every pod that is scheduled, so a hold that ends otherwise was lost.
         seen_bound = sum(
             metric("plimsoll_holds_ended_total", outcome=ending)
             for ending in (Ending.LANDED, Ending.ELSEWHERE)
         )
-        pods = running.replay.turns.value
+        pods = running.cluster.replaced.value
     print_table([f"Relist, with {usage}", *CALL_COLUMNS, "Peak memory so far"], rows)
     print_table(
         ["Pods", "Left to the default scheduler", "Holds lost"],

@@ -13,7 +13,7 @@ import msgspec
 
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
-from benchmarks.speed.subject import empty_server
+from benchmarks.speed.server import empty_server
 from extender.clients.api_server.client import Identified
 from extender.commands.demo.sandbox.cluster import PODS, Cluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
@@ -33,25 +33,35 @@ class _Event(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Setup:
+class SchedulerSetup:
+    """One way to configure kube-scheduler and its extender."""
+
     name: str
     mode: str | None = None
+    """The `--mode` of `plimsoll serve`, or None if Plimsoll does not run."""
     plain: bool = False
+    """Whether the extender is called through `/filter` and `/prioritize`."""
 
 
-STOCK, DECIDING = Setup("Stock"), Setup("Plimsoll", "decide")
+BASELINE, DECIDING = SchedulerSetup("Default scheduler"), SchedulerSetup("Plimsoll", "decide")
 # It picks a node at random and watches nothing, so no extender behind this server can be quicker.
-IDLE = Setup("An extender that does nothing")
-OTHERS = [IDLE, Setup("Advise mode", "advise"), Setup("The plain entry", "decide", plain=True)]
+IDLE = SchedulerSetup("An extender that does nothing")
+OTHERS = [
+    IDLE,
+    SchedulerSetup("Advise mode", "advise"),
+    SchedulerSetup("The plain entry", "decide", plain=True),
+]
 # A shared machine's speed drifts, and fewer rounds cannot tell a gain of a third from none.
 ROUNDS = 7
 
 
 @dataclass(frozen=True)
-class Run:
+class ThroughputRun:
+    """The speed and cost of scheduling one batch of pods."""
+
     pods_a_second: float
     busy_cores: float
-    """This counts every process on the machine."""
+    """The mean number of cores in use, by all processes on the machine."""
 
     @property
     def cpu_milliseconds_a_pod(self) -> float:
@@ -59,88 +69,113 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Scene:
+class ClusterShape:
+    """The cluster to schedule on."""
+
     nodes: int
     is_plain: bool = False
-    """Nodes have no zone and few labels, and pods no controller. That leaves stock least to score."""
+    """Whether nodes have no zone and pods no controller, which leaves kube-scheduler least to score."""
 
     @property
     def name(self) -> str:
         return f"{self.nodes:,}{', plain' if self.is_plain else ''}"
 
 
-def run(scenes: tuple[Scene, ...] = (Scene(500), Scene(5000), Scene(5000, True)), pods: int = 1000) -> None:
-    """Compare Plimsoll with stock, with the rate limit lifted and at its default."""
+def run(
+    shapes: tuple[ClusterShape, ...] = (ClusterShape(500), ClusterShape(5000), ClusterShape(5000, True)),
+    pods: int = 1000,
+) -> None:
+    """Compare Plimsoll with the default scheduler, with the API rate limit lifted and at its default."""
     rows = []
-    for scene in scenes:
-        with _cluster_of(scene) as plane:
-            lifted = _in_rounds(plane, scene, [STOCK, DECIDING], ROUNDS, pods, limited=False)
-            rows.append([scene.name, "lifted", *_against_stock(lifted, DECIDING)])
-            if not scene.is_plain:
-                default = _in_rounds(plane, scene, [STOCK, DECIDING], 1, pods, limited=True)
-                rows.append([scene.name, "default", *_against_stock(default, DECIDING)])
+    for shape in shapes:
+        with _cluster_of(shape) as plane:
+            lifted = _in_rounds(plane, shape, [BASELINE, DECIDING], ROUNDS, pods, limited=False)
+            rows.append([shape.name, "lifted", *_against_default(lifted, DECIDING)])
+            if not shape.is_plain:
+                default = _in_rounds(plane, shape, [BASELINE, DECIDING], 1, pods, limited=True)
+                rows.append([shape.name, "default", *_against_default(default, DECIDING)])
     print_table(["Nodes", "Rate limit", *_COLUMNS], rows)
 
 
 def run_others(nodes: int = 500, pods: int = 1000) -> None:
-    """Compare the other ways of calling an extender with stock."""
-    with _cluster_of(scene := Scene(nodes)) as plane:
-        runs = _in_rounds(plane, scene, [STOCK, *OTHERS], ROUNDS, pods, limited=False)
-    print_table(["Setup", *_COLUMNS], [[setup.name, *_against_stock(runs, setup)] for setup in OTHERS])
+    """Compare the other ways of calling an extender with the default scheduler."""
+    shape = ClusterShape(nodes)
+    with _cluster_of(shape) as plane:
+        runs = _in_rounds(plane, shape, [BASELINE, *OTHERS], ROUNDS, pods, limited=False)
+    print_table(["Setup", *_COLUMNS], [[setup.name, *_against_default(runs, setup)] for setup in OTHERS])
 
 
 @contextmanager
-def _cluster_of(scene: Scene) -> Iterator[ControlPlane]:
+def _cluster_of(shape: ClusterShape) -> Iterator[ControlPlane]:
     with control_plane(control_plane_programs()) as plane:
-        node = objects.plain_node if scene.is_plain else objects.node
-        create_in_any_order(plane.cluster, map(node, range(scene.nodes)))
-        if not scene.is_plain:
+        node = objects.plain_node if shape.is_plain else objects.node
+        create_in_any_order(plane.cluster, map(node, range(shape.nodes)))
+        if not shape.is_plain:
             plane.start_controllers()
         yield plane
 
 
 def _in_rounds(
-    plane: ControlPlane, scene: Scene, setups: list[Setup], rounds: int, pods: int, limited: bool
-) -> dict[Setup, list[Run]]:
+    plane: ControlPlane,
+    shape: ClusterShape,
+    setups: list[SchedulerSetup],
+    rounds: int,
+    pods: int,
+    limited: bool,
+) -> dict[SchedulerSetup, list[ThroughputRun]]:
     """Every other round goes backwards, so that no setup always follows the same one."""
-    runs: dict[Setup, list[Run]] = {setup: [] for setup in setups}
-    turns = [setup for number in range(rounds) for setup in setups[:: -1 if number % 2 else 1]]
+    runs: dict[SchedulerSetup, list[ThroughputRun]] = {setup: [] for setup in setups}
+    turns: list[SchedulerSetup] = []
+    for number in range(rounds):
+        turns += reversed(setups) if number % 2 else setups
     for setup in progress(turns, "Pods a second"):
-        _make_pods(plane.cluster, scene, pods)
+        _make_pods(plane.cluster, shape, pods)
         runs[setup].append(_schedule(plane, setup, pods, limited))
     return runs
 
 
-_COLUMNS = ["Stock's CPU a pod", "CPU a pod", "Against stock", "Stock's pods/s", "Pods/s against stock"]
+_COLUMNS = [
+    "Default scheduler's CPU a pod",
+    "CPU a pod",
+    "Against the default scheduler",
+    "Default scheduler's pods/s",
+    "Pods/s against the default scheduler",
+]
 
 
-def _against_stock(runs: dict[Setup, list[Run]], setup: Setup) -> list[str]:
-    """Each ratio is to stock's figure in the same round."""
-    rounds = list(zip(runs[setup], runs[STOCK], strict=True))
+def _against_default(runs: dict[SchedulerSetup, list[ThroughputRun]], setup: SchedulerSetup) -> list[str]:
+    """The cells of `_COLUMNS`. Each ratio is to the default scheduler's figure in the same round."""
+    rounds = list(zip(runs[setup], runs[BASELINE], strict=True))
     return [
-        *(f"{median(run.cpu_milliseconds_a_pod for run in runs[each]):.1f} ms" for each in (STOCK, setup)),
-        _with_range([ours.cpu_milliseconds_a_pod / stock.cpu_milliseconds_a_pod for ours, stock in rounds]),
-        f"{median(each.pods_a_second for each in runs[STOCK]):.0f}",
-        _with_range([ours.pods_a_second / stock.pods_a_second for ours, stock in rounds]),
+        f"{median(run.cpu_milliseconds_a_pod for run in runs[BASELINE]):.1f} ms",
+        f"{median(run.cpu_milliseconds_a_pod for run in runs[setup]):.1f} ms",
+        _with_range(
+            [ours.cpu_milliseconds_a_pod / baseline.cpu_milliseconds_a_pod for ours, baseline in rounds]
+        ),
+        f"{median(run.pods_a_second for run in runs[BASELINE]):.0f}",
+        _with_range([ours.pods_a_second / baseline.pods_a_second for ours, baseline in rounds]),
     ]
 
 
 def _with_range(ratios: list[float]) -> str:
-    return f"{median(ratios):.2f}×" + (f" ({min(ratios):.2f}–{max(ratios):.2f})" if ratios[1:] else "")
+    text = f"{median(ratios):.2f}×"
+    if len(ratios) > 1:
+        text += f" ({min(ratios):.2f}–{max(ratios):.2f})"
+    return text
 
 
-def _make_pods(cluster: Cluster, scene: Scene, pods: int) -> None:
+def _make_pods(cluster: Cluster, shape: ClusterShape, pods: int) -> None:
     """The pods are all waiting before the scheduler starts, so that making them takes none of its CPU."""
     for number in range(pods // REPLICAS):
         name, requests = f"app-{number}", (f"{100 + number % 5 * 100}m", "512Mi")
-        if scene.is_plain:
-            create_in_any_order(cluster, (pod(f"{name}-{each}", *requests) for each in range(REPLICAS)))
+        if shape.is_plain:
+            create_in_any_order(cluster, (pod(f"{name}-{replica}", *requests) for replica in range(REPLICAS)))
         else:
             cluster.create(deployment(name, REPLICAS, *requests))
     wait_until("the pods to be made", lambda: len(cluster.items(PODS)) == pods, 300, every=1)
 
 
-def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Run:
+def _schedule(plane: ControlPlane, setup: SchedulerSetup, pods: int, limited: bool) -> ThroughputRun:
     cluster = plane.cluster
     version = cluster.get(PODS, {"limit": 1})["metadata"]["resourceVersion"]
     with ExitStack() as stack:
@@ -161,7 +196,7 @@ def _schedule(plane: ControlPlane, setup: Setup, pods: int, limited: bool) -> Ru
             if plimsoll.metric("plimsoll_decisions_total", outcome=outcome) != pods:
                 raise RuntimeError(f"Plimsoll has not {outcome} each pod once, so the rate would mislead")
     cluster.remove_workloads()
-    return Run((pods - untimed) / seconds, (os.cpu_count() or 1) - idle / seconds)
+    return ThroughputRun((pods - untimed) / seconds, (os.cpu_count() or 1) - idle / seconds)
 
 
 def _idle_core_seconds() -> float:
@@ -169,7 +204,7 @@ def _idle_core_seconds() -> float:
 
 
 def _bindings(cluster: Cluster, version: str) -> Iterator[str]:
-    """The API server ends a watch that falls behind, so this takes it up again."""
+    """Yield once for each pod that is bound, and resume the watch if the API server ends it."""
     while True:
         query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
         for line in cluster.client.lines(PODS, query, read_seconds=120):

@@ -1,4 +1,4 @@
-"""Replay the usage traces through Plimsoll's own code, beside models of stock, Koordinator and Trimaran."""
+"""Replay the usage traces under Plimsoll and models of the default scheduler, Koordinator and Trimaran."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,31 +11,31 @@ import numpy as np
 
 from benchmarks.reporting import print_table, progress, with_error
 from benchmarks.traces import chart
-from benchmarks.traces.peers import Koordinator, Stock, Trimaran
-from benchmarks.traces.product import Plimsoll
+from benchmarks.traces.peers import DefaultScheduler, Koordinator, Trimaran
+from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.scenario import SCENARIOS, write_script
-from benchmarks.traces.simulation import Figures, Model, TraceReplay
+from benchmarks.traces.simulation import Figures, SchedulerModel, TraceReplay
 
-MODELS: dict[str, Callable[[int], Model]] = {
-    "stock": Stock,
+MODELS: dict[str, Callable[[int], SchedulerModel]] = {
+    "default scheduler": DefaultScheduler,
     "Koordinator, scoring only": lambda seed: Koordinator(seed, rejects=False),
     "Koordinator, rejecting hot nodes": lambda seed: Koordinator(seed, rejects=True),
     "Trimaran, sd": lambda seed: Trimaran(seed, sd_power=1),
     "Trimaran, root of sd": lambda seed: Trimaran(seed, sd_power=0.5),
-    "Plimsoll on requests": lambda _: Plimsoll(sees_usage=False),
-    "Plimsoll": lambda _: Plimsoll(),
+    "Plimsoll on requests": lambda _: PlimsollScheduler(sees_usage=False),
+    "Plimsoll": lambda _: PlimsollScheduler(),
 }
 PEERS = ["Koordinator", "Trimaran"]
 
 
 Runs = list[Figures]
-"""These are one scheduler's, with one for each seed."""
+"""One scheduler's results, one for each seed."""
 
 
 def play(job: tuple[Path, str, int]) -> list[Figures]:
     data, scenario, seed = job
     script = write_script(SCENARIOS[scenario], data, seed)
-    return [TraceReplay(script, Stock(seed)).run(model(seed)) for model in MODELS.values()]
+    return [TraceReplay(script, DefaultScheduler(seed)).run(model(seed)) for model in MODELS.values()]
 
 
 def mean_of(runs: Runs) -> Figures:
@@ -50,21 +50,23 @@ def better_settings(runs: dict[str, Runs]) -> dict[str, Runs]:
         return round(mean.hot_node_time, 1), mean.cpu_sd
 
     worse = [max((name for name in runs if name.startswith(peer)), key=badness) for peer in PEERS]
-    return {name: each for name, each in runs.items() if name not in worse}
+    return {name: model_runs for name, model_runs in runs.items() if name not in worse}
 
 
-def _row(name: str, runs: Runs, of_stock: Runs) -> list[str]:
-    mean, stock = mean_of(runs), mean_of(of_stock)
+def _row(name: str, runs: Runs, default_runs: Runs) -> list[str]:
+    mean, baseline = mean_of(runs), mean_of(default_runs)
 
     def cell(field: str) -> str:
-        has_ratio = runs is not of_stock and getattr(stock, field) >= 0.05
-        ratio = f" ({getattr(mean, field) / getattr(stock, field):.2f}×)" if has_ratio else ""
+        has_ratio = runs is not default_runs and getattr(baseline, field) >= 0.05
+        ratio = f" ({getattr(mean, field) / getattr(baseline, field):.2f}×)" if has_ratio else ""
         return with_error([getattr(run, field) for run in runs]) + ratio
 
     return [
         name,
         *map(cell, ["hot_node_time", "cpu_sd", "memory_sd"]),
-        *(f"{mean.hottest_cpu:.0f}%", f"{mean.missing_a_zone:.1f}%", f"{mean.pending:.2f}%"),
+        f"{mean.hottest_cpu:.0f}%",
+        f"{mean.missing_a_zone:.1f}%",
+        f"{mean.pending:.2f}%",
     ]
 
 
@@ -77,6 +79,7 @@ def _row(name: str, runs: Runs, of_stock: Runs) -> list[str]:
 @click.option("--chart", "chart_file", type=Path, default="build/traces.svg", show_default=True)
 def main(data: Path, scenarios: Sequence[str], seeds: int, chart_file: Path) -> None:
     """DATA holds the folders google, crane and bitbrains; docs/benchmarks.md says what is in them."""
+    # Read the traces once before forking, so that bad data fails early.
     for scenario in scenarios:
         write_script(SCENARIOS[scenario], data, 0)
     jobs = list(product([data], scenarios, range(seeds)))
@@ -96,9 +99,9 @@ def main(data: Path, scenarios: Sequence[str], seeds: int, chart_file: Path) -> 
                 "Miss a zone",
                 "Pending",
             ],
-            [_row(name, each, runs["stock"]) for name, each in runs.items()],
+            [_row(name, model_runs, runs["default scheduler"]) for name, model_runs in runs.items()],
         )
-        charted[title] = {name.partition(",")[0]: mean_of(each) for name, each in runs.items()}
+        charted[title] = {name.partition(",")[0]: mean_of(model_runs) for name, model_runs in runs.items()}
     chart_file.parent.mkdir(parents=True, exist_ok=True)
     chart.draw(charted, chart_file)
     click.echo(f"The chart is in {chart_file}", err=True)

@@ -1,4 +1,4 @@
-"""The scenarios for an autoscaled pool: a daily wave of replicas, and some pods that keep their nodes."""
+"""The scenarios for an autoscaled pool: a daily wave of replicas, and some pods that block scale-down."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,17 +6,26 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.traces.data import STEPS_A_DAY
-from benchmarks.traces.scenario import SCENARIOS, Event, Fleet, Ratio, Scenario, Script, write_script
+from benchmarks.traces.scenario import (
+    SCENARIOS,
+    USUAL_MEMORY,
+    Fleet,
+    Ratio,
+    Scenario,
+    Script,
+    WorkloadEvent,
+    write_script,
+)
 from extender.model.disruption.autoscalers import NODE_POOL_LABEL
 
-# This is the tight scenario at 0.8 times its use of CPU, since an autoscaled pool has more of it requested.
+# The tight scenario at 0.8 times its use of CPU, since an autoscaled pool has more of it requested.
 _TIGHT = SCENARIOS["tight"]
 _LARGE = replace(
     _TIGHT,
     title="About 50 nodes",
-    ratios=_TIGHT.ratios and (Ratio(1 / 0.8, 0.7, 0.4 / 0.8), _TIGHT.ratios[1]),
+    ratios=(Ratio(1 / 0.8, 0.7, 0.4 / 0.8), USUAL_MEMORY),
     fleet=Fleet([(16, 64)] * 150),
-    keeping=0.05,
+    blocker_share=0.05,
 )
 POOLS = {
     "large": _LARGE,
@@ -26,6 +35,7 @@ POOLS = {
     "mixed": replace(_LARGE, title="Mixed sizes", fleet=Fleet([(8, 32), (16, 64), (32, 128), (16, 64)] * 45)),
 }
 LEAST_REPLICAS_WITH_AN_HPA = 5
+# An HPA's replicas at the bottom and top of the daily wave, as multiples of the usual number.
 NIGHT, DAY = 0.6, 1.2
 
 
@@ -43,7 +53,11 @@ def with_hpas(script: Script) -> Script:
     steps = []
     for step, events in enumerate(script.events):
         steps.append(
-            [e for e in events if e.change != "scale" or e.workload.replicas < LEAST_REPLICAS_WITH_AN_HPA]
+            [
+                event
+                for event in events
+                if event.change != "scale" or event.workload.replicas < LEAST_REPLICAS_WITH_AN_HPA
+            ]
         )
         for event in events:
             if event.change == "replace":
@@ -53,5 +67,5 @@ def with_hpas(script: Script) -> Script:
             wanted = round(workload.replicas * factors[position])
             if workload.replicas >= LEAST_REPLICAS_WITH_AN_HPA and wanted != replicas[position]:
                 replicas[position] = wanted
-                steps[-1].append(Event(position, "scale", workload, wanted))
+                steps[-1].append(WorkloadEvent(position, "scale", workload, wanted))
     return replace(script, events=steps)

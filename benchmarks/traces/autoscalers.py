@@ -4,26 +4,29 @@ from math import ceil
 
 import numpy as np
 
-from benchmarks.traces.scenario import Keeps, Script
-from benchmarks.traces.simulation import Model, Replica, TraceReplay
+from benchmarks.traces.scenario import BlockerKind, Script
+from benchmarks.traces.simulation import Replica, SchedulerModel, TraceReplay
 from extender.arrays import Flags, Floats, Ints
 
 USUAL_CORES = 16
-"""Nodes are counted in machines of this size, and a floor selects them."""
-_TEN_MINUTES = 2
+"""Node counts are in machines of this size, and floor pods run only on such machines."""
+_STEPS_IN_TEN_MINUTES = 2
 
 
-class Autoscaled(TraceReplay):
-    """A node is added at once when a pod does not fit, in the zone with the fewest."""
+class AutoscaledReplay(TraceReplay):
+    """A replay with a node autoscaler. Each subclass has its own rule for removing nodes.
 
-    KEPT_BY: tuple[Keeps, ...] = ()
+    When a pod does not fit, a node is added at once, in the zone with the fewest.
+    """
 
-    def __init__(self, script: Script, model: Model) -> None:
+    BLOCKED_BY: tuple[BlockerKind, ...] = ()
+
+    def __init__(self, script: Script, model: SchedulerModel) -> None:
         self._step, self._added_at = 0, 0
         self._gone_since = np.full(len(script.fleet.names), -1)
         self._suits_floor = script.fleet.allocatable[0] == 1000 * USUAL_CORES
-        self._floor: list[int] = []
-        """These nodes have a floor pod each, and the oldest pod comes first."""
+        self._floor_nodes: list[int] = []
+        """The nodes that have a floor pod, with the oldest pod's node first."""
         super().__init__(script, model)
 
     def _remove_nodes(self) -> None:
@@ -33,8 +36,8 @@ class Autoscaled(TraceReplay):
         """Begin with as many nodes as the first pods would fill to 80%."""
         first = self._script.workloads[: self._script.running]
         requested = np.sum([workload.replicas * workload.requests for workload in first], axis=0)
-        before_each = self._fleet.allocatable.cumsum(axis=1) - self._fleet.allocatable
-        exists: Flags = (0.8 * before_each < requested[:, None]).any(axis=0)
+        allocatable_before = self._fleet.allocatable.cumsum(axis=1) - self._fleet.allocatable
+        exists: Flags = (0.8 * allocatable_before < requested[:, None]).any(axis=0)
         return exists
 
     def _count_nodes(self) -> float:
@@ -42,57 +45,58 @@ class Autoscaled(TraceReplay):
 
     def _feasible(self, pod: Replica) -> Ints:
         fits = np.asarray((pod.workload.requests[:, None] <= self._fleet.allocatable).all(axis=0))
-        return feasible if len(feasible := super()._feasible(pod)) else np.array([self._add_node(fits)])
+        feasible = super()._feasible(pod)
+        return feasible if len(feasible) else np.array([self._add_node(fits)])
 
     def _add_node(self, suitable: Flags) -> int:
-        """A name is used again as late as may be, since a real node's never is."""
+        """Add a suitable node. The longest unused name is taken, since real node names are never reused."""
         zones = self._fleet.zones
         free = np.flatnonzero(suitable & ~self._exists & (self._pod_count == 0))
-        node = int(
-            free[np.lexsort([self._gone_since[free], np.bincount(zones, self._exists)[zones[free]]])[0]]
-        )
+        nodes_in_zone = np.bincount(zones, self._exists)
+        order = np.lexsort([self._gone_since[free], nodes_in_zone[zones[free]]])
+        node = int(free[order[0]])
         self._exists[node], self._added_at = True, self._step
         self._model.node_added(node)
         return node
 
     def _autoscale(self, step: int) -> None:
         self._step = step
-        self._keep_floor()
+        self._reconcile_floor()
         self._remove_nodes()
 
-    def _keep_floor(self) -> None:
-        """A ReplicaSet deletes its newest pod first."""
-        self._floor.sort(key=lambda node: node == self._model.newest_floor_pod)
+    def _reconcile_floor(self) -> None:
+        """Create or delete floor pods to reach the wanted number. A ReplicaSet deletes its newest first."""
+        self._floor_nodes.sort(key=lambda node: node == self._model.newest_floor_pod)
         self._model.newest_floor_pod = None
-        while len(self._floor) > self._model.floor:
-            self._model.floor_pod_deleted(self._floor.pop())
-        while len(self._floor) < self._model.floor:
+        while len(self._floor_nodes) > self._model.floor:
+            self._model.floor_pod_deleted(self._floor_nodes.pop())
+        while len(self._floor_nodes) < self._model.floor:
             feasible = np.flatnonzero(self._free_for_floor()).tolist() or [self._add_node(self._suits_floor)]
-            self._floor.append(self._model.place_floor_pod(feasible))
+            self._floor_nodes.append(self._model.place_floor_pod(feasible))
 
     def _free_for_floor(self) -> Flags:
         free: Flags = self._exists & self._suits_floor
-        free[self._floor] = False
+        free[self._floor_nodes] = False
         return free
 
     def _pods_on(self, node: int) -> list[Replica]:
-        pods = [self._bound[number] for number in np.flatnonzero(self._homes == node)]
+        pods = [self._bound[number] for number in np.flatnonzero(self._node_of_pod == node)]
         return sorted(pods, key=lambda pod: -pod.workload.requests[0])
 
     def _room(self) -> Floats:
-        """Give what is free on each node. The last row is for floor pods."""
+        """What is free on each node, with rows for millicores, bytes and slots for floor pods."""
         return np.array([*(self._fleet.allocatable - self._requested) * self._exists, self._free_for_floor()])
 
     def _room_without(self, node: int, room: Floats) -> Floats | None:
-        """Give the room that would be left, unless a pod keeps the node or fits nowhere else."""
+        """The room left once a node's pods have moved, or None if one blocks removal or fits nowhere."""
         pods, room = self._pods_on(node), room.copy()
-        if any(pod.workload.keeps in self.KEPT_BY for pod in pods):
+        if any(pod.workload.blocker in self.BLOCKED_BY for pod in pods):
             return None
         room[:, node] = 0
-        for requests in [
-            *([*pod.workload.requests, 0] for pod in pods),
-            *[[0, 0, 1]] * (node in self._floor),
-        ]:
+        to_place = [[*pod.workload.requests, 0] for pod in pods]
+        if node in self._floor_nodes:
+            to_place.append([0, 0, 1])
+        for requests in to_place:
             fits = (room >= np.array(requests)[:, None]).all(axis=0)
             if not fits.any():
                 return None
@@ -100,27 +104,27 @@ class Autoscaled(TraceReplay):
         return room
 
     def _remove(self, node: int) -> None:
-        """Its pods go back through the scheduler."""
+        """Remove a node, and send its pods back through the scheduler."""
         self._exists[node], self._gone_since[node] = False, self._step
-        if node in self._floor:
-            self._floor.remove(node)
+        if node in self._floor_nodes:
+            self._floor_nodes.remove(node)
             self._model.floor_pod_deleted(node)
         for pod in self._pods_on(node):
             self._evict(pod)
         self._model.node_removed(node)
-        self._take_stock()
-        self._keep_floor()
+        self._index_bound_pods()
+        self._reconcile_floor()
 
 
-class ClusterAutoscaler(Autoscaled):
-    """It marks a node that is at most half requested and whose pods fit elsewhere.
+class ClusterAutoscaler(AutoscaledReplay):
+    """Cluster Autoscaler, which taints a node that is at most half requested and whose pods fit elsewhere.
 
-    It removes one that has been marked for 10 minutes, if it has added no node in that time.
+    It removes a node that has been tainted for 10 minutes, if it has added none in that time.
     """
 
-    KEPT_BY = (Keeps.EMPTY_DIR, Keeps.NOT_SAFE_TO_EVICT, Keeps.STRICT_BUDGET)
+    BLOCKED_BY = (BlockerKind.EMPTY_DIR, BlockerKind.NOT_SAFE_TO_EVICT, BlockerKind.STRICT_BUDGET)
 
-    def __init__(self, script: Script, model: Model) -> None:
+    def __init__(self, script: Script, model: SchedulerModel) -> None:
         self._marked_at: dict[int, int] = {}
         super().__init__(script, model)
 
@@ -129,21 +133,25 @@ class ClusterAutoscaler(Autoscaled):
         candidates = np.flatnonzero(self._exists & (fullness <= 0.5)).tolist()
         room, before, self._marked_at = self._room(), self._marked_at, {}
         for node in sorted(candidates, key=lambda node: (node not in before, fullness[node])):
-            if (left := self._room_without(node, room)) is not None:
+            left = self._room_without(node, room)
+            if left is not None:
                 room, self._marked_at[node] = left, before.get(node, self._step)
         self._model.marked(set(self._marked_at))
         for node, marked_at in list(self._marked_at.items()):
-            is_due = self._step - max(marked_at, self._added_at) >= _TEN_MINUTES
+            is_due = self._step - max(marked_at, self._added_at) >= _STEPS_IN_TEN_MINUTES
             is_low = (self._requested[:, node] <= 0.5 * self._fleet.allocatable[:, node]).all()
             if is_due and is_low and self._room_without(node, self._room()) is not None:
                 del self._marked_at[node]
                 self._remove(node)
 
 
-class Karpenter(Autoscaled):
-    """It removes any node whose pods fit elsewhere, those with the fewest first, up to a tenth in a step."""
+class Karpenter(AutoscaledReplay):
+    """Karpenter, which removes any node whose pods fit elsewhere.
 
-    KEPT_BY = (Keeps.DO_NOT_DISRUPT, Keeps.STRICT_BUDGET)
+    Nodes with the fewest pods go first, and up to a tenth of the nodes go in one step.
+    """
+
+    BLOCKED_BY = (BlockerKind.DO_NOT_DISRUPT, BlockerKind.STRICT_BUDGET)
 
     def _remove_nodes(self) -> None:
         nodes = np.flatnonzero(self._exists)

@@ -8,7 +8,12 @@ from matplotlib.figure import Figure
 
 from benchmarks.traces.simulation import Figures
 
-_COLOURS = {"stock": "#8c959f", "Koordinator": "#d4a72c", "Trimaran": "#bf8bd1", "Plimsoll": "#0969da"}
+_COLOURS = {
+    "default scheduler": "#8c959f",
+    "Koordinator": "#d4a72c",
+    "Trimaran": "#bf8bd1",
+    "Plimsoll": "#0969da",
+}
 _PANELS = [
     ("hot_node_time", "Time over the ceiling", "percent of node-time over 85%", "%.2f"),
     ("cpu_sd", "Spread of CPU", "sd between nodes, in points", "%.1f"),
@@ -17,7 +22,7 @@ _PANELS = [
 
 
 def draw(results: Mapping[str, Mapping[str, Figures]], path: Path) -> None:
-    """`results` is by scenario, then by scheduler."""
+    """Save the chart of `results`, which is keyed by scenario and then by scheduler."""
     figure = Figure(figsize=(9, 1.1 + 0.75 * len(results)), layout="constrained")
     panels = figure.subplots(1, len(_PANELS), sharey=True)
     for panel, (field, title, unit, form) in zip(panels, _PANELS, strict=True):

@@ -18,14 +18,17 @@ STEPS_A_DAY = 24 * 3600 // STEP_SECONDS
 
 @dataclass(frozen=True)
 class Trace:
+    """The recorded use of one job or virtual machine."""
+
     use: Floats
-    """A row of CPU, and one of memory if it has that. In millicores and bytes if there is a size."""
+    """Shape (resources, steps): CPU, then memory if recorded. In millicores and bytes if `size` is known."""
     size: tuple[float, float] | None
+    """The machine's millicores and bytes. Without them, `use` is in percent."""
 
 
 @cache
 def read_traces(folder: Path) -> list[Trace]:
-    """`usage.csv.gz` has a row for each series of each job or machine, with samples in t0, t1, …"""
+    """Read `usage.csv.gz`: a row for each series of each job or machine, with samples in t0, t1, …"""
     path = folder / "usage.csv.gz"
     rows: dict[str, dict[str, dict[str, str]]] = {}
     try:
@@ -53,7 +56,7 @@ _SAMPLE_COLUMN = re.compile(r"t\d+")
 
 
 def _samples(row: dict[str, str]) -> Floats:
-    """A gap repeats the sample before it."""
+    """A row's samples. A missing one repeats the one before it."""
     samples = [0.0]
     for column, text in row.items():
         if _SAMPLE_COLUMN.fullmatch(column):

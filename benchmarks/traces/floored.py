@@ -19,7 +19,7 @@ from extender.scheduler.margins import FLOOR_TARGET
 from extender.scheduler.scoring.policy import Policy
 
 POOL = "pool"
-_APART = api.PodAffinityTerm(HOSTNAME, api.LabelSelector({FLOOR_LABEL: POOL}))
+_ONE_POD_A_NODE = api.PodAffinityTerm(HOSTNAME, api.LabelSelector({FLOOR_LABEL: POOL}))
 _TEMPLATE = api.Pod(
     api.Metadata(
         labels={FLOOR_LABEL: POOL, "pod-template-hash": "a"},
@@ -29,19 +29,21 @@ _TEMPLATE = api.Pod(
     api.PodSpec(
         containers=[api.Container()],
         node_selector={INSTANCE_TYPE: f"c{USUAL_CORES}"},
-        affinity=api.Affinity(pod_anti_affinity=api.PodAffinity([_APART])),
+        affinity=api.Affinity(pod_anti_affinity=api.PodAffinity([_ONE_POD_A_NODE])),
     ),
 )
 
 
-class Floored(Watching):
+class WatchingWithFloor(Watching):
+    """Adds a floor of at most `maximum` pods, and acts as the API server for its Deployment."""
+
     def __init__(self, policy: Policy, maximum: int, target: float = FLOOR_TARGET) -> None:
         super().__init__(policy)
         floor = Floor(POOL, "default", "floor", maximum)
-        keeper = FloorKeeper(floor, self, self._view.cache, HOT_FOR_SECONDS, True)
-        self._controller.floors = Floors([keeper], target)
+        scaler = FloorKeeper(floor, self, self._view.cache, HOT_FOR_SECONDS, True)
+        self._controller.floors = Floors([scaler], target)
         self._floor_pods: dict[int, str] = {}
-        self._made = 0
+        self._pods_created = 0
 
     def deployment(self, namespace: str, name: str) -> ControllerObject:
         deployment = msgspec.convert({"metadata": {"name": name}}, ControllerObject)
@@ -58,8 +60,8 @@ class Floored(Watching):
         return None
 
     def place_floor_pod(self, feasible: list[int]) -> int:
-        self._made += 1
-        name = f"floor-a-{self._made}"
+        self._pods_created += 1
+        name = f"floor-a-{self._pods_created}"
         source = replace(_TEMPLATE, metadata=replace(api.parts(_TEMPLATE)[0], name=name, uid=name))
         _, (winner,) = self._scheduler.select(
             ExtenderArgs.about(source, [self.fleet.names[n] for n in feasible])
@@ -69,7 +71,8 @@ class Floored(Watching):
         )
         self._cache.put_pod(record)
         self._view.put_pod(source, record)
-        self._floor_pods[node := self.fleet.names.index(winner)] = name
+        node = self.fleet.names.index(winner)
+        self._floor_pods[node] = name
         return node
 
     def floor_pod_deleted(self, node: int) -> None:

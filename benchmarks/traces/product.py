@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.traces.data import STEP_SECONDS
-from benchmarks.traces.scenario import Fleet, Keeps
-from benchmarks.traces.simulation import Model, Replica
+from benchmarks.traces.scenario import BlockerKind, Fleet
+from benchmarks.traces.simulation import Replica, SchedulerModel
 from extender.arrays import Floats, Ints
 from extender.model import api
 from extender.model.constraints.selectors import Match
@@ -25,13 +25,15 @@ from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
 from extender.snapshot.snapshot import Snapshot
 
-_ANNOTATIONS: dict[Keeps | None, dict[str, str]] = {
-    Keeps.NOT_SAFE_TO_EVICT: {SAFE_TO_EVICT: "false"},
-    Keeps.DO_NOT_DISRUPT: {DO_NOT_DISRUPT: "true"},
+_ANNOTATIONS: dict[BlockerKind | None, dict[str, str]] = {
+    BlockerKind.NOT_SAFE_TO_EVICT: {SAFE_TO_EVICT: "false"},
+    BlockerKind.DO_NOT_DISRUPT: {DO_NOT_DISRUPT: "true"},
 }
 
 
-class Plimsoll(Model):
+class PlimsollScheduler(SchedulerModel):
+    """Places the replay's pods with the same `Scheduler` and `ClusterCache` that the server uses."""
+
     def __init__(
         self, sees_usage: bool = True, policy: Policy | None = None, settings: UsageSettings | None = None
     ) -> None:
@@ -43,7 +45,7 @@ class Plimsoll(Model):
         self._samples = Samples()
         self._nodes: dict[int, tuple[api.Node, Node]] = {}
         self._caches = [self._cache]
-        """Each of these is told of nodes and budgets."""
+        """Every cache that must be told of nodes and disruption budgets."""
         self._cache.sync.freeze()
 
     def take_over(self, fleet: Fleet, nodes: Ints) -> None:
@@ -84,12 +86,12 @@ class Plimsoll(Model):
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         _, (winner,) = self._scheduler.select(
-            ExtenderArgs.about(_source(pod), [self.fleet.names[node] for node in feasible])
+            ExtenderArgs.about(_api_pod(pod), [self.fleet.names[node] for node in feasible])
         )
         return self.fleet.names.index(winner)
 
     def bound(self, pod: Replica) -> None:
-        source = _source(pod)
+        source = _api_pod(pod)
         record = replace(
             read_pod(source),
             node=self.fleet.names[pod.node],
@@ -99,9 +101,10 @@ class Plimsoll(Model):
         )
         self._pods[pod] = source, record
         self._cache.put_pod(record)
-        for cache in self._caches if pod.workload.keeps is Keeps.STRICT_BUDGET else ():
+        if pod.workload.blocker is BlockerKind.STRICT_BUDGET:
             app = f"app{pod.workload.number}"
-            cache.put_budget(Budget("default", app, (Match("app", frozenset([app])),), blocks_from=0))
+            for cache in self._caches:
+                cache.put_budget(Budget("default", app, (Match("app", frozenset([app])),), blocks_from=0))
 
     def terminating(self, pod: Replica) -> None:
         self._cache.put_pod(replace(self._pods[pod][1], terminating=True, is_evicted=True))
@@ -117,20 +120,20 @@ class Plimsoll(Model):
         )
 
 
-def _source(pod: Replica) -> api.Pod:
+def _api_pod(pod: Replica) -> api.Pod:
     cpu, memory = pod.workload.requests
     owner = api.OwnerReference("ReplicaSet", f"app{pod.workload.number}-r{pod.revision}", controller=True)
-    labels, keeps = {"pod-template-hash": f"r{pod.revision}"}, pod.workload.keeps
-    if keeps is Keeps.STRICT_BUDGET:
+    labels, blocker = {"pod-template-hash": f"r{pod.revision}"}, pod.workload.blocker
+    if blocker is BlockerKind.STRICT_BUDGET:
         labels["app"] = f"app{pod.workload.number}"
-    volumes = [api.Volume("tmp", api.EmptyDir())] if keeps is Keeps.EMPTY_DIR else None
+    volumes = [api.Volume("tmp", api.EmptyDir())] if blocker is BlockerKind.EMPTY_DIR else None
     resources = api.Resources({CPU: f"{cpu:.0f}m", MEMORY: f"{memory:.0f}"})
     return api.Pod(
         api.Metadata(
             name=pod.name,
             uid=pod.name,
             labels=labels,
-            annotations=_ANNOTATIONS.get(keeps),
+            annotations=_ANNOTATIONS.get(blocker),
             owner_references=[owner],
         ),
         api.PodSpec(containers=[api.Container(resources=resources)], volumes=volumes),

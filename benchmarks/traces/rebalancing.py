@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from msgspec.structs import replace
 
 from benchmarks.traces.data import STEP_SECONDS
-from benchmarks.traces.product import Plimsoll
-from benchmarks.traces.scenario import Keeps
+from benchmarks.traces.product import PlimsollScheduler
+from benchmarks.traces.scenario import BlockerKind
 from benchmarks.traces.simulation import Replica
 from extender.arrays import Floats
 from extender.clients.api_server.events import Event
@@ -27,29 +27,31 @@ from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 
-# A test holds these to the chart's own values.
+# A test checks that the limits match the chart's values.
 HOURLY_LIMITS, WATCH_LIMITS = EvictionLimits(2, DEFAULT_SCHEDULER), EvictionLimits(10, DEFAULT_SCHEDULER)
 
 
-class Rebalancing(Plimsoll):
+class RebalancingScheduler(PlimsollScheduler):
+    """Plimsoll's scheduler, with counts of evictions and of replacements that land on the same node."""
+
     def __init__(self, policy: Policy | None = None) -> None:
         super().__init__(policy=policy)
         self.evicted = self.came_back = 0
-        self._left: int | None = None
+        self._evicted_from: int | None = None
 
     def _move(self, uid: str, evict: Callable[[Replica], None]) -> None:
         pod = next(pod for pod in self._pods if pod.name == uid)
-        self.evicted, self._left = self.evicted + 1, pod.node
+        self.evicted, self._evicted_from = self.evicted + 1, pod.node
         evict(pod)
-        self._left = None
+        self._evicted_from = None
 
     def bound(self, pod: Replica) -> None:
         super().bound(pod)
-        self.came_back += pod.node == self._left
+        self.came_back += pod.node == self._evicted_from
 
 
-class Hourly(Rebalancing):
-    """This is the chart's CronJob: each hour a fresh process, which knows only the last five minutes."""
+class HourlyRebalancing(RebalancingScheduler):
+    """The chart's CronJob: a new process each hour, which knows only the last five minutes."""
 
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
         if step % (3600 // STEP_SECONDS) == 0:
@@ -61,18 +63,18 @@ class Hourly(Rebalancing):
                 self._move(move.uid, evict)
 
 
-class Watching(Rebalancing):
-    """This is `rebalance --watch --apply`, with a cache of its own. It also stands for the API server."""
+class Watching(RebalancingScheduler):
+    """`rebalance --watch --apply`, with a cache of its own. It also acts as the API server."""
 
     def __init__(self, policy: Policy | None = None, spare_for: float | None = None) -> None:
         super().__init__(policy)
         self._view, self._slept = LiveView(ClusterCache(lambda: self._now)), 0.0
         self._view.cache.sync.freeze()
         self._caches.append(self._view.cache)
-        keeper, limits = InMemory(), WATCH_LIMITS
-        evictor = Evictor(self, keeper, limits, wait_seconds=300)
+        journal_store, limits = InMemory(), WATCH_LIMITS
+        evictor = Evictor(self, journal_store, limits, wait_seconds=300)
         self._controller = controller.Controller(
-            self._view, self, keeper, evictor, self._scheduler.policy, limits, spare_for=spare_for
+            self._view, self, journal_store, evictor, self._scheduler.policy, limits, spare_for=spare_for
         )
 
     def act(self, step: int, evict: Callable[[Replica], None]) -> None:
@@ -105,7 +107,8 @@ class Watching(Rebalancing):
     def controllers(self, namespaces: Collection[str]) -> ObjectStore:
         replicas = Counter(pod.owner for _, pod in self._pods.values() if pod.owner)
         by_key = {
-            o.controller: Controller(o.controller, count, parent=o.parent) for o, count in replicas.items()
+            owner.controller: Controller(owner.controller, count, parent=owner.parent)
+            for owner, count in replicas.items()
         }
         return ObjectStore(controllers=by_key, listed=frozenset([ReplicaSet]))
 
@@ -119,7 +122,10 @@ class Watching(Rebalancing):
         return None
 
     def evict(self, pod: Pod, dry_run: bool) -> str | None:
-        if any(each.name == pod.uid and each.workload.keeps is Keeps.STRICT_BUDGET for each in self._pods):
+        if any(
+            replica.name == pod.uid and replica.workload.blocker is BlockerKind.STRICT_BUDGET
+            for replica in self._pods
+        ):
             return "its disruption budget refuses"
         if not dry_run:
             self._move(pod.uid, self._evict)

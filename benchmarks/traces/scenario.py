@@ -1,4 +1,4 @@
-"""The invented part: nodes, workloads and what happens to them. A seed gives every scheduler the same."""
+"""The invented nodes, workloads and changes. For one seed, every scheduler is given the same."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -18,11 +18,12 @@ GIB = 2**30
 
 
 class Fleet:
-    """These are the machines that a cluster has, or may be given."""
+    """The machines that a cluster has, or that an autoscaler may add. Each shape is (cores, GiB)."""
 
     def __init__(self, shapes: list[tuple[int, int]], labels: dict[str, str] | None = None) -> None:
         self.shapes = shapes
         self.allocatable: Floats = np.array([[1000.0 * cores, float(gib * GIB)] for cores, gib in shapes]).T
+        """Millicores and bytes, with shape (resources, nodes)."""
         self.zones: Ints = np.arange(len(shapes)) % 3
         self.names = [f"node-{number:02}" for number in range(len(shapes))]
         self.nodes = [
@@ -41,14 +42,16 @@ MIXED = Fleet(list(islice(cycle([(8, 32), (16, 32), (16, 128), (32, 128), (64, 2
 
 REPLICAS = [1, 2, 2, 3, 3, 3, 5, 5, 8, 12, 20]
 REPLICAS_DIFFER_BY = (0.15, 0.05)
+"""The largest fraction by which a replica's CPU and memory differ from the typical replica's."""
 
 Change = Literal["rollout", "scale", "replace"]
 CHANGES_A_DAY: dict[Change, float] = {"rollout": 0.5, "scale": 0.25, "replace": 0.05}
+"""How often each change happens to one workload."""
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """Request ÷ 95th percentile of use, lognormal."""
+    """A lognormal distribution of a workload's request ÷ the 95th percentile of its use."""
 
     median: float
     sigma: float = 0
@@ -60,52 +63,65 @@ class Ratio:
 
 @dataclass(frozen=True)
 class Scenario:
+    """The parameters from which `write_script` draws a cluster."""
+
     title: str
     dataset: str
+    """The folder of traces, within the data folder."""
     ratios: tuple[Ratio, Ratio] | None
-    """For CPU and memory. Without them, a pod is a quarter of the traced machine."""
+    """For CPU and for memory. If None, a pod is a quarter of the traced machine."""
     pace: float = 1
     """Multiplies how often workloads change."""
     requested: tuple[float, float] = (0.64, 0.55)
-    """The first workloads request this share of the CPU and of the memory."""
+    """The fraction of the `MIXED` fleet's CPU and memory that the first workloads request."""
     fleet: Fleet = MIXED
-    """The workloads are sized to the mixed one, whichever this is."""
+    """The machines. Workloads are sized for `MIXED`, whichever fleet runs them."""
     cpu_dataset: str | None = None
-    """With this, each workload's CPU follows a trace from here, and only its memory one of `dataset`."""
-    keeping: float = 0
-    """This share of the workloads has something that can keep an autoscaler from removing a node."""
+    """If set, CPU follows a trace from this folder, and only memory follows one from `dataset`."""
+    blocker_share: float = 0
+    """The fraction of workloads that have a `BlockerKind`."""
 
 
-_USUAL_MEMORY = Ratio(1.4, 0.3, 1)
-_TIGHT = Ratio(1, 0.7, 0.4), _USUAL_MEMORY
+USUAL_MEMORY = Ratio(1.4, 0.3, 1)
+_TIGHT = Ratio(1, 0.7, 0.4), USUAL_MEMORY
 SCENARIOS = {
     "tight": Scenario("Google, tight", "google", _TIGHT),
     "day-and-night": Scenario("Day and night", "google", _TIGHT, cpu_dataset="crane"),
     "typical": Scenario("Google, typical", "google", (Ratio(8, 1.1, 0.4), Ratio(2, 0.7, 0.5))),
-    "loose": Scenario("Google, loose", "google", (Ratio(2, 0.7, 0.67), _USUAL_MEMORY)),
+    "loose": Scenario("Google, loose", "google", (Ratio(2, 0.7, 0.67), USUAL_MEMORY)),
     "well-sized": Scenario("Google, well sized", "google", (Ratio(1.15), Ratio(1.15))),
     "bitbrains": Scenario("Bitbrains", "bitbrains", None),
 }
 
 
-class Keeps(Enum):
-    EMPTY_DIR, NOT_SAFE_TO_EVICT, DO_NOT_DISRUPT, STRICT_BUDGET = auto(), auto(), auto(), auto()
+class BlockerKind(Enum):
+    """What can stop an autoscaler from removing a pod's node."""
+
+    EMPTY_DIR = auto()
+    NOT_SAFE_TO_EVICT = auto()
+    DO_NOT_DISRUPT = auto()
+    STRICT_BUDGET = auto()
 
 
 @dataclass(frozen=True)
 class TracedWorkload:
+    """A Deployment whose use follows a trace."""
+
     number: int
     replicas: int
     requests: Floats
+    """One replica's millicores and bytes."""
     use: Floats
-    """A typical replica's, at each step."""
-    keeps: Keeps | None = None
+    """A typical replica's millicores and bytes, with shape (resources, steps)."""
+    blocker: BlockerKind | None = None
 
 
 @dataclass(frozen=True)
-class Event:
+class WorkloadEvent:
+    """A rollout, a change of replicas, or the replacement of one workload by another."""
+
     position: int
-    """Which of the running workloads it happens to."""
+    """An index into the running workloads."""
     change: Change
     workload: TracedWorkload
     replicas: int
@@ -113,24 +129,28 @@ class Event:
 
 @dataclass(frozen=True)
 class Script:
+    """Everything that happens in one replay, whichever scheduler places the pods."""
+
     seed: int
     fleet: Fleet
     workloads: list[TracedWorkload]
-    """Every one that ever runs, by number. The first `running` are there from the start."""
+    """Every workload that ever runs, indexed by its number."""
     running: int
-    events: list[list[Event]]
-    """By step."""
+    """How many workloads run at a time. The first ones in `workloads` are there from the start."""
+    events: list[list[WorkloadEvent]]
+    """Indexed by step."""
     outside_pods: Floats
-    """This is what each node's host uses, by step, resource and node."""
+    """Millicores and bytes used by each host itself, with shape (steps, resources, nodes)."""
 
 
 def replica_factor(seed: int, workload: int, serial: int) -> Floats:
-    """How this replica's use compares with the typical one's."""
+    """The ratio of one replica's CPU and memory use to the typical replica's."""
     random = Random(f"{seed}/{workload}/{serial}")
     return np.array([random.uniform(1 - most, 1 + most) for most in REPLICAS_DIFFER_BY])
 
 
 def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
+    """Draw a scenario's workloads and events from a seed, using the traces in the folder `data`."""
     random = np.random.default_rng(seed)
     traces = read_traces(data / scenario.dataset)
     workloads: list[TracedWorkload] = []
@@ -139,11 +159,15 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
     def draw() -> TracedWorkload:
         trace = traces[random.integers(len(traces))]
         if scenario.cpu_dataset:
-            of_cpu = read_traces(data / scenario.cpu_dataset)
-            trace = Trace(np.array([of_cpu[random.integers(len(of_cpu))].use[0], trace.use[1]]), None)
-        own = Random(f"{seed}/{len(workloads)}")
-        keeps = own.choice(list(Keeps)) if own.random() < scenario.keeping else None
-        return replace(_workload(scenario, trace, len(workloads), random), keeps=keeps)
+            cpu_traces = read_traces(data / scenario.cpu_dataset)
+            trace = Trace(np.array([cpu_traces[random.integers(len(cpu_traces))].use[0], trace.use[1]]), None)
+        blocker_random = Random(f"{seed}/{len(workloads)}")
+        blocker = (
+            blocker_random.choice(list(BlockerKind))
+            if blocker_random.random() < scenario.blocker_share
+            else None
+        )
+        return replace(_workload(scenario, trace, len(workloads), random), blocker=blocker)
 
     def scaled(workload: TracedWorkload) -> TracedWorkload:
         scale = np.array([1, memory_scale])
@@ -161,7 +185,7 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
 
     current = list(workloads)
     steps = traces[0].use.shape[1]
-    events: list[list[Event]] = [[] for _ in range(steps)]
+    events: list[list[WorkloadEvent]] = [[] for _ in range(steps)]
     chances = scenario.pace * np.array(list(CHANGES_A_DAY.values())) / STEPS_A_DAY
     for step, position, kind in np.argwhere(random.random((steps, len(current), len(chances))) < chances):
         change = list(CHANGES_A_DAY)[kind]
@@ -170,7 +194,9 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
             current[position] = workloads[-1]
         workload = current[position]
         factor = random.uniform(0.5, 1.5) if change == "scale" else 1
-        events[step].append(Event(int(position), change, workload, max(1, round(workload.replicas * factor))))
+        events[step].append(
+            WorkloadEvent(int(position), change, workload, max(1, round(workload.replicas * factor)))
+        )
     return Script(
         seed, scenario.fleet, workloads, len(current), events, _outside_pods(scenario.fleet, traces, random)
     )
@@ -195,7 +221,7 @@ def _workload(scenario: Scenario, trace: Trace, number: int, random: np.random.G
         return TracedWorkload(number, replicas, np.array(trace.size) / 4, trace.use / 4)
     cores = random.choice([0.25, 0.5, 1, 2])
     requests = np.array([1000 * cores, cores * random.choice([1, 2, 4, 8]) * GIB])
-    busy = requests / [ratio.draw(random) for ratio in scenario.ratios]
+    p95_use = requests / [ratio.draw(random) for ratio in scenario.ratios]
     return TracedWorkload(
-        number, replicas, requests, trace.use * (busy / np.percentile(trace.use, 95, axis=1))[:, None]
+        number, replicas, requests, trace.use * (p95_use / np.percentile(trace.use, 95, axis=1))[:, None]
     )

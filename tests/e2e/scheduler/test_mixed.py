@@ -1,33 +1,33 @@
-"""Three small seeds of `make bench-mixed`: every kind of pod, under stock and then under Plimsoll."""
+"""Three small seeds of `make bench-mixed`: every kind of pod, without Plimsoll and then with it."""
 
 import pytest
 
-from benchmarks.mixed.groups import Kind, Preference
+from benchmarks.mixed.groups import PodKind, SoftConstraint
 from benchmarks.mixed.judge import PairedRun
-from benchmarks.mixed.play import play, theatre
+from benchmarks.mixed.play import mixed_control_plane, play
 from benchmarks.mixed.scenario import draw_scenario
 from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
 
 @pytest.fixture(scope="module")
 def own_plane(programs):
-    with theatre(programs) as plane:
+    with mixed_control_plane(programs) as plane:
         yield plane
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
-def test_plimsoll_is_no_worse_than_stock(own_plane, seed):
+def test_plimsoll_is_no_worse_than_the_default_scheduler(own_plane, seed):
     scenario = draw_scenario(seed, small=True)
-    stock = play(own_plane, scenario, None)
-    trial = PairedRun(scenario, [stock], play(own_plane, scenario, stock.start, with_plimsoll=True))
+    baseline = play(own_plane, scenario, None)
+    paired = PairedRun(scenario, [baseline], play(own_plane, scenario, baseline.start, with_plimsoll=True))
 
-    hottest_under_stock, hottest = trial.against_stock()
-    assert hottest <= hottest_under_stock + DESTINATION_MARGIN_POINTS
-    assert trial.pending(trial.ours) <= trial.pending(stock)
-    for group in trial.groups():
-        if group.preference is not Preference.NEAR_THE_FIRST:
-            assert set(trial.ours.outcomes.get(group.name, ())) <= {"decided"}
-    assert all(trial.outcomes(kind)["decided"] for kind in (Kind.DEPLOYMENT, Kind.NEW_JOB, Kind.CI))
-    after_the_burst = [each for each in trial.exposures() if each.phase == "A burst"]
+    hottest_by_default, hottest = paired.hottest_pair()
+    assert hottest <= hottest_by_default + DESTINATION_MARGIN_POINTS
+    assert paired.pending(paired.ours) <= paired.pending(baseline)
+    for group in paired.groups():
+        if group.preference is not SoftConstraint.NEAR_THE_FIRST:
+            assert set(paired.ours.outcomes.get(group.name, ())) <= {"decided"}
+    assert all(paired.outcomes(kind)["decided"] for kind in (PodKind.DEPLOYMENT, PodKind.NEW_JOB, PodKind.CI))
+    after_the_burst = [exposure for exposure in paired.exposures() if exposure.phase == "A burst"]
     assert after_the_burst
-    assert not [each for each in after_the_burst if each.is_worse]
+    assert not [exposure for exposure in after_the_burst if exposure.is_worse]

@@ -1,4 +1,4 @@
-"""A sample of `make oracle`: the what-if allows just the nodes that the real kube-scheduler offers."""
+"""A sample of `make oracle`: the simulation allows just the nodes that the real kube-scheduler offers."""
 
 from benchmarks.oracle.comparing import compare
 from extender.commands.demo.sandbox.control_plane import control_plane

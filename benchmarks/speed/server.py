@@ -1,4 +1,4 @@
-"""`plimsoll serve` on a replayed cluster, and a caller that plays kube-scheduler."""
+"""`plimsoll serve` on a fake cluster, and a client that calls it as kube-scheduler would."""
 
 import re
 import socket
@@ -14,16 +14,16 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.speed import objects
-from benchmarks.speed.replay import Replay
+from benchmarks.speed.fake_cluster import FakeCluster
 from extender.commands.demo.sandbox.plimsoll import Plimsoll
 from extender.commands.demo.sandbox.process import wait_until
 
 CANDIDATES = 500
-WAITING = objects.pod_template(waiting=True)
+PENDING_POD = objects.pod_template(pending=True)
 
 
 class Caller:
-    """A bare socket, since the time of a Python HTTP client would pad both sides of a ratio."""
+    """An HTTP client on a bare socket, since a library's overhead would pad both sides of a ratio."""
 
     def __init__(self, url: str) -> None:
         host, _, port = url.removeprefix("http://").partition(":")
@@ -46,7 +46,8 @@ class Caller:
         lines = list(takewhile(bytes.strip, self._replies))
         if not lines:
             raise RuntimeError("the server closed the connection")
-        reply = self._replies.read(next(int(h[15:]) for h in lines if h.startswith(b"Content-Length:")))
+        header = next(line for line in lines if line.startswith(b"Content-Length:"))
+        reply = self._replies.read(int(header.removeprefix(b"Content-Length:")))
         if b" 200 " not in lines[0]:
             raise RuntimeError(f"the server answered {lines[0]!r}: {reply!r}")
 
@@ -56,31 +57,36 @@ class Caller:
 
 
 @dataclass
-class Subject:
-    replay: Replay
+class RunningServer:
+    """A running `plimsoll serve`, with its fake cluster and a connection to it."""
+
+    cluster: FakeCluster
     plimsoll: Plimsoll
     caller: Caller
     seconds_to_ready: float
 
     def __post_init__(self) -> None:
-        names = [objects.node_name(number) for number in range(self.replay.nodes)]
+        names = [objects.node_name(number) for number in range(self.cluster.nodes)]
         self._samples = [
             msgspec.json.encode(names[start : start + CANDIDATES])
             for start in range(0, len(names), CANDIDATES)
         ]
 
-    def question(self, pod: bytes) -> bytes:
-        """With the next sample of the nodes, as kube-scheduler rotates through them."""
-        names = self._samples[self.replay.turns.value % len(self._samples)]
+    def request_body(self, pod: bytes) -> bytes:
+        """The ExtenderArgs for a pod, with the next sample of nodes, as kube-scheduler rotates them."""
+        names = self._samples[self.cluster.replaced.value % len(self._samples)]
         return b'{"Pod":%b,"Nodes":null,"NodeNames":%b}' % (pod, names)
 
     def place(self, body: bytes | None = None, verbs: tuple[str, ...] = ("select",)) -> float:
-        """Ask about the next pod, and have the watch show it bound. Returns how long the answer took."""
-        seconds = self.caller.seconds_for(verbs, body or self.question(WAITING % self.replay.next_pod()))
-        self.replay.turns.value += 1
+        """Schedule the next pod, and have the watch show it bound. Returns the call's seconds."""
+        seconds = self.caller.seconds_for(
+            verbs, body or self.request_body(PENDING_POD % self.cluster.next_pod())
+        )
+        self.cluster.replaced.value += 1
         return seconds
 
     def catch_up(self) -> None:
+        """Wait until Plimsoll has seen every watch event so far."""
         self.place()
         wait_until(
             "the watch to catch up", lambda: self.plimsoll.metric("plimsoll_holds") == 0, 600, every=0.5
@@ -101,19 +107,19 @@ class Subject:
 
 
 @contextmanager
-def subject(
+def running_server(
     nodes: int, pods: int, *flags: str, prometheus: bool = False, may_fall_back: bool = False
-) -> Iterator[Subject]:
-    replay = Replay(nodes, pods)
-    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, replay.serving(Path(name)) as kubeconfig:
+) -> Iterator[RunningServer]:
+    cluster = FakeCluster(nodes, pods)
+    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, cluster.serving(Path(name)) as kubeconfig:
         command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig}", *flags]
-        usage = f"--prometheus-url={replay.url}" if prometheus else "--usage=metrics-server"
+        usage = f"--prometheus-url={cluster.url}" if prometheus else "--usage=metrics-server"
         began = time.monotonic()
         with Plimsoll([*command, usage], Path(name)) as plimsoll:
             plimsoll.wait_until_ready(600)
             seconds = time.monotonic() - began
             with closing(Caller(plimsoll.url)) as caller:
-                yield Subject(replay, plimsoll, caller, seconds)
+                yield RunningServer(cluster, plimsoll, caller, seconds)
             _check(plimsoll, may_fall_back)
 
 
@@ -133,11 +139,13 @@ def empty_route() -> Iterator[Caller]:
 
 def _check(plimsoll: Plimsoll, may_fall_back: bool) -> None:
     """A Plimsoll that falls back, or reads no usage, would be quick for the wrong reason."""
-    for name, labels in [
-        *([] if may_fall_back else [("decisions_total", {"outcome": "stepped_aside"})]),
+    must_be_zero = [
         ("watch_skipped_objects_total", {}),
         ("usage_poll_errors_total", {}),
         ("usage_source", {"source": "requests"}),
-    ]:
+    ]
+    if not may_fall_back:
+        must_be_zero.append(("decisions_total", {"outcome": "stepped_aside"}))
+    for name, labels in must_be_zero:
         if plimsoll.metric(f"plimsoll_{name}", **labels):
             raise RuntimeError(f"plimsoll_{name} {labels} is not 0, so the figures would mislead")

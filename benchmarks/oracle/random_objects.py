@@ -25,19 +25,23 @@ SHARED_OBJECTS: list[Json] = [
         "scheduling": {"nodeSelector": {"rack": "1"}, "tolerations": [{"key": "team", "operator": "Exists"}]},
     },
     *(
-        each
+        claim_or_volume
         for namespace in ("default", "other")
         for zone in "abc"
-        for each in bound_claim(zone, zone, namespace)
+        for claim_or_volume in bound_claim(zone, zone, namespace)
     ),
 ]
 
 
-class Draw(Random):
+class RandomObjects(Random):
+    """A seeded source of random Kubernetes objects."""
+
     def sometimes(self, chance: float, **fields: Any) -> Json:
+        """Return the fields with this probability, and otherwise nothing."""
         return fields if self.random() < chance else {}
 
     def some_of(self, values_by_key: dict[str, list[str]], chance: float) -> dict[str, str]:
+        """Random labels, in which each key appears with this probability."""
         return {key: self.choice(values) for key, values in values_by_key.items() if self.random() < chance}
 
     def node(self, name: str) -> Json:
@@ -51,13 +55,15 @@ class Draw(Random):
         labels = self.some_of(_NODE_LABELS, 0.9)
         return objects.node(name, self.choice([2, 4, 8]), "16Gi", labels=labels, more=more, **spec)
 
-    def resident(self, name: str, node: str) -> Json:
+    def bound_pod(self, name: str, node: str) -> Json:
+        """A pod that is already bound to the node."""
         pod = self._pod(name, nodeName=node, affinity=self.sometimes(0.12, podAntiAffinity=self._pod_terms()))
         # A pod with a grace period stays terminating, since no kubelet says that it has stopped.
         pod["spec"] |= self.sometimes(0.15, terminationGracePeriodSeconds=600)
         return pod
 
-    def newcomer(self, name: str) -> Json:
+    def pending_pod(self, name: str) -> Json:
+        """A pod to be scheduled, with random constraints."""
         terms = [{"matchExpressions": self._expressions(_NODE_LABELS)} for _ in range(self.randint(1, 2))]
         affinity = self.sometimes(0.25, nodeAffinity={_REQUIRED: {"nodeSelectorTerms": terms}})
         affinity |= self.sometimes(0.25, podAffinity=self._pod_terms())
@@ -125,7 +131,7 @@ class Draw(Random):
             "maxSkew": self.choice([1, 1, 2]),
             "whenUnsatisfiable": "DoNotSchedule" if is_hard else "ScheduleAnyway",
             "labelSelector": self._selector(),
-            **self.sometimes(0.25 * is_hard, minDomains=self.randint(2, 5)),
+            **self.sometimes(0.25 if is_hard else 0, minDomains=self.randint(2, 5)),
             **self.sometimes(0.25, matchLabelKeys=["revision"]),
             **self.sometimes(0.4, nodeAffinityPolicy=self.choice(["Honor", "Ignore"])),
             **self.sometimes(0.4, nodeTaintsPolicy=self.choice(["Honor", "Ignore"])),
@@ -138,9 +144,7 @@ class Draw(Random):
         return self.choices(selectors, [14, 5, 1])[0]
 
     def _expressions(self, values_by_key: dict[str, list[str]]) -> list[Json]:
-        key, operator = (
-            self.choice(list(values_by_key)),
-            self.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"]),
-        )
+        key = self.choice(list(values_by_key))
+        operator = self.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"])
         values = self.sample(values_by_key[key], self.randint(1, 2)) if operator.endswith("In") else []
         return [{"key": key, "operator": operator, "values": values}]
