@@ -1,4 +1,4 @@
-"""Write the examples that have a history: made-up clusters, each with a made-up week of use."""
+"""Write the examples that have a history: synthetic clusters, each with a week of synthetic usage."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -29,26 +29,31 @@ from extender.snapshot.history.recording import Line, Recorder
 EXAMPLES = Path(__file__).parent.parent / "examples"
 END, STEP_SECONDS, STEPS = 1_790_035_200, 1800, 336
 # Plimsoll takes over at this step, which begins on 18 September.
-PILOT = 144
+PILOT_STEP = 144
 GIB = 2**30
 
 
 class App(NamedTuple):
+    """A Deployment of an example cluster. `cores` and `gib` are one replica's requests."""
+
     pool: str
     replicas: int
     cores: float
     gib: float
     cpu_share: float
+    """Daytime CPU usage, as a fraction of the request."""
     memory_share: float
-    """By day it uses these shares of what it requests."""
+    """Daytime memory usage, as a fraction of the request."""
 
 
-class Life(NamedTuple):
+class PodUsageSeries(NamedTuple):
+    """Where a pod ran, during which steps of the week, and what it used."""
+
     pod: str
     node: str
     steps: range
     use: Floats
-    """This has every step of the week."""
+    """Shape (2, STEPS): millicores and bytes for the whole week, also outside `steps`."""
 
 
 HOT_CORES = {"apps": [8, 8, 8, 8, 16, 16, 16, 16, 32, 32], "data": [16] * 5}
@@ -65,7 +70,7 @@ HOT = {
     "gateway": App("apps", 10, 0.5, 1, 1.4, 0.6),
     "admin": App("apps", 2, 4, 8, 0.1, 0.3),
     "warehouse": App("data", 5, 5, 16, 0.25, 0.4),
-    "cache": App("data", 5, 3, 10, 0.3, 0.5),
+    "ledger": App("data", 5, 3, 10, 0.3, 0.5),
     "events": App("data", 10, 1, 2, 0.6, 0.6),
 }
 TYPICAL_CORES = {"general": [16] * 12}
@@ -114,20 +119,21 @@ def make_nodes(cores_by_pool: Mapping[str, list[int]]) -> list[Json]:
 
 
 def make_pods(nodes: list[Json], apps: Mapping[str, App]) -> list[Json]:
-    """Replicas go round the nodes whatever their size, as kube-scheduler's default spreading has it."""
-    pods, free = [], {each["metadata"]["name"]: float(each["status"]["capacity"]["cpu"]) for each in nodes}
+    """Spread each app's replicas evenly over the nodes whatever their size, as the default scheduler does."""
+    pods = []
+    free = {node["metadata"]["name"]: float(node["status"]["capacity"]["cpu"]) for node in nodes}
     for name, app in apps.items():
-        homes: list[str] = []
+        node_names: list[str] = []
         for number in range(app.replicas):
             fitting = (node for node in free if node.startswith(app.pool) and free[node] >= app.cores)
-            homes.append(min(fitting, key=lambda node: (homes.count(node), -free[node])))
-            free[homes[-1]] -= app.cores
+            node_names.append(min(fitting, key=lambda node: (node_names.count(node), -free[node])))
+            free[node_names[-1]] -= app.cores
             pod = objects.pod(
                 f"{name}-7d9f-{number}",
                 f"{1000 * app.cores:.0f}m",
                 f"{app.gib}Gi",
                 labels={"pod-template-hash": "7d9f"},
-                nodeName=homes[-1],
+                nodeName=node_names[-1],
                 nodeSelector={"plimsoll/pool": app.pool},
             )
             owner = {"kind": "ReplicaSet", "name": f"{name}-7d9f", "controller": True}
@@ -138,91 +144,104 @@ def make_pods(nodes: list[Json], apps: Mapping[str, App]) -> list[Json]:
     return pods
 
 
-def make_lives(pods: list[Json], apps: Mapping[str, App]) -> list[Life]:
-    random, steps, use = np.random.default_rng(1), np.arange(STEPS), {}
+def make_usage(pods: list[Json], apps: Mapping[str, App]) -> list[PodUsageSeries]:
+    """A week of usage for each pod: a daily cycle and noise for each app, scaled slightly for each pod."""
+    random = np.random.default_rng(1)
+    steps = np.arange(STEPS)
+    use = {}
     for name, app in apps.items():
         daylight = np.sin(np.pi * (steps * STEP_SECONDS / 86400 - 0.1 + random.uniform(-0.06, 0.06))) ** 2
-        weather = 1 + np.convolve(random.normal(0, 0.3, STEPS), np.ones(8) / 8, "same")
+        noise = 1 + np.convolve(random.normal(0, 0.3, STEPS), np.ones(8) / 8, "same")
         use[name] = (
-            1000 * app.cores * app.cpu_share * (0.4 + 0.6 * daylight) * weather,
+            1000 * app.cores * app.cpu_share * (0.4 + 0.6 * daylight) * noise,
             GIB * app.gib * app.memory_share * (0.9 + 0.1 * daylight),
         )
     names = [(pod["metadata"]["name"], pod["spec"]["nodeName"]) for pod in pods]
     return [
-        Life(pod, node, range(STEPS), np.array(use[pod.partition("-")[0]]) * random.uniform(0.92, 1.08))
+        PodUsageSeries(
+            pod, node, range(STEPS), np.array(use[pod.partition("-")[0]]) * random.uniform(0.92, 1.08)
+        )
         for pod, node in names
     ]
 
 
 def history_of(
-    nodes: list[Json], pods: list[Json], lives: list[Life], on_nodes: Mapping[str, Floats]
+    nodes: list[Json], pods: list[Json], all_series: list[PodUsageSeries], on_nodes: Mapping[str, Floats]
 ) -> StoredHistory:
     records = list(map(read_pod, msgspec.convert(pods, list[api.Pod])))
     recorder = Recorder(list(map(read_node, msgspec.convert(nodes, list[api.Node]))), records, STEPS)
     for row in range(2):
-        of_pods = (Line(f"shop/{pod}", node, np.array(at), use[row, at]) for pod, node, at, use in lives)
+        of_pods = (Line(f"shop/{pod}", node, np.array(at), use[row, at]) for pod, node, at, use in all_series)
         of_nodes = (Line(None, name, np.arange(STEPS), use[row]) for name, use in on_nodes.items())
         recorder.add(row, range(STEPS), of_pods, of_nodes)
     history = recorder.history(STEPS * STEP_SECONDS, END, STEP_SECONDS)
     parts, times = parts_of(history), history.times()
     containers = ContainerRecorder(records, [end for _, end in parts])
     for part, (start, end) in enumerate(parts):
-        own = [
-            (f"shop/{pod}", use[:, [n for n in at if start < times[n] <= end]]) for pod, _, at, use in lives
+        in_part = [
+            (f"shop/{pod}", use[:, [n for n in at if start < times[n] <= end]])
+            for pod, _, at, use in all_series
         ]
-        containers.add_cpu(part, ((pod, "app", use[0]) for pod, use in own))
-        containers.add_most(part, MOST_MEMORY, ((pod, "app", use[1]) for pod, use in own))
+        containers.add_cpu(part, ((pod, "app", use[0]) for pod, use in in_part))
+        containers.add_most(part, MOST_MEMORY, ((pod, "app", use[1]) for pod, use in in_part))
     return StoredHistory.of(replace(history, containers=containers.history()))
 
 
 def write(
-    name: str, nodes: list[Json], pods: list[Json], lives: list[Life], others: Sequence[Json] = ()
+    name: str,
+    nodes: list[Json],
+    pods: list[Json],
+    all_series: list[PodUsageSeries],
+    others: Sequence[Json] = (),
 ) -> Path:
     def usage(use: Floats) -> dict[str, str]:
         return {"cpu": f"{use[0, -1]:.0f}m", "memory": f"{use[1, -1]:.0f}"}
 
     on_nodes = {node["metadata"]["name"]: np.zeros((2, STEPS)) for node in nodes}
-    for life in lives:
-        on_nodes[life.node][:, life.steps] += life.use[:, life.steps]
+    for series in all_series:
+        on_nodes[series.node][:, series.steps] += series.use[:, series.steps]
     # A node cannot use more than it has, whatever its pods would.
     for node, use in zip(nodes, on_nodes.values(), strict=True):
         use[0] = np.minimum(use[0], 1000 * float(node["status"]["capacity"]["cpu"]))
-    samples = [pod_metrics(life.pod, usage(life.use), END) for life in lives if life.steps.stop == STEPS]
+    samples = [
+        pod_metrics(series.pod, usage(series.use), END) for series in all_series if series.steps.stop == STEPS
+    ]
     for sample in samples:
         sample["metadata"]["namespace"] = "shop"
     samples += [node_metrics(node, usage(use), END) for node, use in on_nodes.items()]
     kinds = sorted(kind.__name__ for kind in FOR_ADVICE)
     header = SnapshotHeader(
-        cluster="made-up-shop", history=history_of(nodes, pods, lives, on_nodes), kinds=kinds
+        cluster="made-up-shop", history=history_of(nodes, pods, all_series, on_nodes), kinds=kinds
     )
-    items, stored = (
-        ",\n".join(map(json.dumps, [*nodes, *pods, *others, *samples])),
-        json.dumps(msgspec.to_builtins(header)),
-    )
-    (path := EXAMPLES / name).write_text(
-        f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {stored}}}\n'
-    )
+    items = ",\n".join(map(json.dumps, [*nodes, *pods, *others, *samples]))
+    stored = json.dumps(msgspec.to_builtins(header))
+    path = EXAMPLES / name
+    path.write_text(f'{{"apiVersion": "v1", "kind": "List", "items": [\n{items}\n], "plimsoll": {stored}}}\n')
     return path
 
 
 def main() -> None:
     nodes = make_nodes(TYPICAL_CORES)
     pods = make_pods(nodes, TYPICAL)
-    write("typical.json", nodes, pods, make_lives(pods, TYPICAL), [STOREFRONTS_HPA])
+    write("typical.json", nodes, pods, make_usage(pods, TYPICAL), [STOREFRONTS_HPA])
 
     nodes = make_nodes(HOT_CORES)
     pods = make_pods(nodes, HOT)
-    lives = make_lives(pods, HOT)
-    trial = Backtest(read_snapshot(write("week.json", nodes, pods, lives)), Policy(), UsageSettings())
+    all_series = make_usage(pods, HOT)
+    backtest = Backtest(read_snapshot(write("week.json", nodes, pods, all_series)), Policy(), UsageSettings())
 
     # In the pilot, every pod is replaced by one on the node that Plimsoll's own code gives it.
-    before = [life._replace(pod=life.pod.replace("7d9f", "5c8b"), steps=range(PILOT)) for life in lives]
-    homes = [trial.today.start.names[home] for home in trial.after.homes]
-    after = [
-        life._replace(node=home, steps=range(PILOT, STEPS)) for life, home in zip(lives, homes, strict=True)
+    before = [
+        series._replace(pod=series.pod.replace("7d9f", "5c8b"), steps=range(PILOT_STEP))
+        for series in all_series
     ]
-    for pod, home in zip(pods, homes, strict=True):
-        pod["spec"] |= {"nodeName": home, "schedulerName": "plimsoll"}
+    node_names = [backtest.today.start.names[index] for index in backtest.after.homes]
+    after = [
+        series._replace(node=node_name, steps=range(PILOT_STEP, STEPS))
+        for series, node_name in zip(all_series, node_names, strict=True)
+    ]
+    for pod, node_name in zip(pods, node_names, strict=True):
+        pod["spec"] |= {"nodeName": node_name, "schedulerName": "plimsoll"}
     write("pilot.json", nodes, pods, [*before, *after])
 
 

@@ -1,4 +1,4 @@
-"""`plimsoll snapshot`"""
+"""`plimsoll snapshot`: save a cluster as a file that the other commands read with --snapshot."""
 
 import json
 from typing import Any

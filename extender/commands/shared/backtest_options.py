@@ -1,4 +1,4 @@
-"""What `report` and `rightsize` have in common."""
+"""The flags and input checks that `report` and `rightsize` share."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def _parse_prices(
 
 
 def _parse_scheduler_name(text: str) -> str:
-    """Here the name is only compared with pods', and providers put a slash in theirs."""
+    """Unlike `parse_name`, allow a slash, which some cloud providers' scheduler names have."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9./-]{0,252}", text):
         raise BadInputError(f"{text!r} is not a name of lower-case letters, digits, '-', '.' and '/'")
     return text
@@ -45,15 +45,15 @@ scheduler_name_option = option(
     default=EvictionLimits.scheduler_name,
     metavar="NAME",
     callback=parsed_by(_parse_scheduler_name),
-    help="Pods of any scheduler but this and stock stay put.",
+    help="Only pods of this scheduler and the default one may move.",
 )
 
 
 def require_names(snapshot: Snapshot, policy: Policy, pool: str | None, prices: Mapping[str, float]) -> None:
-    """A mistyped name should stop the command before the long part, and not after."""
+    """Reject an empty cluster, or an unknown name in --pool or --price, before the slow backtest starts."""
     if not snapshot.nodes:
         raise BadInputError("the cluster has no nodes")
     if pool or prices:
         pools = snapshot.to_cache().pool_loads(policy)
-        pools.members(pool)
+        pools.members(pool)  # Raises if there is no such pool.
         check_prices(prices, pools.pools, {node.labels.get(INSTANCE_TYPE, "") for node in snapshot.nodes})

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-_WARM, _HOT = 65, 85
+_YELLOW_PERCENT, _RED_PERCENT = 65, 85
 
 
 def bar(
@@ -15,13 +15,28 @@ def bar(
     ceiling: float | None = None,
     style: str = "",
 ) -> Text:
-    """`more` goes on top, in a lighter shade. Without a `style`, the colour says how full it is."""
+    """A bar of `width` characters, filled to `percent`.
+
+    `more` is a further percentage, drawn in a lighter shade. `ceiling` is a percentage, marked by an extra
+    character. Without a `style`, the colour shows how full the bar is.
+    """
     full, lighter, empty, line = "#+.|" if console.options.ascii_only else "█▒░│"
     total = percent + more
-    style = style or ("red" if total > (ceiling or _HOT) else "yellow" if total > _WARM else "green")
-    filled, topped = (min(width, max(0, round(width * part / 100))) for part in (percent, total))
-    cells = [(full, style)] * filled + [(lighter, "cyan")] * (topped - filled)
+    style = style or _colour(total, ceiling)
+    filled = _cell_count(percent, width)
+    filled_with_more = _cell_count(total, width)
+    cells = [(full, style)] * filled + [(lighter, "cyan")] * (filled_with_more - filled)
     cells += [(empty, "bright_black")] * (width - len(cells))
     if ceiling is not None:
         cells.insert(round(width * ceiling / 100), (line, "bold"))
     return Text.assemble(*cells)
+
+
+def _colour(percent: float, ceiling: float | None) -> str:
+    if percent > (ceiling or _RED_PERCENT):
+        return "red"
+    return "yellow" if percent > _YELLOW_PERCENT else "green"
+
+
+def _cell_count(percent: float, width: int) -> int:
+    return min(width, max(0, round(width * percent / 100)))

@@ -1,4 +1,4 @@
-"""What blocks the removal of nodes that their pools could do without, in sentences."""
+"""Sentences that say why unneeded nodes cannot be removed."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,18 @@ from extender.model.disruption.autoscalers import Cause
 from extender.scheduler.cache.queries.keeper_messages import why_it_stays
 from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 
-_NAMED = 5
+_MAX_NODES_DESCRIBED = 5
 
 
-def sentences(keepers: Mapping[str, ScaleDownBlocker]) -> list[str]:
-    floored = [node for node, keeper in keepers.items() if keeper.cause == Cause.FLOOR]
-    others = [why_it_stays(node, keeper) for node, keeper in keepers.items() if keeper.besides_floor]
-    if more := len(others[_NAMED:]):
-        others[_NAMED:] = [f"The JSON says what keeps {words.count(more, 'more node')}."]
-    return [*([f"The floor keeps {words.some(floored)}."] if floored else []), *others]
+def sentences(blockers: Mapping[str, ScaleDownBlocker]) -> list[str]:
+    """One sentence for the nodes that a floor keeps, then one for each other node. Keys are node names."""
+    kept_by_floor = [node for node, blocker in blockers.items() if blocker.cause == Cause.FLOOR]
+    others = [why_it_stays(node, blocker) for node, blocker in blockers.items() if blocker.besides_floor]
+    lines = []
+    if kept_by_floor:
+        lines.append(f"The floor keeps {words.some(kept_by_floor)}.")
+    lines += others[:_MAX_NODES_DESCRIBED]
+    omitted = len(others) - _MAX_NODES_DESCRIBED
+    if omitted > 0:
+        lines.append(f"The JSON says what keeps {words.count(omitted, 'more node')}.")
+    return lines

@@ -1,4 +1,4 @@
-"""The flags that say which cluster to read, and what they build."""
+"""The flags that choose a live cluster or snapshot files, and the class that reads whichever was chosen."""
 
 import logging
 from collections.abc import Iterable
@@ -16,9 +16,9 @@ from extender.snapshot.from_cluster import list_cluster
 from extender.snapshot.from_files import read_snapshot
 from extender.snapshot.snapshot import Snapshot
 
-# Which cluster is used is said whatever the level of the other logs.
-_always = logging.getLogger("plimsoll.cluster")
-_always.setLevel(logging.INFO)
+# A separate logger, so that the cluster in use is logged whatever the level of the other logs.
+_logger = logging.getLogger("plimsoll.cluster")
+_logger.setLevel(logging.INFO)
 
 cluster_options = together(
     option(
@@ -42,9 +42,12 @@ cluster_options = together(
 
 @dataclass(frozen=True)
 class ClusterSource:
+    """Where a command reads Kubernetes objects from: the API server, or snapshot files."""
+
     kubeconfig: Path | None
     context: str | None
     snapshot: tuple[Path, ...]
+    """Files or folders. Empty for a live cluster."""
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "ClusterSource":
@@ -56,13 +59,13 @@ class ClusterSource:
         return None if self.snapshot else self._client
 
     def read(self, with_samples: bool, as_templates: bool = False) -> Snapshot:
-        """Only a snapshot has samples of its own."""
+        """Read the nodes and pods. `with_samples` keeps a file's usage samples; a live listing has none."""
         if self.snapshot:
             return read_snapshot(*self.snapshot, with_usage=with_samples)
         return list_cluster(self._client, as_templates)
 
     def with_objects(self, snapshot: Snapshot, kinds: Iterable[Kind]) -> Snapshot:
-        """List more kinds of object than `read` does. A snapshot file has its own already."""
+        """Add objects of these kinds from a live cluster. A snapshot from files is returned unchanged."""
         if self.snapshot:
             return snapshot
         more = list_catalog(self._client, [kind for kind in kinds if kind not in REFERENCED_BY_PODS])
@@ -70,8 +73,8 @@ class ClusterSource:
 
     @cached_property
     def _client(self) -> Client:
-        """One for the whole command, so that it cannot read one cluster and then evict in another."""
+        """One client per command, so that a command cannot read one cluster and then evict in another."""
         client = Client(self.kubeconfig, self.context)
         chosen_by = {"context": client.context} if client.context else {"credentials": "service-account"}
-        _always.info("using the cluster", extra={"fields": chosen_by | {"server": client.host}})
+        _logger.info("using the cluster", extra={"fields": chosen_by | {"server": client.host}})
         return client

@@ -1,11 +1,11 @@
-"""Saying what was not measured."""
+"""Warnings about pods and nodes that have no fresh usage sample."""
 
 from extender.commands.shared import words
 from extender.scheduler.usage.settings import LOW_COVERAGE
 
 
 def is_low(pod_coverage: float) -> bool:
-    """The coverage is in points, as in the commands' JSON."""
+    """Whether too few running pods have a fresh sample. `pod_coverage` is a percentage."""
     return pod_coverage < 100 * LOW_COVERAGE
 
 

@@ -1,4 +1,4 @@
-"""The table of how level the nodes are, before and after."""
+"""A table of the standard deviation and maximum of the nodes' utilization, before and after a change."""
 
 from rich.console import Console
 from rich.table import Table

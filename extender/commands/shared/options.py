@@ -26,13 +26,15 @@ FILE = click.Path(path_type=Path, readable=False)
 
 
 def option(flag: str, *aliases: str, **settings: Any) -> Callable[[_Command], _Command]:
-    """A flag that has a PLIMSOLL_ variable, and shows that and its default in the help."""
+    """A click option that also reads a PLIMSOLL_ environment variable. Its help shows the default."""
     variable = "PLIMSOLL_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     settings.setdefault("show_default", True)
     return click.option(flag, *aliases, envvar=variable, show_envvar=True, **settings)
 
 
 def together(*decorators: _Decorator[Any]) -> Callable[[_Command], _Command]:
+    """Combine several options into one decorator, keeping their order in the help."""
+
     def decorate(command: _Command) -> _Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -56,15 +58,17 @@ def parsed_by(
 
 
 def parse_share(text: str) -> float:
-    """85%, 85 and 0.85 are the same. Nobody means a share of 1% or less without writing the sign."""
+    """Parse 85%, 85 or 0.85 as 0.85. Without a percent sign, a number up to 1 is a fraction."""
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(%?)", text.strip())
     if not match or float(match[1]) > 100:
         raise BadInputError(f"{text!r} is not a percentage from 0 to 100, such as 85%")
-    return float(match[1]) / 100 if match[2] or float(match[1]) > 1 else float(match[1])
+    number, percent_sign = float(match[1]), match[2]
+    return number / 100 if percent_sign or number > 1 else number
 
 
 def parse_resources(text: str) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(text.replace(",", " ").split()))
+    # An empty list is rejected as an empty name.
     for name in names or ("",):
         if not re.fullmatch(r"cpu|memory|pods|ephemeral-storage|hugepages-\w+|[a-z0-9.-]+/[\w.-]+", name):
             raise BadInputError(f"{name!r} is not a resource, such as cpu, memory or nvidia.com/gpu")
@@ -191,7 +195,11 @@ client_tls_options = together(
 def client_tls(
     url: str, ca_file: Path | None, client_cert_file: Path | None, client_key_file: Path | None
 ) -> Tls | None:
-    """Plimsoll wants a client certificate, and without a CA kube-scheduler would verify nothing."""
+    """The TLS files for calling Plimsoll at `url`, or None for http.
+
+    https needs all three: Plimsoll requires a client certificate, and kube-scheduler verifies nothing without
+    a CA.
+    """
     if url.startswith("https:") and ca_file and client_cert_file and client_key_file:
         return Tls(client_cert_file, client_key_file, ca_file)
     if url.startswith("https:") or ca_file or client_cert_file or client_key_file:
@@ -206,11 +214,16 @@ log_format_option = option(
 )
 
 
-def with_progress(doing: str, items: Sequence[_Item]) -> Iterable[_Item]:
+def with_progress(description: str, items: Sequence[_Item]) -> Iterable[_Item]:
     """Show a bar on standard error, if that is a terminal, until the work is done."""
     console = Console(stderr=True)
     return track(
-        items, doing, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
+        items,
+        description,
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        disable=not console.is_terminal,
     )
 
 

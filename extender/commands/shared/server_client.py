@@ -14,14 +14,15 @@ _T = TypeVar("_T")
 
 
 class NotFoundError(PlimsollError):
-    pass
+    """The server answered 404."""
 
 
-class _Refusal(msgspec.Struct, rename="pascal"):
+class _ErrorResponse(msgspec.Struct, rename="pascal"):
     error: str
 
 
 def ask(url: str, route: str, query: Mapping[str, str], answer: type[_T], tls: Tls | None) -> _T:
+    """GET a route, and decode the JSON response as the type `answer`."""
     timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS)
     context = tls.client_context() if tls else None
     try:
@@ -31,6 +32,6 @@ def ask(url: str, route: str, query: Mapping[str, str], answer: type[_T], tls: T
         raise PlimsollError(f"cannot reach Plimsoll at {url}: {root_cause(error)}") from None
     with reading(f"{url} answered {response.status}, and not as Plimsoll would"):
         if response.status != 200:
-            refused = NotFoundError if response.status == 404 else PlimsollError
-            raise refused(msgspec.json.decode(response.data, type=_Refusal).error)
+            error_type = NotFoundError if response.status == 404 else PlimsollError
+            raise error_type(msgspec.json.decode(response.data, type=_ErrorResponse).error)
         return msgspec.json.decode(response.data, type=answer)

@@ -1,4 +1,4 @@
-"""The flags that say where usage is read from, and what they build."""
+"""The flags that say where usage is read from, and `Sources`, which reads a cluster with its usage."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -41,6 +41,7 @@ from extender.snapshot.measuring import read_history, with_usage
 from extender.snapshot.snapshot import Snapshot, at_its_samples
 
 AUTO = "auto"
+# Seconds.
 SHORTEST_HISTORY, LONGEST_HISTORY = 2 * 3600, 31 * 24 * 3600
 
 
@@ -167,17 +168,23 @@ usage_options = together(
 
 @dataclass(frozen=True)
 class Sources:
+    """Where a command gets its objects and their usage.
+
+    A command that runs once calls `snapshot`. One that keeps running calls `cache` and `feed`.
+    """
+
     cluster: ClusterSource
     usage: str
+    """The value of --usage."""
     settings: UsageSettings
     prometheus: PrometheusSettings | None
+    """None unless usage is read from Prometheus."""
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "Sources":
         usage, url = flags["usage"], flags["prometheus_url"]
-        if not url and (
-            usage == Prometheus.name or any(v for k, v in flags.items() if k.startswith("prometheus"))
-        ):
+        has_prometheus_flag = any(value for name, value in flags.items() if name.startswith("prometheus"))
+        if not url and (usage == Prometheus.name or has_prometheus_flag):
             raise PlimsollError("reading usage from Prometheus needs --prometheus-url")
         prometheus = None
         if url and usage in (AUTO, Prometheus.name):
@@ -202,18 +209,24 @@ class Sources:
         with_history: bool | None = None,
         as_templates: bool = False,
     ) -> Snapshot:
-        """By default the source's means are read too, unless a window takes their place."""
+        """Read the cluster and its usage once.
+
+        Usage is averaged over `window` seconds, polling every `interval` seconds if the source has no past.
+        `with_history` also reads the source's long-term means, and defaults to true when there is no window.
+        """
+        if with_history is None:
+            with_history = not window
         if window and self.cluster.snapshot and not self.prometheus:
             raise PlimsollError("--window needs a cluster or Prometheus: a snapshot has one sample")
-        snapshot = self.cluster.read(self._takes_a_snapshots_samples, as_templates)
+        snapshot = self.cluster.read(self._uses_samples_from_files, as_templates)
         client = self.cluster.client()
-        source = self._source(client, lambda: aliases_of(snapshot.nodes))
+        source = self._usage_source(client, lambda: aliases_of(snapshot.nodes))
         if source:
             snapshot = with_usage(snapshot, source, self.usage != AUTO, window, interval)
-            if snapshot.samples.newest() and (not window if with_history is None else with_history):
+            if snapshot.samples.newest() and with_history:
                 snapshot = replace(snapshot, history=read_history(snapshot, source))
         if client and window and snapshot.samples.newest():
-            # Pods have come and gone while we watched. The old list is dropped to make room.
+            # List again, since pods changed during the window. Drop the old lists first to save memory.
             snapshot = replace(snapshot, nodes=(), pods=(), node_objects=(), pod_objects=())
             snapshot = replace(
                 list_cluster(client, as_templates), samples=snapshot.samples, history=snapshot.history
@@ -221,7 +234,7 @@ class Sources:
         return at_its_samples(snapshot)
 
     def with_usage_history(self, snapshot: Snapshot, seconds: float | None) -> Snapshot:
-        """Without `seconds`, only a snapshot can have any."""
+        """Add the last `seconds` of usage history. With None, keep whatever history the snapshot has."""
         if seconds is None:
             return snapshot
         if self.prometheus:
@@ -246,31 +259,32 @@ class Sources:
         return self.cluster.with_objects(snapshot, kinds)
 
     def cache(self) -> ClusterCache:
-        return (
-            cache_to_serve_from(self._snapshot, self.settings)
-            if self._snapshot
-            else ClusterCache(time.time, self.settings)
-        )
+        """A cache filled from the snapshot files, or for a live cluster an empty one that `feed` fills."""
+        if self._snapshot:
+            return cache_to_serve_from(self._snapshot, self.settings)
+        return ClusterCache(time.time, self.settings)
 
     def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
         poller = self.poller(scheduler.cache, poll_seconds)
         return Feed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
 
     def poller(self, cache: ClusterCache, seconds: float) -> Poller | None:
-        source = self._source(self.cluster.client(), cache.node_aliases)
+        source = self._usage_source(self.cluster.client(), cache.node_aliases)
         return Poller(source, cache, seconds) if source else None
 
     @cached_property
     def _snapshot(self) -> Snapshot | None:
-        return self.cluster.read(self._takes_a_snapshots_samples) if self.cluster.snapshot else None
+        return self.cluster.read(self._uses_samples_from_files) if self.cluster.snapshot else None
 
     @property
-    def _takes_a_snapshots_samples(self) -> bool:
+    def _uses_samples_from_files(self) -> bool:
         return self.usage != REQUESTS and not self.prometheus
 
-    def _source(
+    def _usage_source(
         self, client: Client | None, node_aliases: Callable[[], dict[str, str]]
     ) -> UsageSource | None:
         if self.prometheus:
             return Prometheus(self.prometheus, node_aliases)
-        return MetricsApi(client, required=self.usage != AUTO) if client and self.usage != REQUESTS else None
+        if client and self.usage != REQUESTS:
+            return MetricsApi(client, required=self.usage != AUTO)
+        return None

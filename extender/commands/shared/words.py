@@ -1,4 +1,4 @@
-"""Amounts, ages and names as people read them."""
+"""Formatting of amounts, times and names for text output."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -14,17 +14,19 @@ RESOURCES = {CPU: "CPU", MEMORY: "Memory"}
 
 
 def noun_of(resource: str) -> str:
-    """Name it in the middle of a sentence."""
+    """A resource's name as it is written in the middle of a sentence."""
     return "CPU" if resource == CPU else resource
 
 
 def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Print wrapped, indented text. Markup and control characters in it are not interpreted."""
     for line in Text(printable(text), style).wrap(console, max(1, console.width - indent)):
         line.rstrip()
         console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
 def amount(resource: str, value: float) -> str:
+    """Millicores, bytes or a count as a Kubernetes quantity, such as 250m or 1.5Gi."""
     if resource == CPU:
         return f"{value:.0f}m"
     if resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-"):
@@ -33,28 +35,36 @@ def amount(resource: str, value: float) -> str:
 
 
 def plain_amount(resource: str, value: float) -> str:
-    """Give CPU in cores, for a reader who does not write manifests."""
+    """An amount with CPU in cores rather than millicores, for a reader who does not write manifests."""
     if resource != CPU:
         return amount(resource, value)
-    cores = f"{value / 1000:,.{0 if value >= 10**5 else 1 if value >= 1000 else 2}f}"
-    return f"{cores} cores"
+    cores = value / 1000
+    if cores >= 100:
+        return f"{cores:,.0f} cores"
+    return f"{cores:.1f} cores" if cores >= 1 else f"{cores:.2f} cores"
 
 
 def span(hours: float) -> str:
-    number, unit = (round(hours / 24, 1), "day") if hours >= 48 else (round(hours, 1), "hour")
-    return f"{number:g} {unit}{'' if number == 1 else 's'}"
+    """A duration in hours, or in days from 48 hours up."""
+    if hours >= 48:
+        return _to_one_decimal(hours / 24, "day")
+    return _to_one_decimal(hours, "hour")
 
 
 def hours(number: float, noun: str = "hour") -> str:
-    return (
-        f"{number:,.0f} {noun}s"
-        if number >= 10
-        else f"{round(number, 1):g} {noun}{'s' * (round(number, 1) != 1)}"
-    )
+    """A number with its noun, such as "2.5 hours". From 10 up it is rounded to a whole number."""
+    if number >= 10:
+        return f"{number:,.0f} {noun}s"
+    return _to_one_decimal(number, noun)
+
+
+def _to_one_decimal(number: float, noun: str) -> str:
+    rounded = round(number, 1)
+    return f"1 {noun}" if rounded == 1 else f"{rounded:g} {noun}s"
 
 
 def between(percents: Range) -> str:
-    low, high = (f"{each:.0f}%" for each in (percents.low, percents.high))
+    low, high = f"{percents.low:.0f}%", f"{percents.high:.0f}%"
     return f"at about {high}" if low == high else f"between {low} and {high}"
 
 
@@ -63,9 +73,11 @@ def day(at: datetime) -> str:
 
 
 def moment(at: datetime) -> str:
-    """Midnight in UTC goes by its day alone."""
+    """The date and time in UTC, or only the date at midnight."""
     at = at.astimezone(UTC)
-    return f"{day(at)}{f' at {at:%H:%M} UTC' * bool(at.hour or at.minute)}"
+    if at.hour or at.minute:
+        return f"{day(at)} at {at:%H:%M} UTC"
+    return day(at)
 
 
 def age(seconds: float) -> str:
@@ -79,25 +91,34 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    """The first `most` names, and a count of the rest."""
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most:,} more"
+    return listed
 
 
 def pairs(resources: list[str]) -> list[list[str]]:
-    """Two resources fit side by side in 80 columns."""
+    """The resources in groups of two, which is how many fit side by side in 80 columns."""
     return [resources[start : start + 2] for start in range(0, len(resources), 2)]
 
 
 def distinct(names: Sequence[str], width: int) -> dict[str, str]:
-    """Shorten each name in the first way that keeps them all apart. EKS's differ before their domain."""
-    for cut in (lambda name: name.partition(".")[0] if len(name) > width else name), str:
-        short = {name: shortened(cut(name), width) for name in names}
+    """Map each name to a form of at most `width` characters, or to itself if the short forms would collide.
+
+    Dropping the domain is tried first, because EKS's node names differ only before it.
+    """
+    without_domain = {name: name.partition(".")[0] if len(name) > width else name for name in names}
+    whole = {name: name for name in names}
+    for forms in (without_domain, whole):
+        short = {name: shortened(form, width) for name, form in forms.items()}
         if len(set(short.values())) == len(short):
             return short
     return {name: printable(name) for name in names}
 
 
 def shortened(name: str, width: int) -> str:
-    """Nodes' names differ at the end, so it is the middle that goes."""
+    """Cut a name to `width` by removing its middle, since node names usually differ at the end."""
     name = printable(name)
     head = (width - 2) // 2
     return name if len(name) <= width else f"{name[:head]}..{name[head + 2 - width :]}"
