@@ -1,4 +1,4 @@
-"""The program's entry, which makes SIGTERM stop it from its first moment.
+"""The entry point. It handles SIGTERM before the slow imports, and then runs the command line.
 
 In a container the program is PID 1, and the kernel drops any signal that PID 1 has no handler for.
 """
@@ -10,7 +10,8 @@ import sys
 
 def main() -> None:
     # Being stopped is the normal end of a server, and an interruption of anything else.
-    status = 0 if sys.argv[1:2] == ["serve"] or "--watch" in sys.argv else 128 + signal.SIGTERM
+    is_server = sys.argv[1:2] == ["serve"] or "--watch" in sys.argv
+    status = 0 if is_server else 128 + signal.SIGTERM
     # There is nothing to clean up yet, and a library might swallow an exception while it is imported.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(status))
     # numpy's threads would each reserve much memory, and our arrays are too small to gain from them.

@@ -1,4 +1,4 @@
-"""Tables of numpy arrays, with a column for each thing that comes and goes."""
+"""Growable tables of numpy arrays. The last axis has a column for each pod, node or other object."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ Flags = NDArray[np.bool_]
 
 
 class Table:
-    """A base for tables, which declare their arrays with `_array`.
+    """A base class for a set of arrays that share their columns. Subclasses declare them with `_array`.
 
-    Column 0 is never used. It stays blank, and stands for whatever the table does not have.
+    Column 0 is never assigned. It keeps its blank values, and stands for any object that is not in the table.
     """
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Table:
 
 
 class NumberedTable(Table):
-    """A table that gives out its own column numbers, and takes them back."""
+    """A table that allocates its own column numbers, and reuses those that are freed."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,5 +64,5 @@ class NumberedTable(Table):
 
 
 def sum_by(groups: Ints, amounts: Floats, length: int) -> Floats:
-    """Add up the columns of `amounts` that are in the same group."""
+    """Sum the columns of `amounts` by group number. The result has shape (rows of `amounts`, `length`)."""
     return np.array([np.bincount(groups, row, length) for row in amounts], dtype=float)

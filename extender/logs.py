@@ -1,4 +1,4 @@
-"""Logs of one line an event, as text or JSON."""
+"""Structured logging: one line for each event, as text or JSON."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ def crash(event: str, **fields: object) -> None:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot add a line or steer a terminal."""
+    """Escape control characters, so that a name cannot add a line or send commands to a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -43,11 +43,15 @@ def _entry(record: logging.LogRecord) -> dict[str, object]:
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats an event as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps(_entry(record), default=str)
 
 
 class TextFormatter(logging.Formatter):
+    """Formats an event as its time, level and name, followed by key=value pairs."""
+
     def format(self, record: logging.LogRecord) -> str:
         entry = _entry(record)
         words = [str(entry.pop(key)) for key in ("time", "level", "event")]

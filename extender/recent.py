@@ -1,4 +1,4 @@
-"""The one kind of cache that is filled by hand. A pure function uses `functools` instead."""
+"""A bounded cache that its user fills. To cache a pure function, use `functools.lru_cache` instead."""
 
 from collections import OrderedDict
 from typing import TypeVar
@@ -8,14 +8,14 @@ _Value = TypeVar("_Value")
 
 
 class Recent(OrderedDict[_Key, _Value]):
-    """It keeps what was last put in, oldest first."""
+    """A dict of the `size` entries that were most recently `put`, oldest first. Reading changes no order."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self._size = size
 
     def put(self, key: _Key, value: _Value) -> _Key | None:
-        """Give the key that was forgotten to make room, if any was."""
+        """Store the value, and return the key that was dropped to make room, if any."""
         self.pop(key, None)
         self[key] = value
         return self.popitem(last=False)[0] if len(self) > self._size else None

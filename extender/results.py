@@ -6,20 +6,25 @@ import msgspec
 
 
 class Result(msgspec.Struct, rename="camel"):
-    """A part of an answer. Its shares are in points, which are percent of a node's allocatable."""
+    """The base class of JSON output. Field names become camelCase keys, and shares are in percent."""
 
 
 class Change(Result):
+    """One figure before and after a change."""
+
     before: float
     after: float
 
 
 class Range(Result):
+    """The lower and upper bounds of an estimate."""
+
     low: float
     high: float
 
 
 def points(share: float) -> float:
+    """Convert a share from 0 to 1 to percentage points, with two decimals."""
     return round(100 * float(share), 2)
 
 

@@ -20,7 +20,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class Object(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
-    pass
+    """The base class of API types. Field names are camelCase in JSON."""
 
 
 class Present(Object):
@@ -28,12 +28,16 @@ class Present(Object):
 
 
 class OwnerReference(Object):
+    """meta/v1 OwnerReference."""
+
     kind: str = ""
     name: str = ""
     controller: bool | None = None
 
 
 class Metadata(Object):
+    """meta/v1 ObjectMeta."""
+
     name: str = ""
     generate_name: str | None = None
     namespace: str = ""
@@ -48,36 +52,50 @@ class Metadata(Object):
 
 
 class Requirement(Object):
+    """meta/v1 LabelSelectorRequirement, or core/v1 NodeSelectorRequirement."""
+
     key: str = ""
     operator: str = ""
     values: list[str] | None = None
 
 
 class LabelSelector(Object):
+    """meta/v1 LabelSelector."""
+
     match_labels: Labels = None
     match_expressions: list[Requirement] | None = None
 
 
 class NodeSelectorTerm(Object):
+    """core/v1 NodeSelectorTerm."""
+
     match_expressions: list[Requirement] | None = None
     match_fields: list[Requirement] | None = None
 
 
 class PreferredNodeTerm(Object):
+    """core/v1 PreferredSchedulingTerm."""
+
     weight: Weight = 0
     preference: NodeSelectorTerm | None = None
 
 
 class NodeSelector(Object):
+    """core/v1 NodeSelector."""
+
     node_selector_terms: list[NodeSelectorTerm] | None = None
 
 
 class NodeAffinity(Object):
+    """core/v1 NodeAffinity."""
+
     required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
     preferred: list[PreferredNodeTerm] | None = msgspec.field(default=None, name=_PREFERRED)
 
 
 class PodAffinityTerm(Object):
+    """core/v1 PodAffinityTerm."""
+
     topology_key: str = ""
     label_selector: LabelSelector | None = None
     namespaces: list[str] | None = None
@@ -87,22 +105,30 @@ class PodAffinityTerm(Object):
 
 
 class PreferredPodTerm(Object):
+    """core/v1 WeightedPodAffinityTerm."""
+
     weight: Weight = 0
     pod_affinity_term: PodAffinityTerm | None = None
 
 
 class PodAffinity(Object):
+    """core/v1 PodAffinity or PodAntiAffinity."""
+
     required: list[PodAffinityTerm] | None = msgspec.field(default=None, name=_REQUIRED)
     preferred: list[PreferredPodTerm] | None = msgspec.field(default=None, name=_PREFERRED)
 
 
 class Affinity(Object):
+    """core/v1 Affinity."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
 class SpreadConstraint(Object):
+    """core/v1 TopologySpreadConstraint."""
+
     topology_key: str = ""
     when_unsatisfiable: str = ""
     label_selector: LabelSelector | None = None
@@ -114,6 +140,8 @@ class SpreadConstraint(Object):
 
 
 class Toleration(Object):
+    """core/v1 Toleration."""
+
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -121,11 +149,15 @@ class Toleration(Object):
 
 
 class Resources(Object):
+    """core/v1 ResourceRequirements."""
+
     requests: ResourceList = None
     limits: ResourceList = None
 
 
 class Port(Object):
+    """core/v1 ContainerPort."""
+
     host_port: int | None = None
     container_port: int | None = None
     protocol: str | None = None
@@ -133,14 +165,20 @@ class Port(Object):
 
 
 class EmptyDir(Object):
+    """core/v1 EmptyDirVolumeSource."""
+
     medium: str | None = None
 
 
 class ClaimName(Object):
+    """core/v1 PersistentVolumeClaimVolumeSource."""
+
     claim_name: str = ""
 
 
 class ClaimSpec(Object):
+    """core/v1 PersistentVolumeClaimSpec."""
+
     volume_name: str | None = None
     access_modes: list[str] | None = None
     storage_class_name: str | None = None
@@ -151,6 +189,8 @@ class ClaimSpec(Object):
 
 
 class PersistentVolumeClaim(Object):
+    """core/v1 PersistentVolumeClaim."""
+
     metadata: Metadata | None = None
     spec: ClaimSpec | None = None
 
@@ -160,6 +200,8 @@ class _ClaimTemplate(Object):
 
 
 class Ephemeral(Object):
+    """core/v1 EphemeralVolumeSource."""
+
     volume_claim_template: _ClaimTemplate | None = None
 
 
@@ -168,7 +210,7 @@ class _ResourceField(Object):
 
 
 class FieldSource(Object):
-    """This is where a variable's value comes from, or a file of a downward API volume."""
+    """core/v1 EnvVarSource or DownwardAPIVolumeFile: where a variable's or a file's value comes from."""
 
     resource_field_ref: _ResourceField | None = None
 
@@ -178,10 +220,14 @@ class FieldSource(Object):
 
 
 class Variable(Object):
+    """core/v1 EnvVar."""
+
     value_from: FieldSource | None = None
 
 
 class DownwardApi(Object):
+    """core/v1 DownwardAPIVolumeSource or DownwardAPIProjection."""
+
     items: list[FieldSource] | None = None
 
 
@@ -194,6 +240,8 @@ class _Projected(Object):
 
 
 class Volume(Object):
+    """core/v1 Volume."""
+
     name: str = ""
     empty_dir: EmptyDir | None = None
     host_path: Present | None = None
@@ -204,16 +252,21 @@ class Volume(Object):
     projected: _Projected | None = None
 
     def __post_init__(self) -> None:
-        if self.downward_api or self.projected:
-            sources = [
-                self.downward_api,
-                *(each.downward_api for each in (self.projected or _Projected()).sources or ()),
-            ]
-            files = [file for each in sources if each for file in each.items or () if file.is_a_request]
-            self.downward_api, self.projected = DownwardApi(files) if files else None, None
+        if not (self.downward_api or self.projected):
+            return
+        sources = [self.downward_api]
+        if self.projected:
+            sources += [projection.downward_api for projection in self.projected.sources or ()]
+        files: list[FieldSource] = []
+        for source in filter(None, sources):
+            files += [file for file in source.items or () if file.is_a_request]
+        self.downward_api = DownwardApi(files) if files else None
+        self.projected = None
 
 
 class Container(Object):
+    """core/v1 Container."""
+
     name: str = ""
     image: str | None = None
     resources: Resources | None = None
@@ -224,14 +277,21 @@ class Container(Object):
 
     def __post_init__(self) -> None:
         if self.env is not None:
-            self.env = [each for each in self.env if each.value_from and each.value_from.is_a_request] or None
+            kept = [
+                variable for variable in self.env if variable.value_from and variable.value_from.is_a_request
+            ]
+            self.env = kept or None
 
 
 class Named(Object):
+    """An object of which only the name is read."""
+
     name: str = ""
 
 
 class PodSpec(Object):
+    """core/v1 PodSpec."""
+
     node_name: str | None = None
     scheduler_name: str | None = None
     restart_policy: str | None = None
@@ -252,12 +312,14 @@ class PodSpec(Object):
     host_network: bool | None = None
     volumes: list[Volume] | None = None
     resource_claims: list[Named] | None = None
-    # A pod names its PodGroup in the first from Kubernetes 1.36, and did in the second in 1.35.
+    # A pod names its PodGroup in `schedulingGroup` from Kubernetes 1.36, and in `workloadRef` in 1.35.
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
 
 
 class Condition(Object):
+    """An entry of `status.conditions`, in any kind of object."""
+
     type: str = ""
     status: str = ""
     reason: str | None = None
@@ -266,19 +328,27 @@ class Condition(Object):
 
 
 class Running(Object):
+    """core/v1 ContainerStateRunning."""
+
     started_at: Time = None
 
 
 class Terminated(Object):
+    """core/v1 ContainerStateTerminated."""
+
     reason: str | None = None
 
 
 class ContainerState(Object):
+    """core/v1 ContainerState."""
+
     running: Running | None = None
     terminated: Terminated | None = None
 
 
 class ContainerStatus(Object):
+    """core/v1 ContainerStatus."""
+
     name: str = ""
     state: ContainerState | None = None
     resources: Resources | None = None
@@ -287,6 +357,8 @@ class ContainerStatus(Object):
 
 
 class PodStatus(Object):
+    """core/v1 PodStatus."""
+
     phase: str | None = None
     reason: str | None = None
     nominated_node_name: str | None = None
@@ -299,32 +371,44 @@ class PodStatus(Object):
 
 
 class Pod(Object):
+    """core/v1 Pod."""
+
     metadata: Metadata | None = None
     spec: PodSpec | None = None
     status: PodStatus | None = None
 
 
 class Taint(Object):
+    """core/v1 Taint."""
+
     key: str = ""
     value: str = ""
     effect: str = ""
 
 
 class NodeSpec(Object):
+    """core/v1 NodeSpec."""
+
     unschedulable: bool | None = None
     taints: list[Taint] | None = None
 
 
 class NodeAddress(Object):
+    """core/v1 NodeAddress."""
+
     address: str = ""
 
 
 class Image(Object):
+    """core/v1 ContainerImage."""
+
     names: list[str] | None = None
     size_bytes: Annotated[int, msgspec.Meta(le=2**63 - 1)] | None = None
 
 
 class NodeStatus(Object):
+    """core/v1 NodeStatus."""
+
     images: list[Image] | None = None
     addresses: list[NodeAddress] | None = None
     allocatable: ResourceList = None
@@ -332,20 +416,28 @@ class NodeStatus(Object):
 
 
 class Node(Object):
+    """core/v1 Node."""
+
     metadata: Metadata | None = None
     spec: NodeSpec | None = None
     status: NodeStatus | None = None
 
 
 class PersistentVolumeAffinity(Object):
+    """core/v1 VolumeNodeAffinity."""
+
     required: NodeSelector | None = None
 
 
 class CsiVolume(Object):
+    """core/v1 CSIPersistentVolumeSource."""
+
     driver: str = ""
 
 
 class PersistentVolumeSpec(Object):
+    """core/v1 PersistentVolumeSpec."""
+
     node_affinity: PersistentVolumeAffinity | None = None
     csi: CsiVolume | None = None
     aws_elastic_block_store: Present | None = None
@@ -355,26 +447,36 @@ class PersistentVolumeSpec(Object):
 
 
 class PersistentVolume(Object):
+    """core/v1 PersistentVolume."""
+
     metadata: Metadata | None = None
     spec: PersistentVolumeSpec | None = None
 
 
 class Overhead(Object):
+    """node.k8s.io/v1 Overhead."""
+
     pod_fixed: ResourceList = None
 
 
 class Scheduling(Object):
+    """node.k8s.io/v1 Scheduling."""
+
     node_selector: Labels = None
     tolerations: list[Toleration] | None = None
 
 
 class RuntimeClass(Object):
+    """node.k8s.io/v1 RuntimeClass."""
+
     metadata: Metadata | None = None
     overhead: Overhead | None = None
     scheduling: Scheduling | None = None
 
 
 class ContainerMetrics(Object):
+    """metrics.k8s.io/v1beta1 ContainerMetrics."""
+
     usage: ResourceList = None
 
 
@@ -393,9 +495,12 @@ class Metrics(Object):
 
 
 def reads_its_requests(spec: PodSpec) -> bool:
+    """Whether the pod reads its own requests through the downward API."""
     containers = [*(spec.containers or ()), *(spec.init_containers or ())]
-    return any(each.env for each in containers) or any(each.downward_api for each in spec.volumes or ())
+    in_variables = any(container.env for container in containers)
+    return in_variables or any(volume.downward_api for volume in spec.volumes or ())
 
 
 def parts(pod: Pod) -> tuple[Metadata, PodSpec, PodStatus]:
+    """Return the pod's metadata, spec and status, with an empty one in place of any that is missing."""
     return pod.metadata or Metadata(), pod.spec or PodSpec(), pod.status or PodStatus()

@@ -8,13 +8,15 @@ _UNIT_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.00
 
 
 def parse_duration(text: str, with_days: bool = False) -> float:
-    """As Go writes it, or with days and weeks, as Prometheus does.
+    """Return the seconds in a Go duration. `with_days` also allows days and weeks, as Prometheus does.
 
     A bare number could be seconds or minutes, so only 0 may go without a unit.
     """
-    part = rf"(\d{{1,9}}(?:\.\d+)?)(ms|h|m|s{'|d|w' * with_days})"
+    if with_days:
+        units, examples = "ms|h|m|s|d|w", "36h or 7d"
+    else:
+        units, examples = "ms|h|m|s", "90s, 5m or 1h30m"
+    part = rf"(\d{{1,9}}(?:\.\d+)?)({units})"
     if not re.fullmatch(f"0|({part})+", text.strip()):
-        raise BadInputError(
-            f"{text!r} is not a duration, such as {'36h or 7d' if with_days else '90s, 5m or 1h30m'}"
-        )
+        raise BadInputError(f"{text!r} is not a duration, such as {examples}")
     return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(part, text))

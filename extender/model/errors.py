@@ -4,7 +4,7 @@ import msgspec
 
 
 class PlimsollError(Exception):
-    pass
+    """The base class of errors whose message is written for the user."""
 
 
 class BadInputError(PlimsollError):
@@ -24,7 +24,7 @@ class NoVerdictError(PlimsollError):
 
 
 class reading:  # noqa: N801
-    """Turn whatever is wrong with the input read inside into a BadInputError that names `place`.
+    """A context manager that turns any error in the input into a BadInputError that names `place`.
 
     It is entered several times for each pod, and `contextlib`'s decorator would cost five times as much.
     """

@@ -12,8 +12,12 @@ _KEY_PREFIX = "#"
 
 
 class Image(NamedTuple):
+    """A large image that a node has pulled."""
+
     key: str
+    """Its name, as `image_key` hashes it."""
     size: int
+    """Bytes."""
 
 
 def large_images(status: api.NodeStatus) -> tuple[Image, ...]:
@@ -28,6 +32,7 @@ def large_images(status: api.NodeStatus) -> tuple[Image, ...]:
 
 
 def images_of(spec: api.PodSpec) -> set[str]:
+    """Return the keys of the images that the pod runs."""
     containers = [*(spec.containers or ()), *(spec.init_containers or ())]
     # No registry takes a longer name, and the cache of keys would keep it.
     return {image_key(container.image[:512]) for container in containers if container.image}
@@ -35,7 +40,7 @@ def images_of(spec: api.PodSpec) -> set[str]:
 
 @lru_cache(maxsize=8192)
 def image_key(name: str) -> str:
-    """Give a short digest that is the same however the name is spelled, and that does not show it."""
+    """Return a short hash of an image name. Equivalent spellings have the same, and it hides the name."""
     if name.startswith(_KEY_PREFIX):
         return name
     path, _, digest = name.removeprefix("docker.io/").removeprefix("library/").partition("@")

@@ -19,23 +19,28 @@ REMOVAL_MARK = "DeletionCandidateOfClusterAutoscaler"
 
 
 class Node(msgspec.Struct, frozen=True, gc=False):
+    """The parts of a Node that Plimsoll uses. Amounts are in millicores, bytes or whole units."""
+
     name: str
     allocatable: Amounts
     labels: Mapping[str, str]
     soft_taints: tuple[api.Taint, ...]
+    """The PreferNoSchedule taints, without Cluster Autoscaler's mark for removal."""
     capacity: Amounts = {}
     """What the machine has. A resource that the object lists only as allocatable has that amount here too."""
     addresses: tuple[str, ...] = ()
     hard_taints: tuple[api.Taint, ...] = ()
+    """The NoSchedule and NoExecute taints. A cordon counts as one."""
     uid: str = ""
     is_kept: bool = False
-    """An annotation forbids its autoscaler to remove it."""
+    """Whether an annotation forbids its autoscaler to remove it."""
     is_marked: bool = False
-    """Cluster Autoscaler means to remove it. That mark is not among the soft taints."""
+    """Whether Cluster Autoscaler has tainted it as a candidate for removal."""
     large_images: tuple[Image, ...] = ()
     autoscaler: Autoscaler = Autoscaler.CLUSTER_AUTOSCALER
-    """Its removal would follow this one's rules."""
+    """The autoscaler whose rules would apply to its removal."""
     created_at: float = 0
+    """Unix seconds, or 0 if unknown."""
 
     @property
     def reserved(self) -> Amounts:
@@ -61,15 +66,18 @@ def read_node(source: api.Node) -> Node:
     status = source.status or api.NodeStatus()
     spec = source.spec or api.NodeSpec()
     taints = [*([CORDON] if spec.unschedulable else []), *(spec.taints or ())]
-    # The API server fills in allocatable, and the kubelet the hostname. A typed file may have neither.
+    # The API server fills in allocatable, and the kubelet the hostname. A manifest may have neither.
     capacity = round_up(parse_resources(status.capacity))
     allocatable = round_up(parse_resources(status.allocatable)) or capacity
     autoscaler = autoscaler_of(source.metadata.labels or {})
+    created = source.metadata.creation_timestamp
     return Node(
         name=name,
         allocatable=allocatable,
         labels={HOSTNAME: name, **(source.metadata.labels or {})},
-        soft_taints=tuple(t for t in taints if t.effect == "PreferNoSchedule" and t.key != REMOVAL_MARK),
+        soft_taints=tuple(
+            taint for taint in taints if taint.effect == "PreferNoSchedule" and taint.key != REMOVAL_MARK
+        ),
         capacity={**allocatable, **{resource: amount for resource, amount in capacity.items() if amount}},
         addresses=tuple(entry.address for entry in status.addresses or ()),
         hard_taints=tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
@@ -78,12 +86,12 @@ def read_node(source: api.Node) -> Node:
         is_marked=any(taint.key == REMOVAL_MARK for taint in taints),
         large_images=large_images(status),
         autoscaler=autoscaler,
-        created_at=created.timestamp() if (created := source.metadata.creation_timestamp) else 0,
+        created_at=created.timestamp() if created else 0,
     )
 
 
 def aliases_of(nodes: Sequence[Node]) -> dict[str, str]:
-    """From each name and address to the node's name. An address of several nodes tells none of them."""
+    """Map each node's name and addresses to its name. An address that several nodes share is left out."""
     owners = Counter(address for node in nodes for address in set(node.addresses))
     by_address = {address: node.name for node in nodes for address in node.addresses if owners[address] == 1}
     return by_address | {node.name: node.name for node in nodes}

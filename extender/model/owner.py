@@ -7,7 +7,9 @@ import msgspec
 
 from extender.model import api
 
-TEMPLATE_HASH_LABELS = _OF_DEPLOYMENT, _OF_ARGO_ROLLOUT = "pod-template-hash", "rollouts-pod-template-hash"
+_DEPLOYMENT_HASH = "pod-template-hash"
+_ARGO_ROLLOUT_HASH = "rollouts-pod-template-hash"
+TEMPLATE_HASH_LABELS = (_DEPLOYMENT_HASH, _ARGO_ROLLOUT_HASH)
 REVISION_LABEL = "controller-revision-hash"
 """A StatefulSet has pods of several revisions, where a Deployment has a ReplicaSet for each."""
 # A static pod's owner is its Node.
@@ -20,20 +22,22 @@ _RUN_OF_CRON_JOB = re.compile(r"(.+)-[0-9]{8}")
 
 
 class Owner(msgspec.Struct, frozen=True, gc=False):
+    """A pod's controller, as far as its owner reference and labels tell."""
+
     controller: str
-    """This is namespace/Kind/name of the direct controller."""
+    """The direct controller, as namespace/Kind/name."""
     parent: str
-    """This is the same for what outlives it, such as the Deployment of a ReplicaSet, or else for itself."""
+    """The Deployment, Argo Rollout or CronJob above the controller, or else the controller. Same format."""
     replicated: bool
-    """Its pods are replicas, to be spread."""
+    """Whether its pods are replicas, which should be spread."""
     rolls: bool
-    """It is a ReplicaSet of a Deployment."""
+    """Whether it is a ReplicaSet of a Deployment."""
     is_one_run: bool
-    """It is made for one piece of work, as a Job is."""
+    """Whether it is created for one piece of work, as a Job is."""
     is_per_node: bool
-    """Its pods belong to their nodes, as a DaemonSet's do."""
+    """Whether its pods belong to their nodes, as a DaemonSet's do."""
     keeps_names: bool
-    """A pod that it replaces may come back under the same name, as a StatefulSet's does."""
+    """Whether a replacement pod may have the same name, as in a StatefulSet."""
 
     @property
     def kind(self) -> str:
@@ -44,8 +48,10 @@ def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
     for reference in metadata.owner_references or ():
         if reference.controller:
             labels = metadata.labels or {}
-            template_hash = labels.get(_OF_DEPLOYMENT) or labels.get(_OF_ARGO_ROLLOUT)
-            return _owner(namespace, reference.kind, reference.name, template_hash, _OF_DEPLOYMENT in labels)
+            template_hash = labels.get(_DEPLOYMENT_HASH) or labels.get(_ARGO_ROLLOUT_HASH)
+            return _owner(
+                namespace, reference.kind, reference.name, template_hash, _DEPLOYMENT_HASH in labels
+            )
     return None
 
 
@@ -54,10 +60,12 @@ def owner_of(namespace: str, metadata: api.Metadata) -> Owner | None:
 def _owner(namespace: str, kind: str, name: str, template_hash: str | None, of_deployment: bool) -> Owner:
     parent_kind, parent = kind, name
     if kind == "ReplicaSet" and template_hash and name.endswith(f"-{template_hash}"):
-        parent_kind, parent = "Deployment" if of_deployment else "Rollout", name[: -len(template_hash) - 1]
+        parent_kind = "Deployment" if of_deployment else "Rollout"
+        parent = name.removesuffix(f"-{template_hash}")
     elif kind == "Job" and (scheduled := _RUN_OF_CRON_JOB.fullmatch(name)):
         parent_kind, parent = "CronJob", scheduled[1]
-    replicated, is_one_run = kind not in _KINDS_WITHOUT_REPLICAS, bool(_KIND_OF_ONE_RUN.fullmatch(kind))
+    replicated = kind not in _KINDS_WITHOUT_REPLICAS
+    is_one_run = bool(_KIND_OF_ONE_RUN.fullmatch(kind))
     return Owner(
         controller=f"{namespace}/{kind}/{name}",
         parent=f"{namespace}/{parent_kind}/{parent}",

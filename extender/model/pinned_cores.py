@@ -13,14 +13,19 @@ PIN_CPU = "plimsoll/pin-cpu"
 CPUSET, OWN_CPUS, SHARED_CPU = "plimsoll/cpuset", "plimsoll/own-cpus", "plimsoll/shared-cpu"
 
 CORE = 1000
+"""Millicores in one core."""
 MAX_CORES = 8192
 """The most that Linux can be built for."""
 _CORE_OR_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
 class Cores(msgspec.Struct, frozen=True, gc=False):
+    """The cores of one pinned pod, by their Linux CPU numbers."""
+
     own: tuple[int, ...]
+    """The cores that it has to itself."""
     shared: int | None
+    """The core that it shares with other pinned pods, if any."""
     fraction: int
     """The millicores taken of the shared core."""
 
@@ -56,11 +61,15 @@ def read_cores(metadata: api.Metadata, millicores: int) -> Cores | None:
     own = tuple(islice((core for core in chain(*cpu_runs(listed)) if core != shared), most + 1))
     if len(own) > most:
         return None
-    return Cores(own, shared, 0 if shared is None else (len(own) <= whole and fraction) or CORE)
+    if shared is None:
+        return Cores(own, None, 0)
+    is_fraction_known = fraction > 0 and len(own) <= whole
+    return Cores(own, shared, fraction if is_fraction_known else CORE)
 
 
 def cpu_list(cores: Iterable[int]) -> str:
-    """As Linux writes it: 0-2,5."""
+    """Format cores as a Linux CPU list, such as 0-2,5."""
+    # Consecutive cores have the same difference between their number and their index.
     runs = (
         [core for _, core in run]
         for _, run in groupby(enumerate(sorted(cores)), lambda pair: pair[1] - pair[0])

@@ -20,37 +20,39 @@ _NO_RULES = ScaleDownRules()
 
 
 class Pod(msgspec.Struct, frozen=True, gc=False):
+    """The parts of a Pod that Plimsoll uses. Times are Unix seconds."""
+
     uid: str
     key: str
     """namespace/name"""
     node: str
     """Empty until the pod is bound."""
     requests: Amounts
-    """Those above zero, with one of `pods`."""
+    """Its effective requests that are above zero, plus 1 of the resource `pods`."""
     defaulted_requests: Amounts
-    """The same, with stand-ins for the CPU and memory that a container does not request."""
+    """Its requests, with kube-scheduler's defaults for the CPU and memory that a container omits."""
     limits: Limits
     owner: Owner | None
     workload: WorkloadName | None
     labels: str
-    """These are its namespace and labels, as `pod_labels` writes them."""
+    """Its namespace and labels, as `pod_labels.as_text` encodes them."""
     needs: NodeNeeds | None = None
-    """This is None for a pod that belongs to its node."""
+    """None for a pod that belongs to its node, or whose needs are too long to keep."""
     scale_down: ScaleDownRules = _NO_RULES
     is_floor: bool = False
-    """It is there only to keep its node."""
+    """Whether it is a floor's placeholder, which runs only to keep its node from being removed."""
     is_batch: bool = False
-    """It runs to completion, and so works from its first second."""
+    """Whether it runs to completion, and so has no warm-up."""
     is_lowest_priority: bool = False
-    """It is BestEffort or has a negative priority, so it gets the CPU that other pods leave."""
+    """Whether it is BestEffort or has a negative priority, and so gets the CPU that others leave."""
     terminating: bool = False
     finished: bool = False
     rejected: bool = False
-    """The kubelet refused or evicted it."""
+    """Whether the kubelet refused or evicted it."""
     is_evicted: bool = False
-    """It is leaving through the Eviction API."""
+    """Whether it is being evicted through the Eviction API."""
     ready: bool | None = None
-    """None if it has no conditions at all, as in a typed file."""
+    """None if it has no conditions at all, as in a hand-written file."""
     changed_at: float | None = None
     """When it was rejected, or became Ready or unready, as far as the object tells."""
     created_at: float = 0.0
@@ -61,26 +63,27 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     awaits: str | None = None
     """The scheduler that it names, if that is free to attempt it and shows no sign of having done so."""
     failed_attempt: int | None = None
-    """A hash of its scheduler's last word on failing to place it, which tells one failure from the next."""
+    """A hash of its PodScheduled=False reason and message, which tells one failure from the next."""
     in_group: bool = False
-    """It is of a PodGroup, for which kube-scheduler tries placements out without binding."""
+    """Whether it is in a PodGroup, for which kube-scheduler tries placements without binding."""
     cores: Cores | None = None
-    """For a pinned pod that is bound."""
+    """None unless it is a pinned pod that is bound."""
     claims_too_many_cores: bool = False
+    """Whether its annotations list more pinned cores than it requests."""
 
     @property
     def is_per_node(self) -> bool:
-        """Say whether it belongs to its node, and would be needed on no other."""
+        """Whether it belongs to its node, and would be needed on no other."""
         return self.is_floor or bool(self.owner and self.owner.is_per_node)
 
     @property
     def top_owner(self) -> str:
-        """Give namespace/Kind/name of the object in a manifest that it comes from."""
+        """The namespace/Kind/name of the object that a user would have in a manifest for it."""
         return self.owner.parent if self.owner else self.key.replace("/", "/Pod/", 1)
 
     @property
     def is_reschedulable(self) -> bool:
-        """Say whether it would have to run elsewhere if its node went."""
+        """Whether it would have to run elsewhere if its node were removed."""
         return not (self.is_per_node or self.terminating)
 
     @property
@@ -89,7 +92,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def unready_since(self) -> float:
-        """This is infinite for a pod that is Ready or on its way out, or that does not say."""
+        """When it became unready. Infinite if it is Ready or terminating, or the time is unknown."""
         is_unready = self.started_at == inf if self.ready is None else not self.ready
         return self.changed_at if is_unready and self.changed_at and not self.terminating else inf
 
@@ -106,18 +109,18 @@ def read_pod(source: api.Pod) -> Pod:
     is_floor = FLOOR_LABEL in (metadata.labels or ())
     is_per_node = is_floor or bool(owner and owner.is_per_node)
     conditions = status.conditions or ()
-    is_ready = any(c.type == "Ready" and c.status == "True" for c in conditions)
+    is_ready = any(condition.type == "Ready" and condition.status == "True" for condition in conditions)
     rejected = status.phase == "Failed" and status.reason not in (None, "", "DeadlineExceeded")
     started_at = _started_at(status) if spec.node_name else inf
     pinned = spec.node_name and PIN_CPU in requests
     claim = read_cores(metadata, requests.get(CPU, 0)) if pinned else None
     # Most pods request memory, which is quicker to see.
     is_best_effort = not limits.memory and quality_of_service(spec) == "BestEffort"
-    first_signs = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
+    creation_times = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
         key=f"{namespace}/{metadata.name}",
-        node=_one_copy(spec.node_name or ""),
+        node=_interned(spec.node_name or ""),
         requests=requests,
         defaulted_requests=requests if is_floor else defaulted_requests,
         limits=limits,
@@ -132,10 +135,13 @@ def read_pod(source: api.Pod) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         rejected=rejected,
-        is_evicted=any(c.reason == "EvictionByEvictionAPI" and c.status == "True" for c in conditions),
+        is_evicted=any(
+            condition.reason == "EvictionByEvictionAPI" and condition.status == "True"
+            for condition in conditions
+        ),
         ready=is_ready if conditions else None,
         changed_at=_changed_at(metadata, status, rejected),
-        created_at=min([*first_signs, started_at]) if first_signs else 0.0,
+        created_at=min([*creation_times, started_at]) if creation_times else 0.0,
         started_at=started_at,
         not_running_since=_bound_at(metadata, status) if spec.node_name and _runs_nothing(status) else inf,
         # A floor pod is meant to wait for a node, so its waiting says nothing of the scheduler.
@@ -158,7 +164,7 @@ def _changed_at(metadata: api.Metadata, status: api.PodStatus, rejected: bool) -
 
 
 def _runs_nothing(status: api.PodStatus) -> bool:
-    """Whether the status shows that no container is running. A typed file may show nothing either way."""
+    """Whether the status shows that no container is running. False if it shows nothing either way."""
     containers = [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
     if any(container.state and container.state.running for container in containers):
         return False
@@ -179,7 +185,8 @@ def _in_group(spec: api.PodSpec) -> bool:
 
 def _awaited_scheduler(spec: api.PodSpec, status: api.PodStatus) -> str | None:
     attempted = any(
-        c.type == "PodScheduled" and c.reason != "SchedulingGated" for c in status.conditions or ()
+        condition.type == "PodScheduled" and condition.reason != "SchedulingGated"
+        for condition in status.conditions or ()
     )
     # kube-scheduler leaves no sign on a pod that waits for its ResourceClaim, or for the rest of its group.
     may_be_held_back = spec.scheduling_gates or spec.resource_claims or _in_group(spec)
@@ -189,9 +196,9 @@ def _awaited_scheduler(spec: api.PodSpec, status: api.PodStatus) -> str | None:
 def _failed_attempt(status: api.PodStatus) -> int | None:
     for condition in status.conditions or ():
         if condition.type == "PodScheduled" and condition.status == "False":
-            return (
-                None if condition.reason == "SchedulingGated" else hash((condition.reason, condition.message))
-            )
+            if condition.reason == "SchedulingGated":
+                return None
+            return hash((condition.reason, condition.message))
     return None
 
 
@@ -201,12 +208,17 @@ def _started_at(status: api.PodStatus) -> float:
         return inf
     states = (container.state for container in status.container_statuses or ())
     times = [state.running.started_at for state in states if state and state.running]
-    initialized = [c.last_transition_time for c in status.conditions or () if c.type == "Initialized"]
-    known = next(filter(any, [times, initialized]), [status.start_time])
-    return max((time.timestamp() for time in known if time), default=0.0)
+    initialized = [
+        condition.last_transition_time
+        for condition in status.conditions or ()
+        if condition.type == "Initialized"
+    ]
+    if not any(times):
+        times = initialized if any(initialized) else [status.start_time]
+    return max((time.timestamp() for time in times if time), default=0.0)
 
 
 @lru_cache(maxsize=8192)
-def _one_copy(node_name: str) -> str:
-    """Not `sys.intern`, which in Python 3.12 would keep the name of every node that ever was."""
+def _interned(node_name: str) -> str:
+    """Intern the name. In Python 3.12, `sys.intern` would keep the name of every deleted node for ever."""
     return node_name

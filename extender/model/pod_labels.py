@@ -1,4 +1,4 @@
-"""A pod's namespace and labels in little memory."""
+"""A pod's namespace and labels, encoded as one string to save memory."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -10,12 +10,16 @@ NAMESPACE = ""
 
 
 def as_text(namespace: str, labels: Mapping[str, str] | None) -> str:
-    """One string takes a third of the memory of a dict, and pods with equal labels can share it."""
+    """Encode as key=value lines, with a newline before each.
+
+    One string takes a third of the memory of a dict, and pods with equal labels can share it.
+    """
     pairs = map("=".join, islice((labels or {}).items(), MAX_LABELS))
     return "\n".join(["", f"{NAMESPACE}={namespace}", *pairs])
 
 
 def value_in(text: str, key: str) -> str | None:
+    """Return a label's value from the result of `as_text`."""
     _, found, rest = text.partition(f"\n{key}=")
     return rest.partition("\n")[0] if found else None
 

@@ -25,9 +25,9 @@ POOL_LABELS = (
 )
 UNLABELLED = "unlabelled"
 
-_NOT_OF_POOLS = (HOSTNAME, ZONE, "kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/region")
+_NON_POOL_LABELS = (HOSTNAME, ZONE, "kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/region")
 # Kubernetes, autoscalers and node agents put these on a node that is starting, failing or being removed.
-_PASSING_PREFIXES = (
+_TEMPORARY_TAINT_PREFIXES = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -45,10 +45,12 @@ _PASSING_PREFIXES = (
 
 
 class PoolName(NamedTuple):
-    """Two providers may each have a pool of the same name, and the label's last word tells them apart."""
+    """A pool's name in two forms, since two providers may each have a pool of the same name."""
 
     short: str
+    """The label's value, such as `general`."""
     full: str
+    """The same with the last part of the label's key, such as `nodepool/general`."""
 
 
 def pool_of(node: Node, labels: Sequence[str]) -> PoolName:
@@ -58,18 +60,24 @@ def pool_of(node: Node, labels: Sequence[str]) -> PoolName:
             word = label.rpartition("/")[2]
             # A label such as node-role.kubernetes.io/infra has no value.
             return PoolName(value or word, f"{word}/{value}")
-    taints = sorted(f"{t.key}={t.value}".removesuffix("=") for t in node.hard_taints if is_lasting(t))
+    taints = sorted(
+        f"{taint.key}={taint.value}".removesuffix("=") for taint in node.hard_taints if is_lasting(taint)
+    )
     # No label's value has a slash, so this cannot be taken for one.
     name = f"tainted/{','.join(taints)}" if taints else UNLABELLED
     return PoolName(name, name)
 
 
 def is_lasting(taint: api.Taint) -> bool:
-    return not (taint.key.startswith(_PASSING_PREFIXES) or taint.key.endswith("/agent-not-ready"))
+    """Whether the taint is configuration, and not a temporary state of the node."""
+    return not (taint.key.startswith(_TEMPORARY_TAINT_PREFIXES) or taint.key.endswith("/agent-not-ready"))
 
 
 def are_open(nodes: Sequence[Node]) -> list[bool]:
-    """Say of each of a pool's nodes whether it takes pods as the pool does. A cordoned one does not."""
+    """Return whether each of a pool's nodes accepts the pool's usual pods.
+
+    A node does not if it is cordoned, or has a temporary taint, or one that at most half of the pool has.
+    """
     counts = Counter(key for node in nodes for key in {taint.key for taint in node.hard_taints})
     return [
         all(is_lasting(taint) and counts[taint.key] > len(nodes) / 2 for taint in node.hard_taints)
@@ -78,4 +86,5 @@ def are_open(nodes: Sequence[Node]) -> list[bool]:
 
 
 def may_name_pools(label: str) -> bool:
-    return label.removeprefix("beta.") not in _NOT_OF_POOLS and not label.startswith("failure-domain.")
+    """Whether a node label could identify a pool, as a zone or an architecture does not."""
+    return label.removeprefix("beta.") not in _NON_POOL_LABELS and not label.startswith("failure-domain.")

@@ -69,7 +69,7 @@ def nano_units_per_amount(resource: str) -> int:
 
 
 def round_up(nanos: Mapping[str, int]) -> dict[str, int]:
-    """From billionths to `Amounts`, none over LARGEST_AMOUNT. Valid cores in millicores, or a sum, can be."""
+    """Convert billionths to `Amounts`, capped at LARGEST_AMOUNT, which millicores or a sum could exceed."""
     return {
         name: min(-(-value // nano_units_per_amount(name)), LARGEST_AMOUNT) for name, value in nanos.items()
     }

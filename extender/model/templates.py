@@ -15,11 +15,13 @@ _REMEMBERED = 20_000
 
 
 class Templates:
+    """A cache that reduces pods to their templates, so that replicas share one object."""
+
     def __init__(self) -> None:
         self._shared = Recent[bytes, api.Pod](_REMEMBERED)
 
     def of(self, pod: api.Pod) -> api.Pod:
-        """The answer must not be changed. A pod's name and node are in its `Pod` record."""
+        """Return the pod's template, which must not be changed. It has no name or node."""
         metadata, spec, status = api.parts(pod)
         annotations = {key: text for key, text in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
         template = api.Pod(

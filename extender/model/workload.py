@@ -1,4 +1,4 @@
-"""Which pods are expected to use alike. A workload outlives its runs, so one run teaches the next."""
+"""Which pods are expected to have similar use. What is learned from one run of a workload serves the next."""
 
 from functools import lru_cache
 
@@ -15,17 +15,20 @@ _LONGEST_NAME = 253
 
 
 class WorkloadName(msgspec.Struct, frozen=True, gc=False):
+    """The name under which a pod's use is learned."""
+
     key: str
-    """This is namespace/Kind/name. The kinds that are made up here are in lower case, unlike any real one."""
+    """namespace/Kind/name. Plimsoll's own kinds, such as `app`, are in lower case, unlike any real one."""
     source: str
-    """This says in words where the name came from."""
+    """Where the name came from, in words for the user."""
 
 
 def workload_of(namespace: str, metadata: api.Metadata, owner: Owner | None) -> WorkloadName | None:
     if metadata.annotations and (given := metadata.annotations.get(WORKLOAD_ANNOTATION, "").strip()):
         return _name(f"{namespace}/workload/{given[:_LONGEST_NAME]}", f"the annotation {WORKLOAD_ANNOTATION}")
     if labels := naming_labels(metadata, owner):
-        source = f"the label{'s' * (len(labels) > 1)} {', '.join(labels)}"
+        noun = "labels" if len(labels) > 1 else "label"
+        source = f"the {noun} {', '.join(labels)}"
         return _name(f"{namespace}/app/{'/'.join(labels.values())}", source)
     if owner:
         return _name(owner.parent, "its owner")
@@ -34,11 +37,15 @@ def workload_of(namespace: str, metadata: api.Metadata, owner: Owner | None) -> 
 
 
 def naming_labels(metadata: api.Metadata, owner: Owner | None) -> dict[str, str]:
-    """Give the labels that name the pod's workload, where its owner does not last. A CronJob does."""
+    """Return the labels that name the workload of a bare pod, or of a one-off owner such as a Job.
+
+    Any other owner, including a CronJob, names the workload itself, and the result is empty.
+    """
     if owner and not (owner.is_one_run and owner.parent == owner.controller):
         return {}
     labels = metadata.labels or {}
-    return {key: labels[key] for key in (_APP_LABELS if labels.get(_APP_NAME) else [_APP]) if labels.get(key)}
+    keys = _APP_LABELS if labels.get(_APP_NAME) else (_APP,)
+    return {key: labels[key] for key in keys if labels.get(key)}
 
 
 _name = lru_cache(maxsize=2048)(WorkloadName)

@@ -10,16 +10,17 @@ Pods do not fit together perfectly, so the last room on a node cannot be counted
 """
 
 MOST_REQUESTED_AT_PEAK = 0.9
-"""The same, at the busiest time of a history.
+"""The share of the remaining nodes that requests may fill at the busiest time of a history.
 
-What is left over lies in pieces, and a rollout's extra pods need whole ones. With 95% of a pool requested at
-its busiest, large pods were left Pending in one simulated week of ten.
+Free room is scattered over the nodes, and each surge pod of a rollout needs its room on one node. With 95% of
+a pool requested at its busiest, large pods were left Pending in one simulated week of ten.
 """
 
 FLOOR_TARGET = 0.74
 """The default utilization at which a floor keeps its pool.
 
-Any higher, Karpenter evicts half as many pods as with no floor. Much lower, `shrink` saves next to nothing.
+With a higher target, Karpenter still evicts half as many pods as with no floor. With a much lower one,
+`shrink` saves next to nothing.
 """
 
 DESTINATION_MARGIN_POINTS = 5
@@ -37,11 +38,11 @@ Placement varies between rollouts, and the backtest plays only one of them.
 PEAK_MARGIN_POINTS = 5
 """How far a real week's peak may be above the backtest's, for a node near the ceiling.
 
-The scheduler avoids such a node, so its peak varies less than that of a cooler one.
+The scheduler avoids such a node, so its peak varies less than that of a less loaded one.
 """
 
 PEAK_RANGE_BELOW_POINTS = 10
 """How far a real week's peak may be below that of the backtest without `RISE_MARGIN`."""
 
 PEAK_RANGE_ABOVE_POINTS = 8
-"""How far a real week's peak may be above that of the backtest with `RISE_MARGIN`, for a cool node."""
+"""How far a real week's peak may be above that of the backtest with `RISE_MARGIN`, far from the ceiling."""

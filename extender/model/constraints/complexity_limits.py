@@ -1,4 +1,4 @@
-"""How much one pod may ask of Plimsoll. Every other pod waits while it is placed, so its work is bounded."""
+"""Limits on the size of a pod's spec. Every other pod waits while one is placed, so the work is bounded."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ MAX_LABELS = 64
 
 
 def limit_passed(spec: api.PodSpec) -> str | None:
-    """Says which limit the pod is past, if any. Plimsoll leaves such a pod to kube-scheduler."""
+    """Return which limit the pod exceeds, if any. Such a pod is left to the default scheduler."""
     for count, limit, what in _counts(spec):
         if count > limit:
             return f"the pod has more than {limit:,} {what}"
@@ -35,6 +35,7 @@ def within_limit(requests: Amounts) -> Amounts:
 
 
 def _counts(spec: api.PodSpec) -> Iterator[tuple[int, int, str]]:
+    """Yield the pod's count, the limit, and the name of what is counted, for each limit."""
     yield len(spec.containers or ()) + len(spec.init_containers or ()), MAX_CONTAINERS, "containers"
     yield len(spec.tolerations or ()), MAX_TOLERATIONS, "tolerations"
     if not (spec.affinity or spec.topology_spread_constraints):
@@ -46,22 +47,28 @@ def _counts(spec: api.PodSpec) -> Iterator[tuple[int, int, str]]:
     constraints = spec.topology_spread_constraints or []
     yield len(node_terms) + len(pod_terms) + len(constraints), MAX_TERMS, "preferred terms and constraints"
 
-    apart: list[api.SpreadConstraint | api.PodAffinityTerm] = [*constraints, *pod_terms]
-    yield len({each.topology_key for each in apart}), MAX_TOPOLOGY_KEYS, "topology keys"
+    spreading: list[api.SpreadConstraint | api.PodAffinityTerm] = [*constraints, *pod_terms]
+    yield len({term.topology_key for term in spreading}), MAX_TOPOLOGY_KEYS, "topology keys"
 
-    preferences = list(filter(None, (term.preference for term in node_terms)))
-    selectors = list(filter(None, (each.label_selector for each in apart)))
-    expressions = [
-        *(r for each in preferences for r in [*(each.match_expressions or ()), *(each.match_fields or ())]),
-        *(r for each in selectors for r in each.match_expressions or ()),
-    ]
-    keys = [
-        *(key for each in selectors for key in each.match_labels or ()),
-        *(key for each in apart for key in each.match_label_keys or ()),
-        *(key for each in pod_terms for key in each.mismatch_label_keys or ()),
-    ]
+    node_expressions: list[api.Requirement] = []
+    for preference in filter(None, (term.preference for term in node_terms)):
+        node_expressions += preference.match_expressions or ()
+        node_expressions += preference.match_fields or ()
+    pod_expressions: list[api.Requirement] = []
+    keys: list[str] = []
+    for term in spreading:
+        keys += term.match_label_keys or ()
+        if term.label_selector:
+            keys += term.label_selector.match_labels or ()
+            pod_expressions += term.label_selector.match_expressions or ()
+    for pod_term in pod_terms:
+        keys += pod_term.mismatch_label_keys or ()
+    expressions = node_expressions + pod_expressions
     yield len(expressions) + len(keys), MAX_EXPRESSIONS, "expressions in its preferences"
-    keys += [r.key for each in selectors for r in each.match_expressions or ()]
+
+    keys += [expression.key for expression in pod_expressions]
     yield len(set(keys)), MAX_SELECTOR_KEYS, "label keys in its selectors of pods"
-    values = [*(r.values for r in expressions), *(term.namespaces for term in pod_terms)]
-    yield sum(len(each or ()) for each in values), MAX_VALUES, "values in its preferences"
+
+    values = sum(len(expression.values or ()) for expression in expressions)
+    namespaces = sum(len(term.namespaces or ()) for term in pod_terms)
+    yield values + namespaces, MAX_VALUES, "values in its preferences"

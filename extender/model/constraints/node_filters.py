@@ -7,12 +7,14 @@ from extender.model.node import CORDON, Node
 
 
 def obstacle(spec: api.PodSpec, node: Node) -> str | None:
+    """Return what rules the node out for the pod, in words, or None if nothing does."""
     if spec.node_name and spec.node_name != node.name:
         return "nodeName"
     return unselected_by(spec, node) or untolerated_taint(spec, node)
 
 
 def unselected_by(spec: api.PodSpec, node: Node) -> str | None:
+    """Return which of the pod's nodeSelector and required node affinity excludes the node, or None."""
     if not (spec.node_selector or {}).items() <= node.labels.items():
         return "nodeSelector"
     required = required_node_affinity(spec)

@@ -1,4 +1,4 @@
-"""What a pod that waits for a node would like. Hard constraints are kube-scheduler's business."""
+"""A pending pod's soft constraints. kube-scheduler has applied the hard ones before it calls Plimsoll."""
 
 from collections.abc import Collection, Sequence
 
@@ -16,30 +16,34 @@ _SCHEDULE_ANYWAY_WEIGHT = 100
 
 
 class SoftAntiAffinity(msgspec.Struct, frozen=True):
-    """A preference to be kept away from some pods, which are usually the pod's own replicas."""
+    """A preferred pod anti-affinity term, or a topology spread constraint with ScheduleAnyway."""
 
     selector: Selector
     topology_key: str
     weight: int
     needs_label: bool
-    """ScheduleAnyway shuns a node without the label. To anti-affinity such a node is empty."""
+    """Whether a node without the topology label ranks last (ScheduleAnyway), or counts as empty."""
 
 
 class Preferences(msgspec.Struct, frozen=True):
+    """Everything in a pending pod that affects how its nodes are ranked, apart from its size."""
+
     strategy: str | None
+    """The value of its strategy annotation, which may not be a valid one."""
     nominated_node: str | None
     tolerations: Sequence[api.Toleration]
     node_affinity: Sequence[api.PreferredNodeTerm]
     apart: Sequence[SoftAntiAffinity]
-    """Heaviest first."""
+    """Its soft anti-affinities, heaviest first."""
     left_to_stock: Sequence[str]
-    """The kinds of preference that only kube-scheduler can weigh."""
+    """The kinds of preference that it has and that only the default scheduler can score."""
     limit_passed: str | None = None
-    """If the pod asks too much, which limit it is past. Its preferences are then left unread."""
+    """The complexity limit that the pod exceeds, if any. Its preferences are then left unread."""
     images: Collection[str] = ()
-    """It would start sooner on a node that has these. Each is as `image_key` gives it."""
+    """The keys of its images, from `image_key`. It starts sooner on a node that has them."""
 
     def labels_preferred_by(self) -> frozenset[str]:
+        """Return the keys of the node labels that its preferred node affinity reads."""
         terms = filter(None, (term.preference for term in self.node_affinity))
         return frozenset(requirement.key for term in terms for requirement in term.match_expressions or ())
 
@@ -61,7 +65,8 @@ def read_preferences(source: api.Pod) -> Preferences:
     for preferred in (affinity.pod_anti_affinity or api.PodAffinity()).preferred or ():
         term = preferred.pod_affinity_term or api.PodAffinityTerm()
         # Plimsoll does not watch namespaces, so of their selectors it can follow only the empty one.
-        if (among := term.namespace_selector) and (among.match_labels or among.match_expressions):
+        by_namespace = term.namespace_selector
+        if by_namespace and (by_namespace.match_labels or by_namespace.match_expressions):
             left_to_stock.add("pod anti-affinity")
         elif term.label_selector:
             namespaces = None if term.namespace_selector else term.namespaces or [namespace]

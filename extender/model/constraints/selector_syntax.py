@@ -25,11 +25,10 @@ _COMMA_OUTSIDE_A_SET = r",(?![^()]*\))"
 
 
 def parse_selector(text: str) -> Selector:
-    """An empty one is refused: it is most likely an unset variable, and would select every pod."""
+    """Parse a selector. An empty one is refused: it is likely an unset variable, and would select all."""
     parts = re.split(_COMMA_OUTSIDE_A_SET, text)
-    return read_selector(
-        api.LabelSelector(match_expressions=[_requirement(" ".join(p.split())) for p in parts])
-    )
+    requirements = [_requirement(" ".join(part.split())) for part in parts]
+    return read_selector(api.LabelSelector(match_expressions=requirements))
 
 
 def _requirement(text: str) -> api.Requirement:

@@ -14,14 +14,14 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class Match(msgspec.Struct, frozen=True):
-    """This is one requirement on one label."""
+    """One requirement on one label."""
 
     key: str
     values: frozenset[str] | None
-    """With None, any value will do."""
+    """The values that match. With None, any value does."""
     negated: bool = False
     between: tuple[float, float] | None = None
-    """The value must be a whole number strictly between these."""
+    """For Gt and Lt: the exclusive bounds of the value, which must be an integer."""
 
     def holds(self, value: str | None) -> bool:
         if self.between:
@@ -32,7 +32,7 @@ class Match(msgspec.Struct, frozen=True):
 
 
 Selector = tuple[Match, ...]
-"""It selects whatever every one of its matches holds of."""
+"""A selector matches the labels that meet all of its requirements."""
 
 NOTHING: Selector = (Match(NAMESPACE, frozenset()),)
 
@@ -50,14 +50,14 @@ def pod_selector(
     own_labels: Mapping[str, str],
     namespaces: Iterable[str] | None,
 ) -> Selector:
-    """Give the pods that a term of a pod with `own_labels` is about. None stands for every namespace."""
+    """Return the selector for a term of a pod that has `own_labels`. `namespaces` is None for all."""
     matches = list(read_selector(term.label_selector))
     # Only a node's labels may be compared as numbers.
     if term.label_selector is None or any(match.between for match in matches):
         return NOTHING
     # A recent API server has merged these into the selector already, and doing it twice does no harm.
-    unlike = term.mismatch_label_keys if isinstance(term, api.PodAffinityTerm) else None
-    for keys, negated in [(term.match_label_keys, False), (unlike, True)]:
+    mismatch_keys = term.mismatch_label_keys if isinstance(term, api.PodAffinityTerm) else None
+    for keys, negated in [(term.match_label_keys, False), (mismatch_keys, True)]:
         matches += [
             Match(key, frozenset([own_labels[key]]), negated) for key in keys or () if key in own_labels
         ]
@@ -71,7 +71,7 @@ def selects(selector: Iterable[Match], labels: Mapping[str, str]) -> bool:
 
 
 def selects_pod(selector: Selector, labels: str) -> bool:
-    """`labels` are as `pod_labels.as_text` gives them."""
+    """Whether the selector matches a pod's labels, as `pod_labels.as_text` encodes them."""
     return all(match.holds(value_in(labels, match.key)) for match in selector)
 
 
@@ -79,7 +79,8 @@ def term_matches(term: api.NodeSelectorTerm | None, node: Node) -> bool:
     """Unlike a label selector, an empty term matches nothing."""
     if term is None or not (term.match_expressions or term.match_fields):
         return False
-    by_label, by_field = (map(_match_for, each or ()) for each in (term.match_expressions, term.match_fields))
+    by_label = map(_match_for, term.match_expressions or ())
+    by_field = map(_match_for, term.match_fields or ())
     return selects(by_label, node.labels) and selects(by_field, {"metadata.name": node.name})
 
 

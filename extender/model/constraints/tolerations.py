@@ -11,8 +11,10 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 def tolerated(taint: api.Taint, tolerations: Iterable[api.Toleration]) -> bool:
     return any(
-        t.effect in ("", taint.effect) and t.key in ("", taint.key) and _tolerates_value(t, taint.value)
-        for t in tolerations
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and _tolerates_value(toleration, taint.value)
+        for toleration in tolerations
     )
 
 

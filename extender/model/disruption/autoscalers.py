@@ -1,4 +1,4 @@
-"""Why Cluster Autoscaler or Karpenter would leave a node in place for a pod's sake."""
+"""The pods that block Cluster Autoscaler or Karpenter from removing a node, and why."""
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
@@ -22,17 +22,20 @@ from extender.model.owner import Owner
 NODE_POOL_LABEL = "karpenter.sh/nodepool"
 FLOOR_LABEL = "plimsoll/floor"
 NEVER = 2**32 - 1
-"""Times here are in whole seconds, and this one does not come."""
+"""A time that never comes. Times in this module are whole Unix seconds, which fit in 32 bits."""
 UTILIZATION_THRESHOLD = 0.5
 """Cluster Autoscaler removes no node that is more requested than this. Karpenter has no such threshold."""
 
 _KINDS_THAT_REPLACE = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
-_LEAST_PRIORITY_SEEN = -10
+_EXPENDABLE_PRIORITY_CUTOFF = -10
 _SYSTEM_POD_SECONDS = 3600
-_USUAL_GRACE_SECONDS = _SECONDS_AFTER_GRACE = 30
+_DEFAULT_GRACE_SECONDS = 30
+_SECONDS_AFTER_GRACE = 30
 
 
 class Autoscaler(IntEnum):
+    """The node autoscalers whose rules are modelled."""
+
     CLUSTER_AUTOSCALER = 0
     KARPENTER = 1
 
@@ -51,6 +54,8 @@ KEEP_NODE_ANNOTATIONS = {
 
 
 class Cause(StrEnum):
+    """Why an autoscaler will not remove a node. The values appear in JSON and metrics."""
+
     FLOOR = "floor"
     NODE_ANNOTATION = "node_annotation"
     NOT_SAFE_TO_EVICT = "not_safe_to_evict"
@@ -64,33 +69,36 @@ class Cause(StrEnum):
 
     @property
     def lifted_by(self) -> str | None:
-        """Give the annotation on the pod that would free its node, if there is one."""
+        """The annotation on the pod that would unblock its node, if there is one."""
         if self in (Cause.FLOOR, Cause.NODE_ANNOTATION, Cause.SPENT_BUDGET, Cause.SEVERAL_BUDGETS):
             return None
         return f'{DO_NOT_DISRUPT}: "false"' if self is Cause.DO_NOT_DISRUPT else f'{SAFE_TO_EVICT}: "true"'
 
 
 CAUSES: tuple[Cause | None, ...] = (None, *Cause)
-"""An array stores a cause as its place here."""
+"""An array stores a cause as its index here."""
 
 
 class Block(NamedTuple):
+    """One reason why a pod blocks one autoscaler from removing its node."""
+
     autoscaler: Autoscaler
     cause: Cause
     until: int = NEVER
+    """When the block ends, in Unix seconds."""
     has_budget: tuple[bool, ...] = (False, True)
-    """The block holds only where one of these says whether a disruption budget selects the pod."""
+    """When it applies: to a pod that a PodDisruptionBudget selects (True), to others (False), or both."""
 
 
 class ScaleDownRules(NamedTuple):
-    """How one pod bears on the removal of its node."""
+    """How one pod affects the removal of its node."""
 
     blocks: tuple[Block, ...] = ()
     """Why an autoscaler would not evict it."""
     immovable: Immovable | None = None
-    """Why `rebalance` would not, by default."""
+    """Why `rebalance` would not evict it, by default."""
     needs_a_sibling: bool = False
-    """`rebalance` would move it, unless it is a single replica."""
+    """Whether `rebalance` would move it only if its workload has another replica."""
 
 
 def scale_down_rules(pod: api.Pod, owner: Owner | None, requested: Iterable[str]) -> ScaleDownRules:
@@ -99,62 +107,68 @@ def scale_down_rules(pod: api.Pod, owner: Owner | None, requested: Iterable[str]
     return _shared(_blocks_of(pod, owner), immovable, not (immovable or tolerates_downtime(pod)))
 
 
-# Nearly all pods have one of a few, so those are stored once.
+# Most pods have one of a few sets of rules, so equal ones share an object.
 _shared = lru_cache(maxsize=256)(ScaleDownRules)
 
 
 def autoscaler_of(node_labels: dict[str, str]) -> Autoscaler:
-    return Autoscaler(NODE_POOL_LABEL in node_labels)
+    return Autoscaler.KARPENTER if NODE_POOL_LABEL in node_labels else Autoscaler.CLUSTER_AUTOSCALER
 
 
 def _blocks_of(pod: api.Pod, owner: Owner | None) -> tuple[Block, ...]:
     """Disruption budgets are not part of a pod, so the cache adds those."""
     metadata = api.parts(pod)[0]
     if FLOOR_LABEL in (metadata.labels or ()):
-        return () if metadata.deletion_timestamp else tuple(Block(each, Cause.FLOOR) for each in Autoscaler)
+        if metadata.deletion_timestamp:
+            return ()
+        return tuple(Block(autoscaler, Cause.FLOOR) for autoscaler in Autoscaler)
     return (*_under_cluster_autoscaler(pod, owner), *_under_karpenter(pod))
 
 
 def _under_cluster_autoscaler(pod: api.Pod, owner: Owner | None) -> Iterator[Block]:
     metadata, spec, _ = api.parts(pod)
     is_safe = (metadata.annotations or {}).get(SAFE_TO_EVICT) == "true"
-    if is_safe or (owner and owner.is_per_node) or (spec.priority or 0) < _LEAST_PRIORITY_SEEN:
+    if is_safe or (owner and owner.is_per_node) or (spec.priority or 0) < _EXPENDABLE_PRIORITY_CUTOFF:
         return
     grace = metadata.deletion_grace_period_seconds
     until = _after(
-        metadata.deletion_timestamp, (_USUAL_GRACE_SECONDS if grace is None else grace) + _SECONDS_AFTER_GRACE
+        metadata.deletion_timestamp,
+        (_DEFAULT_GRACE_SECONDS if grace is None else grace) + _SECONDS_AFTER_GRACE,
     )
     autoscaler = Autoscaler.CLUSTER_AUTOSCALER
     if not owner or owner.kind not in _KINDS_THAT_REPLACE:
         yield Block(autoscaler, Cause.CUSTOM_CONTROLLER if owner else Cause.NO_CONTROLLER, until)
     elif metadata.namespace == "kube-system":
-        # Without a budget, such a pod blocks for its first hour, and afterwards for no reason at all.
-        grown_at = _after(metadata.creation_timestamp, _SYSTEM_POD_SECONDS)
-        yield Block(autoscaler, Cause.SYSTEM_POD, min(until, grown_at), has_budget=(False,))
-        if cause := _would_lose_something(metadata, spec):
+        # Without a budget, such a pod blocks for its first hour. After that it never does, whatever its
+        # annotations and volumes.
+        old_enough_at = _after(metadata.creation_timestamp, _SYSTEM_POD_SECONDS)
+        yield Block(autoscaler, Cause.SYSTEM_POD, min(until, old_enough_at), has_budget=(False,))
+        if cause := _annotation_or_local_storage(metadata, spec):
             yield Block(autoscaler, cause, until, has_budget=(True,))
-    elif cause := _would_lose_something(metadata, spec):
+    elif cause := _annotation_or_local_storage(metadata, spec):
         yield Block(autoscaler, cause, until)
 
 
-def _would_lose_something(metadata: api.Metadata, spec: api.PodSpec) -> Cause | None:
-    said = metadata.annotations or {}
-    if said.get(SAFE_TO_EVICT) in ("false", "on-completion"):
+def _annotation_or_local_storage(metadata: api.Metadata, spec: api.PodSpec) -> Cause | None:
+    annotations = metadata.annotations or {}
+    if annotations.get(SAFE_TO_EVICT) in ("false", "on-completion"):
         return Cause.NOT_SAFE_TO_EVICT
     for volume in spec.volumes or ():
         is_local = volume.host_path or (volume.empty_dir and volume.empty_dir.medium != "Memory")
-        if is_local and not (volume.name and volume.name in said.get(SAFE_LOCAL_VOLUMES, "").split(",")):
+        if is_local and not (
+            volume.name and volume.name in annotations.get(SAFE_LOCAL_VOLUMES, "").split(",")
+        ):
             return Cause.LOCAL_STORAGE
     return None
 
 
 def _under_karpenter(pod: api.Pod) -> Iterator[Block]:
     metadata, _, status = api.parts(pod)
-    said = (metadata.annotations or {}).get(DO_NOT_DISRUPT)
-    if not said or metadata.deletion_timestamp:
+    value = (metadata.annotations or {}).get(DO_NOT_DISRUPT)
+    if not value or metadata.deletion_timestamp:
         return
     try:
-        until = NEVER if said == "true" else _after(status.start_time, parse_duration(said))
+        until = NEVER if value == "true" else _after(status.start_time, parse_duration(value))
     except BadInputError:
         return
     yield Block(Autoscaler.KARPENTER, Cause.DO_NOT_DISRUPT, until)

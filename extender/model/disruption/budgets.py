@@ -9,7 +9,7 @@ from extender.model.constraints.selectors import Match, Selector, read_selector
 from extender.model.disruption.autoscalers import NEVER
 from extender.model.pod_labels import NAMESPACE
 
-# Every rollout and eviction spends a budget for a moment, and that keeps no node for long.
+# Every rollout and eviction uses up a budget for a moment, so it blocks only after this long at zero.
 _LASTING_SECONDS = 600
 
 
@@ -25,16 +25,22 @@ class _Status(api.Object):
 
 
 class PodDisruptionBudget(api.Object):
+    """policy/v1 PodDisruptionBudget."""
+
     metadata: api.Metadata = msgspec.field(default_factory=api.Metadata)
     spec: _Spec | None = None
     status: _Status | None = None
 
 
 class Budget(NamedTuple):
+    """The record that Plimsoll keeps of a PodDisruptionBudget."""
+
     namespace: str
     name: str
     selector: Selector
+    """Its selector, restricted to its namespace."""
     blocks_from: int
+    """When it starts to block scale-down, in Unix seconds. NEVER while it allows a disruption."""
 
     @property
     def key(self) -> str:
@@ -45,13 +51,15 @@ def read_budget(source: PodDisruptionBudget) -> Budget:
     namespace, status = source.metadata.namespace or "default", source.status or _Status()
     selector = (Match(NAMESPACE, frozenset([namespace])), *read_selector((source.spec or _Spec()).selector))
     changes = (
-        each.last_transition_time for each in status.conditions or () if each.type == "DisruptionAllowed"
+        condition.last_transition_time
+        for condition in status.conditions or ()
+        if condition.type == "DisruptionAllowed"
     )
-    spent_at = next(changes, None)
+    exhausted_at = next(changes, None)
     if status.disruptions_allowed > 0:
         blocks_from = NEVER
-    elif spent_at and status.desired_healthy < status.expected_pods:
-        blocks_from = int(spent_at.timestamp()) + _LASTING_SECONDS
+    elif exhausted_at and status.desired_healthy < status.expected_pods:
+        blocks_from = int(exhausted_at.timestamp()) + _LASTING_SECONDS
     else:
         blocks_from = 0
     return Budget(namespace, source.metadata.name, selector, blocks_from)

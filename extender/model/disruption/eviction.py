@@ -28,9 +28,14 @@ EVICTION_ANNOTATIONS = (
 )
 
 # Istio and Linkerd add these to every pod. They hold sockets and certificates, which a new pod makes afresh.
-_VOLUMES_OF_MESHES = (
-    *("istio-data", "istio-envoy", "workload-socket", "workload-certs", "credential-socket"),
-    *("linkerd-proxy-init-xtables-lock", "linkerd-identity-end-entity"),
+_SERVICE_MESH_VOLUMES = (
+    "istio-data",
+    "istio-envoy",
+    "workload-socket",
+    "workload-certs",
+    "credential-socket",
+    "linkerd-proxy-init-xtables-lock",
+    "linkerd-identity-end-entity",
 )
 _SYSTEM_PRIORITY = 2_000_000_000
 
@@ -62,14 +67,16 @@ def why_immovable(
     now: float,
     delete_emptydir_data: bool = False,
 ) -> Immovable | None:
-    """The first reason that holds, of all but SINGLE_REPLICA. Those that no annotation lifts come first.
+    """Return the first reason why the pod may not be evicted. Those that no annotation lifts come first.
 
-    `requested` names the resources that the pod requests.
+    SINGLE_REPLICA is never returned, since it depends on other pods. `requested` names the resources that the
+    pod requests.
     """
-    kind, spec = owner.kind if owner else None, api.parts(pod)[1]
+    kind = owner.kind if owner else None
+    _, spec, _ = api.parts(pod)
     if kind not in ("ReplicaSet", "StatefulSet"):
         return Immovable.NO_REPLICA_SET
-    if asks_to_stay(pod, now):
+    if opts_out_of_eviction(pod, now):
         return Immovable.ANNOTATED
     if any("/" in resource for resource in requested):
         return Immovable.DEVICES
@@ -80,7 +87,11 @@ def why_immovable(
 
 
 def _local_data(pod: api.Pod, spec: api.PodSpec, delete_emptydir_data: bool) -> Immovable | None:
-    local = [v for v in spec.volumes or () if v.host_path or (v.empty_dir and not v.empty_dir.medium)]
+    local = [
+        volume
+        for volume in spec.volumes or ()
+        if volume.host_path or (volume.empty_dir and not volume.empty_dir.medium)
+    ]
     if not local:
         return None
     disposable = disposable_volumes(pod)
@@ -92,31 +103,31 @@ def _local_data(pod: api.Pod, spec: api.PodSpec, delete_emptydir_data: bool) -> 
     return None
 
 
-def asks_to_stay(pod: api.Pod, now: float) -> bool:
-    said = _annotations(pod)
-    return bool(said) and (
-        said.get(EVICT) == "false"
-        or said.get(SAFE_TO_EVICT) in ("false", "on-completion")
+def opts_out_of_eviction(pod: api.Pod, now: float) -> bool:
+    annotations = _annotations(pod)
+    return bool(annotations) and (
+        annotations.get(EVICT) == "false"
+        or annotations.get(SAFE_TO_EVICT) in ("false", "on-completion")
         # The descheduler does not look at the value either.
-        or PREFER_NO_EVICTION in said
-        or _is_not_to_be_disrupted(said.get(DO_NOT_DISRUPT, "false"), pod, now)
+        or PREFER_NO_EVICTION in annotations
+        or _is_not_to_be_disrupted(annotations.get(DO_NOT_DISRUPT, "false"), pod, now)
     )
 
 
 def tolerates_downtime(pod: api.Pod) -> bool:
-    """Say whether its owner accepts that it is away for a while, and loses its local data."""
+    """Whether an annotation says that the pod may be down for a while, and lose its local data."""
     return _annotations(pod).get(EVICT) == "always"
 
 
 def may_lose_empty_dir(pod: api.Pod) -> bool:
-    said = _annotations(pod)
-    return "true" in (said.get(EVICT), said.get(SAFE_TO_EVICT))
+    annotations = _annotations(pod)
+    return "true" in (annotations.get(EVICT), annotations.get(SAFE_TO_EVICT))
 
 
 def disposable_volumes(pod: api.Pod) -> set[str]:
     """Name the local volumes that hold nothing worth keeping."""
     listed = _annotations(pod).get(SAFE_LOCAL_VOLUMES, "").replace(",", " ").split()
-    return {*_VOLUMES_OF_MESHES, *listed}
+    return {*_SERVICE_MESH_VOLUMES, *listed}
 
 
 def was_created_on_node(pod: api.Pod) -> bool:

@@ -18,10 +18,14 @@ _NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 
 
 class Floor(NamedTuple):
+    """One floor, as the user gives it: POOL=NAMESPACE/DEPLOYMENT:MAX."""
+
     pool: str
     namespace: str
     name: str
+    """The Deployment's name."""
     maximum: int
+    """The most replicas, and so nodes, that it may be scaled to."""
 
     @property
     def key(self) -> str:
@@ -39,14 +43,17 @@ def parse_floor(text: str) -> Floor:
 
 
 def why_no_floor(namespace: str, template: api.Pod) -> str | None:
-    """A mistyped name must not get somebody's service scaled."""
+    """Return why a Deployment with this pod template is not a floor, or None if it is one.
+
+    The check keeps a mistyped name from getting a real service scaled.
+    """
     metadata = replace(api.parts(template)[0], namespace=namespace)
     constraints = read_hard_constraints(replace(template, metadata=metadata), References())
     labels = as_text(namespace, metadata.labels)
-    is_apart = any(
+    is_one_per_node = any(
         term.topology_key == HOSTNAME and selects_pod(term.selector, labels)
         for term in constraints.anti_affinity
     )
-    if not is_apart or constraints.unchecked or constraints.spec.node_name:
+    if not is_one_per_node or constraints.unchecked or constraints.spec.node_name:
         return f"its pods need not each have a node of their own, by a required anti-affinity on {HOSTNAME}"
     return None if FLOOR_LABEL in (metadata.labels or ()) else f"its pods lack the label {FLOOR_LABEL}"

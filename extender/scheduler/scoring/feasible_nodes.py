@@ -3,17 +3,22 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
+import numpy as np
+
 from extender.arrays import Flags, Ints
 
 
 @dataclass(slots=True)
 class FeasibleNodes:
-    """The nodes are in the order of their names. A decision needs few of those, so they are not copied."""
+    """The nodes that passed the filters for one pod, in order of name.
+
+    A decision reads only a few of the names, so they are kept as indexes into a shared list.
+    """
 
     columns: Ints
     """Each node's column in the cache's tables, which is 0 if it has none."""
     places: Ints
-    """Each node's place in `sorted_names`, which may have other names too."""
+    """Each node's index in `sorted_names`, which may have other names too."""
     sorted_names: list[str]
 
     def __len__(self) -> int:
@@ -27,8 +32,11 @@ class FeasibleNodes:
         return [self.sorted_names[place] for place in self.places[positions].tolist()]
 
     def is_named(self, name: str) -> Flags:
+        """Return a mask that is true only for the node of this name, and all false if it is not here."""
         place = bisect_left(self.sorted_names, name)
-        flags: Flags = self.places == (place if self.sorted_names[place : place + 1] == [name] else -1)
+        if place == len(self.sorted_names) or self.sorted_names[place] != name:
+            return np.zeros(len(self.places), bool)
+        flags: Flags = self.places == place
         return flags
 
     def where(self, kept: Flags) -> "FeasibleNodes":

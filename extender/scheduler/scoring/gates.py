@@ -1,4 +1,8 @@
-"""The gates: what a node must be before its score counts. None rejects a node, and a lower key is better."""
+"""The gates: rules that order nodes before the score does.
+
+A gate rejects no node. It returns sort keys, in which lower is better, or no keys if it does not apply to the
+pod. Each gate only breaks the ties of those before it. The lists at the end give the order.
+"""
 
 from functools import cache
 
@@ -15,7 +19,7 @@ from extender.scheduler.scoring.projection import weighted_mean
 from extender.scheduler.scoring.ranking import gate
 from extender.scheduler.usage.resources import ROW
 
-MEMORY_DANGER = 0.95
+MEMORY_TROUBLE_SHARE = 0.95
 
 
 @gate("nominated node", "nomination", "preemption has made room for the pod on another node")
@@ -25,14 +29,16 @@ def nominated(candidates: Candidates) -> list[Key]:
 
 
 @gate("known node", "unknown node", "Plimsoll had not seen this node")
-def known(candidates: Candidates) -> list[Key]:
+def known_node(candidates: Candidates) -> list[Key]:
     return [~candidates.is_known]
 
 
 @gate("trouble", "trouble", "pods are stuck or rejected there, a binding failed, or memory would pass 95%")
 def not_in_trouble(candidates: Candidates) -> list[Key]:
-    is_short = candidates.is_sampled & (candidates.shares.peak[ROW[MEMORY]] > MEMORY_DANGER)
-    return [is_short if candidates.is_failing is None else is_short | candidates.is_failing]
+    is_short_of_memory = candidates.is_sampled & (candidates.shares.peak[ROW[MEMORY]] > MEMORY_TROUBLE_SHARE)
+    if candidates.is_failing is None:
+        return [is_short_of_memory]
+    return [is_short_of_memory | candidates.is_failing]
 
 
 @gate("soft taints", "node preferences", "it has more PreferNoSchedule taints that the pod does not tolerate")
@@ -52,7 +58,7 @@ def few_soft_taints(candidates: Candidates) -> list[Key]:
 
 
 @gate("preferences to be apart", "spreading", "it is nearer the pods that this one asks to be apart from")
-def kept_apart(candidates: Candidates) -> list[Key]:
+def soft_anti_affinity(candidates: Candidates) -> list[Key]:
     return [
         np.where(near.domain == 0, np.inf if term.needs_label else 0, near.count)
         for term, near in zip(candidates.preferences.apart, candidates.neighbours, strict=True)
@@ -62,46 +68,59 @@ def kept_apart(candidates: Candidates) -> list[Key]:
 @gate(
     "node affinity", "node preferences", "it matches less of the preferred node affinity, or would pass 100%"
 )
-def preferred(candidates: Candidates) -> list[Key]:
+def preferred_node_affinity(candidates: Candidates) -> list[Key]:
     terms = candidates.preferences.node_affinity
     if not (terms and candidates.classes):
         return []
-    weights = candidates.classes.each(lambda n: sum(t.weight for t in terms if term_matches(t.preference, n)))
-    return [-weights * (candidates.peak <= 1)]
+
+    def matched_weight(node: Node) -> int:
+        return sum(term.weight for term in terms if term_matches(term.preference, node))
+
+    weights = candidates.classes.each(matched_weight)
+    # A node that would be more than full earns nothing for matching.
+    return [-weights * (candidates.fullest_share <= 1)]
 
 
 @gate("a new zone or node", "spreading", "its zone has a replica already, or it has the only other replica")
-def survives_a_failure(candidates: Candidates) -> list[Key]:
+def new_zone_or_node(candidates: Candidates) -> list[Key]:
+    """Spread replicas so that the workload survives the loss of one zone or node."""
     replicas = candidates.replicas
     if not replicas:
         return []
-    return [replicas.zone_has_one, replicas.on_node > 0] if replicas.total == 2 else [replicas.zone_has_one]
+    if replicas.total == 2:
+        return [replicas.zone_has_one, replicas.on_node > 0]
+    return [replicas.zone_has_one]
 
 
-_SPARE = "its pool could do without it, or it would be over the ceiling and a spare one would not"
+_LOST_ON_SPARE = "its pool could do without it, or it would be over the ceiling and a spare one would not"
 
 
-@gate("spare nodes", "spare node", _SPARE)
+@gate("spare nodes", "spare node", _LOST_ON_SPARE)
 def spare_last(candidates: Candidates) -> list[Key]:
-    return _spare_between(candidates, candidates.is_over_ceiling)
+    return _spare_keys(candidates, candidates.is_over_ceiling)
 
 
-@gate("spare nodes", "spare node", _SPARE)
+@gate("spare nodes", "spare node", _LOST_ON_SPARE)
 def spare_last_in_packing(candidates: Candidates) -> list[Key]:
-    return _spare_between(candidates, _known_use_if_over_ceiling(candidates) > 0)
+    return _spare_keys(candidates, _known_use_if_over_ceiling(candidates) > 0)
 
 
-def _spare_between(candidates: Candidates, is_over: Flags) -> list[Key]:
-    """Spare nodes come between those under the ceiling and those over it, and the fullest comes first."""
+def _spare_keys(candidates: Candidates, is_over: Flags) -> list[Key]:
+    """Sort into tiers: 0 is under the ceiling, 1 is spare, and 2 is over the ceiling.
+
+    Among spare nodes the most requested comes first, so that the others can still be removed.
+    """
     if candidates.is_spare is None or not candidates.packing:
         return []
-    is_waking = candidates.is_spare & ~is_over
-    return [2 * is_over + is_waking, -fuller_of_cpu_and_memory(candidates.packing.requested) * is_waking]
+    is_spare_with_room = candidates.is_spare & ~is_over
+    tier = 2 * is_over + is_spare_with_room
+    requested = fuller_of_cpu_and_memory(candidates.packing.requested)
+    return [tier, -requested * is_spare_with_room]
 
 
 @gate("known use", "headroom", "what its pods are known to use would be over the ceiling, or further over")
 def known_use_under_ceiling(candidates: Candidates) -> list[Key]:
-    """Packing fills a node with requests, unless it is known that the node would run hot."""
+    """Packing fills a node with requests, unless its use is known to pass the ceiling."""
     return [_known_use_if_over_ceiling(candidates)]
 
 
@@ -120,6 +139,14 @@ def most_requested(candidates: Candidates) -> list[Key]:
     return [-weighted_mean(candidates, packing.requested, candidates.pod_requests)] if packing else []
 
 
-_FIRST = (nominated, known, not_in_trouble, few_soft_taints, kept_apart, preferred, survives_a_failure)
-OF_LEVELLING = (*_FIRST, spare_last)
-OF_PACKING = (*_FIRST, spare_last_in_packing, known_use_under_ceiling, most_requested)
+_COMMON_GATES = (
+    nominated,
+    known_node,
+    not_in_trouble,
+    few_soft_taints,
+    soft_anti_affinity,
+    preferred_node_affinity,
+    new_zone_or_node,
+)
+LEVELLING_GATES = (*_COMMON_GATES, spare_last)
+PACKING_GATES = (*_COMMON_GATES, spare_last_in_packing, known_use_under_ceiling, most_requested)

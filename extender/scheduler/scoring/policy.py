@@ -13,10 +13,19 @@ from extender.scheduler.usage.resources import MEASURED
 
 
 class Strategy(StrEnum):
+    """How nodes are chosen.
+
+    The flag sets the default, and a pool's label or a pod's annotation overrides it.
+    """
+
     LEVEL = "level"
+    """Keep the nodes equally loaded."""
     SHRINK = "shrink"
+    """Level, but use spare nodes last, so that an autoscaler can remove them."""
     PACK = "pack"
+    """Fill the most requested node first."""
     NONE = "none"
+    """Leave the choice to the default scheduler."""
 
     @property
     def frees_nodes(self) -> bool:
@@ -32,29 +41,44 @@ def strategy_named(name: str | None) -> Strategy | None:
 
 
 def own_strategy(preferences: Preferences) -> Strategy | None:
-    """Give the strategy that the pod has on any node. Without one, its node's pool decides."""
+    """Return the strategy that the pod has on any node. If it has none, its node's pool decides."""
     return Strategy.NONE if preferences.limit_passed else strategy_named(preferences.strategy)
 
 
-# A pod whose strategy is none is left to kube-scheduler. Only a plan has to guess, and it guesses `level`.
+_LEVELLING = Order(gates.LEVELLING_GATES, score.TERMS)
+# A pod whose strategy is `none` is left to the default scheduler. A simulation must still put it somewhere,
+# and ranks its nodes as `level` does.
 ORDERS: Mapping[Strategy, Order] = {
-    **dict.fromkeys(Strategy, Order(gates.OF_LEVELLING, score.TERMS)),
-    Strategy.PACK: Order(gates.OF_PACKING),
+    Strategy.LEVEL: _LEVELLING,
+    Strategy.SHRINK: _LEVELLING,
+    Strategy.NONE: _LEVELLING,
+    Strategy.PACK: Order(gates.PACKING_GATES),
 }
 
 
 @dataclass(frozen=True)
 class Policy:
+    """The settings that apply to every decision."""
+
     strategy: Strategy = Strategy.LEVEL
     resources: tuple[str, ...] = MEASURED
+    """The resources to level."""
     ceiling: float = 0.85
+    """The share of a node, from 0 to 1, that its use should stay under."""
     max_shared_cores: int | None = None
+    """The most cores of a node that pinned pods may share. None is no limit."""
     pool_label: str | None = None
+    """The node label that names a pool. With None, the well-known labels are tried."""
     orders: Mapping[Strategy, Order] = field(default_factory=lambda: ORDERS)
+    """Each strategy's gates and score terms. A benchmark replaces them to measure what a rule is worth."""
     autoscaler_flags: AutoscalerFlags = field(default_factory=AutoscalerFlags)
 
     def levelled_resources(self, strategy: Strategy, requested: Iterable[str]) -> tuple[str, ...]:
-        """Packing is there to keep whole nodes of devices free, so it also counts those the pod asks for."""
+        """Return the resources that count for a pod. `requested` names those that it requests.
+
+        `pack` is meant to keep whole nodes of devices free, so it also counts the pod's devices.
+        """
         if strategy is not Strategy.PACK:
             return self.resources
-        return tuple(dict.fromkeys([*self.resources, *(r for r in requested if "/" in r and r != PIN_CPU)]))
+        devices = [resource for resource in requested if "/" in resource and resource != PIN_CPU]
+        return tuple(dict.fromkeys([*self.resources, *devices]))

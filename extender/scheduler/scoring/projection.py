@@ -7,15 +7,15 @@ from extender.scheduler.scoring.candidates import Candidates
 
 
 def projection(candidates: Candidates) -> Floats:
-    """Give the weighted mean, over resources, of (load + held load + the pod's load) / allocatable."""
+    """Return the weighted mean, over resources, of (load + held load + the pod's load) / allocatable."""
     return weighted_mean(candidates, candidates.shares.projected(), candidates.pod_load)
 
 
 def resource_weights(candidates: Candidates, wanted: Floats) -> list[float]:
-    """Each levelled resource weighs the square of what the pod wants of it, as a share of the cluster.
+    """Weigh each levelled resource by the square of the pod's amount, as a share of the cluster's.
 
-    Squaring lets a lopsided pod go where its main resource is spare, which levels both better. A pod
-    that wants nothing weighs them equally.
+    `wanted` is the pod's amount of each resource. Squaring sends a CPU-heavy or memory-heavy pod to a node
+    that has its main resource free, which levels both better. A pod that wants nothing weighs them equally.
     """
     rows = candidates.levelled
     pairs = zip(wanted[rows].tolist(), candidates.cluster_allocatable[rows].tolist(), strict=True)
@@ -29,11 +29,15 @@ def weighted_mean(candidates: Candidates, shares: Floats, wanted: Floats) -> Flo
 
 
 def mean_in_points(shares: Floats, weights: list[float], allocatable: Floats) -> Floats:
-    """A resource that a node lacks is left out. A node that lacks them all gets NaN, which sorts last."""
+    """Reduce shares of shape (resources, nodes) to each node's weighted mean, in percentage points.
+
+    A resource that a node lacks is left out. A node that lacks them all gets NaN, which sorts last.
+    """
     weight_present: Floats | float = sum(weights)
     if np.count_nonzero(allocatable) < allocatable.size:
         weight_present = np.dot(weights, allocatable > 0)
         weight_present = np.where(weight_present > 0, weight_present, np.nan)
-    # Equal nodes must tie, so that the name decides and not the last bit of a sum.
+    # Multiply by 100 and round to 9 decimals. Equal nodes must tie, so that the name decides between them
+    # and not a floating-point error.
     mean: Floats = np.rint(np.dot(weights, shares) * (1e11 / weight_present)) / 1e9
     return mean

@@ -1,4 +1,7 @@
-"""The terms of a node's score, in points. To add one, write it here and put it in the list at the end."""
+"""The terms of a node's score. The lowest score wins, and one point equals one percent of a node's load.
+
+To add a term, write it here and put it in the list at the end.
+"""
 
 import numpy as np
 
@@ -9,18 +12,18 @@ from extender.scheduler.scoring.projection import projection
 from extender.scheduler.scoring.ranking import term
 from extender.scheduler.usage.resources import ROW
 
-OVER_CEILING = 60.0
-CROWDED = 40.0
-UNEVEN = 10.0
-TIGHT = 60.0
-STRANDING = 80.0
-SHORT_OF_LIMIT = 20.0
-OVERCOMMITTED = 10.0
-MOST_FOR_IMAGES = 10.0
-JUST_LEFT = 60.0
+OVER_CEILING_POINTS = 60.0
+CROWDED_POINTS = 40.0
+UNEVEN_ZONE_POINTS = 10.0
+NEARLY_FULL_POINTS = 60.0
+STRANDED_ACCELERATOR_POINTS = 80.0
+SHORT_OF_LIMIT_POINTS = 20.0
+OVERCOMMITTED_POINTS = 10.0
+MAX_IMAGE_POINTS = 10.0
+RECENT_EVICTION_POINTS = 60.0
 # A healthy node that reads from its disk waits a little too.
 PRESSURE_IGNORED_PERCENT = 10.0
-MOST_FOR_PRESSURE = 40.0
+MAX_PRESSURE_POINTS = 40.0
 
 
 @term("projection", "projection", "it would be fuller with the pod on it")
@@ -30,16 +33,24 @@ def projected(candidates: Candidates, _: Flags) -> Floats:
 
 @term("over the ceiling", "headroom", "it would be over the ceiling, or further over")
 def over_ceiling(candidates: Candidates, _: Flags) -> Floats | None:
-    """This takes the place of the projection, since such a node is as bad as its fullest resource."""
+    """Over the ceiling, a node is scored by its fullest resource, in place of the projection."""
     is_over = candidates.is_over_ceiling
-    return (OVER_CEILING + (100 * candidates.peak).round(9)) * is_over if np.count_nonzero(is_over) else None
+    if not np.count_nonzero(is_over):
+        return None
+    return (OVER_CEILING_POINTS + (100 * candidates.fullest_share).round(9)) * is_over
 
 
 @term("replicas on the node", "spreading", "it has its share of the replicas already")
 def crowded_node(candidates: Candidates, leaders: Flags) -> Floats | None:
-    """Shares are of the leaders' CPU, so that a node which the pod should avoid is not owed any replica."""
+    """A node's fair share of the replicas is in proportion to its CPU.
+
+    Only the leaders' CPU is counted, so that no replica is set aside for a node that lost at a gate.
+    """
     replicas, cpu = candidates.replicas, candidates.allocatable[ROW[CPU]]
-    return _crowding(replicas.on_node, cpu * (replicas.total / max(cpu @ leaders, 1))) if replicas else None
+    if not replicas:
+        return None
+    replicas_per_millicore = replicas.total / max(cpu @ leaders, 1)
+    return _crowding(replicas.on_node, cpu * replicas_per_millicore)
 
 
 @term("replicas in the zone", "spreading", "its zone has its share of the replicas already")
@@ -47,82 +58,89 @@ def crowded_zone(candidates: Candidates, leaders: Flags) -> Floats | None:
     replicas, cpu = candidates.replicas, candidates.allocatable[ROW[CPU]]
     if not replicas:
         return None
-    lead: Floats = np.maximum(replicas.in_zone - replicas.in_zone[leaders].min(), 0.0)
+    # How many more replicas the zone has than the emptiest zone among the leaders.
+    surplus: Floats = np.maximum(replicas.in_zone - replicas.in_zone[leaders].min(), 0.0)
     if candidates.preferences.apart:
-        # Such a pod cares more for being apart than for sizes, so its zones are kept even.
-        return CROWDED * lead * lead
+        # The pod asks to be spread, so its zones get equal numbers of replicas, whatever their sizes.
+        return CROWDED_POINTS * surplus * surplus
     # A zone whose nodes have all lost at a gate still needs a size, to rank them among themselves.
     zone_cpu = np.maximum(np.bincount(replicas.zone, cpu * leaders)[replicas.zone], cpu)
     share = zone_cpu * replicas.total / max(cpu @ leaders, 1)
-    is_uneven = (lead > 0) & (replicas.in_zone + 1 > share)
-    return _crowding(replicas.in_zone, share) + np.where(is_uneven, UNEVEN, 0.0)
+    is_uneven = (surplus > 0) & (replicas.in_zone + 1 > share)
+    return _crowding(replicas.in_zone, share) + np.where(is_uneven, UNEVEN_ZONE_POINTS, 0.0)
 
 
 def _crowding(count: Ints, share: Floats) -> Floats:
-    times_its_share: Floats = np.floor(count / np.maximum(share, 1e-9) + 1e-9)
-    return CROWDED * times_its_share * times_its_share
+    """Charge by the square of how many whole times `count` holds the fair `share`."""
+    shares_filled: Floats = np.floor(count / np.maximum(share, 1e-9) + 1e-9)
+    return CROWDED_POINTS * shares_filled * shares_filled
 
 
 @term("requests", "headroom", "over 98% of its CPU or memory would be requested, leaving DaemonSets no room")
 def full_of_requests(candidates: Candidates, _: Flags) -> Floats | None:
-    """A pool that shrinks is meant to be full of requests."""
+    """A pool that shrinks is exempt, since it is meant to be full of requests."""
     is_full = fuller_of_cpu_and_memory(candidates.shares.requested) > 0.98
-    return _where(is_full if candidates.shrinks is None else is_full & ~candidates.shrinks, TIGHT)
+    if candidates.shrinks is not None:
+        is_full &= ~candidates.shrinks
+    return _points_where(is_full, NEARLY_FULL_POINTS)
 
 
 @term("pod slots", "headroom", "over 95% of its pod slots would be taken")
 def full_of_pods(candidates: Candidates, _: Flags) -> Floats | None:
-    """This is where the usual alert, KubeletTooManyPods, fires."""
-    return _where(candidates.pod_slots_share > 0.95, TIGHT)
+    """The usual alert, KubeletTooManyPods, fires at the same share."""
+    return _points_where(candidates.pod_slots_share > 0.95, NEARLY_FULL_POINTS)
 
 
 @term("accelerators", "headroom", "its idle accelerators, such as GPUs, would be left short of CPU or memory")
 def strands_accelerators(candidates: Candidates, _: Flags) -> Floats | None:
-    if (idle := candidates.idle_accelerators) is None:
+    idle = candidates.idle_accelerators
+    if idle is None:
         return None
     unrequested = 1 - fuller_of_cpu_and_memory(candidates.shares.requested)
-    return _where((idle > 0) & (unrequested < 0.75 * idle - 1e-9), STRANDING)
+    return _points_where((idle > 0) & (unrequested < 0.75 * idle - 1e-9), STRANDED_ACCELERATOR_POINTS)
 
 
 @term("memory limit", "headroom", "it has less memory unused than the pod's limit")
 def short_of_the_pods_limit(candidates: Candidates, _: Flags) -> Floats | None:
-    """It counts twice where the limit is the whole node, and three times where it is two such nodes."""
+    """The points double if the limit is the node's whole memory, and triple if it is twice that."""
     limits = candidates.memory_limits
-    return (
-        SHORT_OF_LIMIT * (limits.own > limits.unused) * np.minimum(1 + limits.own // 1, 3) if limits else None
-    )
+    if not limits:
+        return None
+    multiple: Floats = np.minimum(1 + limits.own // 1, 3)
+    return SHORT_OF_LIMIT_POINTS * (limits.own > limits.unused) * multiple
 
 
 @term("summed limits", "headroom", "its pods' memory limits would add up to over twice its memory")
 def overcommitted(candidates: Candidates, _: Flags) -> Floats | None:
-    return _where(candidates.memory_limits.summed > 2, OVERCOMMITTED) if candidates.memory_limits else None
+    if not candidates.memory_limits:
+        return None
+    return _points_where(candidates.memory_limits.summed > 2, OVERCOMMITTED_POINTS)
 
 
 @term("pressure", "pressure", "its tasks spend more of their time waiting for disk or memory")
 def under_pressure(candidates: Candidates, _: Flags) -> Floats | None:
-    """A node can be cool and still stall, which utilization does not show."""
+    """Tasks can stall on a node with low utilization, so pressure is scored separately."""
     if candidates.pressure is None:
         return None
-    return np.clip(100 * candidates.pressure - PRESSURE_IGNORED_PERCENT, 0, MOST_FOR_PRESSURE).round(9)
+    return np.clip(100 * candidates.pressure - PRESSURE_IGNORED_PERCENT, 0, MAX_PRESSURE_POINTS).round(9)
 
 
 @term("images", "images", "it would have to pull more of the pod's large images")
 def images_to_pull(candidates: Candidates, _: Flags) -> Floats | None:
+    """One point for each gigabyte."""
     to_pull = candidates.bytes_to_pull
-    return None if to_pull is None else np.minimum(to_pull / 1e9, MOST_FOR_IMAGES)
+    return None if to_pull is None else np.minimum(to_pull / 1e9, MAX_IMAGE_POINTS)
 
 
 @term("eviction", "eviction", "the pod that this one replaces has just been evicted from it")
-def just_left(candidates: Candidates, _: Flags) -> Floats | None:
+def recent_eviction(candidates: Candidates, _: Flags) -> Floats | None:
     """Whoever evicted it may have seen a rise in load that our averages do not show yet."""
-    return (
-        _where(candidates.offer.is_named(candidates.evicted_from), JUST_LEFT)
-        if candidates.evicted_from
-        else None
-    )
+    if not candidates.evicted_from:
+        return None
+    return _points_where(candidates.offer.is_named(candidates.evicted_from), RECENT_EVICTION_POINTS)
 
 
-def _where(flags: Flags, points: float) -> Floats | None:
+def _points_where(flags: Flags, points: float) -> Floats | None:
     return np.where(flags, points, 0.0) if np.count_nonzero(flags) else None
 
 
@@ -138,5 +156,5 @@ TERMS = (
     overcommitted,
     under_pressure,
     images_to_pull,
-    just_left,
+    recent_eviction,
 )

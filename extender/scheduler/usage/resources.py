@@ -7,4 +7,5 @@ ROW = {resource: row for row, resource in enumerate(MEASURED)}
 
 
 def in_rows(amounts: Amounts) -> tuple[int, ...]:
+    """Return the amounts of the measured resources, in the order of `MEASURED`."""
     return tuple([amounts.get(resource, 0) for resource in MEASURED])

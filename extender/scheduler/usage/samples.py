@@ -19,26 +19,31 @@ Reading = tuple[str, Sequence[float], float]
 """A node's name or a pod's namespace/name, its use of each measured resource, and when that was measured."""
 
 # Far beyond any machine, and far short of where sums would overflow.
-_ABSURD = 1e20
+_MAX_PLAUSIBLE = 1e20
 
 
 @dataclass(frozen=True)
 class Readings:
+    """One reading for each of some nodes or pods."""
+
     keys: list[str] = field(default_factory=list)
+    """Node names, or pods' namespace/name."""
     amounts: Floats = field(default_factory=lambda: np.zeros((len(MEASURED), 0)))
-    """There is a row for each measured resource, and a column for each key."""
+    """Millicores and bytes. Shape (resources, keys)."""
     at: Floats = field(default_factory=lambda: np.zeros(0))
+    """When each was measured, in Unix seconds."""
 
     @classmethod
     def of(cls, readings: Iterable[Reading]) -> "Readings":
-        """A reading that is NaN, infinite or negative is no reading."""
+        """Collect readings, and drop any with a number that is NaN, infinite or negative."""
         keys, numbers = [], array("d")
         for key, amounts, at in readings:
             keys.append(key)
             numbers.extend(amounts)
             numbers.append(at)
         table = np.array(numbers).reshape(-1, len(MEASURED) + 1).T
-        return cls(keys, table[:-1], table[-1]).where(((table >= 0) & (table < _ABSURD)).all(axis=0))
+        is_valid = ((table >= 0) & (table < _MAX_PLAUSIBLE)).all(axis=0)
+        return cls(keys, table[:-1], table[-1]).where(is_valid)
 
     def __iter__(self) -> Iterator[Reading]:
         return zip(self.keys, zip(*self.amounts.tolist(), strict=True), self.at.tolist(), strict=True)
@@ -52,10 +57,11 @@ class Readings:
 
 
 class RunningMean:
-    """Each key's mean over its distinct samples, dated by the last. It keeps sums, and no poll."""
+    """Each key's mean over its distinct samples, dated by the last. It stores only running sums."""
 
     def __init__(self) -> None:
         self._sums: dict[str, tuple[tuple[float, ...], int, float]] = {}
+        """By key: the totals by resource, the number of samples, and the time of the last."""
 
     def add(self, poll: Readings) -> None:
         for key, amounts, at in poll:
@@ -68,12 +74,15 @@ class RunningMean:
             del self._sums[key]
 
     def readings(self) -> Readings:
-        sums = self._sums.items()
-        return Readings.of((key, [total / n for total in totals], at) for key, (totals, n, at) in sums)
+        return Readings.of(
+            (key, [total / count for total in totals], at) for key, (totals, count, at) in self._sums.items()
+        )
 
 
 @dataclass(frozen=True)
 class Samples:
+    """The result of one poll of a metrics source."""
+
     nodes: Readings = field(default_factory=Readings)
     pods: Readings = field(default_factory=Readings)
     pressure: Mapping[str, float] = field(default_factory=dict)
@@ -96,6 +105,7 @@ def read_pod_metrics(source: api.Metrics) -> Reading:
 
 
 def read_pod_history(source: api.Metrics) -> tuple[Reading, Reading]:
+    """Return the pod's means over the pod and demand smoothing windows, which only snapshots have."""
     key, *_ = read_pod_metrics(source)
     recent, longer = source.plimsoll_recent_usage, source.plimsoll_longer_usage
     return _reading(key, [recent], source.timestamp), _reading(key, [longer], source.timestamp)
@@ -106,5 +116,8 @@ def _reading(key: str, usages: list[api.ResourceList], timestamp: api.Time) -> R
     if timestamp is None:
         raise BadInputError("timestamp is missing")
     parsed = [parse_resources(usage) for usage in usages] or [{}]
-    amounts = [sum([usage.get(r, np.nan) for usage in parsed]) / nano_units_per_amount(r) for r in MEASURED]
+    amounts = []
+    for resource in MEASURED:
+        nanos = sum([usage.get(resource, np.nan) for usage in parsed])
+        amounts.append(nanos / nano_units_per_amount(resource))
     return key, amounts, timestamp.timestamp()

@@ -20,11 +20,14 @@ from extender.scheduler.usage.validation import SLACK, highest_possible, is_meas
 
 
 class Sampler:
+    """Records each poll's readings in the tables of pods, nodes and demand."""
+
     def __init__(
         self, nodes: NodeUsage, pods: PodUsage, demands: DemandTable, settings: UsageSettings
     ) -> None:
         self._nodes, self._pods, self._demands, self._settings = nodes, pods, demands, settings
         self._departures: deque[tuple[float, int, Floats]] = deque()
+        """For each recently deleted pod: when it went, its node's column, and its last use."""
         self.dropped = {"nodes": 0, "pods": 0, "pressure": 0}
         """How many impossible samples of each kind have come."""
 
@@ -43,7 +46,7 @@ class Sampler:
         self._demands.start_from_history(pods.workload[columns[settled]], use[:, settled], now)
 
     def note_departure(self, column: int, now: float) -> None:
-        """The node's next sample may still show this pod, which must not pass for load outside pods."""
+        """Remember a deleted pod's use. Its node's next sample may include it, and it is not outside pods."""
         while self._departures and self._departures[0][0] < now - FRESH_SECONDS:
             self._departures.popleft()
         if self._pods.sampled_at[column] >= now - FRESH_SECONDS:
@@ -73,11 +76,11 @@ class Sampler:
             self._learn_demand(columns[~warming], now)
 
     def record_nodes(self, columns: Ints, readings: Readings, now: float) -> None:
-        """Call this after `record_pods`, since the pods' samples explain the nodes'."""
+        """Record the nodes' samples. Call it after `record_pods`, since the pods' use is subtracted."""
         nodes = self._nodes
         valid = self._possible("nodes", columns > 0, columns, readings)
         columns, use, at = columns[valid], readings.amounts[:, valid], np.minimum(readings.at[valid], now)
-        # A frozen sample is served again and again, while the pods that explained it change.
+        # A source may keep serving a stale sample while the node's pods change, so it is used only once.
         seconds = at - nodes.sampled_at[columns]
         usable = is_fresh(at, now) | (seconds != 0)
         nodes.sampled_at[columns] = at
@@ -101,7 +104,11 @@ class Sampler:
         return np.asarray(wanted & fits)
 
     def _smooth_outside(self, columns: Ints, outside: Floats, seconds: Floats) -> None:
-        """A node's sample may come again once its pods' have caught up, and then corrects its own part."""
+        """Update each node's smoothed use outside pods. `seconds` is the time since its previous sample.
+
+        The same node sample may come again with newer pod samples. It then replaces its own earlier
+        contribution.
+        """
         nodes, is_new = self._nodes, seconds != 0
         weights, seconds_averaged = weight_of_sample(
             nodes.seconds_averaged[columns[is_new]], seconds[is_new], self._settings.outside_smoothing
@@ -113,7 +120,10 @@ class Sampler:
         nodes.latest_outside[:, columns] = outside
 
     def _own_readings(self, columns: Ints, readings: Readings, now: float) -> tuple[Ints, Floats, Floats]:
-        """A reading from before a pod was made is of an earlier pod of that name."""
+        """Return the columns, amounts and times of the valid readings.
+
+        A reading from before a pod was created belongs to an earlier pod of that name.
+        """
         own = (columns > 0) & (readings.at >= self._pods.created_at[columns])
         own &= is_measurement_of_pod(readings.amounts)
         own = self._possible("pods", own, self._pods.node[columns], readings)
@@ -122,10 +132,10 @@ class Sampler:
     def _learn_demand(self, newly_sampled: Ints, now: float) -> None:
         """Replicas are sampled at different moments, so take all the fresh ones of each workload."""
         pods, columns = self._pods, self._pods.columns()
-        has_news = np.zeros(self._demands.capacity, bool)
-        has_news[pods.workload[newly_sampled]] = True
+        has_new_sample = np.zeros(self._demands.capacity, bool)
+        has_new_sample[pods.workload[newly_sampled]] = True
         settled = is_fresh(pods.sampled_at, now) & (pods.seconds_averaged > 0) & pods.is_steady
-        columns = columns[settled[columns] & has_news[pods.workload[columns]]]
+        columns = columns[settled[columns] & has_new_sample[pods.workload[columns]]]
         self._demands.learn(pods.workload[columns], pods.latest_use.take(columns, 1), now)
 
     def _learn_start_up(self, starting: Ints, cpu: Floats, warm: Ints) -> None:
@@ -137,18 +147,23 @@ class Sampler:
         pods.start_up_cpu[just_warm] = 0
 
     def _explained_by_pods(self, now: float) -> tuple[Floats, Floats]:
-        """Say how much of each node's sample is its pods': the sampled ones' use, and the others' demand."""
+        """Return the sampled pods' use and the other pods' demand, each with shape (resources, nodes)."""
         nodes, pods, columns = self._nodes, self._pods, self._pods.columns()
-        homes = pods.node[columns]
-        was_running = (pods.started_at[columns] <= nodes.sampled_at[homes]) & ~pods.uses_nothing(columns, now)
-        sampled = is_fresh(pods.sampled_at[columns], now) & (
-            pods.created_at[columns] <= nodes.sampled_at[homes]
+        node_columns = pods.node[columns]
+        was_running = (pods.started_at[columns] <= nodes.sampled_at[node_columns]) & ~pods.uses_nothing(
+            columns, now
         )
+        existed = pods.created_at[columns] <= nodes.sampled_at[node_columns]
+        sampled = is_fresh(pods.sampled_at[columns], now) & existed
         demand = self._demands.demand(pods.workload[columns], pods.requests.take(columns, 1))
-        measured = sum_by(homes, pods.latest_use.take(columns, 1) * sampled, nodes.capacity)
-        estimated = sum_by(homes, demand * (was_running & ~sampled), nodes.capacity)
+        measured = sum_by(node_columns, pods.latest_use.take(columns, 1) * sampled, nodes.capacity)
+        estimated = sum_by(node_columns, demand * (was_running & ~sampled), nodes.capacity)
         # Once its node has been sampled without it, a pod that left explains nothing more.
-        self._departures = deque(gone for gone in self._departures if gone[0] > nodes.sampled_at[gone[1]])
-        for _, home, last_use in self._departures:
-            measured[:, home] += last_use
+        self._departures = deque(
+            (left_at, node_column, last_use)
+            for left_at, node_column, last_use in self._departures
+            if left_at > nodes.sampled_at[node_column]
+        )
+        for _, node_column, last_use in self._departures:
+            measured[:, node_column] += last_use
         return measured, estimated

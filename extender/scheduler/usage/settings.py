@@ -5,22 +5,31 @@ from dataclasses import dataclass
 from extender.arrays import Flags, Floats
 
 FRESH_SECONDS = 180
+"""A sample that is older than this is stale."""
 LOW_COVERAGE = 0.8
-"""Below this share of pods with a fresh sample, people are told. A few pods are always too new for one."""
+"""Users are warned if a smaller share of pods has a fresh sample. A few are always too new for one."""
 
 
 @dataclass(frozen=True)
 class UsageSettings:
-    """The first two have flags. The others are here so that a benchmark can show what each is worth."""
+    """How samples become estimates.
+
+    `warm_up` and `request_weight` have flags. The rest exist so that a benchmark can measure their effect.
+    """
 
     warm_up: float = 300
     """A pod warms up for this many seconds after its containers start."""
     request_weight: float = 0.2
+    """The weight of requests in a pod's load, from 0 to 1. Typical use has the rest."""
     pod_smoothing: float = 30 * 60
+    """The window over which a pod's use is averaged, in seconds."""
     demand_smoothing: float = 6 * 3600
+    """The window over which a workload's demand is averaged, in seconds."""
     learns_demand: bool = True
     guesses_high: bool = True
+    """Whether a new pod of an unmeasured workload counts for more than its requests."""
     outside_smoothing: float = 30 * 60
+    """The window over which a node's use outside pods is averaged, in seconds."""
     leaves_out_rollouts: bool = True
     """Whether the projection leaves out the pods that a rollout is about to delete."""
 

@@ -17,6 +17,7 @@ def smooth(
 
 
 def weight_of_sample(seconds_averaged: Floats, seconds: Floats, window: float) -> tuple[Floats, Floats]:
+    """Return the new sample's weight in the mean, and how many seconds the mean then covers."""
     seconds = np.where(seconds_averaged > 0, np.clip(seconds, 0, window), FIRST_SAMPLE_SECONDS)
     seconds_averaged = np.minimum(seconds_averaged + seconds, window)
     return seconds / seconds_averaged, seconds_averaged

@@ -40,7 +40,7 @@ class SampleLimits:
     column_of: Mapping[str, int]
     """The column of `highest` for each node's name and each pod's namespace/name. The rest get column 0."""
     highest: Floats
-    """By resource and node, in millicores and bytes."""
+    """Millicores and bytes. Shape (resources, nodes)."""
 
     @classmethod
     def of(cls, nodes: Iterable[Node] = (), pods: Iterable[Pod] = ()) -> "SampleLimits":
@@ -56,14 +56,15 @@ class SampleLimits:
 
     @property
     def on_any_node(self) -> Floats:
-        """By resource."""
+        """The limit for a node of unknown size, indexed by resource."""
         return self.highest[:, 0]
 
     def of_key(self, key: str) -> Floats:
-        """By resource."""
+        """Return the limit for one node or pod, indexed by resource."""
         return self.highest[:, self.column_of.get(key, 0)]
 
     def valid(self, samples: Samples) -> Samples:
+        """Return the samples without the impossible readings."""
         pods = self._possible(samples.pods)
         return replace(
             samples, nodes=self._possible(samples.nodes), pods=pods.where(is_measurement_of_pod(pods.amounts))

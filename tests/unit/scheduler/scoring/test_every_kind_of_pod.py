@@ -1,4 +1,4 @@
-"""Jobs, bare pods, operators' pods and rollouts: what stock's scores protect, Plimsoll must protect too."""
+"""Jobs, bare pods, operators' pods and rollouts: Plimsoll protects what the default scheduler does."""
 
 import json
 
@@ -37,7 +37,7 @@ def lost_because(world, waiting):
     """Place the pod, and say why each of the other nodes lost."""
     world.select(waiting)
     answer = world.http.get(f"/explain?pod={waiting['metadata']['name']}").json
-    return {each["node"]: each["lostBecause"] for each in answer["candidates"][1:]}
+    return {candidate["node"]: candidate["lostBecause"] for candidate in answer["candidates"][1:]}
 
 
 WORKLOADS = {
@@ -100,7 +100,7 @@ class TestSpreading:
         world = World(*(sized(f"L{n}") for n in range(6)))
         light = [running(pod(1), f"L{n}") for n in range(5)]
         world.add(*light)
-        world.sample(*((each, "1500m", "4Gi") for each in light))
+        world.sample(*((light_pod, "1500m", "4Gi") for light_pod in light))
         return world
 
     def test_a_quorum_of_three_deployments_gets_three_nodes(self):
@@ -184,7 +184,7 @@ def test_the_index_of_labels_agrees_with_a_selector_as_pods_come_and_go(steps):
         if one_goes:
             index.leave(present.pop(0)[0])
         ours = pod_selector(api.PodAffinityTerm(label_selector=selector), {}, ["shop"])
-        expected = {column for column, each in present if selects(read_selector(selector), each)}
+        expected = {column for column, labels in present if selects(read_selector(selector), labels)}
         assert set(index.selected_by(ours).nonzero()[0]) == expected
         assert selects_pod(ours, as_text("shop", labels)) == selects(read_selector(selector), labels)
 
@@ -193,7 +193,7 @@ class TestUnknownPods:
     def three_jobs_running(self, app):
         jobs = [running(owned("Job", "old", 1, "2Gi", labels={"app": app}), f"L{n}") for n in range(3)]
         world = World(*(sized(f"L{n}") for n in range(6)), *jobs)
-        world.sample(*((each, "4", "6Gi") for each in jobs))
+        world.sample(*((job_pod, "4", "6Gi") for job_pod in jobs))
         placed = world.place_all(owned("Job", "new", 1, "2Gi", labels={"app": "etl"}) for _ in range(12))
         return sorted(25 * (placed[f"L{n}"] + (n < 3)) for n in range(6))
 

@@ -12,7 +12,10 @@ DIGEST = f"sha256:{'9a' * 32}"
 
 def points_for_images(world, waiting):
     world.select(waiting)
-    return {each["node"]: each["terms"].get("images", 0) for each in world.explain(waiting)["candidates"]}
+    return {
+        candidate["node"]: candidate["terms"].get("images", 0)
+        for candidate in world.explain(waiting)["candidates"]
+    }
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,8 @@ def test_pods_that_prefer_spot_get_it_until_it_would_pass_100(percent, winner):
 def memory_or_cpu_is_short(*residents):
     """Whichever the pod mostly needs decides. M1 has 10Gi free, and M2 has 2 cores."""
     world = World(sized("M1"), sized("M2"), sized("L"), pod("500m", "22Gi", on="M1"), pod(6, "12Gi", on="M2"))
-    world.add(*(each for each, _ in residents))
-    world.sample(*((each, "500m", memory) for each, memory in residents), seconds=600)
+    world.add(*(resident for resident, _ in residents))
+    world.sample(*((resident, "500m", memory) for resident, memory in residents), seconds=600)
     return world
 
 

@@ -84,18 +84,18 @@ def test_koordinator_2531_pods_that_idle_while_they_warm_up():
 
     def sample(cores, seconds):
         share = {name: 100 * cores * sum(p["spec"]["nodeName"] == name for p in placed) for name in "SL"}
-        use = [(each, f"{cores}", "0") for each in placed]
+        use = [(replica, f"{cores}", "0") for replica in placed]
         world.sample(*use, seconds=seconds, S=(share["S"] // 4, 0), L=(share["L"] // 16, 0))
 
     for _ in range(10):
         waiting = replica("web", 1, "0", status={"phase": "Pending"})
         placed.append(bound(waiting, world.place(waiting)))
         sample(0, 30)
-    assert Counter(each["spec"]["nodeName"] for each in placed) == {"S": 2, "L": 8}
+    assert Counter(replica["spec"]["nodeName"] for replica in placed) == {"S": 2, "L": 8}
 
     # Init containers take ten minutes, and only then does the warm-up start.
     sample(0, 600)
-    world.add(*(running(each, each["spec"]["nodeName"], since=world.now) for each in placed))
+    world.add(*(running(replica, replica["spec"]["nodeName"], since=world.now) for replica in placed))
     sample(0, 270)
     assert (world.percent("S"), world.percent("L")) == (50, 50)
     sample(1, 120)
@@ -134,8 +134,8 @@ def test_scheduler_plugins_350_services_that_are_hungry_to_start_do_not_pile_up(
     services = [f"service{number}" for number in range(12)]
     earlier = [running(replica(name, "100m", "100Mi"), "M1", since=world.now) for name in services]
     world.add(*earlier)
-    world.sample(*((each, "2", "100Mi") for each in earlier), seconds=270)
-    world.sample(*((each, "100m", "100Mi") for each in earlier), seconds=600)
+    world.sample(*((replica, "2", "100Mi") for replica in earlier), seconds=270)
+    world.sample(*((replica, "100m", "100Mi") for replica in earlier), seconds=600)
     world.delete(*earlier)
     assert max(world.place_all(replica(name, "100m", "100Mi") for name in services).values()) <= 4
 
