@@ -10,26 +10,29 @@ from extender.model.constraints.storage import Attachment
 
 @dataclass
 class VolumeNeeds:
+    """The constraints that a pod's PersistentVolumeClaims and ephemeral volumes put on its node."""
+
     reach: list[api.NodeSelector] = field(default_factory=list)
     """The node must match every one of these."""
     attachments: list[Attachment] = field(default_factory=list)
     exclusive: dict[str, bool] = field(default_factory=dict)
-    """One node at a time can mount these claims. With True, only one pod can."""
+    """By namespace/name, the claims that only one node can mount. The value is whether only one pod can."""
     binds_at_once: bool = False
-    """One of its volumes would be made before the pod has a node."""
+    """Whether one of its volumes would be provisioned before the pod has a node."""
     is_known: bool = True
+    """False if a claim has neither a known volume nor a class that would provision one."""
 
 
 def volume_needs(pod: api.Pod, objects: ObjectStore) -> VolumeNeeds:
     needs = VolumeNeeds()
     for key, claim in objects.claims_of(pod):
         if volume := objects.get(api.PersistentVolume, (claim and claim.volume_name) or ""):
-            needs.reach += storage.reach_of_volume(volume)
+            needs.reach += storage.node_selectors_of_volume(volume)
             driver = volume.spec and storage.driver_of_volume(volume.spec)
-        elif made_by := claim and objects.storage.class_that_makes(claim):
-            needs.reach += storage.reach_of_class(made_by)
-            needs.binds_at_once |= made_by.volume_binding_mode == "Immediate"
-            driver = storage.driver_of_class(made_by)
+        elif storage_class := claim and objects.storage.class_that_makes(claim):
+            needs.reach += storage.node_selectors_of_class(storage_class)
+            needs.binds_at_once |= storage_class.volume_binding_mode == "Immediate"
+            driver = storage.driver_of_class(storage_class)
         else:
             needs.is_known = False
             continue

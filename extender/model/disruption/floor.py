@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.references import References
+from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.hard_constraints import read_hard_constraints
 from extender.model.constraints.selectors import selects_pod
 from extender.model.disruption.autoscalers import FLOOR_LABEL
@@ -48,7 +48,7 @@ def why_no_floor(namespace: str, template: api.Pod) -> str | None:
     The check keeps a mistyped name from getting a real service scaled.
     """
     metadata = replace(api.parts(template)[0], namespace=namespace)
-    constraints = read_hard_constraints(replace(template, metadata=metadata), References())
+    constraints = read_hard_constraints(replace(template, metadata=metadata), ObjectStore())
     labels = as_text(namespace, metadata.labels)
     is_one_per_node = any(
         term.topology_key == HOSTNAME and selects_pod(term.selector, labels)
