@@ -19,7 +19,7 @@ from extender.model.errors import BadInputError
 STANDARD_INPUT = Path("-")
 MAX_FILE_MIB = 512
 SNAPSHOT_HEADER = "PlimsollSnapshot"
-"""What one of our own snapshots says of itself is given as an object of this kind."""
+"""The kind under which `read_objects` returns a snapshot's header."""
 
 Json = dict[str, Any]
 
@@ -29,7 +29,8 @@ _READ_KINDS = {kind.lower(): kind for kind in ("Node", "NodeMetrics", "PodMetric
 _KIND = re.compile(r"[A-Z][A-Za-z0-9-]*")
 # The oldest API groups have no dot. Of the kinds in any other group, these are read.
 _KINDS_WITH_GROUPS = (
-    *("NodeMetrics.metrics.k8s.io", "PodMetrics.metrics.k8s.io"),
+    "NodeMetrics.metrics.k8s.io",
+    "PodMetrics.metrics.k8s.io",
     "Rollout.argoproj.io",
     *(f"{kind.__name__}.{served.api_version.partition('/')[0]}" for kind, served in KINDS.items()),
 )
@@ -41,18 +42,19 @@ def name_of(path: Path) -> str:
 
 
 def files_in(paths: Iterable[Path], recursive: bool) -> Iterator[Path]:
-    """Of a folder, kubectl reads the files with these endings, and the folders within it only if asked."""
+    """The files that these paths stand for. A folder is read as `kubectl apply -f` reads it."""
     for path in paths:
-        within = path.glob("**/*" if recursive else "*")
-        yield from (
-            sorted(p for p in within if p.suffix in _SUFFIXES and p.is_file()) if path.is_dir() else [path]
-        )
+        if path.is_dir():
+            within = path.glob("**/*" if recursive else "*")
+            yield from sorted(file for file in within if file.suffix in _SUFFIXES and file.is_file())
+        else:
+            yield path
 
 
 def read_objects(path: Path, may_be_empty: bool = False) -> list[Json]:
-    """Give every object in the file, with lists unwrapped.
+    """Every object in the file, with Lists unwrapped.
 
-    Each has a `kind`. Where another API group may use the same word, that is written as Kind.group.
+    Each has a `kind`, which is written as Kind.group where another API group may use the same word.
     """
     return [found for document in _read_documents(path, may_be_empty) for found in _unwrap(document, {})]
 
@@ -65,13 +67,14 @@ def read_only_document(path: Path, may_be_empty: bool = False) -> Any:
 
 
 def without_nulls(value: Any) -> Any:
-    """To Go, `null` is the same as a missing key. kubectl writes it, and so does many a template."""
+    """The value without its null fields, which Kubernetes treats as missing."""
     if isinstance(value, dict):
-        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def describe(found: Json) -> str:
+    """The object's kind and name, for a message."""
     metadata = found.get("metadata")
     name = metadata.get("name") if isinstance(metadata, dict) else None
     return f"{found['kind']} {name}" if name and isinstance(name, str) else f"a {found['kind']}"
@@ -137,6 +140,7 @@ def _require_whole_characters(document: object) -> None:
 
 
 def _unwrap(document: Any, implied: Json) -> Iterator[Json]:
+    """The objects in a document. `implied` has the kind and version for those that give none."""
     if isinstance(document, list):
         for item in document:
             if item is not None:
@@ -158,7 +162,7 @@ def _unwrap(document: Any, implied: Json) -> Iterator[Json]:
     elif _KIND.fullmatch(kind) and _READ_KINDS.get(kind.lower(), kind) == kind:
         yield document | {"kind": kind}
     elif kind:
-        # Other kinds are ignored, and a mistyped one must not pass for such.
+        # Unknown kinds are ignored, so a mistyped one would silently go missing.
         raise BadInputError(f"{kind[:40]!r} is not a kind; write it like Node or Pod")
     else:
         raise BadInputError(f"an object has no kind; its keys are {', '.join(map(str, document))[:80]}")

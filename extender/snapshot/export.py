@@ -34,26 +34,30 @@ _METRICS = "metrics.k8s.io/v1beta1"
 
 
 def as_list(snapshot: Snapshot) -> dict[str, Any]:
-    """Decoding has dropped every field that is not in `api`. That leaves labels, annotations and messages."""
-    selected_by = _keys_in_any_selector(snapshot)
+    """The snapshot as a Kubernetes List.
+
+    Decoding has dropped every field that Plimsoll does not read. Labels, annotations, messages and image
+    names may be private too, so they are redacted here.
+    """
+    selector_keys = _keys_in_any_selector(snapshot)
     images = {image.key for node in snapshot.nodes for image in node.large_images}
     items = [
-        *(_item("v1", "Node", node) for node in map(_sifted_node, snapshot.node_objects, snapshot.nodes)),
-        *(_item("v1", "Pod", _sifted_pod(pod, selected_by, images)) for pod in snapshot.pod_objects),
-        *_references(snapshot.catalog),
-        *(_item("policy/v1", "PodDisruptionBudget", _sifted_budget(each)) for each in snapshot.budgets),
+        *(_item("v1", "Node", node) for node in map(_redacted_node, snapshot.node_objects, snapshot.nodes)),
+        *(_item("v1", "Pod", _redacted_pod(pod, selector_keys, images)) for pod in snapshot.pod_objects),
+        *_referenced_items(snapshot.catalog),
+        *(_item("policy/v1", "PodDisruptionBudget", _redacted_budget(budget)) for budget in snapshot.budgets),
         *(
-            _item(KINDS[type(each)].api_version, type(each).__name__, _sifted_entry(each))
-            for each in snapshot.catalog
-            if type(each) not in REFERENCED_BY_PODS
+            _item(KINDS[type(stored)].api_version, type(stored).__name__, _redacted_object(stored))
+            for stored in snapshot.catalog
+            if type(stored) not in REFERENCED_BY_PODS
         ),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(snapshot)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(snapshot)),
     ]
-    keys, had = {*TEMPLATE_HASH_LABELS, *selected_by}, snapshot.catalog.label_keys
+    keys, already_kept = {*TEMPLATE_HASH_LABELS, *selector_keys}, snapshot.catalog.label_keys
     history = StoredHistory.of(snapshot.usage_history) if snapshot.usage_history else None
     header = SnapshotHeader(
-        sorted(keys if had is None else keys & had),
+        sorted(keys if already_kept is None else keys & already_kept),
         snapshot.cluster,
         history,
         sorted(kind.__name__ for kind in snapshot.catalog.listed.difference(REFERENCED_BY_PODS)),
@@ -62,13 +66,16 @@ def as_list(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def label_keys_of_first_format(snapshot: Snapshot) -> frozenset[str] | None:
-    """The first format of snapshot had no header. It shows in pods from a cluster that lack their labels."""
+    """The labels kept by a snapshot from before headers, or None if this is not such a snapshot.
+
+    One is recognized by pods that came from a real cluster, and yet have only the labels that we keep.
+    """
     are_from_a_cluster = any(api.parts(pod)[0].creation_timestamp for pod in snapshot.pod_objects)
     return frozenset(TEMPLATE_HASH_LABELS) if are_from_a_cluster and not _has_other_labels(snapshot) else None
 
 
 def labels_dropped(snapshot: Snapshot, keys: set[str]) -> set[str]:
-    """Give those of `keys` that `as_list` may have taken from a pod."""
+    """Those of `keys` that `as_list` may have removed from a pod."""
     if snapshot.catalog.label_keys is not None:
         return keys - snapshot.catalog.label_keys
     if _has_other_labels(snapshot) or not snapshot.pod_objects:
@@ -78,14 +85,15 @@ def labels_dropped(snapshot: Snapshot, keys: set[str]) -> set[str]:
 
 def _has_other_labels(snapshot: Snapshot) -> bool:
     """A pod with a label that we would have dropped shows that the file is not ours."""
-    selected_by = _keys_in_any_selector(snapshot)
+    selector_keys = _keys_in_any_selector(snapshot)
     return not all(
-        _labels_kept(pod, selected_by).issuperset(api.parts(pod)[0].labels or ())
+        _labels_kept(pod, selector_keys).issuperset(api.parts(pod)[0].labels or ())
         for pod in snapshot.pod_objects
     )
 
 
-def _references(objects: ObjectStore) -> Iterator[dict[str, Any]]:
+def _referenced_items(objects: ObjectStore) -> Iterator[dict[str, Any]]:
+    """The claims, volumes and RuntimeClasses, with only the labels that give a zone or a region."""
     for kind in REFERENCED_BY_PODS:
         for stored in objects.all(kind):
             old = stored.metadata or api.Metadata()
@@ -98,8 +106,8 @@ def _item(api_version: str, kind: str, body: api.Object) -> dict[str, Any]:
     return {"apiVersion": api_version, "kind": kind, **msgspec.to_builtins(body)}
 
 
-def _sifted_node(node: api.Node, record: Node) -> api.Node:
-    """Any label of a node may be what a manifest selects."""
+def _redacted_node(node: api.Node, record: Node) -> api.Node:
+    """All labels are kept, since a manifest may select any of them."""
     metadata = node.metadata or api.Metadata()
     kept = {
         key: value
@@ -119,30 +127,35 @@ def _sifted_node(node: api.Node, record: Node) -> api.Node:
     )
 
 
-def _sifted_pod(pod: api.Pod, selected_by: set[str], images: set[str]) -> api.Pod:
-    metadata, read = api.parts(pod)[0], _labels_kept(pod, selected_by)
+def _redacted_pod(pod: api.Pod, selector_keys: set[str], images: set[str]) -> api.Pod:
+    metadata, read = api.parts(pod)[0], _labels_kept(pod, selector_keys)
     labels = {key: value for key, value in (metadata.labels or {}).items() if key in read}
     annotations = {key: value for key, value in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
     metadata, status = replace(metadata, labels=labels or None, annotations=annotations or None), pod.status
     if status and status.conditions:
-        status = replace(status, conditions=[replace(each, message=None) for each in status.conditions])
+        status = replace(
+            status, conditions=[replace(condition, message=None) for condition in status.conditions]
+        )
     spec, disposable = pod.spec, disposable_volumes(pod)
     if spec and spec.volumes:
         spec = replace(
-            spec, volumes=[v if v.name in disposable else replace(v, name="") for v in spec.volumes]
+            spec,
+            volumes=[
+                volume if volume.name in disposable else replace(volume, name="") for volume in spec.volumes
+            ],
         )
     if spec:
-        containers, init_containers = (
-            each and [_sifted_container(container, images) for container in each]
-            for each in (spec.containers, spec.init_containers)
+        spec = replace(
+            spec,
+            containers=_redacted_containers(spec.containers, images),
+            init_containers=_redacted_containers(spec.init_containers, images),
         )
-        spec = replace(spec, containers=containers, init_containers=init_containers)
     return replace(pod, metadata=metadata, spec=spec, status=status)
 
 
-def _sifted_entry(entry: StoredObject) -> StoredObject:
+def _redacted_object(stored: StoredObject) -> StoredObject:
     """Of a controller's template, only its containers' names and sizes are read."""
-    old = entry.metadata or api.Metadata()
+    old = stored.metadata or api.Metadata()
     signs = signs_of_injection(old)
     labels = {key: str(is_on).lower() for key, is_on in signs.items()}
     annotations = {
@@ -156,41 +169,52 @@ def _sifted_entry(entry: StoredObject) -> StoredObject:
         creation_timestamp=old.creation_timestamp,
         owner_references=old.owner_references,
     )
-    if not isinstance(entry, ControllerObject):
-        return replace(entry, metadata=metadata)
-    spec = api.parts(entry.spec.template)[1]
-    containers, init_containers = (
-        each
-        and [
-            api.Container(one.name, resources=one.resources, restart_policy=one.restart_policy)
-            for one in each
-        ]
-        for each in (spec.containers, spec.init_containers)
-    )
+    if not isinstance(stored, ControllerObject):
+        return replace(stored, metadata=metadata)
+    spec = api.parts(stored.spec.template)[1]
+    containers, init_containers = _only_sizes(spec.containers), _only_sizes(spec.init_containers)
     template = api.Pod(
         spec=api.PodSpec(containers=containers, init_containers=init_containers, resources=spec.resources)
     )
-    return replace(entry, metadata=metadata, spec=replace(entry.spec, template=template))
+    return replace(stored, metadata=metadata, spec=replace(stored.spec, template=template))
 
 
-def _sifted_budget(budget: PodDisruptionBudget) -> PodDisruptionBudget:
+def _only_sizes(containers: list[api.Container] | None) -> list[api.Container] | None:
+    if containers is None:
+        return None
+    return [
+        api.Container(container.name, resources=container.resources, restart_policy=container.restart_policy)
+        for container in containers
+    ]
+
+
+def _redacted_budget(budget: PodDisruptionBudget) -> PodDisruptionBudget:
     named, status = api.Metadata(budget.metadata.name, namespace=budget.metadata.namespace), budget.status
     if status and status.conditions:
-        status = replace(status, conditions=[replace(each, message=None) for each in status.conditions])
+        status = replace(
+            status, conditions=[replace(condition, message=None) for condition in status.conditions]
+        )
     return replace(budget, metadata=named, status=status)
 
 
-def _sifted_container(container: api.Container, large_images: set[str]) -> api.Container:
-    """An image's name may be private, so only its key is kept, and only if it could steer the pod."""
-    key = container.image and image_key(container.image)
-    return replace(container, image=key if key in large_images else None)
+def _redacted_containers(
+    containers: list[api.Container] | None, large_images: set[str]
+) -> list[api.Container] | None:
+    """An image's name may be private, so only its key is kept, and only if it could affect placement."""
+    if containers is None:
+        return None
+    redacted = []
+    for container in containers:
+        key = container.image and image_key(container.image)
+        redacted.append(replace(container, image=key if key in large_images else None))
+    return redacted
 
 
-def _labels_kept(pod: api.Pod, selected_by: set[str]) -> set[str]:
+def _labels_kept(pod: api.Pod, selector_keys: set[str]) -> set[str]:
     """Labels can hold people's names, so only those that placement reads are kept."""
     metadata = api.parts(pod)[0]
     naming = naming_labels(metadata, owner_of("", metadata))
-    return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, FLOOR_LABEL, *selected_by, *naming}
+    return {*TEMPLATE_HASH_LABELS, REVISION_LABEL, FLOOR_LABEL, *selector_keys, *naming}
 
 
 def _keys_in_any_selector(snapshot: Snapshot) -> set[str]:
@@ -201,10 +225,10 @@ def _keys_in_any_selector(snapshot: Snapshot) -> set[str]:
 
 def _keys_in_selectors(spec: api.PodSpec) -> Iterator[str]:
     affinity, terms = spec.affinity or api.Affinity(), list[api.PodAffinityTerm | None]()
-    for each in filter(None, [affinity.pod_affinity, affinity.pod_anti_affinity]):
+    for rules in filter(None, [affinity.pod_affinity, affinity.pod_anti_affinity]):
         terms += [
-            *(each.required or ()),
-            *(preferred.pod_affinity_term for preferred in each.preferred or ()),
+            *(rules.required or ()),
+            *(preferred.pod_affinity_term for preferred in rules.preferred or ()),
         ]
     for holder in filter(None, [*terms, *(spec.topology_spread_constraints or ())]):
         yield from holder.match_label_keys or ()

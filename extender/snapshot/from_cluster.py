@@ -17,6 +17,7 @@ from extender.snapshot.snapshot import Snapshot
 
 
 def list_cluster(client: Client, as_templates: bool = False) -> Snapshot:
+    """List nodes, pods, budgets and what pods refer to. For `as_templates`, see `list_pods`."""
     nodes, pods = list_nodes(client, as_templates=as_templates), list_pods(client, as_templates=as_templates)
     snapshot = Snapshot.of(nodes, pods, time.time())
     budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()

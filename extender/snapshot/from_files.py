@@ -34,16 +34,17 @@ from extender.snapshot.snapshot import Snapshot, at_its_samples
 def load_snapshot(
     *paths: Path, settings: UsageSettings | None = None, with_usage: bool = True
 ) -> ClusterCache:
+    """A cache of the cluster in these files."""
     return cache_to_serve_from(read_snapshot(*paths, with_usage=with_usage), settings)
 
 
 def cache_to_serve_from(snapshot: Snapshot, settings: UsageSettings | None) -> ClusterCache:
-    """Its clock runs, so that holds expire, unless there are samples to go stale."""
+    """A cache whose clock runs, so that holds expire. If it has samples it is stopped, or they go stale."""
     return snapshot.to_cache(settings, None if snapshot.samples.newest() else time.time)
 
 
 def read_snapshot(*paths: Path, with_usage: bool = True) -> Snapshot:
-    """Several files, or folders of them, are read as one. If they have samples, its moment is theirs."""
+    """Read files, or folders of them, as one snapshot. If they have samples, those set its time."""
     objects: list[Json] = []
     files = list(files_in(paths, recursive=True))
     for path in files:
@@ -63,7 +64,7 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     nodes = read_all(objects, "Node", api.Node, read_node)
     pods = read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
     headers = all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)
-    stored = next((each.history for each in reversed(headers) if each.history and with_usage), None)
+    stored = next((header.history for header in reversed(headers) if header.history and with_usage), None)
     measured = objects if with_usage else []
     of_nodes = read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
     of_pods = read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
@@ -75,29 +76,37 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     }
     snapshot = replace(
         Snapshot.of(nodes, pods, time.time()),
-        samples=Samples(Readings.of(r for _, r in of_nodes), Readings.of(r for _, r in of_pods), pressure),
+        samples=Samples(
+            Readings.of(row for _, row in of_nodes), Readings.of(row for _, row in of_pods), pressure
+        ),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
-        catalog=read_object_store(objects, [kind for each in headers for kind in each.kinds], KINDS),
-        history=(Readings.of(r for r, _ in history), Readings.of(r for _, r in history)) if history else None,
+        catalog=read_object_store(objects, [kind for header in headers for kind in header.kinds], KINDS),
+        history=(Readings.of(row for row, _ in history), Readings.of(row for _, row in history))
+        if history
+        else None,
         usage_history=valid_history(stored.read(), [node for _, node in nodes]) if stored else None,
         cluster=_cluster_of(headers),
     )
-    kept = [frozenset(each.label_keys) for each in headers if each.label_keys is not None]
-    keys = (
-        frozenset.intersection(*kept) if kept else None if headers else label_keys_of_first_format(snapshot)
-    )
-    return replace(snapshot, catalog=replace(snapshot.catalog, label_keys=keys))
+    return replace(snapshot, catalog=replace(snapshot.catalog, label_keys=_label_keys(snapshot, headers)))
+
+
+def _label_keys(snapshot: Snapshot, headers: Sequence[SnapshotHeader]) -> frozenset[str] | None:
+    """The only pod labels that all of the files have kept, or None if they have kept every label."""
+    if not headers:
+        return label_keys_of_first_format(snapshot)
+    kept = [frozenset(header.label_keys) for header in headers if header.label_keys is not None]
+    return frozenset.intersection(*kept) if kept else None
 
 
 def _cluster_of(headers: Sequence[SnapshotHeader]) -> str | None:
-    names = sorted({each.cluster for each in headers if each.cluster})
+    names = sorted({header.cluster for header in headers if header.cluster})
     if len(names) > 1:
         raise BadInputError(f"these are of different clusters, {' and '.join(names)}")
     return next(iter(names), None)
 
 
 def _identified(pod: Pod) -> Pod:
-    """A typed file leaves UIDs out."""
+    """Use the pod's namespace/name as its UID if it has none, as in a file written by hand."""
     if not pod.uid and pod.key.endswith("/"):
         raise BadInputError("metadata.name is missing")
     return pod if pod.uid else msgspec.structs.replace(pod, uid=pod.key)

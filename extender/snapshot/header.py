@@ -1,4 +1,4 @@
-"""What a snapshot says of itself, under its List's key `plimsoll`, and the history that it may hold."""
+"""A snapshot file's header, which is under the key `plimsoll` of its List, and the history in it."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from extender.snapshot.history.container_history import FIGURES, ContainerHistor
 from extender.snapshot.history.node_history import FormerNode, NodeHistory, Series
 from extender.snapshot.history.usage_history import UsageHistory
 
-_NUMBER, _FIGURE = np.dtype("<f2"), np.dtype("<f4")
+_FLOAT16, _FLOAT32 = np.dtype("<f2"), np.dtype("<f4")
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
 _ByResource = Annotated[list[_Amount], msgspec.Meta(min_length=len(MEASURED), max_length=len(MEASURED))]
 
@@ -23,6 +23,8 @@ class _FormerNode(api.Object):
 
 
 class _StoredContainers(api.Object):
+    """A `ContainerHistory` as a snapshot file stores it."""
+
     ends: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1e11)]], msgspec.Meta(max_length=100)]
     workloads: dict[str, dict[str, bytes]]
     """Each container has a row of 32-bit floats for each part, in base64."""
@@ -31,7 +33,7 @@ class _StoredContainers(api.Object):
     def of(cls, history: ContainerHistory) -> "_StoredContainers":
         workloads: dict[str, dict[str, bytes]] = {}
         for (workload, name), figures in zip(history.keys, history.figures, strict=True):
-            workloads.setdefault(workload, {})[name] = figures.astype(_FIGURE).tobytes()
+            workloads.setdefault(workload, {})[name] = figures.astype(_FLOAT32).tobytes()
         return cls(history.ends.tolist(), workloads)
 
     def read(self) -> ContainerHistory:
@@ -39,11 +41,11 @@ class _StoredContainers(api.Object):
             (workload, name): rows for workload, own in self.workloads.items() for name, rows in own.items()
         }
         for (workload, _), rows in stored.items():
-            if len(rows) != _FIGURE.itemsize * len(self.ends) * FIGURES:
+            if len(rows) != _FLOAT32.itemsize * len(self.ends) * FIGURES:
                 raise BadInputError(
                     f"the history of {workload}'s containers does not have {len(self.ends)} parts"
                 )
-        figures = np.frombuffer(b"".join(stored.values()), _FIGURE).reshape(
+        figures = np.frombuffer(b"".join(stored.values()), _FLOAT32).reshape(
             len(stored), len(self.ends), FIGURES
         )
         if not ((figures >= 0) & (figures < 1e18)).all():
@@ -52,36 +54,41 @@ class _StoredContainers(api.Object):
 
 
 class StoredHistory(api.Object):
+    """A `UsageHistory` as a snapshot file stores it."""
+
     asked_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
     end: Annotated[float, msgspec.Meta(ge=1e9, le=1e11)]
     step_seconds: Annotated[float, msgspec.Meta(ge=1, le=86400)]
     steps: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
     workloads: dict[str, bytes]
-    """Each has a row of 16-bit floats for each resource, and then one for its count of pods, in base64."""
+    """Indexed by workload: a row of 16-bit floats for each resource, and one for its number of pods."""
     factors: dict[str, _ByResource]
     outside_pods: dict[str, _ByResource]
     unmatched_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
     unmatched: dict[str, bytes] = msgspec.field(default_factory=dict)
-    """These go by node, and have the same rows as a workload has."""
+    """The use of pods that match no workload. Indexed by node, with the same rows as a workload."""
     nodes: dict[str, bytes] = msgspec.field(default_factory=dict)
-    """The last of a node's rows has 0 where it was not there, 1 where its use is unknown, and else 2."""
+    """Indexed by node. The last row is 0 where the node did not exist, 1 where its use is unknown, else 2."""
     former_nodes: dict[str, _FormerNode] = msgspec.field(default_factory=dict)
     containers: _StoredContainers | None = None
 
     @classmethod
     def of(cls, history: UsageHistory) -> "StoredHistory":
-        rows = np.concatenate([history.use, history.pods[None]]).astype(_NUMBER)
+        rows = np.concatenate([history.use, history.pods[None]]).astype(_FLOAT16)
         return cls(
-            *(history.asked_seconds, history.end, history.step_seconds, history.pods.shape[1]),
+            asked_seconds=history.asked_seconds,
+            end=history.end,
+            step_seconds=history.step_seconds,
+            steps=history.pods.shape[1],
             workloads={name: rows[:, row].tobytes() for row, name in enumerate(history.workloads)},
-            factors={key: list(each) for key, each in history.factors.items() if set(each) != {1}},
-            outside_pods={name: list(each) for name, each in history.outside_pods.items() if any(each)},
+            factors={key: list(factors) for key, factors in history.factors.items() if set(factors) != {1}},
+            outside_pods={name: list(use) for name, use in history.outside_pods.items() if any(use)},
             unmatched_share=history.unmatched_share,
-            unmatched={node: each.astype(_NUMBER).tobytes() for node, each in history.unmatched.items()},
+            unmatched={node: use.astype(_FLOAT16).tobytes() for node, use in history.unmatched.items()},
             nodes=_stored_nodes(history.nodes) if history.nodes else {},
             former_nodes={
-                name: _FormerNode(list(each.allocatable), dict(each.labels))
-                for name, each in (history.nodes.former if history.nodes else {}).items()
+                name: _FormerNode(list(node.allocatable), dict(node.labels))
+                for name, node in (history.nodes.former if history.nodes else {}).items()
             },
             containers=_StoredContainers.of(history.containers) if history.containers else None,
         )
@@ -105,30 +112,32 @@ class StoredHistory(api.Object):
 
     def _node_history(self) -> NodeHistory:
         rows = self._rows(self.nodes).transpose(1, 0, 2)
-        former = {name: FormerNode(each.allocatable, each.labels) for name, each in self.former_nodes.items()}
+        former = {name: FormerNode(node.allocatable, node.labels) for name, node in self.former_nodes.items()}
         return NodeHistory(list(self.nodes), rows[:-1], rows[-1] > 0, rows[-1] > 1, former)
 
     def _rows(self, by_name: dict[str, bytes]) -> Series:
-        """Give them by name, row and step."""
+        """Decode and check the series. Shape (names, resources + 1, steps)."""
         shape = len(MEASURED) + 1, self.steps
         for name, stored in by_name.items():
-            if len(stored) != _NUMBER.itemsize * np.prod(shape):
+            if len(stored) != _FLOAT16.itemsize * np.prod(shape):
                 raise BadInputError(f"the history of {name} does not have {self.steps} steps")
-        rows = np.frombuffer(b"".join(by_name.values()), _NUMBER).reshape(-1, *shape)
+        rows = np.frombuffer(b"".join(by_name.values()), _FLOAT16).reshape(-1, *shape)
         if not (np.isfinite(rows).all() and (rows >= 0).all()):
             raise BadInputError("the history has a figure that is negative or not a number")
         return rows
 
 
 def _stored_nodes(nodes: NodeHistory) -> dict[str, bytes]:
-    rows = np.concatenate([nodes.use, [nodes.existed.astype(int) + nodes.is_known]]).astype(_NUMBER)
+    rows = np.concatenate([nodes.use, [nodes.existed.astype(int) + nodes.is_known]]).astype(_FLOAT16)
     return {name: rows[:, row].tobytes() for row, name in enumerate(nodes.names)}
 
 
 class SnapshotHeader(api.Object):
+    """What a snapshot file says about itself."""
+
     label_keys: list[str] | None = None
-    """Every pod has kept its labels with these keys. A made-up cluster has them all, and omits this."""
+    """The keys of the labels that every pod has kept. None if pods have all of their labels."""
     cluster: str | None = None
     history: StoredHistory | None = None
     kinds: list[str] = msgspec.field(default_factory=list)
-    """It has every object of these kinds, even where that is none."""
+    """The kinds of which the file has every object, even if there are none."""

@@ -22,10 +22,17 @@ from extender.snapshot.objects import read_object_store
 _AUTOSCALERS = {"HorizontalPodAutoscaler": "HorizontalPodAutoscaler", "ScaledObject.keda.sh": "ScaledObject"}
 # Each of these stands for manifests that are rendered or fetched later.
 _KINDS_THAT_DEPLOY = (
-    *("Template", "Template.template.openshift.io", "DeploymentConfig", "Subscription.operators.coreos.com"),
-    *("Application.argoproj.io", "ApplicationSet.argoproj.io", "HelmChart.helm.cattle.io"),
-    *("HelmRelease.helm.toolkit.fluxcd.io", "Kustomization.kustomize.toolkit.fluxcd.io"),
-    *("Kustomization.kustomize.config.k8s.io", "Release.helm.crossplane.io"),
+    "Template",
+    "Template.template.openshift.io",
+    "DeploymentConfig",
+    "Subscription.operators.coreos.com",
+    "Application.argoproj.io",
+    "ApplicationSet.argoproj.io",
+    "HelmChart.helm.cattle.io",
+    "HelmRelease.helm.toolkit.fluxcd.io",
+    "Kustomization.kustomize.toolkit.fluxcd.io",
+    "Kustomization.kustomize.config.k8s.io",
+    "Release.helm.crossplane.io",
 )
 _SIGNS_OF_PODS = ("replicas", "instances", "containers", "requests", "tasks")
 
@@ -39,7 +46,7 @@ class _AutoscalerSpec(api.Object):
     scale_target_ref: _Target
     min_replicas: Annotated[int, msgspec.Meta(ge=0)] = 1
     max_replicas: float = float("inf")
-    # These two are KEDA's.
+    # KEDA's names for the same bounds.
     min_replica_count: Annotated[int, msgspec.Meta(ge=0)] | None = None
     max_replica_count: float = float("inf")
 
@@ -58,6 +65,7 @@ class _Named(api.Object):
 
 
 def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False) -> Manifest:
+    """Read files or folders as one manifest. `namespace` is for objects that name none."""
     namespace = namespace or "default"  # As kubectl takes `-n ""`.
     manifest, autoscalers, others = Manifest(), {}, []
     for path in files_in(paths, recursive):
@@ -73,13 +81,13 @@ def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False
                         key = f"{metadata.namespace or namespace}/{target.kind}/{target.name}"
                         autoscalers[key] = _AUTOSCALERS[found["kind"]], spec
                     else:
-                        _take(found, namespace, manifest)
+                        _add_object(found, namespace, manifest)
             in_namespace = [
-                each | {"metadata": {"namespace": namespace} | each.get("metadata", {})}
-                for each in objects
-                if each["kind"] not in PLANNED_KINDS
+                found | {"metadata": {"namespace": namespace} | found.get("metadata", {})}
+                for found in objects
+                if found["kind"] not in PLANNED_KINDS
             ]
-            # This is done here as well so that a mistake is laid at its own file.
+            # Check them now, so that an error names their file.
             read_object_store(in_namespace)
             others += in_namespace
     if paths and not (manifest.workloads or manifest.unplanned or manifest.left_out):
@@ -89,20 +97,23 @@ def read_manifest(paths: Sequence[Path], namespace: str, recursive: bool = False
             f"it holds {kinds[:200] or 'nothing'}"
         )
     # An autoscaler whose target is elsewhere may add pods of which nothing is known.
-    alone = autoscalers.keys() - {workload.key for workload in manifest.workloads}
-    manifest.unplanned += [f"the {autoscalers[key][0]} of {key.partition('/')[2]}" for key in sorted(alone)]
+    without_target = autoscalers.keys() - {workload.key for workload in manifest.workloads}
+    manifest.unplanned += [
+        f"the {autoscalers[key][0]} of {key.partition('/')[2]}" for key in sorted(without_target)
+    ]
     manifest.workloads = [
-        _scaled(each, autoscalers[each.key][1]) if each.key in autoscalers else each
-        for each in manifest.workloads
+        _scaled(workload, autoscalers[workload.key][1]) if workload.key in autoscalers else workload
+        for workload in manifest.workloads
     ]
     manifest.objects = read_object_store(others)
     return manifest
 
 
-def _take(found: Json, namespace: str, manifest: Manifest) -> None:
+def _add_object(found: Json, namespace: str, manifest: Manifest) -> None:
+    """Record an object as a workload, as left out or as unplanned. Ignore one that creates no pods."""
     kind, spec = found["kind"], found["spec"] if isinstance(found.get("spec"), dict) else {}
     if kind == "Rollout" and "workloadRef" in spec:
-        # It borrows a Deployment's template, and then that one is scaled down in its turn.
+        # It takes its template from a Deployment, which is then scaled down.
         manifest.unplanned.append(describe(found))
     elif kind in PLANNED_KINDS:
         workload = read_workload(found, namespace)
@@ -119,12 +130,14 @@ def _take(found: Json, namespace: str, manifest: Manifest) -> None:
 
 
 def _scaled(workload: ManifestWorkload, autoscaler: _AutoscalerSpec) -> ManifestWorkload:
+    """The workload with its autoscaler's bounds on replicas."""
     least = autoscaler.min_replicas if autoscaler.min_replica_count is None else autoscaler.min_replica_count
     most = min(autoscaler.max_replicas, autoscaler.max_replica_count)
-    return replace(workload, replicas=max(workload.replicas, least), most_replicas=most)
+    return replace(workload, replicas=max(workload.replicas, least), max_replicas=most)
 
 
 def _seems_to_make_pods(value: object) -> bool:
+    """Whether a custom resource's spec has a field, at any depth, that suggests that it creates pods."""
     if isinstance(value, dict):
         return any(key in value for key in _SIGNS_OF_PODS) or any(map(_seems_to_make_pods, value.values()))
     return isinstance(value, list) and any(map(_seems_to_make_pods, value))

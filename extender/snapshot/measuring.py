@@ -15,9 +15,10 @@ from extender.snapshot.snapshot import Snapshot
 def with_usage(
     snapshot: Snapshot, source: UsageSource, required: bool, window: float, interval: float
 ) -> Snapshot:
-    """Unless the source was asked for by name, its failure leaves us with requests.
+    """The snapshot with fresh samples: one poll, or the mean of polls over `window` seconds.
 
-    Stale samples are dropped, since a snapshot of this will not know what time it was.
+    If the source fails and is not `required`, the snapshot is returned without samples. Stale samples are
+    dropped, because a saved snapshot takes its time from its samples.
     """
     limits = SampleLimits.of(snapshot.nodes, snapshot.pods)
     try:
@@ -38,6 +39,7 @@ def with_usage(
 
 
 def read_history(snapshot: Snapshot, source: UsageSource) -> tuple[Readings, Readings] | None:
+    """Each pod's mean use over the two smoothing windows, if the source can give it."""
     try:
         return source.history(SampleLimits.of(snapshot.nodes))
     except PlimsollError as error:

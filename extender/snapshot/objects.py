@@ -1,4 +1,4 @@
-"""Making records of the objects in a file. Snapshots and manifests have some kinds in common."""
+"""Decoding the objects that were read from a snapshot or a manifest."""
 
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
@@ -17,6 +17,7 @@ _Record = TypeVar("_Record")
 def read_all(
     objects: list[Json], kind: str, shape: type[_Source], read: Callable[[_Source], _Record]
 ) -> list[tuple[_Source, _Record]]:
+    """Each object of this kind, decoded as `shape`, with what `read` makes of it."""
     pairs = []
     for found in objects:
         if found["kind"] == kind:
@@ -27,13 +28,14 @@ def read_all(
 
 
 def all_of(objects: list[Json], kind: str, shape: type[_Source]) -> list[_Source]:
-    return [source for source, _ in read_all(objects, kind, shape, id)]
+    """Each object of this kind, decoded as `shape`."""
+    return [source for source, _ in read_all(objects, kind, shape, lambda _: None)]
 
 
 def read_object_store(
     objects: list[Json], listed: Collection[str] = (), kinds: Iterable[Kind] = FOR_PLANS
 ) -> ObjectStore:
-    """A file is taken to have all the objects of any kind that it has one of, and of the `listed` kinds."""
+    """A store of the objects of these `kinds`. `listed` names kinds that are complete even if absent."""
     found: list[StoredObject] = []
     for kind in kinds:
         found += [stored for stored, _ in read_all(objects, kind.__name__, kind, check_quantities)]

@@ -20,26 +20,31 @@ _AHEAD_SECONDS = 60
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A cluster's nodes, pods and other objects, with their usage."""
+
     nodes: Sequence[Node]
     pods: Sequence[Pod]
     at: float
+    """The moment that it shows, in seconds since the epoch."""
     samples: Samples = field(default_factory=Samples)
     history: tuple[Readings, Readings] | None = None
+    """Each pod's mean use over the shorter and the longer smoothing window."""
     node_objects: Sequence[api.Node] = ()
+    """The API objects that `nodes` were read from, in the same order."""
     pod_objects: Sequence[api.Pod] = ()
-    """What `nodes` and `pods` were read from, in the same order."""
+    """The API objects that `pods` were read from, in the same order."""
     budgets: Sequence[PodDisruptionBudget] = ()
     catalog: ObjectStore = field(default_factory=ObjectStore)
     usage_history: UsageHistory | None = None
-    """This covers days, where `history` has only each pod's means over the two smoothing windows."""
+    """Usage over hours or days, from Prometheus."""
     cluster: str | None = None
-    """This is its name, as a kubeconfig's context has it."""
+    """The name of the kubeconfig context that it was read with."""
 
     @classmethod
     def of(
         cls, nodes: Iterable[tuple[api.Node, Node]], pods: Iterable[tuple[api.Pod, Pod]], at: float
     ) -> "Snapshot":
-        """Of an object that is there twice, the last counts."""
+        """A snapshot from pairs of an API object and its record. The last of two duplicates is kept."""
         nodes = {node.name: (source, node) for source, node in nodes}.values()
         pods = {pod.uid: (source, pod) for source, pod in pods}.values()
         return cls(
@@ -53,7 +58,7 @@ class Snapshot:
     def to_cache(
         self, settings: UsageSettings | None = None, clock: Callable[[], float] | None = None
     ) -> ClusterCache:
-        """Without a `clock`, time stands at the snapshot's moment."""
+        """A cache with this cluster in it. Without a `clock`, its time is fixed at `at`."""
         cache = ClusterCache(clock or (lambda: self.at), settings)
         for node in self.nodes:
             cache.put_node(node)
@@ -69,11 +74,11 @@ class Snapshot:
 
 
 def at_its_samples(snapshot: Snapshot) -> Snapshot:
-    """Set the moment to that of the newest sample that is not well ahead of most nodes' samples."""
+    """Set `at` to the time of the newest sample, ignoring nodes whose clocks are well ahead of the rest."""
     nodes, pods = snapshot.samples.nodes, snapshot.samples.pods
-    home = {pod.key: pod.node for pod in snapshot.pods}
+    node_of_pod = {pod.key: pod.node for pod in snapshot.pods}
     # A node's own sample has one vote, and its pods have one between them, however many they are.
-    voters = [*nodes.keys, *(f"pods on {home.get(key)}" for key in pods.keys)]
+    voters = [*nodes.keys, *(f"pods on {node_of_pod.get(key)}" for key in pods.keys)]
     times: list[float] = [*nodes.at.tolist(), *pods.at.tolist()]
     newest: dict[str, float] = {}
     for voter, at in zip(voters, times, strict=True):

@@ -1,4 +1,4 @@
-"""Telling when a streamed answer has been read to its present end, so that more can be left to gather."""
+"""Detecting that a watch has no more data for now, so that its reader can pause and batch events."""
 
 import io
 from collections.abc import Callable
@@ -10,7 +10,9 @@ from urllib3.util import wait_for_read
 _BUFFER_BYTES = 2**17
 
 
-class _Source(io.RawIOBase):
+class _NotifyingReader(io.RawIOBase):
+    """A socket reader that calls `caught_up` whenever its next read would block."""
+
     def __init__(self, source: Any, caught_up: Callable[[], None]) -> None:
         self._source, self._caught_up = source, caught_up
         self._has_begun = False
@@ -32,10 +34,11 @@ class _Source(io.RawIOBase):
 
 
 def call_before_waiting(response: urllib3.BaseHTTPResponse, caught_up: Callable[[], None]) -> None:
-    """Only a reader under the buffers can tell that they are empty, and urllib3 has no public way in.
+    """Call `caught_up` each time that all the data received so far has been read.
 
-    `make bench PARTS=watch` shows what doing without would cost.
+    Only a reader below the buffers can tell that they are empty, and urllib3 has no public API for that.
+    `make bench PARTS=watch` measures what this saves.
     """
-    answer = response._original_response  # type: ignore[attr-defined]
-    if not answer.isclosed():
-        answer.fp = io.BufferedReader(_Source(answer.fp, caught_up), _BUFFER_BYTES)
+    http_response = response._original_response  # type: ignore[attr-defined]
+    if not http_response.isclosed():
+        http_response.fp = io.BufferedReader(_NotifyingReader(http_response.fp, caught_up), _BUFFER_BYTES)

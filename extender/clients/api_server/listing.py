@@ -83,7 +83,10 @@ def list_catalog(
 
 
 def list_nodes(client: Client, fields: str = "", as_templates: bool = False) -> list[tuple[api.Node, Node]]:
-    """`fields` is a field selector. With `as_templates`, the sources are dropped to save memory."""
+    """Each node's API object and record. `fields` is a field selector.
+
+    With `as_templates`, the API objects are left empty to save memory.
+    """
     nodes = _read(client, "/api/v1/nodes", fields, _node)
     return [(api.Node() if as_templates else source, node) for source, node in nodes]
 
@@ -91,7 +94,10 @@ def list_nodes(client: Client, fields: str = "", as_templates: bool = False) -> 
 def list_pods(
     client: Client, namespace: str = "", fields: str = "", as_templates: bool = False
 ) -> list[tuple[api.Pod, Pod]]:
-    """With `as_templates`, replicas share one source, which takes a fraction of the memory."""
+    """Each pod's API object and record. `fields` is a field selector.
+
+    With `as_templates`, replicas share one API object, which takes a fraction of the memory.
+    """
     pods, templates = _read(client, collection_path("/api/v1", namespace, "pods"), fields, _pod), Templates()
     return [(templates.of(source) if as_templates else source, pod) for source, pod in pods]
 
@@ -139,13 +145,14 @@ def _pod(raw: msgspec.Raw) -> tuple[api.Pod, Pod]:
 
 
 def _creator_set_node_name(raw_pod: msgspec.Raw) -> bool:
-    """A scheduler's Binding leaves no trace in managedFields, and nobody can set the field later."""
+    """Whether the pod was created with spec.nodeName. A scheduler's Binding is not in managedFields."""
     metadata = msgspec.json.decode(raw_pod, type=_Managed).metadata or _Managers()
     written = (manager.fields_v1 for manager in metadata.managed_fields or ())
     return any(fields and fields.spec and fields.spec.node_name for fields in written)
 
 
 def _read(client: Client, path: str, fields: str, read: Callable[[msgspec.Raw], _Item]) -> Iterator[_Item]:
+    """List a collection page by page. An object that cannot be decoded is logged and skipped."""
     for page in client.pages(path, {"fieldSelector": fields} if fields else None):
         for raw in page.items or ():
             try:

@@ -1,4 +1,4 @@
-"""`plimsoll plan`"""
+"""The flags and the exit status of `plimsoll plan`."""
 
 import sys
 from dataclasses import replace
@@ -99,7 +99,7 @@ def plan(
     )
     result.verdict = verdict_of(result)
     show(output, result, lambda console: show_plan(result, policy.ceiling, limit, console))
-    # A plan of nothing at all does not pass, however lenient it is.
+    # Even --no-strict fails if nothing at all could be planned.
     may_pass = not flags["strict"] and (manifest.workloads or not manifest.unplanned)
     if result.outcome is Outcome.DOES_NOT_FIT or (result.outcome is Outcome.UNCHECKED and not may_pass):
         if output == "json" or not sys.stdout.isatty():
@@ -110,21 +110,27 @@ def plan(
 def _chosen(
     workloads: list[ManifestWorkload], name: str | None, replicas: int | None
 ) -> list[ManifestWorkload]:
+    """The workloads after --workload and --replicas have been applied."""
     names = ", ".join(workload.name for workload in workloads[:20])
     if name:
         workloads = [
-            w for w in workloads if name.lower() in (w.name.lower(), w.name.lower().partition("/")[2])
+            workload
+            for workload in workloads
+            if name.lower() in (workload.name.lower(), workload.name.lower().partition("/")[2])
         ]
         if not workloads:
             raise PlimsollError(f"--workload {name} is not in the manifest, which has {names}")
     if replicas is None:
         return workloads
     # A chart's DaemonSet or CronJob is not what anyone means by its replicas.
-    meant = [w for w in workloads if w.kind in SCALED_KINDS] or [
-        w for w in workloads if w.kind != "DaemonSet"
-    ]
-    if not meant:
+    candidates = [workload for workload in workloads if workload.kind in SCALED_KINDS]
+    if not candidates:
+        candidates = [workload for workload in workloads if workload.kind != "DaemonSet"]
+    if not candidates:
         raise PlimsollError("--replicas does not apply to a DaemonSet, which has a pod on each of its nodes")
-    if len(meant) > 1:
+    if len(candidates) > 1:
         raise PlimsollError(f"--replicas could mean any of {names}; choose one with --workload")
-    return [replace(w, replicas=replicas, most_replicas=0) if w is meant[0] else w for w in workloads]
+    return [
+        replace(workload, replicas=replicas, max_replicas=0) if workload is candidates[0] else workload
+        for workload in workloads
+    ]

@@ -1,4 +1,4 @@
-"""Taking nodes away, and the pods that then need another."""
+"""`--without`: removing nodes, and placing the replacements of their pods."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,9 +6,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from extender.commands.plan.giving_way import priority_of
-from extender.commands.plan.stage import Stage
-from extender.commands.plan.task import Task
+from extender.commands.plan.planned_cluster import PlannedCluster
+from extender.commands.plan.preemption import priority_of
+from extender.commands.plan.task import PlacementTask
 from extender.model import api
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
@@ -21,84 +21,93 @@ from extender.simulation.draining import drain
 from extender.simulation.simulation import Simulation
 
 
-def nodes_meant(nodes: Sequence[Node], wanted: Iterable[str]) -> list[str]:
-    """Each of `wanted` is a node's name, or LABEL=VALUE. One that means no node is a mistake."""
+def matching_nodes(nodes: Sequence[Node], wanted: Iterable[str]) -> list[str]:
+    """The names of the nodes that match any of `wanted`, each a name or LABEL=VALUE that must match one."""
     names: set[str] = set()
     for text in wanted:
         label, is_label, value = text.partition("=")
-        meant = {
+        matching = {
             node.name
             for node in nodes
             if (node.labels.get(label) == value if is_label else node.name == text)
         }
-        if not meant:
+        if not matching:
             raise BadInputError(f"--without {text}: no node has that {'label' if is_label else 'name'}")
-        names |= meant
+        names |= matching
     return sorted(names)
 
 
 def pods_on(simulation: Simulation, names: Sequence[str]) -> list[PodInfo]:
     wanted = set(names)
-    return [each for each in simulation.running if each.pod.node in wanted]
+    return [info for info in simulation.running if info.pod.node in wanted]
 
 
-def comes_back(each: PodInfo) -> bool:
-    return each.pod.owner is not None and not was_created_on_node(each.source)
+def is_replaced_elsewhere(info: PodInfo) -> bool:
+    """Whether a controller would replace the pod on another node."""
+    return info.pod.owner is not None and not was_created_on_node(info.source)
 
 
-def take_away(stage: Stage, names: Sequence[str], is_made_anew: Callable[[PodInfo], bool]) -> list[Task]:
-    """Give a task for each controller that loses pods, in the order in which kube-scheduler would take them.
+def remove_nodes(
+    cluster: PlannedCluster, names: Sequence[str], is_upgraded: Callable[[PodInfo], bool]
+) -> list[PlacementTask]:
+    """Remove the nodes, and return a task for each workload that loses pods, in kube-scheduler's order.
 
-    The tasks have placed as many as fit, up to the first that does not.
+    Each task has placed as many pods as fit. Pods for which `is_upgraded` is true are not replaced here.
     """
-    simulation, by_owner = stage.simulation, defaultdict[str, list[PodInfo]](list)
-    for each in sorted(pods_on(simulation, names), key=lambda each: (-priority_of(each), each.pod.key)):
-        stage.release(each)
-        is_wanted = each.pod.is_reschedulable and comes_back(each) and not is_made_anew(each)
-        if is_wanted and priority_of(each) >= 0:
-            by_owner[each.pod.top_owner].append(each)
+    simulation, by_owner = cluster.simulation, defaultdict[str, list[PodInfo]](list)
+    for info in sorted(pods_on(simulation, names), key=lambda info: (-priority_of(info), info.pod.key)):
+        cluster.release(info)
+        needs_replacement = (
+            info.pod.is_reschedulable and is_replaced_elsewhere(info) and not is_upgraded(info)
+        )
+        if needs_replacement and priority_of(info) >= 0:
+            by_owner[info.pod.top_owner].append(info)
         else:
-            simulation.remove(each.pod.uid)
-            stage.placeholders.gave_way |= dict.fromkeys([each.pod.key] * is_wanted)
-    objects = stage.snapshot.catalog
+            simulation.remove(info.pod.uid)
+            if needs_replacement:
+                cluster.placeholders.preempted[info.pod.key] = None
+    objects = cluster.snapshot.catalog
     tasks = {
-        name: Task(stage, name, len(pods), [_replacement(each, objects) for each in pods].__getitem__)
+        name: PlacementTask(
+            cluster, name, len(pods), [_replacement(info, objects) for info in pods].__getitem__
+        )
         for name, pods in by_owner.items()
     }
 
-    def replace_pod(each: PodInfo) -> str | None:
-        task = tasks[each.pod.top_owner]
-        if _was_changed(each) and not _template_of(each, objects):
+    def replace_pod(info: PodInfo) -> str | None:
+        task = tasks[info.pod.top_owner]
+        if _was_changed(info) and not _template_of(info, objects):
             task.unchecked["the template of a pod that may have been resized"] = None
         return task.place(len(task.placed))
 
     lost = list(chain.from_iterable(by_owner.values()))
     drain(simulation, lost, replace_pod, gone=[simulation.column_of[name] for name in names])
-    for each in lost:
-        simulation.remove(each.pod.uid)
+    for info in lost:
+        simulation.remove(info.pod.uid)
     return list(tasks.values())
 
 
-def _replacement(each: PodInfo, objects: ObjectStore) -> PodInfo:
+def _replacement(info: PodInfo, objects: ObjectStore) -> PodInfo:
     """The pod that its controller would create in its place."""
-    spec = each.spec
-    if template := _template_of(each, objects):
-        spec = replacement_spec(spec, template.spec, may_be_resized=_was_changed(each))
+    spec = info.spec
+    if template := _template_of(info, objects):
+        spec = replacement_spec(spec, template.spec, may_be_resized=_was_changed(info))
     requests, defaulted, limits = effective_requests(spec, api.PodStatus())
     new = replace(
-        each.pod,
+        info.pod,
         node="",
         started_at=float("inf"),
         requests=requests,
         defaulted_requests=defaulted,
         limits=limits,
     )
-    return PodInfo.of(new, replace(each.source, spec=spec), each.objects)
+    return PodInfo.of(new, replace(info.source, spec=spec), info.objects)
 
 
-def _template_of(each: PodInfo, objects: ObjectStore) -> api.Pod | None:
-    return objects.template_of(each.pod.owner.controller) if each.pod.owner else None
+def _template_of(info: PodInfo, objects: ObjectStore) -> api.Pod | None:
+    return objects.template_of(info.pod.owner.controller) if info.pod.owner else None
 
 
-def _was_changed(each: PodInfo) -> bool:
-    return (api.parts(each.source)[0].generation or 1) > 1
+def _was_changed(info: PodInfo) -> bool:
+    """Whether the pod's spec has changed since it was created, as it does in an in-place resize."""
+    return (api.parts(info.source)[0].generation or 1) > 1

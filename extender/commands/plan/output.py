@@ -16,7 +16,7 @@ from extender.results import Change
 
 _NAME_WIDTH = 21
 _BAR_WIDTH = 12
-_DOUBTS_NAMED = 5
+_MAX_UNCHECKED_SHOWN = 5
 _ADMISSION = {
     DRY_RUN: "A server-side dry run showed what admission does.",
     MODEL: "Where there was no dry run, admission was worked out from what could be read.",
@@ -34,29 +34,32 @@ def as_sentence(verdict: str) -> str:
 
 
 def verdict_of(plan: Plan) -> str:
+    """The outcome and its main reason, in one line."""
     if plan.shortfall:
         why = _describe_shortfall(plan.shortfall)
     elif plan.over_limit:
-        worst, others = plan.over_limit[0], len({each.node for each in plan.over_limit}) - 1
+        worst, others = plan.over_limit[0], len({over.node for over in plan.over_limit}) - 1
         why = f"{worst.node} would use {worst.used.after:.0f}% of its {worst.resource}"
         why += f", and the limit is {worst.limit:g}%"
-        why += f"; {words.count(others, 'more node')} would pass it too" if others else ""
-    elif doubts := plan.doubts:
-        why = "; ".join(doubts[:_DOUBTS_NAMED]) + (
-            f"; and {len(doubts) - _DOUBTS_NAMED:,} more" if doubts[_DOUBTS_NAMED:] else ""
-        )
+        if others:
+            why += f"; {words.count(others, 'more node')} would pass it too"
+    elif unchecked := plan.all_unchecked:
+        why = "; ".join(unchecked[:_MAX_UNCHECKED_SHOWN])
+        if len(unchecked) > _MAX_UNCHECKED_SHOWN:
+            why += f"; and {len(unchecked) - _MAX_UNCHECKED_SHOWN:,} more"
     else:
-        pods = words.count(sum(each.replicas for each in plan.workloads), "pod")
+        pods = words.count(sum(workload.replicas for workload in plan.workloads), "pod")
         why = f"{pods} would be placed" + (f", without {words.some(plan.without)}" if plan.without else "")
     return f"{plan.outcome}: {why}"
 
 
 def _show_placements(plan: Plan, ceiling: float, limit: int, console: Console) -> None:
-    sentences = [sentence for workload in plan.workloads for sentence in _about(workload)]
+    sentences = [sentence for workload in plan.workloads for sentence in _describe_workload(workload)]
     for title, things in [("Not planned", plan.unplanned), ("Left out", plan.left_out)]:
-        sentences += [f"{title}: {'; '.join(things)}."] * bool(things)
+        if things:
+            sentences.append(f"{title}: {'; '.join(things)}.")
     if plan.gave_way:
-        sentences.append(f"Of negative priority, and giving way: {words.some(plan.gave_way, 20)}.")
+        sentences.append(f"Preempted, as their priority is negative: {words.some(plan.gave_way, 20)}.")
     for sentence in sentences:
         console.print(Text(printable(sentence)))
 
@@ -83,12 +86,13 @@ def _show_placements(plan: Plan, ceiling: float, limit: int, console: Console) -
         replicas = words.count(sum(node.added for node in hidden), "replica")
         console.print(f"... {words.count(len(hidden), 'more node')}, with {replicas}; --limit 0 shows all")
     console.print(f"\n{_basis(plan)}")
-    if bases := {each.admission for each in plan.workloads} & _ADMISSION.keys():
+    if bases := {workload.admission for workload in plan.workloads} & _ADMISSION.keys():
         console.print(" ".join(sentence for basis, sentence in _ADMISSION.items() if basis in bases))
     console.print()
 
 
 def _basis(plan: Plan) -> str:
+    """The legend under the table, which says what its figures are based on."""
     if not plan.measured:
         return "Before > after, by requests, as there are no metrics. The line is the ceiling."
     use = "partly estimated" if coverage.is_low(plan.pod_coverage) else "measured"
@@ -96,7 +100,7 @@ def _basis(plan: Plan) -> str:
     return "\n".join([f"Before > after, by {use} use. The line is the ceiling.", *gaps])
 
 
-def _about(workload: WorkloadPlan) -> list[str]:
+def _describe_workload(workload: WorkloadPlan) -> list[str]:
     nodes = words.count(len(workload.placements), "node")
     replacing = f", in place of {workload.replaced:,}" if workload.replaced else ""
     sentences = [f"{workload.name}: {words.count(workload.replicas, 'replica')} on {nodes}{replacing}."]
@@ -122,7 +126,8 @@ def _describe_shortfall(shortfall: Shortfall) -> str:
     parts = [f"{shortfall.workload} needs {needed} and {shortfall.fit:,} fit: {short:,} short"]
     if shortfall.while_rolling:
         parts[0] += ", and its rollout may stop no more old pods to make room"
-    parts += [shortfall.refused] if shortfall.refused else []
+    if shortfall.refused:
+        parts.append(shortfall.refused)
     if shortfall.nodes:
         parts[0] += f", on {words.some(shortfall.nodes, 10)}"
     for resource, nodes in shortfall.ran_out.items():

@@ -1,4 +1,4 @@
-"""Will these replicas fit, and where will they land? This is the JSON of `plimsoll plan`, too."""
+"""Planning a manifest. The result classes here are also the JSON of `plimsoll plan`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,13 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from extender.commands.plan.admission import Admission, Admitted, DryRun
+from extender.commands.plan.admission import Admission, AdmittedWorkload, DryRun
 from extender.commands.plan.applying import as_applied
 from extender.commands.plan.attempt import attempt
-from extender.commands.plan.lost_nodes import comes_back, nodes_meant, pods_on
+from extender.commands.plan.lost_nodes import is_replaced_elsewhere, matching_nodes, pods_on
+from extender.commands.plan.planned_cluster import PlannedCluster
 from extender.commands.plan.shortfall import Shortfall
-from extender.commands.plan.stage import Stage
-from extender.commands.plan.task import Task
+from extender.commands.plan.task import PlacementTask
 from extender.model import api
 from extender.model.admission.manifest import Manifest
 from extender.model.errors import BadInputError
@@ -29,86 +29,101 @@ from extender.simulation.simulation import Simulation
 from extender.snapshot.snapshot import Snapshot
 
 MAX_REPLICAS = 150_000
-# Past this many replicas times nodes, each pod is offered only some nodes, as it is by kube-scheduler.
-_MOST_CHOICES = 1_000_000
+# Past this many replicas times nodes, only some nodes are scored for each pod, as in kube-scheduler.
+_MAX_POD_NODE_PAIRS = 1_000_000
 
 
 class Outcome(StrEnum):
+    """The verdict on a plan."""
+
     FITS = "fits"
     DOES_NOT_FIT = "does not fit"
     UNCHECKED = "could not be checked"
 
 
 class WorkloadPlan(Result):
+    """Where one workload's pods would run."""
+
     name: str
     replicas: int
     placements: dict[str, int]
+    """The number of pods on each node."""
     unchecked: list[str]
     """Hard constraints that may send pods elsewhere, or keep them Pending."""
     advised: list[str]
-    """Why kube-scheduler, and not Plimsoll, would have the last word."""
+    """Why kube-scheduler, and not Plimsoll, would choose the node."""
     replaced: int = 0
-    """This many running pods make way for these."""
+    """How many running pods the new ones replace."""
     notes: tuple[str, ...] = ()
     admission: str | None = None
-    """This says whether its pod is that of a dry run, or of a model."""
+    """Whether its pod came from a dry run or from a model of admission."""
 
 
 class NodeChange(Result):
+    """One node before and after the plan."""
+
     name: str
     added: int
+    """The number of new pods."""
     used: dict[str, Change]
+    """Percent of the node, indexed by resource."""
     requested: dict[str, Change]
+    """Percent of the node, indexed by resource."""
 
 
 class OverLimit(Result):
+    """A node whose use of a resource would rise past --max-use."""
+
     node: str
     resource: str
     used: Change
     limit: float
+    """Percent of the node."""
 
 
 class Plan(Result):
-    """All or nothing: with a shortfall, nothing is placed."""
+    """The result of `plimsoll plan`. With a shortfall, no pod at all is placed."""
 
     placements: dict[str, int]
+    """The number of new pods on each node."""
     workloads: list[WorkloadPlan]
     nodes: list[NodeChange]
     measured: bool
     sampled_nodes: int
     pod_coverage: float
-    """The share of running pods with a fresh sample, in points."""
+    """The percentage of running pods with a fresh sample."""
     shortfall: Shortfall | None = None
     unplanned: tuple[str, ...] = ()
-    """This names what makes pods, or has them, and is left out of the plan."""
+    """Objects that create or have pods, and that could not be planned."""
     without: tuple[str, ...] = ()
-    """These nodes were taken away."""
+    """The nodes that --without removed."""
     left_out: tuple[str, ...] = ()
-    """These would make no pod."""
+    """Workloads that would create no pod."""
     gave_way: tuple[str, ...] = ()
-    """These pods have a negative priority, and would lose their nodes."""
+    """Pods of negative priority that would be preempted, or lose their nodes."""
     over_limit: tuple[OverLimit, ...] = ()
     unchecked: tuple[str, ...] = ()
-    """These doubts are about the plan as a whole."""
+    """What could not be checked about the plan as a whole."""
     verdict: str = ""
 
     @property
-    def doubts(self) -> list[str]:
-        about: defaultdict[str, list[str]] = defaultdict(list)
-        for each in self.workloads:
-            for doubt in each.unchecked:
-                about[doubt].append(each.name)
-        of_workloads = (
-            f"{doubt}, for {' and '.join(names[:2])}{' and others' * bool(names[2:])}"
-            for doubt, names in about.items()
-        )
-        return [*of_workloads, *self.unchecked, *(f"not planned: {each}" for each in self.unplanned)]
+    def all_unchecked(self) -> list[str]:
+        """Everything that could not be checked, for a workload or for the whole plan."""
+        workloads_by_reason: defaultdict[str, list[str]] = defaultdict(list)
+        for workload in self.workloads:
+            for reason in workload.unchecked:
+                workloads_by_reason[reason].append(workload.name)
+        reasons = []
+        for reason, names in workloads_by_reason.items():
+            others = " and others" if len(names) > 2 else ""
+            reasons.append(f"{reason}, for {' and '.join(names[:2])}{others}")
+        return [*reasons, *self.unchecked, *(f"not planned: {name}" for name in self.unplanned)]
 
     @property
     def outcome(self) -> Outcome:
         if self.shortfall or self.over_limit:
             return Outcome.DOES_NOT_FIT
-        return Outcome.UNCHECKED if self.doubts else Outcome.FITS
+        return Outcome.UNCHECKED if self.all_unchecked else Outcome.FITS
 
 
 def plan(
@@ -122,72 +137,81 @@ def plan(
     max_use: float | None = None,
     dry_run: DryRun | None = None,
 ) -> Plan:
+    """Simulate applying the manifest. `max_use` is a share of a node, from 0 to 1."""
     if (total := sum(workload.replicas for workload in manifest.workloads)) > MAX_REPLICAS:
         raise BadInputError(f"{total:,} replicas are more than the {MAX_REPLICAS:,} that can be planned")
-    gone, applied = tuple(nodes_meant(snapshot.nodes, without)), as_applied(snapshot, manifest)
-    workloads = list(
-        map(Admission(applied, snapshot.catalog, manifest, dry_run, upgrade).admit, manifest.workloads)
-    )
+    removed_nodes, applied = tuple(matching_nodes(snapshot.nodes, without)), as_applied(snapshot, manifest)
+    admission = Admission(applied, snapshot.catalog, manifest, dry_run, upgrade)
+    workloads = [admission.admit(workload) for workload in manifest.workloads]
+    samples_nodes = total * len(snapshot.nodes) > _MAX_POD_NODE_PAIRS
 
-    samples_nodes = total * len(snapshot.nodes) > _MOST_CHOICES
+    def new_cluster() -> PlannedCluster:
+        return PlannedCluster(
+            Simulation(applied, policy, settings or UsageSettings(), samples_nodes), applied
+        )
 
-    def new_stage() -> Stage:
-        return Stage(Simulation(applied, policy, settings or UsageSettings(), samples_nodes), applied)
-
-    stage = new_stage()
-    before = stage.simulation.cache.node_loads(policy.resources)
+    cluster = new_cluster()
+    before = cluster.simulation.cache.node_loads(policy.resources)
     lost = (
-        each for each in pods_on(stage.simulation, gone) if each.pod.is_reschedulable and not comes_back(each)
+        info
+        for info in pods_on(cluster.simulation, removed_nodes)
+        if info.pod.is_reschedulable and not is_replaced_elsewhere(info)
     )
     result = Plan(
-        *({}, [], []),
-        *(
-            before.measuring,
-            int(before.is_sampled[~np.isin(before.names, gone)].sum()),
-            points(before.pod_coverage),
-        ),
+        placements={},
+        workloads=[],
+        nodes=[],
+        measured=before.measuring,
+        sampled_nodes=int(before.is_sampled[~np.isin(before.names, removed_nodes)].sum()),
+        pod_coverage=points(before.pod_coverage),
         unplanned=(
             *manifest.unplanned,
-            *(f"Pod {each.pod.key}, which nothing would make anew" for each in lost),
+            *(f"Pod {info.pod.key}, which nothing would recreate" for info in lost),
         ),
-        without=gone,
+        without=removed_nodes,
         left_out=tuple(manifest.left_out),
     )
-    played = attempt(stage, workloads, gone, upgrade)
-    if played.after is None:
-        return replace(result, shortfall=played.shortfall)
-    placements = sum((task.placements for task in played.tasks if not task.is_hook), Counter[str]())
+    tried = attempt(cluster, workloads, removed_nodes, upgrade)
+    if tried.after is None:
+        return replace(result, shortfall=tried.shortfall)
+    placements = sum((task.placements for task in tried.tasks if not task.is_hook), Counter[str]())
     result.placements = dict(sorted(placements.items()))
-    result.workloads = [_summed_up(stage.simulation, task) for task in played.tasks]
-    result.nodes = [node for node in _changes(before, played.after, placements) if node.name not in gone]
-    result.gave_way = tuple(stage.placeholders.gave_way)
-    result.over_limit = tuple(_over_limit(played.after, before, max_use))
+    result.workloads = [_workload_plan(cluster.simulation, task) for task in tried.tasks]
+    result.nodes = [
+        node for node in _changes(before, tried.after, placements) if node.name not in removed_nodes
+    ]
+    result.gave_way = tuple(cluster.placeholders.preempted)
+    result.over_limit = tuple(_over_limit(tried.after, before, max_use))
     result.unchecked = tuple(_unmeasured(before, placements)) if max_use else ()
-    del stage, played
-    other = _smallest_first(workloads, before)
-    is_in_doubt = result.outcome is Outcome.FITS and other != workloads
-    if is_in_doubt and (shortfall := attempt(new_stage(), other, gone, upgrade).shortfall):
+    del cluster, tried
+    reordered = _smallest_first(workloads, before)
+    order_may_matter = result.outcome is Outcome.FITS and reordered != workloads
+    if order_may_matter and (
+        shortfall := attempt(new_cluster(), reordered, removed_nodes, upgrade).shortfall
+    ):
         result.unchecked += (f"{shortfall.workload} fits only if its pods come before the smaller ones",)
     return result
 
 
-def _smallest_first(workloads: list[Admitted], loads: NodeLoads) -> list[Admitted]:
-    """Controllers work side by side, so pods come in any order. This one breaks the room up most."""
+def _smallest_first(workloads: list[AdmittedWorkload], loads: NodeLoads) -> list[AdmittedWorkload]:
+    """The order that fragments free room most. Controllers run concurrently, so any order can happen."""
 
-    def size(each: Admitted) -> float:
-        requests = effective_requests(api.parts(each.workload.pod)[1], api.PodStatus())[0]
+    def size(admitted: AdmittedWorkload) -> float:
+        requests = effective_requests(api.parts(admitted.workload.pod)[1], api.PodStatus())[0]
         shares = in_rows(requests) / np.maximum(loads.allocatable[: len(MEASURED)].sum(axis=1), 1)
         # A DaemonSet's pod has only one node to go to, so it suffers most from coming last.
-        return inf if each.workload.kind == "DaemonSet" else float(shares.max())
+        return inf if admitted.workload.kind == "DaemonSet" else float(shares.max())
 
     return sorted(workloads, key=size)
 
 
 def _over_limit(after: NodeLoads, before: NodeLoads, max_use: float | None) -> Iterator[OverLimit]:
-    """A node that is short of CPU slows down, and one that is short of memory kills pods."""
+    """Without --max-use only memory is limited, since running out of it kills pods."""
+    if not before.measuring:
+        return
     limits = dict.fromkeys(MEASURED, max_use) if max_use else {MEMORY: 1}
     old, new = before.utilization(before.typical_use), after.utilization(after.typical_use)
-    for resource, limit in limits.items() if before.measuring else ():
+    for resource, limit in limits.items():
         (nodes,) = (new[resource] > np.maximum(old[resource], limit) + 1e-6).nonzero()
         for node in nodes[np.argsort(-new[resource][nodes], kind="stable")].tolist():
             used = Change(points(old[resource][node]), points(new[resource][node]))
@@ -195,6 +219,7 @@ def _over_limit(after: NodeLoads, before: NodeLoads, max_use: float | None) -> I
 
 
 def _unmeasured(before: NodeLoads, placements: Counter[str]) -> Iterator[str]:
+    """Why --max-use cannot be checked, if it cannot."""
     names = [
         name
         for name, is_sampled in zip(before.names, before.is_sampled, strict=True)
@@ -206,12 +231,14 @@ def _unmeasured(before: NodeLoads, placements: Counter[str]) -> Iterator[str]:
         yield f"--max-use needs the use of {names[0]}, which has no fresh sample"
 
 
-def _summed_up(simulation: Simulation, task: Task) -> WorkloadPlan:
+def _workload_plan(simulation: Simulation, task: PlacementTask) -> WorkloadPlan:
     preferences, placements = task.pod(0).preferences, dict(sorted(task.placements.items()))
     strategies = {
         own_strategy(preferences) or simulation.pools.strategy_of(simulation.column_of[n]) for n in placements
     }
-    advised = [*preferences.left_to_stock, *(["strategy none"] if Strategy.NONE in strategies else [])]
+    advised = list(preferences.left_to_stock)
+    if Strategy.NONE in strategies:
+        advised.append("strategy none")
     return WorkloadPlan(
         task.name,
         task.replicas,
@@ -233,7 +260,10 @@ def _changes(before: NodeLoads, after: NodeLoads, placements: Counter[str]) -> l
             resource for row, resource in enumerate(before.resources) if before.allocatable[row, column]
         ]
         tables = (
-            {r: Change(points(old[r][column]), points(new[r][column])) for r in present}
+            {
+                resource: Change(points(old[resource][column]), points(new[resource][column]))
+                for resource in present
+            }
             for old, new in (used, requested)
         )
         changes.append(NodeChange(name, placements[name], *tables))

@@ -14,6 +14,8 @@ from extender.simulation.simulation import Simulation
 
 
 class Shortfall(Result):
+    """A workload that does not fit, and why."""
+
     workload: str
     needed: int
     fit: int
@@ -22,29 +24,29 @@ class Shortfall(Result):
     ruled_out: dict[str, int]
     """For each constraint, how many nodes it rules out."""
     missing: dict[str, int]
-    """What the replicas that do not fit request of the resources that ran out."""
+    """What the replicas that do not fit request of the resources that ran out, in millicores or bytes."""
     nodes: tuple[str, ...] = ()
-    """For a DaemonSet, these are the nodes that cannot take its pod."""
+    """For a DaemonSet, the nodes that cannot take its pod."""
     while_rolling: bool = False
-    """The rollout would stall there, since it may stop no more old pods until a new one runs."""
+    """Whether the rollout would stall, since it may stop no more old pods until a new one runs."""
     refused: str | None = None
-    """This says why the API server would not create the next pod, whatever room the nodes have."""
+    """Why the API server would not create the next pod, whatever room the nodes have."""
 
 
 def shortfall_of(
-    simulation: Simulation, name: str, like: PodInfo, needed: int, fit: int, among: Flags | None = None
+    simulation: Simulation, name: str, new_pod: PodInfo, needed: int, fit: int, among: Flags | None = None
 ) -> Shortfall:
     """Each node is counted under the first constraint that rules it out, or else under what it lacks."""
     filters, ruled_out = simulation.filters, Counter[str]()
-    left = filters.is_present & (True if among is None else among)
-    for constraint, nodes in filters.refusals(like.pod, like.constraints):
-        ruled_out[constraint] += int((left & nodes).sum())
-        left = left & ~nodes
-    room = room_for(simulation, like.pod, needed)
+    allowed = filters.is_present if among is None else filters.is_present & among
+    for constraint, nodes in filters.refusals(new_pod.pod, new_pod.constraints):
+        ruled_out[constraint] += int((allowed & nodes).sum())
+        allowed = allowed & ~nodes
+    room = room_for(simulation, new_pod.pod, needed)
     least = np.minimum.reduce(list(room.values()))
-    ran_out = +Counter({resource: int((fits == least)[left].sum()) for resource, fits in room.items()})
-    each = {**like.pod.requests, PIN_CPU: like.pod.requests.get(CPU, 0), PODS: 1}
-    missing = {resource: (needed - fit) * each[resource] for resource in ran_out}
+    ran_out = +Counter({resource: int((fits == least)[allowed].sum()) for resource, fits in room.items()})
+    per_pod = {**new_pod.pod.requests, PIN_CPU: new_pod.pod.requests.get(CPU, 0), PODS: 1}
+    missing = {resource: (needed - fit) * per_pod[resource] for resource in ran_out}
     return Shortfall(
         name, needed, fit, dict(ran_out.most_common()), dict((+ruled_out).most_common()), missing
     )

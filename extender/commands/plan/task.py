@@ -7,38 +7,43 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from extender.arrays import Flags
+from extender.commands.plan.planned_cluster import PlannedCluster
 from extender.commands.plan.shortfall import Shortfall, shortfall_of
-from extender.commands.plan.stage import Stage
 from extender.scheduler.pod_info import PodInfo
 
 
 @dataclass
-class Task:
-    stage: Stage
+class PlacementTask:
+    """The pods that one workload needs, and those of them that have been placed so far."""
+
+    cluster: PlannedCluster
     name: str
     replicas: int
     pod: Callable[[int], PodInfo]
-    """Given how many have been placed, this gives the next."""
+    """Returns the pod with a given number, counting from 0."""
     placed: list[PodInfo] = field(default_factory=list)
     replaced: int = 0
+    """How many running pods the new ones replace."""
     unchecked: dict[str, None] = field(default_factory=dict)
+    """What could not be checked, as an ordered set."""
     notes: list[str] = field(default_factory=list)
     admission: str | None = None
     is_hook: bool = False
     may_wait: bool = True
-    """Its pods that do not fit yet could be placed by `add`, once others have come or gone."""
+    """Whether `add` could place its remaining pods later, once others have come or gone."""
 
     @property
     def placements(self) -> Counter[str]:
-        return Counter(each.pod.node for each in self.placed)
+        return Counter(info.pod.node for info in self.placed)
 
     def place(self, number: int, among: Flags | None = None) -> str | None:
-        like = self.pod(number)
-        self.unchecked |= dict.fromkeys(like.constraints.unchecked)
-        if not (placed := self.stage.create(like, among)):
+        """Place the pod with this number. Returns its node, or None if it does not fit."""
+        new_pod = self.pod(number)
+        self.unchecked |= dict.fromkeys(new_pod.constraints.unchecked)
+        if not (placed := self.cluster.create(new_pod, among)):
             return None
         self.placed.append(placed)
-        self.unchecked |= dict.fromkeys(self.stage.mounts.doubts_about(placed))
+        self.unchecked |= dict.fromkeys(self.cluster.mounts.unchecked_for(placed))
         return placed.pod.node
 
     def add(self) -> Shortfall | None:
@@ -48,10 +53,10 @@ class Task:
                 return self.shortfall(number, self.pod(number))
         return None
 
-    def shortfall(self, fit: int, like: PodInfo, among: Flags | None = None) -> Shortfall:
-        if refusal := self.stage.why_no_quota(like):
+    def shortfall(self, fit: int, new_pod: PodInfo, among: Flags | None = None) -> Shortfall:
+        if refusal := self.cluster.why_no_quota(new_pod):
             return self.refused(refusal, fit)
-        return shortfall_of(self.stage.simulation, self.name, like, self.replicas, fit, among)
+        return shortfall_of(self.cluster.simulation, self.name, new_pod, self.replicas, fit, among)
 
     def refused(self, why: str, fit: int = 0) -> Shortfall:
         return replace(Shortfall(self.name, self.replicas, fit, {}, {}, {}), refused=why)

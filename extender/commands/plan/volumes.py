@@ -1,4 +1,4 @@
-"""What kube-scheduler's filters do not settle about a plan's volumes."""
+"""Checks on a plan's volumes that kube-scheduler's filters do not make."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,38 +16,41 @@ _FEW_VOLUMES = 4
 
 
 class Mounts:
+    """Which nodes mount each claim that only one node, or one pod, can mount at a time."""
+
     def __init__(self, simulation: Simulation, storage: Storage) -> None:
         self._simulation, self._storage = simulation, storage
         self._users: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        """For each claim, this counts the pods that have it, by their node."""
-        for each in simulation.running:
-            if each.spec.volumes and not each.pod.terminating:
-                self.add(each)
+        """The number of pods, indexed by claim and then by node."""
+        for info in simulation.running:
+            if info.spec.volumes and not info.pod.terminating:
+                self.add(info)
 
-    def add(self, each: PodInfo) -> None:
-        for key in each.constraints.volumes.exclusive:
-            self._users[key][each.pod.node] += 1
+    def add(self, info: PodInfo) -> None:
+        for key in info.constraints.volumes.exclusive:
+            self._users[key][info.pod.node] += 1
 
-    def remove(self, each: PodInfo) -> None:
-        for key in each.constraints.volumes.exclusive:
-            self._users[key] -= Counter([each.pod.node])
+    def remove(self, info: PodInfo) -> None:
+        for key in info.constraints.volumes.exclusive:
+            self._users[key] -= Counter([info.pod.node])
 
-    def doubts_about(self, placed: PodInfo) -> Iterator[str]:
+    def unchecked_for(self, placed: PodInfo) -> Iterator[str]:
+        """What may keep a pod that has been placed from mounting its volumes."""
         volumes, node = placed.constraints.volumes, placed.pod.node
-        # kube-scheduler does not keep such pods together, and the one that is apart would never start.
+        # kube-scheduler does not keep such pods together, and one on a second node would never start.
         for key, is_for_one_pod in volumes.exclusive.items():
             if len(self._users[key]) > 1 or (is_for_one_pod and self._users[key].total() > 1):
                 yield f"the claim {key}, which one {'pod' if is_for_one_pod else 'node'} at a time can mount"
-        for driver in {each.driver for each in volumes.attachments}:
+        for driver in {attachment.driver for attachment in volumes.attachments}:
             if not (self._storage.knows_limits or node in self._storage.limits.get(driver, ())):
                 column = self._simulation.column_of[node]
                 if self._simulation.filters.residents.attached(driver)[column] > _FEW_VOLUMES:
                     yield f"each node's limit on volumes of {driver}"
 
 
-def fits_in_any_zone(simulation: Simulation, like: PodInfo, placements: Counter[str]) -> bool:
-    """A class that binds at once picks the volume's zone with no regard for the pod, and may pick any."""
-    filters, constraints = simulation.filters, like.constraints
+def fits_in_any_zone(simulation: Simulation, new_pod: PodInfo, placements: Counter[str]) -> bool:
+    """Whether all the pods fit in each zone that an Immediate StorageClass might pick for their volumes."""
+    filters, constraints = simulation.filters, new_pod.constraints
     zones = simulation.cache.domains(ZONE, filters.everywhere)
     possible = np.unique(zones[filters.is_present & filters.within_reach(constraints.volumes.reach)])
     if len(possible) < 2:
@@ -55,13 +58,12 @@ def fits_in_any_zone(simulation: Simulation, like: PodInfo, placements: Counter[
     if (
         constraints.affinity
         or constraints.spreading
-        or any(t.topology_key != HOSTNAME for t in constraints.anti_affinity)
+        or any(term.topology_key != HOSTNAME for term in constraints.anti_affinity)
     ):
         return False
-    most = 1 if constraints.anti_affinity or constraints.ports else placements.total()
-    room = np.minimum.reduce(list(room_for(simulation, like.pod, most).values())) * filters.allowed(
-        like.pod, constraints
-    )
+    max_per_node = 1 if constraints.anti_affinity or constraints.ports else placements.total()
+    room = np.minimum.reduce(list(room_for(simulation, new_pod.pod, max_per_node).values()))
+    room = room * filters.allowed(new_pod.pod, constraints)
     for node, count in placements.items():
         room[simulation.column_of[node]] += count
     return bool((np.bincount(zones, room)[possible] >= placements.total()).all())

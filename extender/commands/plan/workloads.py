@@ -3,15 +3,14 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
 
 import numpy as np
 from msgspec.structs import replace
 
-from extender.commands.plan.admission import DRY_RUN, Admitted
+from extender.commands.plan.admission import DRY_RUN, AdmittedWorkload
+from extender.commands.plan.planned_cluster import PlannedCluster
 from extender.commands.plan.shortfall import Shortfall
-from extender.commands.plan.stage import Stage
-from extender.commands.plan.task import Task
+from extender.commands.plan.task import PlacementTask
 from extender.model import api
 from extender.model.admission.kinds import DeviceClass
 from extender.model.admission.manifest import ALL_AT_ONCE, ManifestWorkload
@@ -29,7 +28,7 @@ from extender.scheduler.pod_info import PodInfo
 from extender.simulation.placing import feasible, room_for
 from extender.simulation.rolling import in_order_of_deletion, roll
 
-# One that has no pod is taken to be new, which holds only for the kinds that always have pods.
+# The object counts that a new workload adds to a quota. One of these kinds is taken as new if it has no pod.
 _COUNTED_AS = {
     "Deployment": ("count/deployments.apps", "count/replicasets.apps"),
     "StatefulSet": ("count/statefulsets.apps",),
@@ -38,12 +37,14 @@ _COUNTED_AS = {
 
 
 def plan_workload(
-    stage: Stage, admitted: Admitted, running: list[PodInfo], upgrade: bool
-) -> tuple[Task, Shortfall | None]:
-    """`running` are the pods that this workload has already."""
-    workload, objects = admitted.workload, stage.snapshot.catalog
+    cluster: PlannedCluster, admitted: AdmittedWorkload, running: list[PodInfo], upgrade: bool
+) -> tuple[PlacementTask, Shortfall | None]:
+    """Place one workload's pods. `running` are the pods that it has already."""
+    workload, objects = admitted.workload, cluster.snapshot.catalog
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
-    replicas = max(workload.replicas, int(min(len(running), workload.most_replicas)) * is_upgrade)
+    replicas = workload.replicas
+    if is_upgrade:
+        replicas = max(replicas, int(min(len(running), workload.max_replicas)))
     # A StatefulSet adds its new ordinals first, and then replaces the others.
     ordinals = range(len(running), replicas if is_upgrade else len(running) + replicas)
     new_claims = {
@@ -58,17 +59,17 @@ def plan_workload(
     @functools.cache
     def pod_with(ordinal: int) -> PodInfo:
         with reading(workload.name):
-            like = as_created(workload.pod_with_ordinal(ordinal), objects, admitted.basis != DRY_RUN)
-        like = _without_devices_from_classes(task, like)
-        return like if is_upgrade else _as_more_replicas(like, running)
+            new_pod = as_created(workload.pod_with_ordinal(ordinal), objects, admitted.basis != DRY_RUN)
+        new_pod = _without_devices_from_classes(task, new_pod)
+        return new_pod if is_upgrade else _as_more_replicas(new_pod, running)
 
     def pod(number: int) -> PodInfo:
         ordinal = ordinals[number] if number < len(ordinals) else replicas - 1 - number
         return pod_with(ordinal if workload.kind == "StatefulSet" else 0)
 
     unchecked = dict.fromkeys(admitted.unchecked)
-    task = Task(
-        stage,
+    task = PlacementTask(
+        cluster,
         workload.name,
         replicas,
         pod,
@@ -80,13 +81,15 @@ def plan_workload(
     charges = [_charge_of(claim, objects) for claim in new_claims.values()]
     if not running:
         charges.append(dict.fromkeys(_COUNTED_AS.get(workload.kind, ()), NANO))
-    if refusal := admitted.denied or stage.charge(workload.namespace, charges):
+    if refusal := admitted.denied or cluster.charge(workload.namespace, charges):
         task.may_wait = False
         return task, task.refused(refusal)
     if workload.kind == "DaemonSet":
         task.may_wait = False
         return task, _cover_nodes(task, workload, running)
-    return task, _upgrade(task, workload, running) if is_upgrade else _add(task, workload)
+    if is_upgrade:
+        return task, _upgrade(task, workload, running)
+    return task, _add(task, workload)
 
 
 def _charge_of(claim: api.PersistentVolumeClaim, objects: ObjectStore) -> Charge:
@@ -94,90 +97,100 @@ def _charge_of(claim: api.PersistentVolumeClaim, objects: ObjectStore) -> Charge
     return charge_of_claim(spec, objects.storage.class_name_of(spec))
 
 
-def _add(task: Task, workload: ManifestWorkload) -> Shortfall | None:
-    like, stage = task.pod(0), task.stage
-    is_simple = not (like.constraints.is_about_other_pods or workload.claim_templates or stage.placeholders)
-    if is_simple and not stage.quotas.apply_in(like.namespace):
+def _add(task: PlacementTask, workload: ManifestWorkload) -> Shortfall | None:
+    new_pod, cluster = task.pod(0), task.cluster
+    is_simple = not (
+        new_pod.constraints.is_about_other_pods or workload.claim_templates or cluster.placeholders
+    )
+    if is_simple and not cluster.quotas.apply_in(new_pod.namespace):
         # Such pods do not affect where the next may go, so a shortfall shows without placing any.
-        capacity = np.minimum.reduce(list(room_for(stage.simulation, like.pod, task.replicas).values()))
-        fit = int(capacity[stage.simulation.filters.allowed(like.pod, like.constraints)].sum())
+        capacity = np.minimum.reduce(list(room_for(cluster.simulation, new_pod.pod, task.replicas).values()))
+        fit = int(capacity[cluster.simulation.filters.allowed(new_pod.pod, new_pod.constraints)].sum())
         if fit < task.replicas:
-            return task.shortfall(fit, like)
+            return task.shortfall(fit, new_pod)
     return task.add()
 
 
-def _upgrade(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
-    """A manifest does not show whether its template has changed, so it is taken to have."""
+def _upgrade(task: PlacementTask, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
+    """Roll out the workload. A manifest does not show whether its template has changed, so assume it has."""
     if workload.kind == "StatefulSet":
-        old = sorted(running, key=lambda each: (len(each.pod.key), each.pod.key), reverse=True)
+        old = sorted(running, key=lambda info: (len(info.pod.key), info.pod.key), reverse=True)
     else:
         old = in_order_of_deletion([*running, *_more_old_pods(task, workload, running)])
 
     def stop(number: int) -> None:
-        task.stage.remove(old[number])
+        task.cluster.remove(old[number])
         task.replaced += 1
 
-    started = roll(len(old), task.replicas, workload.pace, task.place, stop)
+    started = roll(len(old), task.replicas, workload.rolling_update, task.place, stop)
     task.may_wait, task.replaced = task.replaced == len(old), min(task.replaced, len(running))
     if started == task.replicas:
         return None
     return replace(task.shortfall(started, task.pod(started)), while_rolling=not task.may_wait)
 
 
-def _more_old_pods(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> list[PodInfo]:
+def _more_old_pods(task: PlacementTask, workload: ManifestWorkload, running: list[PodInfo]) -> list[PodInfo]:
     """A Deployment whose count rises scales its old ReplicaSet first, which matters if its pod is larger."""
-    like, new = running[0], task.pod(0).pod.requests
-    is_larger = any(amount > new.get(resource, 0) for resource, amount in like.pod.requests.items())
-    if workload.kind != "Deployment" or workload.pace == ALL_AT_ONCE or not is_larger:
+    new_pod, new = running[0], task.pod(0).pod.requests
+    is_larger = any(amount > new.get(resource, 0) for resource, amount in new_pod.pod.requests.items())
+    if workload.kind != "Deployment" or workload.rolling_update == ALL_AT_ONCE or not is_larger:
         return []
-    made = list(takewhile(bool, (task.stage.create(like) for _ in range(task.replicas - len(running)))))
+    made = []
+    for _ in range(task.replicas - len(running)):
+        created = task.cluster.create(new_pod)
+        if not created:
+            break
+        made.append(created)
     if made:
         task.notes.append("Its old ReplicaSet grows to the new count before the rollout begins.")
-    return list(filter(None, made))
+    return made
 
 
-def _cover_nodes(task: Task, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
-    """A node never has two pods of a DaemonSet for long, so one that runs is replaced, upgrade or not."""
-    stage, simulation = task.stage, task.stage.simulation
-    like, wanted = task.pod(0), simulation.filters.is_present.copy()
-    for _, nodes in simulation.filters.by_labels_and_taints(like.spec):
+def _cover_nodes(task: PlacementTask, workload: ManifestWorkload, running: list[PodInfo]) -> Shortfall | None:
+    """Place a DaemonSet's pod on each of its nodes, in place of any that runs, with or without --upgrade."""
+    cluster, simulation = task.cluster, task.cluster.simulation
+    new_pod, wanted = task.pod(0), simulation.filters.is_present.copy()
+    for _, nodes in simulation.filters.by_labels_and_taints(new_pod.spec):
         wanted &= ~nodes
     task.replicas, task.replaced = int(wanted.sum()), len(running)
-    task.unchecked |= dict.fromkeys(like.constraints.unchecked)
-    surges = workload.pace.in_pods(task.replicas)[0] > 0
-    for each in () if surges else running:
-        stage.remove(each)
+    task.unchecked |= dict.fromkeys(new_pod.constraints.unchecked)
+    surges = workload.rolling_update.in_pods(task.replicas)[0] > 0
+    if not surges:
+        for info in running:
+            cluster.remove(info)
     columns = np.arange(len(wanted))
-    for node in np.flatnonzero(wanted & ~feasible(simulation, like)).tolist():
-        stage.placeholders.make_room(like, columns == node)
-    if (lacking := wanted & ~feasible(simulation, like)).any():
-        shortfall = task.shortfall(task.replicas - int(lacking.sum()), like, lacking)
+    for node in np.flatnonzero(wanted & ~feasible(simulation, new_pod)).tolist():
+        cluster.placeholders.make_room(new_pod, columns == node)
+    if (lacking := wanted & ~feasible(simulation, new_pod)).any():
+        shortfall = task.shortfall(task.replicas - int(lacking.sum()), new_pod, lacking)
         return replace(shortfall, nodes=tuple(simulation.filters.everywhere.where(lacking).names()))
-    old_on = {simulation.column_of[each.pod.node]: each for each in running if surges}
+    old_on = {simulation.column_of[info.pod.node]: info for info in running if surges}
     for node in np.flatnonzero(wanted).tolist():
         if not task.place(0, columns == node):
-            return task.shortfall(len(task.placed), like, wanted)
+            return task.shortfall(len(task.placed), new_pod, wanted)
         if node in old_on:
-            stage.remove(old_on.pop(node))
-    for each in old_on.values():
-        stage.remove(each)
+            cluster.remove(old_on.pop(node))
+    for info in old_on.values():
+        cluster.remove(info)
     return None
 
 
 def as_created(source: api.Pod, objects: ObjectStore, tolerates_devices: bool = True) -> PodInfo:
-    """Without a dry run to show it, the pod is taken to tolerate the taints of its devices."""
+    """The pod, ready to place. Unless a dry run shows otherwise, it tolerates the taints of its devices."""
     spec = api.parts(source)[1]
     if tolerates_devices and (added := tolerations_for_devices(spec)):
         source = replace(source, spec=replace(spec, tolerations=[*(spec.tolerations or ()), *added]))
     return PodInfo.of(replace(read_pod(source), node=""), source, objects)
 
 
-def _note_assumptions(task: Task, admitted: Admitted) -> None:
+def _note_assumptions(task: PlacementTask, admitted: AdmittedWorkload) -> None:
     spec = api.parts(admitted.workload.pod)[1]
     if spec.scheduling_gates:
         task.unchecked["scheduling gates"] = None
-    for added in tolerations_for_devices(spec) if admitted.basis != DRY_RUN else ():
-        taints = (taint for node in task.stage.simulation.filters.nodes for taint in node.hard_taints)
+    if admitted.basis == DRY_RUN:
+        return
+    for added in tolerations_for_devices(spec):
+        taints = (taint for node in task.cluster.simulation.filters.nodes for taint in node.hard_taints)
         if any(
             tolerated(taint, [added]) and not tolerated(taint, spec.tolerations or ()) for taint in taints
         ):
@@ -186,37 +199,40 @@ def _note_assumptions(task: Task, admitted: Admitted) -> None:
             )
 
 
-def _without_devices_from_classes(task: Task, like: PodInfo) -> PodInfo:
-    """A DeviceClass can offer devices that no node advertises, and we cannot count those."""
-    simulation, requests = task.stage.simulation, dict(like.pod.requests)
-    for each in task.stage.snapshot.catalog.all(DeviceClass):
+def _without_devices_from_classes(task: PlacementTask, new_pod: PodInfo) -> PodInfo:
+    """Drop requests that only a DeviceClass could meet, since no node advertises those devices."""
+    simulation, requests = task.cluster.simulation, dict(new_pod.pod.requests)
+    for device_class in task.cluster.snapshot.catalog.all(DeviceClass):
         for name in (
-            each.spec.extended_resource_name,
-            f"deviceclass.resource.kubernetes.io/{each.metadata.name}",
+            device_class.spec.extended_resource_name,
+            f"deviceclass.resource.kubernetes.io/{device_class.metadata.name}",
         ):
             if name in requests:
-                advertised = simulation.cache.room({name: requests[name]}, simulation.filters.everywhere)[
-                    name
-                ]
+                room = simulation.cache.room({name: requests[name]}, simulation.filters.everywhere)
+                advertised = room[name]
                 if advertised[simulation.filters.is_present].sum() < task.replicas - len(task.placed):
-                    task.unchecked[f"{name}, which the DeviceClass {each.metadata.name} offers"] = None
+                    task.unchecked[f"{name}, which the DeviceClass {device_class.metadata.name} offers"] = (
+                        None
+                    )
                     del requests[name]
-    return PodInfo(replace(like.pod, requests=requests), like.template)
+    return PodInfo(replace(new_pod.pod, requests=requests), new_pod.template)
 
 
-def _as_more_replicas(like: PodInfo, running: Sequence[PodInfo]) -> PodInfo:
-    """If the workload runs already with these requests, this is a scale-up. It is never a rollout."""
-    pod = like.pod
+def _as_more_replicas(new_pod: PodInfo, running: Sequence[PodInfo]) -> PodInfo:
+    """The pod as one more replica of the running ReplicaSet with the same requests, if there is one."""
+    pod = new_pod.pod
     if pod.owner is None:
-        return like
-    same = {each.pod.owner: each for each in running if each.pod.defaulted_requests == pod.defaulted_requests}
-    counts = Counter(each.pod.owner for each in running)
-    owner = max(filter(None, same), key=counts.__getitem__, default=pod.owner)
-    hashes = {
-        key: text
-        for key in TEMPLATE_HASH_LABELS
-        if owner in same and (text := value_in(same[owner].pod.labels, key))
+        return new_pod
+    same_size_by_owner = {
+        info.pod.owner: info for info in running if info.pod.defaulted_requests == pod.defaulted_requests
     }
-    source = of_another_revision(like.source, hashes) if hashes else like.source
+    counts = Counter(info.pod.owner for info in running)
+    owner = max(filter(None, same_size_by_owner), key=counts.__getitem__, default=pod.owner)
+    hashes = {}
+    if owner in same_size_by_owner:
+        for key in TEMPLATE_HASH_LABELS:
+            if value := value_in(same_size_by_owner[owner].pod.labels, key):
+                hashes[key] = value
+    source = of_another_revision(new_pod.source, hashes) if hashes else new_pod.source
     pod = replace(pod, labels=read_pod(source).labels, owner=replace(owner, rolls=False))
-    return PodInfo.of(pod, source, like.objects)
+    return PodInfo.of(pod, source, new_pod.objects)

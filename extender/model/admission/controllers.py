@@ -1,4 +1,4 @@
-"""What stands between an eviction and its replacement: the pod's controllers, and quotas."""
+"""The controllers that replace an evicted pod, whole and as summaries."""
 
 import msgspec
 
@@ -28,7 +28,7 @@ class _Status(api.Object):
 
 
 class ControllerObject(api.Object):
-    """This is a ReplicaSet, a Deployment or a StatefulSet."""
+    """A ReplicaSet, Deployment, StatefulSet or DaemonSet."""
 
     metadata: api.Metadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
@@ -36,30 +36,33 @@ class ControllerObject(api.Object):
 
 
 class Controller(msgspec.Struct, frozen=True, gc=False):
-    """This is the little that is kept of one, since a cluster has ten old ReplicaSets for each Deployment."""
+    """What `rebalance` keeps of a controller. A cluster has ten old ReplicaSets for each Deployment."""
 
     key: str
-    """This is namespace/Kind/name, as in a pod's `Owner`."""
+    """namespace/Kind/name, as in a pod's `Owner`."""
     replicas: int
     uid: str = ""
     parent: str | None = None
+    """Its own controller, as namespace/Kind/name."""
     paused: bool = False
     is_being_deleted: bool = False
     min_ready_seconds: int = 0
     revision: str | None = None
-    """A StatefulSet would make any pod anew at this revision. It is None where that depends on the pod."""
+    """The revision at which a StatefulSet would recreate any of its pods. None if it depends on the pod."""
     template: api.PodSpec = msgspec.field(default_factory=api.PodSpec)
-    """Only what says where its pods may go, and unless it has no replicas, what they request."""
+    """Only the fields that choose a node and, if it has replicas, its containers' resources."""
 
 
 def read_controller(kind: str, source: ControllerObject) -> Controller:
     metadata, spec, status = source.metadata, source.spec, source.status
     parents = (
-        f"{metadata.namespace}/{o.kind}/{o.name}" for o in metadata.owner_references or () if o.controller
+        f"{metadata.namespace}/{owner.kind}/{owner.name}"
+        for owner in metadata.owner_references or ()
+        if owner.controller
     )
     template, rolling = api.parts(spec.template)[1], spec.update_strategy.rolling_update
-    is_split = rolling and rolling.partition and status.current_revision != status.update_revision
-    is_settled = status.observed_generation == metadata.generation and not is_split
+    is_partitioned = rolling and rolling.partition and status.current_revision != status.update_revision
+    is_settled = status.observed_generation == metadata.generation and not is_partitioned
     return Controller(
         key=f"{metadata.namespace}/{kind}/{metadata.name}",
         replicas=spec.replicas,

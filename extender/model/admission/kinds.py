@@ -1,4 +1,4 @@
-"""The objects, beside nodes and pods, that shape a new pod. Only the fields that Plimsoll reads are kept."""
+"""The kinds that an `ObjectStore` can hold. Each class has only the fields that Plimsoll reads."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,15 +14,19 @@ from extender.model.requests import effective_requests
 _QUOTAS_ON_PODS = ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
 
 
-class Entry(api.Object):
+class NamedObject(api.Object):
+    """An object with metadata."""
+
     metadata: api.Metadata = msgspec.field(default_factory=api.Metadata)
 
 
-class Namespace(Entry):
-    pass
+class Namespace(NamedObject):
+    """A Namespace, whose labels may turn on sidecar injection."""
 
 
 class LimitRangeItem(api.Object):
+    """A LimitRange's bounds and defaults for a Container, a Pod or a PersistentVolumeClaim."""
+
     type: str = ""
     min: api.ResourceList = None
     max: api.ResourceList = None
@@ -35,11 +39,15 @@ class _LimitRangeSpec(api.Object):
     limits: list[LimitRangeItem] | None = None
 
 
-class LimitRange(Entry):
+class LimitRange(NamedObject):
+    """A LimitRange."""
+
     spec: _LimitRangeSpec = msgspec.field(default_factory=_LimitRangeSpec)
 
 
 class Scope(api.Object):
+    """One scope of a ResourceQuota, or one expression of its scope selector."""
+
     scope_name: str = ""
     operator: str = "Exists"
     values: list[str] | None = None
@@ -60,7 +68,9 @@ class _QuotaStatus(api.Object):
     used: api.ResourceList = None
 
 
-class ResourceQuota(Entry):
+class ResourceQuota(NamedObject):
+    """A ResourceQuota."""
+
     spec: _QuotaSpec = msgspec.field(default_factory=_QuotaSpec)
     status: _QuotaStatus = msgspec.field(default_factory=_QuotaStatus)
 
@@ -74,7 +84,9 @@ class ResourceQuota(Entry):
         return False
 
 
-class PriorityClass(Entry):
+class PriorityClass(NamedObject):
+    """A PriorityClass."""
+
     value: int = 0
     global_default: bool = False
     preemption_policy: str | None = None
@@ -84,7 +96,9 @@ class _Topology(api.Object):
     match_label_expressions: list[api.Requirement] | None = None
 
 
-class StorageClass(Entry):
+class StorageClass(NamedObject):
+    """A StorageClass."""
+
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: list[_Topology] | None = None
@@ -103,7 +117,9 @@ class _CSINodeSpec(api.Object):
     drivers: list[_Driver] | None = None
 
 
-class CSINode(Entry):
+class CSINode(NamedObject):
+    """A CSINode, which says how many volumes of each driver a node can attach."""
+
     spec: _CSINodeSpec = msgspec.field(default_factory=_CSINodeSpec)
 
 
@@ -111,7 +127,9 @@ class _CSIDriverSpec(api.Object):
     storage_capacity: bool = False
 
 
-class CSIDriver(Entry):
+class CSIDriver(NamedObject):
+    """A CSIDriver."""
+
     spec: _CSIDriverSpec = msgspec.field(default_factory=_CSIDriverSpec)
 
 
@@ -119,28 +137,30 @@ class _DeviceClassSpec(api.Object):
     extended_resource_name: str | None = None
 
 
-class DeviceClass(Entry):
+class DeviceClass(NamedObject):
+    """A DeviceClass, which may provide an extended resource."""
+
     spec: _DeviceClassSpec = msgspec.field(default_factory=_DeviceClassSpec)
 
 
 class ReplicaSet(ControllerObject):
-    pass
+    """A ReplicaSet."""
 
 
 class StatefulSet(ControllerObject):
-    pass
+    """A StatefulSet."""
 
 
 class Deployment(ControllerObject):
-    pass
+    """A Deployment."""
 
 
 class DaemonSet(ControllerObject):
-    pass
+    """A DaemonSet."""
 
 
 StoredObject = (
-    Entry
+    NamedObject
     | ControllerObject
     | HorizontalPodAutoscaler
     | VerticalPodAutoscaler
@@ -151,7 +171,9 @@ StoredObject = (
 Kind = type[StoredObject]
 
 
-class Served(NamedTuple):
+class ApiResource(NamedTuple):
+    """Where the API server serves a kind."""
+
     api_version: str
     plural: str
     is_namespaced: bool = False
@@ -159,24 +181,26 @@ class Served(NamedTuple):
     """Whether a cluster may not serve the kind at all, and then has no such objects."""
 
 
-KINDS: Mapping[Kind, Served] = {
-    api.PersistentVolumeClaim: Served("v1", "persistentvolumeclaims", True),
-    api.PersistentVolume: Served("v1", "persistentvolumes"),
-    api.RuntimeClass: Served("node.k8s.io/v1", "runtimeclasses"),
-    Namespace: Served("v1", "namespaces"),
-    LimitRange: Served("v1", "limitranges", True),
-    ResourceQuota: Served("v1", "resourcequotas", True),
-    PriorityClass: Served("scheduling.k8s.io/v1", "priorityclasses"),
-    StorageClass: Served("storage.k8s.io/v1", "storageclasses"),
-    CSINode: Served("storage.k8s.io/v1", "csinodes"),
-    CSIDriver: Served("storage.k8s.io/v1", "csidrivers"),
-    DeviceClass: Served("resource.k8s.io/v1", "deviceclasses", is_optional=True),
-    ReplicaSet: Served("apps/v1", "replicasets", True),
-    StatefulSet: Served("apps/v1", "statefulsets", True),
-    Deployment: Served("apps/v1", "deployments", True),
-    DaemonSet: Served("apps/v1", "daemonsets", True),
-    HorizontalPodAutoscaler: Served("autoscaling/v2", "horizontalpodautoscalers", True),
-    VerticalPodAutoscaler: Served("autoscaling.k8s.io/v1", "verticalpodautoscalers", True, is_optional=True),
+KINDS: Mapping[Kind, ApiResource] = {
+    api.PersistentVolumeClaim: ApiResource("v1", "persistentvolumeclaims", is_namespaced=True),
+    api.PersistentVolume: ApiResource("v1", "persistentvolumes"),
+    api.RuntimeClass: ApiResource("node.k8s.io/v1", "runtimeclasses"),
+    Namespace: ApiResource("v1", "namespaces"),
+    LimitRange: ApiResource("v1", "limitranges", is_namespaced=True),
+    ResourceQuota: ApiResource("v1", "resourcequotas", is_namespaced=True),
+    PriorityClass: ApiResource("scheduling.k8s.io/v1", "priorityclasses"),
+    StorageClass: ApiResource("storage.k8s.io/v1", "storageclasses"),
+    CSINode: ApiResource("storage.k8s.io/v1", "csinodes"),
+    CSIDriver: ApiResource("storage.k8s.io/v1", "csidrivers"),
+    DeviceClass: ApiResource("resource.k8s.io/v1", "deviceclasses", is_optional=True),
+    ReplicaSet: ApiResource("apps/v1", "replicasets", is_namespaced=True),
+    StatefulSet: ApiResource("apps/v1", "statefulsets", is_namespaced=True),
+    Deployment: ApiResource("apps/v1", "deployments", is_namespaced=True),
+    DaemonSet: ApiResource("apps/v1", "daemonsets", is_namespaced=True),
+    HorizontalPodAutoscaler: ApiResource("autoscaling/v2", "horizontalpodautoscalers", is_namespaced=True),
+    VerticalPodAutoscaler: ApiResource(
+        "autoscaling.k8s.io/v1", "verticalpodautoscalers", is_namespaced=True, is_optional=True
+    ),
 }
 """Each class is named as its kind. To read, save and load another kind, add it here."""
 
@@ -188,15 +212,17 @@ FOR_PLANS = tuple(kind for kind in KINDS if kind not in _ONLY_FOR_ADVICE)
 FOR_ADVICE = (LimitRange, ResourceQuota, ReplicaSet, StatefulSet, *_ONLY_FOR_ADVICE)
 
 
-def check_quantities(entry: StoredObject) -> None:
-    """They are parsed only where they are used, and an error there could not name the object."""
-    if isinstance(entry, HorizontalPodAutoscaler):
-        entry.resource_metrics()
-    if isinstance(entry, ControllerObject):
-        effective_requests(api.parts(entry.spec.template)[1], api.PodStatus())
-    if isinstance(entry, ResourceQuota):
-        for amounts in (entry.spec.hard, entry.status.hard, entry.status.used):
+def check_quantities(stored: StoredObject) -> None:
+    """Raise on a bad quantity now, while the error can still name the object."""
+    if isinstance(stored, HorizontalPodAutoscaler):
+        stored.resource_metrics()
+    if isinstance(stored, ControllerObject):
+        effective_requests(api.parts(stored.spec.template)[1], api.PodStatus())
+    if isinstance(stored, ResourceQuota):
+        for amounts in (stored.spec.hard, stored.status.hard, stored.status.used):
             parse_resources(amounts)
-    for item in (entry.spec.limits or ()) if isinstance(entry, LimitRange) else ():
-        for amounts in (item.min, item.max, item.default, item.default_request, item.max_limit_request_ratio):
-            parse_resources(amounts)
+    if isinstance(stored, LimitRange):
+        for item in stored.spec.limits or ():
+            for amounts in (item.min, item.max, item.default, item.default_request):
+                parse_resources(amounts)
+            parse_resources(item.max_limit_request_ratio)

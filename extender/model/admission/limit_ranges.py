@@ -10,19 +10,18 @@ from extender.model.quantity import Quantity, parse_resources
 from extender.model.requests import summed
 
 Nanos = Mapping[str, int]
+"""Amounts in billionths of a core or a byte. Indexed by resource."""
 
 
 def with_defaults(spec: api.PodSpec, ranges: Sequence[LimitRange]) -> api.PodSpec:
-    """The API server has copied a container's own limits into its missing requests by then."""
+    """The spec with the default requests and limits. A container's own limit beats a default request."""
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
     for _, item in items_of(ranges, "Container"):
         # The API server fills these in on a LimitRange, and a file has not been through it.
         default = (item.max or {}) | (item.default or {})
-        limits, requests = (
-            default | limits,
-            (item.min or {}) | default | (item.default_request or {}) | requests,
-        )
+        limits = default | limits
+        requests = (item.min or {}) | default | (item.default_request or {}) | requests
 
     def defaulted(container: api.Container) -> api.Container:
         own = container.resources or api.Resources()
@@ -39,40 +38,45 @@ def with_defaults(spec: api.PodSpec, ranges: Sequence[LimitRange]) -> api.PodSpe
 
 
 def why_refused(spec: api.PodSpec, ranges: Sequence[LimitRange]) -> str | None:
-    """`spec` has its defaults."""
-    return next(_faults(spec, ranges), None)
+    """Why a LimitRange would refuse the pod, if one would. `spec` must have its defaults already."""
+    return next(_violations(spec, ranges), None)
 
 
 def why_claim_refused(claim: api.ClaimSpec, ranges: Sequence[LimitRange]) -> str | None:
     size = parse_resources((claim.resources or api.Resources()).requests)
-    faults = (
-        _outside(name, item, size, size, "a claim")
-        for name, item in items_of(ranges, "PersistentVolumeClaim")
-    )
-    return next((fault for each in faults for fault in each), None)
+    for name, item in items_of(ranges, "PersistentVolumeClaim"):
+        if violation := next(_violations_of_item(name, item, size, size, "a claim"), None):
+            return violation
+    return None
 
 
 def items_of(ranges: Sequence[LimitRange], kind: str) -> Iterator[tuple[str, LimitRangeItem]]:
-    return (
-        (each.metadata.name, item) for each in ranges for item in each.spec.limits or () if item.type == kind
-    )
+    """The items of this type, each with the name of its LimitRange."""
+    for limit_range in ranges:
+        for item in limit_range.spec.limits or ():
+            if item.type == kind:
+                yield limit_range.metadata.name, item
 
 
-def _faults(spec: api.PodSpec, ranges: Sequence[LimitRange]) -> Iterator[str]:
+def _violations(spec: api.PodSpec, ranges: Sequence[LimitRange]) -> Iterator[str]:
     for container in [*(spec.init_containers or ()), *(spec.containers or ())]:
         own, what = container.resources or api.Resources(), f"the container {container.name}"
         requests, limits = parse_resources(own.requests), parse_resources(own.limits)
-        yield from (
-            f"{what} requests more {r} than its limit" for r in limits if requests.get(r, 0) > limits[r]
-        )
+        for resource, limit in limits.items():
+            if requests.get(resource, 0) > limit:
+                yield f"{what} requests more {resource} than its limit"
         for name, item in items_of(ranges, "Container"):
-            yield from _outside(name, item, requests, limits, what)
+            yield from _violations_of_item(name, item, requests, limits, what)
     for name, item in items_of(ranges, "Pod"):
         whole = replace(spec, overhead=None)
-        yield from _outside(name, item, summed(whole, "requests"), summed(whole, "limits"), "the pod")
+        yield from _violations_of_item(
+            name, item, summed(whole, "requests"), summed(whole, "limits"), "the pod"
+        )
 
 
-def _outside(name: str, item: LimitRangeItem, requests: Nanos, limits: Nanos, what: str) -> Iterator[str]:
+def _violations_of_item(
+    name: str, item: LimitRangeItem, requests: Nanos, limits: Nanos, what: str
+) -> Iterator[str]:
     for resource, least in parse_resources(item.min).items():
         if min(requests.get(resource, -1), limits.get(resource, least)) < least:
             yield f"{what} has less {resource} than the LimitRange {name} allows"

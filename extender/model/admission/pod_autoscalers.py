@@ -27,46 +27,52 @@ class _Metric(api.Object):
 
 
 class ResourceMetric(NamedTuple):
+    """One CPU or memory metric of a HorizontalPodAutoscaler."""
+
     position: int
-    """This is its place in the HPA's list of metrics."""
+    """Its index in the HPA's list of metrics."""
     resource: str
     container: str | None
-    """With None, it is of the whole pod."""
+    """None if it measures the whole pod."""
     percent: int | None
-    """With None, its target is an amount, which requests do not bear on."""
+    """The target, as a percentage of requests. None if the target is an absolute amount."""
 
 
 class _HorizontalSpec(api.Object):
     scale_target_ref: api.OwnerReference = msgspec.field(default_factory=api.OwnerReference)
     metrics: list[dict[str, Any]] | None = None
-    """These are kept whole, since a patch must give the whole list again."""
-    first_versions_percent: int | None = msgspec.field(default=None, name="targetCPUUtilizationPercentage")
+    """Kept whole, since a patch must give the whole list again."""
+    v1_cpu_percent: int | None = msgspec.field(default=None, name="targetCPUUtilizationPercentage")
 
 
 class HorizontalPodAutoscaler(api.Object):
+    """A HorizontalPodAutoscaler, of autoscaling/v1 or v2."""
+
     metadata: api.Metadata = msgspec.field(default_factory=api.Metadata)
     spec: _HorizontalSpec = msgspec.field(default_factory=_HorizontalSpec)
 
     @property
     def target(self) -> str:
+        """The Kind/name of the workload that it scales."""
         return f"{self.spec.scale_target_ref.kind}/{self.spec.scale_target_ref.name}"
 
     def metrics(self) -> list[dict[str, Any]]:
+        """Its metrics in the form of autoscaling/v2, with the default if it has none."""
         target = {
             "type": "Utilization",
-            "averageUtilization": self.spec.first_versions_percent or _DEFAULT_PERCENT,
+            "averageUtilization": self.spec.v1_cpu_percent or _DEFAULT_PERCENT,
         }
         return self.spec.metrics or [{"type": "Resource", "resource": {"name": CPU, "target": target}}]
 
     def resource_metrics(self) -> list[ResourceMetric]:
         sources = (
-            each.resource or each.container_resource
-            for each in msgspec.convert(self.metrics(), list[_Metric])
+            metric.resource or metric.container_resource
+            for metric in msgspec.convert(self.metrics(), list[_Metric])
         )
         return [
-            ResourceMetric(position, each.name, each.container, each.target.average_utilization)
-            for position, each in enumerate(sources)
-            if each
+            ResourceMetric(position, source.name, source.container, source.target.average_utilization)
+            for position, source in enumerate(sources)
+            if source
         ]
 
 
@@ -81,14 +87,17 @@ class _VerticalSpec(api.Object):
 
 
 class VerticalPodAutoscaler(api.Object):
+    """A VerticalPodAutoscaler."""
+
     metadata: api.Metadata = msgspec.field(default_factory=api.Metadata)
     spec: _VerticalSpec = msgspec.field(default_factory=_VerticalSpec)
 
     @property
     def target(self) -> str:
+        """The Kind/name of the workload that it resizes."""
         return f"{self.spec.target_ref.kind}/{self.spec.target_ref.name}"
 
     @property
     def acts(self) -> bool:
-        """One with no mode evicts."""
+        """Whether it changes pods' requests. With no update mode, it does."""
         return (self.spec.update_policy or _UpdatePolicy()).update_mode not in ("Off", False)

@@ -7,8 +7,8 @@ from extender.model.pinned_cores import PIN_CPU
 from extender.model.requests import effective_requests
 
 
-def admitted(spec: api.PodSpec, runtime_class: api.RuntimeClass | None) -> api.PodSpec:
-    """Give a template's spec with what the API server adds to a pod for its RuntimeClass."""
+def with_runtime_class(spec: api.PodSpec, runtime_class: api.RuntimeClass | None) -> api.PodSpec:
+    """The spec with the overhead, node selector and tolerations of its RuntimeClass."""
     if runtime_class is None:
         return spec
     scheduling = runtime_class.scheduling or api.Scheduling()
@@ -21,7 +21,7 @@ def admitted(spec: api.PodSpec, runtime_class: api.RuntimeClass | None) -> api.P
 
 
 def tolerations_for_devices(spec: api.PodSpec) -> list[api.Toleration]:
-    """Give those that the admission plugin ExtendedResourceToleration adds, as it does on GKE and EKS."""
+    """The tolerations that the admission plugin ExtendedResourceToleration adds, as on GKE and EKS."""
     requests, *_ = effective_requests(spec, api.PodStatus())
     devices = (resource for resource in requests if "/" in resource and resource != PIN_CPU)
     return [api.Toleration(device, "Exists", effect="NoSchedule") for device in devices]

@@ -1,6 +1,6 @@
 """ResourceQuotas: what a pod or a claim is charged, and whether there is room for it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,11 +11,13 @@ from extender.model.quantity import CPU, MEMORY, NANO, parse_resources
 from extender.model.requests import quality_of_service, summed
 
 Charge = Mapping[str, int]
-"""This goes by the names that a quota has, and is in billionths."""
+"""Amounts in billionths of a unit. Indexed by a quota's resource names, such as requests.cpu."""
 
 
 @dataclass
 class _Account:
+    """One ResourceQuota's limits, and what has been counted against them."""
+
     name: str
     scopes: list[Scope]
     hard: Charge
@@ -23,25 +25,29 @@ class _Account:
 
     def covers(self, spec: api.PodSpec | None) -> bool:
         """A quota with scopes is only about pods."""
-        return all(spec and _is_in(scope, spec) for scope in self.scopes)
+        return all(spec and _matches_scope(scope, spec) for scope in self.scopes)
 
 
 class Quotas:
+    """The use of each ResourceQuota, as pods and claims are added and removed."""
+
     def __init__(
         self, objects: ObjectStore, charged: Callable[[str], Iterable[tuple[api.PodSpec | None, Charge]]]
     ) -> None:
-        """`charged` gives what a namespace has already, for a quota that has not counted that itself."""
+        """`charged` lists a namespace's existing pods and claims, for a quota whose status lacks them."""
         self._objects, self._charged = objects, charged
         self._accounts: dict[str, list[_Account]] = {}
 
     def apply_in(self, namespace: str) -> bool:
+        """Whether the namespace has any quota."""
         if namespace not in self._accounts:
             self._accounts[namespace] = [
-                self._opened(q, namespace) for q in self._objects.all(ResourceQuota, namespace)
+                self._new_account(quota, namespace) for quota in self._objects.all(ResourceQuota, namespace)
             ]
         return bool(self._accounts[namespace])
 
     def why_no_room(self, namespace: str, spec: api.PodSpec | None, charge: Charge) -> str | None:
+        """Which quota the charge would exceed, if any. `spec` is None for anything but a pod."""
         for account in self._covering(namespace, spec):
             for name, hard in account.hard.items():
                 if charge.get(name, 0) > 0 and account.used[name] + charge[name] > hard:
@@ -49,17 +55,20 @@ class Quotas:
         return None
 
     def why_refused(self, namespace: str, spec: api.PodSpec) -> str | None:
-        """Under a quota on CPU or memory, every container must say what it takes."""
+        """Under a quota on CPU or memory, every container must declare that request or limit."""
         containers = [] if spec.resources else [*(spec.init_containers or ()), *(spec.containers or ())]
         for account in self._covering(namespace, spec):
             for name in account.hard:
                 field, _, resource = name.rpartition(".")
-                for each in containers if resource in (CPU, MEMORY) else ():
-                    if resource not in (getattr(each.resources, field or "requests", None) or ()):
-                        return f"the quota {account.name} needs {name} on the container {each.name}"
+                if resource not in (CPU, MEMORY):
+                    continue
+                for container in containers:
+                    if resource not in (getattr(container.resources, field or "requests", None) or ()):
+                        return f"the quota {account.name} needs {name} on the container {container.name}"
         return None
 
     def add(self, namespace: str, spec: api.PodSpec | None, charge: Charge, sign: int = 1) -> None:
+        """Count the charge, or with a `sign` of -1, release it."""
         for account in self._covering(namespace, spec):
             account.used.update({name: sign * amount for name, amount in charge.items()})
 
@@ -67,17 +76,16 @@ class Quotas:
         self.apply_in(namespace)
         return (account for account in self._accounts[namespace] if account.covers(spec))
 
-    def _opened(self, quota: ResourceQuota, namespace: str) -> _Account:
+    def _new_account(self, quota: ResourceQuota, namespace: str) -> _Account:
         scopes = [*map(Scope, quota.spec.scopes or ()), *(quota.spec.scope_selector.match_expressions or ())]
-        hard, counted = (
-            parse_resources(quota.spec.hard or quota.status.hard),
-            parse_resources(quota.status.used),
-        )
-        account, used = _Account(quota.metadata.name, scopes, hard, Counter()), defaultdict[str, int](int)
-        for spec, charge in self._charged(namespace) if hard.keys() - counted.keys() else ():
-            for name, amount in charge.items() if account.covers(spec) else ():
-                used[name] += amount
-        account.used.update(used | counted)
+        hard = parse_resources(quota.spec.hard or quota.status.hard)
+        counted = parse_resources(quota.status.used)
+        account, used = _Account(quota.metadata.name, scopes, hard, Counter()), Counter[str]()
+        if hard.keys() - counted.keys():
+            for spec, charge in self._charged(namespace):
+                if account.covers(spec):
+                    used.update(charge)
+        account.used.update({**used, **counted})
         return account
 
 
@@ -98,22 +106,20 @@ def charge_of_claim(claim: api.ClaimSpec, class_name: str) -> Charge:
     return plain | of_class | {"count/persistentvolumeclaims": NANO}
 
 
-def _is_in(scope: Scope, spec: api.PodSpec) -> bool:
+def _matches_scope(scope: Scope, spec: api.PodSpec) -> bool:
     if scope.scope_name == "PriorityClass":
         name = spec.priority_class_name
         is_met = name in (scope.values or ()) if scope.operator.endswith("In") else bool(name)
         return is_met != (scope.operator in ("NotIn", "DoesNotExist"))
     affinity = spec.affinity or api.Affinity()
-    kinds = [each for each in (affinity.pod_affinity, affinity.pod_anti_affinity) if each]
-    terms = [
-        t
-        for k in kinds
-        for t in [*(k.required or ()), *(p.pod_affinity_term for p in k.preferred or ())]
-        if t
-    ]
-    holds = {
+    terms: list[api.PodAffinityTerm] = []
+    for rules in filter(None, [affinity.pod_affinity, affinity.pod_anti_affinity]):
+        terms += rules.required or ()
+        terms += filter(None, [preferred.pod_affinity_term for preferred in rules.preferred or ()])
+    is_in_scope = {
         "Terminating": spec.active_deadline_seconds is not None,
         "BestEffort": quality_of_service(spec) == "BestEffort",
         "CrossNamespacePodAffinity": any(term.namespaces or term.namespace_selector for term in terms),
     }
-    return holds.get(scope.scope_name.removeprefix("Not"), False) != scope.scope_name.startswith("Not")
+    is_negated = scope.scope_name.startswith("Not")
+    return is_in_scope.get(scope.scope_name.removeprefix("Not"), False) != is_negated

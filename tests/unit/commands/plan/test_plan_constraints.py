@@ -130,7 +130,7 @@ class TestKinds:
             job
             | {"apiVersion": "batch/v1", "kind": "CronJob", "spec": {"jobTemplate": {"spec": job["spec"]}}},
         ]
-        replicas = {each["name"]: each["replicas"] for each in planned(THREE_ZONES, manifest)["workloads"]}
+        replicas = {entry["name"]: entry["replicas"] for entry in planned(THREE_ZONES, manifest)["workloads"]}
         assert replicas == {"Rollout/canary": 5, "Deployment/web": 20, "CronJob/nightly": 4}
 
     def test_a_daemon_set_names_the_nodes_without_room(self, plan, planned):
@@ -155,7 +155,9 @@ class TestKinds:
 
     def test_replicas_means_the_deployment_beside_a_daemon_set(self, planned):
         manifest = [of_kind("DaemonSet", "agent", None), deployment("web", 1)]
-        assert [each["replicas"] for each in planned(THREE_ZONES, manifest, "--replicas=7")["workloads"]] == [
+        assert [
+            entry["replicas"] for entry in planned(THREE_ZONES, manifest, "--replicas=7")["workloads"]
+        ] == [
             3,
             7,
         ]
@@ -255,7 +257,7 @@ class TestWithout:
     def test_it_needs_no_manifest(self, planned, gone):
         result = planned(measured(self.cluster()), None, f"--without={gone}")
         assert (result["without"], result["placements"], result["sampledNodes"]) == (["Ma"], {"Mb": 1}, 2)
-        assert [each["name"] for each in result["nodes"]] == ["Mb", "Mc"]
+        assert [entry["name"] for entry in result["nodes"]] == ["Mb", "Mc"]
 
     @pytest.mark.parametrize(
         ("settings", "cause"), [({"cpu": 4}, "cpu ran out"), (ONE_A_NODE, "anti-affinity")]
@@ -275,7 +277,7 @@ class TestWithout:
 
     def test_a_pod_with_no_controller_is_named_as_lost(self, plan):
         result = plan([*THREE_ZONES, pod(1, on="Ma")], None, "--without=Ma", "--strict")
-        assert (result.exit_code, "nothing would make anew" in result.stderr) == (1, True)
+        assert (result.exit_code, "nothing would recreate" in result.stderr) == (1, True)
 
     @pytest.mark.parametrize(
         ("flags", "cause"),

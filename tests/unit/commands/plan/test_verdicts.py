@@ -33,8 +33,8 @@ def outcome(said):
 
 
 def with_sidecar(pods, name="istio-proxy"):
-    for each in pods:
-        each["spec"]["containers"].append({"name": name, "resources": {"requests": {"cpu": "500m"}}})
+    for member in pods:
+        member["spec"]["containers"].append({"name": name, "resources": {"requests": {"cpu": "500m"}}})
     return pods
 
 
@@ -141,7 +141,7 @@ class TestQuotas:
 class TestUse:
     def cluster(self, cpu="500m", memory="1Gi"):
         names = ["M1", "M2", "M3"]
-        pods = [each for app in "abcd" for each in service(app, *names, memory="1Gi")]
+        pods = [member for app in "abcd" for member in service(app, *names, memory="1Gi")]
         return measured([*map(sized, names), *pods], lambda _: (cpu, memory))
 
     def test_kubernetes_3312_memory_may_not_pass_what_a_node_has(self, verdict, planned):
@@ -169,8 +169,8 @@ class TestUse:
 class TestResized:
     def cluster(self, cpu, template_cpu, generation=2):
         pods = with_sidecar(service("web", "Ma", "Ma", cpu=cpu))
-        for each in pods:
-            each["metadata"]["generation"] = generation
+        for member in pods:
+            member["metadata"]["generation"] = generation
         return [
             *ZONES,
             *pods,
@@ -205,8 +205,8 @@ class TestResized:
 )
 def test_a_rollout_that_keeps_both_sets_needs_room_for_both(verdict, strategy, expected):
     pods = service("web", *["M"] * 5, cpu=1)
-    for each in pods:
-        each["metadata"]["labels"] = {"rollouts-pod-template-hash": "a1"}
+    for member in pods:
+        member["metadata"]["labels"] = {"rollouts-pod-template-hash": "a1"}
     rollout = of_kind("Rollout", "web", 5, 1, api_version="argoproj.io/v1alpha1", spec={"strategy": strategy})
     assert outcome(verdict([*ONE, *pods], [rollout], "--upgrade")) == expected
 
@@ -303,7 +303,7 @@ def test_what_stands_for_other_manifests_is_not_planned(verdict, plan, api_versi
     other = thing(api_version, kind, "store")
     for manifest in ([other], [other, pod(1)]):
         assert verdict(ONE, manifest).startswith(f"{UNSURE}: not planned: {kind}")
-    assert [plan(ONE, each, "--no-strict").exit_code for each in ([other], [other, pod(1)])] == [1, 0]
+    assert [plan(ONE, given, "--no-strict").exit_code for given in ([other], [other, pod(1)])] == [1, 0]
 
 
 def test_kedas_minimum_counts(verdict):
