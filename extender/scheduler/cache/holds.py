@@ -1,4 +1,7 @@
-"""When each hold began, how holds ended, and where a pod's binding has failed."""
+"""When each hold began, how holds ended, and where a pod's binding has failed.
+
+A hold counts a pod on its chosen node until the watch shows it bound, like an assumed pod in kube-scheduler.
+"""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -7,52 +10,64 @@ from itertools import takewhile
 
 # Volume binding may take this long.
 HOLD_SECONDS = 600
-# A PodGroup that does not fit is tried again and again, and nothing tells us that a try came to nothing.
+# A PodGroup that does not fit is retried often, and no event shows that an attempt failed.
 GROUP_HOLD_SECONDS = 10
 # Longer than a hold, so that a binding that times out is still seen to have failed.
-ATTEMPT_SECONDS = 3 * HOLD_SECONDS
+_REMEMBER_ATTEMPTS_SECONDS = 3 * HOLD_SECONDS
 
 
 class Ending(StrEnum):
+    """How a hold ended. The values are metric labels."""
+
     LANDED = "landed"
+    """The pod was bound to the node that it was held on."""
     ELSEWHERE = "elsewhere"
+    """The pod was bound to another node."""
     DELETED = "deleted"
     EXPIRED = "expired"
     REPLACED = "replaced"
+    """A new attempt to schedule the pod began."""
     FAILED = "failed"
+    """The pod's status showed that the attempt failed."""
 
 
 @dataclass
-class _Attempts:
-    latest: float
+class _PodAttempts:
+    """What is remembered of one pod's scheduling attempts."""
+
+    latest_at: float
     decided_node: str | None = None
     failed_nodes: set[str] = field(default_factory=set)
 
 
 class Holds:
-    """Keyed by pod UID, oldest first. The held pod itself is in the pod table."""
+    """The times and outcomes of holds, by pod UID. The held pod itself is in `PodTable`."""
 
     def __init__(self) -> None:
-        self.began: OrderedDict[str, float] = OrderedDict()
-        self._began_in_group: OrderedDict[str, float] = OrderedDict()
-        self.endings = dict.fromkeys(Ending, 0)
-        self._attempts: OrderedDict[str, _Attempts] = OrderedDict()
+        self.began_at: OrderedDict[str, float] = OrderedDict()
+        """The start of each current hold, oldest first."""
+        self._group_began_at: OrderedDict[str, float] = OrderedDict()
+        """The part of `began_at` that is for members of a PodGroup."""
+        self.outcome_counts = dict.fromkeys(Ending, 0)
+        self._attempts: OrderedDict[str, _PodAttempts] = OrderedDict()
 
     def begin(self, uid: str, decided_node: str | None, now: float, in_group: bool) -> None:
-        self.began[uid] = now
+        """Start a hold. `decided_node` is None if Plimsoll only gave scores. `in_group` is for a PodGroup."""
+        self.began_at[uid] = now
         if in_group:
-            # Being asked about such a pod again does not mean that a binding failed.
-            self._began_in_group[uid], decided_node = now, None
-        self._attempts[uid] = _Attempts(now, decided_node, self.failed_nodes(uid))
+            self._group_began_at[uid] = now
+            # Another attempt for a member of a PodGroup does not mean that a binding failed.
+            decided_node = None
+        self._attempts[uid] = _PodAttempts(now, decided_node, self.failed_nodes(uid))
         self._attempts.move_to_end(uid)
 
-    def end(self, uid: str, ending: Ending) -> None:
-        del self.began[uid]
-        self._began_in_group.pop(uid, None)
-        self.endings[ending] += 1
+    def end(self, uid: str, outcome: Ending) -> None:
+        del self.began_at[uid]
+        self._group_began_at.pop(uid, None)
+        self.outcome_counts[outcome] += 1
 
     def supersede(self, uid: str, binding_failed: bool) -> None:
-        """The pod's last decision no longer stands."""
+        """Drop the pod's last decision. With `binding_failed`, remember its node as failed."""
         attempts = self._attempts.get(uid)
         if attempts and attempts.decided_node:
             if binding_failed:
@@ -60,24 +75,26 @@ class Holds:
             attempts.decided_node = None
 
     def failed_nodes(self, uid: str) -> set[str]:
+        """The nodes to which the pod could not be bound."""
         return self._attempts[uid].failed_nodes if uid in self._attempts else set()
 
     def forget(self, uid: str) -> None:
+        """Drop the record of the pod's attempts."""
         self._attempts.pop(uid, None)
 
     def expire(self, now: float) -> list[str]:
-        """Drop stale attempts, and name the holds that are due to end."""
-        if not self._attempts and not self.began:
+        """Drop old attempts, and return the UIDs of the expired holds, which the caller must end."""
+        if not self._attempts and not self.began_at:
             return []
-        for uid in list(
-            takewhile(lambda u: self._attempts[u].latest < now - ATTEMPT_SECONDS, self._attempts)
-        ):
+        cutoff = now - _REMEMBER_ATTEMPTS_SECONDS
+        outdated = list(takewhile(lambda uid: self._attempts[uid].latest_at < cutoff, self._attempts))
+        for uid in outdated:
             del self._attempts[uid]
         return [
-            *_before(self.began, now - HOLD_SECONDS),
-            *_before(self._began_in_group, now - GROUP_HOLD_SECONDS),
+            *_began_before(self.began_at, now - HOLD_SECONDS),
+            *_began_before(self._group_began_at, now - GROUP_HOLD_SECONDS),
         ]
 
 
-def _before(began: OrderedDict[str, float], moment: float) -> list[str]:
-    return list(takewhile(lambda uid: began[uid] < moment, began))
+def _began_before(began_at: OrderedDict[str, float], cutoff: float) -> list[str]:
+    return list(takewhile(lambda uid: began_at[uid] < cutoff, began_at))

@@ -1,4 +1,4 @@
-"""The cache's nodes in their pools."""
+"""Which pool each node is in, and the strategy of each pool."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,58 +15,83 @@ from extender.scheduler.scoring.policy import Strategy, strategy_named
 
 @dataclass(frozen=True)
 class Pools:
-    """Pools are numbered in order of name. Pool 0 is for the columns that hold no known node."""
+    """The cluster's pools, numbered in order of name. Pool 0 is for the columns that have no known node."""
 
     names: list[str]
+    """Indexed by pool."""
     aliases: list[PoolName]
+    """Indexed by pool: its short and its full name."""
     strategies: list[Strategy]
+    """Indexed by pool."""
     frees_nodes: Flags
-    """This and the three before it go by pool. The rest go by the columns of the table of nodes."""
+    """Indexed by pool: whether its strategy tries to empty nodes."""
     of_node: Ints
+    """Indexed by node column: the number of the node's pool."""
     is_open: Flags
+    """Indexed by node column: whether it accepts the pods that its pool does. A cordoned node does not."""
     labels: Sequence[str]
-    """The first of these that a node has names its pool."""
+    """The first of these labels that a node has names its pool."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node | None], labels: Sequence[str], default: Strategy) -> "Pools":
-        """A pool has the strategy that most of its nodes' labels name, so a new node need not have one."""
+        """Group the nodes into pools. `nodes` is indexed by column, and `default` is the default strategy."""
         members: defaultdict[PoolName, dict[int, Node]] = defaultdict(dict)
         for column, node in enumerate(nodes):
             if node:
                 members[pool_of(node, labels)][column] = node
-        uses = Counter(each.short for each in members)
-        by_name = {"": PoolName("", "")} | {p.short if uses[p.short] == 1 else p.full: p for p in members}
-        names, strategies = sorted(by_name), []
-        of_node, is_open = np.zeros(len(nodes), np.intp), np.zeros(len(nodes), bool)
+        short_name_counts = Counter(pool.short for pool in members)
+        by_name = {"": PoolName("", "")}
+        for pool in members:
+            is_unique = short_name_counts[pool.short] == 1
+            by_name[pool.short if is_unique else pool.full] = pool
+
+        names = sorted(by_name)
+        strategies = []
+        of_node = np.zeros(len(nodes), np.intp)
+        is_open = np.zeros(len(nodes), bool)
         for number, name in enumerate(names):
-            own = members[by_name[name]]
-            of_node[list(own)], is_open[list(own)] = number, are_open(list(own.values()))
-            votes = Counter(
-                filter(None, (strategy_named(n.labels.get(STRATEGY_LABEL)) for n in own.values()))
-            )
-            strategies.append(max(sorted(votes), key=votes.__getitem__, default=default))
+            node_by_column = members[by_name[name]]
+            columns, pool_nodes = list(node_by_column), list(node_by_column.values())
+            of_node[columns] = number
+            is_open[columns] = are_open(pool_nodes)
+            strategies.append(_majority_strategy(pool_nodes, default))
+        aliases = [by_name[name] for name in names]
         frees_nodes = np.array([strategy.frees_nodes for strategy in strategies])
-        return cls(
-            names, [by_name[name] for name in names], strategies, frees_nodes, of_node, is_open, labels
-        )
+        return cls(names, aliases, strategies, frees_nodes, of_node, is_open, labels)
 
     def named(self, name: str) -> list[int]:
-        """A short name stands for every pool that has it."""
+        """The numbers of the pools with this name. A short name stands for every pool that has it."""
         return [number for number, aliases in enumerate(self.aliases) if number and name in aliases]
 
     def strategy_of(self, column: int) -> Strategy:
+        """The strategy of the pool of the node in this column."""
         strategy: Strategy = self.strategies[self.of_node[column]]
         return strategy
 
     def strategies_among(self, columns: Ints) -> set[Strategy]:
+        """The strategies of the nodes' pools, or the default if none of the nodes is known."""
         present = np.bincount(self.of_node[columns]).nonzero()[0].tolist()
         return {self.strategies[pool] for pool in present if pool} or {self.strategies[0]}
 
 
-def label_most_selected_by(pods: Sequence[Pod]) -> str | None:
-    """Where no provider labels its pools, their users have, and replicas select nodes by that label."""
-    replicas = [pod.needs for pod in pods if pod.needs and pod.owner and pod.owner.replicated]
-    counts, votes = Counter(needs.digest for needs in replicas), Counter[str]()
-    for digest, needs in {needs.digest: needs for needs in replicas}.items():
-        votes.update(dict.fromkeys(filter(may_name_pools, needs.labels_selected_by()), counts[digest]))
-    return max(sorted(votes), key=votes.__getitem__, default=None)
+def _majority_strategy(nodes: Sequence[Node], default: Strategy) -> Strategy:
+    """The strategy that most of the labelled nodes name, so that a new node need not have the label."""
+    labelled = [strategy_named(node.labels.get(STRATEGY_LABEL)) for node in nodes]
+    counts = Counter(strategy for strategy in labelled if strategy)
+    return max(sorted(counts), key=counts.__getitem__, default=default)
+
+
+def most_selected_label(pods: Sequence[Pod]) -> str | None:
+    """The node label that the most replicas select nodes by, if there is one.
+
+    Where the provider does not label its pools, users do, and their workloads select nodes by that label.
+    """
+    replica_needs = [pod.needs for pod in pods if pod.needs and pod.owner and pod.owner.replicated]
+    replicas_by_digest = Counter(needs.digest for needs in replica_needs)
+    distinct_needs = {needs.digest: needs for needs in replica_needs}
+    replicas_by_label = Counter[str]()
+    for digest, needs in distinct_needs.items():
+        for label in set(needs.labels_selected_by()):
+            if may_name_pools(label):
+                replicas_by_label[label] += replicas_by_digest[digest]
+    return max(sorted(replicas_by_label), key=replicas_by_label.__getitem__, default=None)

@@ -1,4 +1,4 @@
-"""The nodes on which pods do not run, whichever pod asks."""
+"""Nodes in trouble: they are Ready, but pods do not run on them."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -6,35 +6,48 @@ from enum import StrEnum
 from extender.scheduler.cache.expiry import CacheExpiry
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.state import ClusterState
-from extender.scheduler.cache.stuck import TRY_EVERY_SECONDS
+from extender.scheduler.cache.stuck import RETRY_SECONDS
 from extender.scheduler.scoring.policy import Policy
 
 
 class Trouble(StrEnum):
+    """Why a node is in trouble: its pods do not become Ready, or its kubelet rejects them."""
+
     STUCK = "pods_stuck"
     REJECTED = "pods_rejected"
 
 
 class TroubledNodes:
+    """The nodes that `StuckNodes` or `KubeletRejections` finds at fault."""
+
     def __init__(self, state: ClusterState, pools: Callable[[Policy], Pools]) -> None:
-        self._state, self._pools = state, pools
+        self._state = state
+        self._pools = pools
         self._expiry = CacheExpiry(state)
 
     def by_name(self, policy: Policy, now: float) -> dict[str, Trouble]:
-        rejecting = filter(self._state.nodes.get, self._state.rejections.failing_nodes(now))
-        stuck = self._stuck(policy, now)
+        """The trouble of each known node that has any. A node with both kinds is reported as stuck."""
+        rejecting = [
+            name for name in self._state.rejections.failing_nodes(now) if self._state.nodes.get(name)
+        ]
+        stuck = self._stuck_nodes(policy, now)
         return dict.fromkeys(rejecting, Trouble.REJECTED) | dict.fromkeys(stuck, Trouble.STUCK)
 
     def to_avoid(self, policy: Policy, now: float) -> list[str]:
-        """Now and then one pod may try a stuck node, or nothing would show that it has been mended."""
-        stuck = self._stuck(policy, now)
-        resting = [node for node, tried_at in stuck.items() if now - tried_at < TRY_EVERY_SECONDS]
-        return resting + self._state.rejections.failing_nodes(now)
+        """The nodes that a new pod should avoid.
 
-    def _stuck(self, policy: Policy, now: float) -> dict[str, float]:
+        A stuck node may get one pod every `RETRY_SECONDS`, or nothing would show that it has recovered.
+        """
+        stuck = self._stuck_nodes(policy, now)
+        recently_tried = [node for node, tried_at in stuck.items() if now - tried_at < RETRY_SECONDS]
+        return recently_tried + self._state.rejections.failing_nodes(now)
+
+    def _stuck_nodes(self, policy: Policy, now: float) -> dict[str, float]:
+        """`StuckNodes.tried_at`, brought up to date."""
         stuck = self._state.stuck
-        if self._expiry.is_over(now):
+        if self._expiry.has_expired(now):
             self._expiry.renew(now)
-            if (suspects := stuck.suspects(now)) or stuck.tried_at:
-                stuck.blame(suspects, self._pools(policy), now)
+            suspects = stuck.suspects(now)
+            if suspects or stuck.tried_at:
+                stuck.choose_among(suspects, self._pools(policy), now)
         return stuck.tried_at

@@ -1,4 +1,4 @@
-"""Who has which core: bound pods, bindings under way, and pods that are only held."""
+"""Which cores of a node are taken: by bound pods, by bindings in progress, and by pods that are only held."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,51 +9,61 @@ from extender.model.quantity import CPU
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.allocation import Refusal, allocate, take
 
-# A binding whose answer was lost may still have been written. By now the watch would have shown it.
+# A binding whose response was lost may still have been written. After this long, the watch has shown it.
 RESERVATION_SECONDS = 600
 
 
 @dataclass(frozen=True, eq=False)
-class Reservation:
+class CoreReservation:
+    """The cores set aside for one binding, until the watch shows how it ended."""
+
     uid: str
     node: str
     cores: Cores
-    at: float
+    reserved_at: float
 
 
 class CoreBook:
-    """The cache's pinned pods, and reservations for bindings under way. It uses the cache's lock."""
+    """Finds cores for pods, from the cache's pinned pods and the reservations of bindings in progress.
+
+    It has no lock of its own. On a live cache, call it inside `cache.deciding()`.
+    """
 
     def __init__(self, cache: ClusterCache, max_shared: int | None) -> None:
         self._cache = cache
         self._max_shared = max_shared
-        self._reservations: dict[str, list[Reservation]] = {}
+        self._reservations: dict[str, list[CoreReservation]] = {}
 
     def free(self, name: str, for_uid: str = "", listed: Iterable[Pod] = ()) -> list[int] | None:
-        """Give each core's free millicores, or None for a node that has not been seen.
+        """Each core's free millicores, or None for a node that has not been seen.
 
-        A pod binds only once, so its own earlier attempts do not count against it. `listed` are the node's
-        pods as the API server has just given them, which may be ahead of the watch.
+        The reservations of the pod `for_uid` do not count, since a pod is bound only once. `listed` are the
+        node's pods from a list call that was just made, which may be ahead of the watch.
         """
         node = self._cache.node(name)
         if node is None:
             return None
         free = [CORE] * min(node.allocatable.get(CPU, 0) // CORE, MAX_CORES)
-        # Where the list and the cache both have a pod's cores, the cache's are those that it was given.
+        # Where the list and the cache both have a pod's cores, the cache has the original assignment.
         shown = [*listed, *self._cache.pinned_pods(name)]
-        given = {pod.uid: pod.cores for pod in shown if pod.cores and not pod.finished}
-        reserved = {(each.uid, each.cores) for each in self._in_force(name) if each.uid != for_uid}
-        for _, cores in {*given.items(), *reserved}:
+        assigned = {pod.uid: pod.cores for pod in shown if pod.cores and not pod.finished}
+        reserved = {
+            (reservation.uid, reservation.cores)
+            for reservation in self._active_reservations(name)
+            if reservation.uid != for_uid
+        }
+        for _, cores in {*assigned.items(), *reserved}:
             take(free, cores)
         return free
 
     def cores_for(self, pod: Pod, node: str, listed: Iterable[Pod] = ()) -> Cores | Refusal:
+        """The cores that the pod would get on the node now. `listed` is as in `free`."""
         return self._allocate(pod, self.free(node, pod.uid, listed))
 
     def cores_after_held_pods(self, pod: Pod, node: str) -> Cores | Refusal:
-        """Leave room for the pods that are held on the node, since they will ask for cores in a moment."""
+        """Like `cores_for`, but leaves room for the node's held pods, which are about to be bound."""
         free = self.free(node, pod.uid)
-        reserved = {each.uid for each in self._reservations.get(node, ())}
+        reserved = {reservation.uid for reservation in self._reservations.get(node, ())}
         for other in self._cache.pinned_pods(node):
             if free and other.cores is None and other.uid not in reserved:
                 cores = self._allocate(other, free)
@@ -61,23 +71,25 @@ class CoreBook:
                     take(free, cores)
         return self._allocate(pod, free)
 
-    def reserve(self, uid: str, node: str, cores: Cores) -> Reservation:
+    def reserve(self, uid: str, node: str, cores: Cores) -> CoreReservation:
         # A node that nobody asks about again would otherwise keep its old reservations for ever.
         for name in list(self._reservations):
-            self._in_force(name)
-        reservation = Reservation(uid, node, cores, self._cache.clock())
+            self._active_reservations(name)
+        reservation = CoreReservation(uid, node, cores, self._cache.clock())
         self._reservations.setdefault(node, []).append(reservation)
         return reservation
 
-    def release(self, reservation: Reservation) -> None:
+    def release(self, reservation: CoreReservation) -> None:
         if reservation in self._reservations.get(reservation.node, ()):
             self._reservations[reservation.node].remove(reservation)
 
-    def _in_force(self, node: str) -> list[Reservation]:
-        """Once the watch has shown a pod bound or gone, that says how all its bindings ended."""
+    def _active_reservations(self, node: str) -> list[CoreReservation]:
+        """The node's reservations, after dropping those that expired or whose pod is bound or gone."""
         oldest = self._cache.clock() - RESERVATION_SECONDS
         kept = [
-            r for r in self._reservations.pop(node, ()) if r.at > oldest and not self._cache.is_settled(r.uid)
+            reservation
+            for reservation in self._reservations.pop(node, ())
+            if reservation.reserved_at > oldest and not self._cache.is_settled(reservation.uid)
         ]
         if kept:
             self._reservations[node] = kept

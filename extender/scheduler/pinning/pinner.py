@@ -1,4 +1,7 @@
-"""The two verbs for pinned pods. They never step aside, since the pod would then run unpinned."""
+"""The filter and bind verbs for pods that ask for pinned cores.
+
+They never fall back to the default scheduler, since the pod would then run unpinned.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -11,60 +14,69 @@ from extender.model.pod import Pod
 from extender.recent import Recent
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.pinning.allocation import Refusal
-from extender.scheduler.pinning.core_book import CoreBook, Reservation
+from extender.scheduler.pinning.core_book import CoreBook, CoreReservation
 
 MAX_REMEMBERED = 10_000
-# Each waits on the API server, and keeps one of the listener's connections meanwhile.
+# Each binding occupies one of the server's connections while it waits for the API server.
 MAX_BINDINGS_AT_ONCE = 32
 
 
 class Binder(Protocol):
+    """The calls to the API server that binding a pinned pod needs."""
+
     def claim(self, pod: Pod, node: str) -> str:
-        """See that no other replica's Binding to this node can still be written. Gives the pod's version."""
+        """Make any Binding to the node that another replica has in flight fail.
+
+        Returns the pod's resourceVersion.
+        """
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        """The node's pods as they are at this moment, whatever the watch has shown."""
+        """List the node's pods from the API server, which may be ahead of the watch."""
 
     def bind(self, pod: Pod, node: str, annotations: dict[str, str], version: str = "") -> None:
-        """Write the pod's Binding, unless the pod has changed since that version."""
+        """Write the pod's Binding, unless the pod has changed since the resourceVersion `version`."""
 
 
 class NotBoundError(PlimsollError):
-    """The binding surely was not written. After any other error it may have been."""
+    """The Binding was certainly not written. After any other error, it may have been."""
 
 
 class Pinner:
+    """Filters nodes by their free cores, and binds each pod with annotations that name its cores."""
+
     def __init__(self, cache: ClusterCache, max_shared: int | None, binder: Binder) -> None:
         self._cache = cache
         self.book = CoreBook(cache, max_shared)
         self._binder = binder
-        self._bindings = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
-        # A call to bind carries no pod.
-        self._filtered = Recent[str, Pod](MAX_REMEMBERED)
+        self._binding_slots = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
+        # A bind call has only the pod's name and UID, so the pod is remembered from the filter call.
+        self._filtered_pods = Recent[str, Pod](MAX_REMEMBERED)
 
     def filter(self, pod: Pod, names: Sequence[str]) -> dict[str, Refusal]:
-        """Give the candidates where the pod cannot be pinned, each with the reason."""
+        """The nodes on which the pod cannot be pinned, each with the reason."""
         refusals: dict[str, Refusal] = {}
 
         def some_have_cores() -> bool:
             refusals.clear()
             for name in names:
-                if isinstance(cores := self.book.cores_after_held_pods(pod, name), Refusal):
+                cores = self.book.cores_after_held_pods(pod, name)
+                if isinstance(cores, Refusal):
                     refusals[name] = cores
             return len(refusals) < len(set(names))
 
         with self._cache.deciding():
             self._require_a_current_cache()
-            # This filter comes first in a new attempt. A hold from the last one would keep cores from others.
+            # A new attempt begins with this filter. A hold from the last one would keep cores from others.
             self._cache.reconsider(pod.uid, binding_failed=True)
-            self._filtered.put(pod.uid, pod)
+            self._filtered_pods.put(pod.uid, pod)
             # A pod that ends makes kube-scheduler try again at once, perhaps before our watch has shown it.
             if PIN_CPU in pod.requests:
                 self._cache.wait_for_watch(some_have_cores)
         return refusals
 
     def bind(self, uid: str, node: str) -> None:
-        if not self._bindings.acquire(blocking=False):
+        """Assign cores to a pod that has passed `filter`, and bind it to the node."""
+        if not self._binding_slots.acquire(blocking=False):
             self._cache.reconsider(uid, binding_failed=False)
             raise NotBoundError(f"{MAX_BINDINGS_AT_ONCE} bindings are waiting for the API server already")
         try:
@@ -73,12 +85,12 @@ class Pinner:
             self._cache.reconsider(uid, binding_failed=True)
             raise
         finally:
-            self._bindings.release()
+            self._binding_slots.release()
 
     def _bind(self, uid: str, node: str) -> None:
-        """Take the cores under the lock, and call the API server outside it."""
+        """Reserve the cores under the cache's lock, and call the API server outside it."""
         self._require_a_current_cache()
-        pod = self._filtered.get(uid)
+        pod = self._filtered_pods.get(uid)
         if pod is None:
             raise NotBoundError("the pod has not been through /cores/filter since Plimsoll started")
         if PIN_CPU not in pod.requests:
@@ -96,7 +108,7 @@ class Pinner:
             raise
         logs.info("pinned", pod=pod.key, node=node, cpuset=annotations[CPUSET])
 
-    def _reserve(self, pod: Pod, node: str, listed: Sequence[Pod]) -> Reservation:
+    def _reserve(self, pod: Pod, node: str, listed: Sequence[Pod]) -> CoreReservation:
         with self._cache.deciding():
             cores = self.book.cores_for(pod, node, listed)
             if isinstance(cores, Refusal):

@@ -10,29 +10,35 @@ from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
 
 
 class NameIndex:
-    """It goes by the names' 64-bit hashes. A dict would miss the CPU's cache several times for each name."""
+    """Finds the columns of many nodes at once, by a binary search of their names' 64-bit hashes.
+
+    A dict would miss the CPU's cache several times for each name.
+    """
 
     def __init__(self, column_of: Mapping[str, int]) -> None:
         self._column_of = column_of
         self._names = sorted(column_of)
         self.columns = np.array([column_of[name] for name in self._names], np.intp)
+        """The columns of all nodes, in order of name."""
         hashes = _hashes(self._names)
-        self._places = hashes.argsort()
-        self._hashes = hashes[self._places]
+        self._positions = hashes.argsort()
+        """For each of the sorted hashes, the position of its name in `_names`."""
+        self._hashes = hashes[self._positions]
 
     def offer(self, names: Sequence[str]) -> FeasibleNodes:
-        """Find these nodes. A name that is given twice counts once."""
+        """Look up the nodes. A name that is given twice counts once, and an unknown one gets column 0."""
         # The search is quicker for hashes that ascend.
         hashes = np.sort(_hashes(names))
         found = self._hashes.searchsorted(hashes)
         if not self._names or np.count_nonzero(self._hashes.take(found, mode="clip") != hashes):
+            # Some name is not in the index, which is rare, so the slower dict will do.
             names = sorted(set(names))
             columns = np.array([self._column_of.get(name, 0) for name in names], np.intp)
             return FeasibleNodes(columns, np.arange(len(names)), names)
-        is_offered = np.zeros(len(self._names), bool)
-        is_offered[self._places[found]] = True
-        (places,) = is_offered.nonzero()
-        return FeasibleNodes(self.columns[places], places, self._names)
+        is_feasible = np.zeros(len(self._names), bool)
+        is_feasible[self._positions[found]] = True
+        (positions,) = is_feasible.nonzero()
+        return FeasibleNodes(self.columns[positions], positions, self._names)
 
 
 def _hashes(names: Sequence[str]) -> Ints:

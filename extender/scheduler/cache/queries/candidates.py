@@ -1,4 +1,4 @@
-"""Copying what a decision needs to know of its candidates out of the tables."""
+"""Gathers the input of one scheduling decision from the cache's tables."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -23,48 +23,59 @@ def read_candidates(
     state: ClusterState,
     pod: Pod,
     preferences: Preferences,
-    offer: FeasibleNodes,
+    feasible: FeasibleNodes,
     levelled: tuple[str, ...],
     ceiling: float,
     failing: Collection[str],
     now: float,
 ) -> Candidates:
-    nodes, usage, columns = state.nodes, state.usage, offer.columns
+    """All that scoring needs to know about the pod and its feasible nodes.
+
+    `levelled` are the resources that the strategy levels, `ceiling` is a share from 0 to 1, and `failing` are
+    the names of the nodes to avoid.
+    """
+    nodes, usage, columns = state.nodes, state.usage, feasible.columns
     usage.bring_up_to_date(now)
-    resources, levelled_rows = _rows(levelled)
-    # The last row of each of these tables is for the count of pods.
-    counted = (*resources, PODS)
-    allocatable = nodes.table(nodes.allocatable, counted, columns)
+    resources, levelled_rows = _resources_and_levelled_rows(levelled)
+    # The tables below have shape (resources, candidates), with an extra last row for the number of pods.
+    resources_and_pods = (*resources, PODS)
+    allocatable = nodes.table(nodes.allocatable, resources_and_pods, columns)
+    # Dividing by infinity gives a share of 0 for a resource that the node lacks.
     divisor = np.where(allocatable > 0, allocatable, np.inf)
-    bound_requests = nodes.table(nodes.bound_requests, counted, columns)
-    held_requests = nodes.table(nodes.held_requests, counted, columns)
-    pod_requests = np.array([[pod.requests.get(resource, 0)] for resource in counted], float)
+    bound_requests = nodes.table(nodes.bound_requests, resources_and_pods, columns)
+    held_requests = nodes.table(nodes.held_requests, resources_and_pods, columns)
+    pod_requests = np.array([[pod.requests.get(resource, 0)] for resource in resources_and_pods], float)
     requested = bound_requests + held_requests + pod_requests
     requested_share = requested / divisor
-    usable = _usable(nodes, counted, columns, divisor)
+    usable = _usable(nodes, resources_and_pods, columns, divisor)
 
-    bound, held = usage.nodes.bound.take(columns, axis=2), usage.nodes.held.take(columns, axis=2)
-    of_pod, basis = usage.of_new_pod(pod)
-    leaving, replaced, is_sync = state.rollouts.leaving_before(
-        pod.owner if usage.settings.leaves_out_rollouts else None, now
-    )
+    # Shape (figures, measured resources, candidates).
+    bound = usage.nodes.bound.take(columns, axis=2)
+    held = usage.nodes.held.take(columns, axis=2)
+    pod_estimate, basis = usage.of_new_pod(pod)
+    rollout_owner = pod.owner if usage.settings.leaves_out_rollouts else None
+    outgoing, replaced, is_of_several_rollouts = state.rollouts.outgoing_pods(rollout_owner, now)
 
-    def of_leaving_pods(figure: int) -> Floats:
-        amounts = usage.pods.estimate[figure].take(leaving, axis=1)
-        return sum_by(state.pods.node[leaving], amounts, nodes.capacity).take(columns, axis=1)
+    def outgoing_use(figure: int) -> Floats:
+        amounts = usage.pods.estimate[figure].take(outgoing, axis=1)
+        return sum_by(state.pods.node[outgoing], amounts, nodes.capacity).take(columns, axis=1)
 
-    if len(leaving):
-        bound[LOAD] -= of_leaving_pods(LOAD)
-    peak = bound[PEAK_USE] + held[PEAK_USE]
+    if len(outgoing):
+        bound[LOAD] -= outgoing_use(LOAD)
+    high_estimate = bound[PEAK_USE] + held[PEAK_USE]
     sampled_at = usage.nodes.sampled_at[columns]
     is_sampled = is_fresh(sampled_at, now)
-    pod_load = by_requests_where_unmeasured(of_pod[LOAD], pod_requests[:-1])
+    pod_load = fill_unmeasured_rows(pod_estimate[LOAD], pod_requests[:-1])
 
     def share(measured: Floats, requests: Floats) -> Floats:
-        return by_requests_where_unmeasured(measured, requests[:-1]) / usable[:-1]
+        return fill_unmeasured_rows(measured, requests[:-1]) / usable[:-1]
+
+    outgoing_high_estimate = None
+    if is_of_several_rollouts:
+        outgoing_high_estimate = share(outgoing_use(PEAK_USE), np.zeros(requested.shape))
 
     return Candidates(
-        offer=offer,
+        offer=feasible,
         preferences=preferences,
         ceiling=ceiling,
         resources=resources,
@@ -72,7 +83,7 @@ def read_candidates(
         levelled=levelled_rows,
         pod_load=pod_load[:, 0],
         basis=basis,
-        leaving_pods=len(leaving),
+        leaving_pods=len(outgoing),
         pod_requests=pod_requests[:-1, 0],
         cluster_allocatable=np.array([nodes.allocatable.total[resource] for resource in resources], float),
         is_known=nodes.is_known[columns],
@@ -85,12 +96,12 @@ def read_candidates(
             load=share(bound[LOAD], bound_requests),
             held_load=share(held[LOAD], held_requests),
             rate=pod_load / usable[:-1],
-            peak=share(peak + of_pod[PEAK_USE], requested),
+            peak=share(high_estimate + pod_estimate[PEAK_USE], requested),
             requested=requested_share[:-1],
         ),
-        leaving_peak=share(of_leaving_pods(PEAK_USE), np.zeros(requested.shape)) if is_sync else None,
+        leaving_peak=outgoing_high_estimate,
         pod_slots_share=requested_share[-1],
-        memory_limits=_memory_limits(nodes, pod, columns, peak[ROW[MEMORY]], usable[ROW[MEMORY]]),
+        memory_limits=_memory_limits(nodes, pod, columns, high_estimate[ROW[MEMORY]], usable[ROW[MEMORY]]),
         pressure=usage.nodes.pressure[columns] if usage.has_pressure else None,
         idle_accelerators=_idle_accelerators(nodes, pod, columns),
         classes=_classes(nodes, preferences, columns),
@@ -101,31 +112,33 @@ def read_candidates(
 
 
 def read_packing(state: ClusterState, pod: Pod, candidates: Candidates) -> Packing:
+    """The further figures that the `pack` strategy and the ranking of spare nodes need."""
     nodes, usage, columns = state.nodes, state.usage.nodes, candidates.offer.columns
     divisor = np.where(candidates.allocatable > 0, candidates.allocatable, np.inf)
-    # A node's own sample shows the use of pods that have none, and that nothing has been learned of.
+    # A node's own sample includes pods that have no sample and no learned demand.
     latest = usage.latest_use.take(columns, axis=1) * candidates.is_sampled
     known = np.maximum(usage.bound[KNOWN_USE].take(columns, axis=1), latest)
     known += usage.held[KNOWN_USE].take(columns, axis=1) + state.usage.of_new_pod(pod)[0][KNOWN_USE]
-    # A floor pod adds no heat, and a hot node is the last that its pool could do without.
-    known *= not pod.is_floor
+    if pod.is_floor:
+        # A floor pod uses nothing, so it need not avoid a hot node, which its pool is least able to lose.
+        known[:] = 0
     per_node = nodes.table(nodes.per_node_requests, (*candidates.resources, PODS), columns)[:-1]
     usable = _usable(nodes, candidates.resources, columns, divisor)
     return Packing(
-        known_use=by_requests_where_unmeasured(known, np.zeros(divisor.shape)) / usable,
+        known_use=fill_unmeasured_rows(known, np.zeros(divisor.shape)) / usable,
         requested=candidates.shares.requested - per_node / divisor,
     )
 
 
-def by_requests_where_unmeasured(measured: Floats, requests: Floats) -> Floats:
-    """Fill out a table of the measured resources with the further rows of a table of requests."""
-    return (
-        measured if len(requests) == len(measured) else np.concatenate([measured, requests[len(measured) :]])
-    )
+def fill_unmeasured_rows(measured: Floats, requests: Floats) -> Floats:
+    """Extend a table of the measured resources with the rows of `requests` for the other resources."""
+    if len(requests) == len(measured):
+        return measured
+    return np.concatenate([measured, requests[len(measured) :]])
 
 
 def _usable(nodes: NodeTable, resources: tuple[str, ...], columns: Ints, allocatable: Floats) -> Floats:
-    """What use is a share of, by resource and candidate. Like `allocatable`, it is infinite in place of 0."""
+    """The divisor of utilization. Shape (resources, candidates). Like `allocatable`, it has inf for 0."""
     if not nodes.has_less_than_allocatable():
         return allocatable
     usable = nodes.table(nodes.usable, resources, columns)
@@ -133,36 +146,43 @@ def _usable(nodes: NodeTable, resources: tuple[str, ...], columns: Ints, allocat
 
 
 @lru_cache(maxsize=64)
-def _rows(levelled: tuple[str, ...]) -> tuple[tuple[str, ...], slice | Ints]:
-    """Give the resources that a decision's tables have, and the rows of those that are levelled."""
+def _resources_and_levelled_rows(levelled: tuple[str, ...]) -> tuple[tuple[str, ...], slice | Ints]:
+    """The resources that a decision's tables have, and the rows of those that are levelled."""
     resources = tuple(dict.fromkeys([*MEASURED, *levelled]))
-    return resources, slice(None) if resources == levelled else np.array(list(map(resources.index, levelled)))
+    if resources == levelled:
+        return resources, slice(None)
+    return resources, np.array([resources.index(resource) for resource in levelled])
 
 
 def _classes(nodes: NodeTable, preferences: Preferences, columns: Ints) -> NodeClasses | None:
+    """The candidates' classes, or None if all known nodes are in one."""
     examples, classes = nodes.classes(preferences.labels_preferred_by(), preferences.prefers_by_name())
+    # The first example is for the columns without a known node.
     return NodeClasses(examples, classes[columns]) if len(examples) > 2 else None
 
 
 def _memory_limits(
     nodes: NodeTable, pod: Pod, columns: Ints, in_use: Floats, allocatable: Floats
 ) -> MemoryLimits | None:
+    """None unless the pod's memory limit is above its request. `in_use` and `allocatable` are in bytes."""
     if pod.limits.memory <= pod.requests.get(MEMORY, 0):
         return None
-    own = float(pod.limits.memory)
+    limit = float(pod.limits.memory)
     return MemoryLimits(
-        own / allocatable, 1 - in_use / allocatable, (nodes.memory_limits[columns] + own) / allocatable
+        limit / allocatable, 1 - in_use / allocatable, (nodes.memory_limits[columns] + limit) / allocatable
     )
 
 
 def _idle_accelerators(nodes: NodeTable, pod: Pod, columns: Ints) -> Floats | None:
-    """A node may advertise one device under several names, so the name that is least idle speaks for it."""
+    """The unrequested share of each node's accelerators. None if the pod requests one, or no node has any.
+
+    A node may advertise one device under several resource names, so the most requested name counts.
+    """
     accelerators = tuple(filter(is_accelerator, nodes.allocatable.total))
     if not accelerators or any(map(is_accelerator, pod.requests)):
         return None
-    allocatable, bound, held = (
-        nodes.table(tally, accelerators, columns)
-        for tally in (nodes.allocatable, nodes.bound_requests, nodes.held_requests)
-    )
-    taken: Floats = ((bound + held) / np.maximum(allocatable, 1)).max(axis=0)
-    return np.where(allocatable.any(axis=0), 1 - taken, 0)
+    allocatable = nodes.table(nodes.allocatable, accelerators, columns)
+    bound = nodes.table(nodes.bound_requests, accelerators, columns)
+    held = nodes.table(nodes.held_requests, accelerators, columns)
+    requested_share: Floats = ((bound + held) / np.maximum(allocatable, 1)).max(axis=0)
+    return np.where(allocatable.any(axis=0), 1 - requested_share, 0)

@@ -1,4 +1,4 @@
-"""The use that both a node's own sample and its pods' samples show. Evictions go by this."""
+"""The use that both a node's own sample and its pods' samples show. Evictions are based on it."""
 
 import numpy as np
 
@@ -9,17 +9,18 @@ from extender.scheduler.usage.settings import is_fresh
 
 
 def confirmed_use(state: ClusterState, now: float) -> Floats:
-    """By measured resource and node, in order of name. Terminating pods count as gone already.
+    """Shape (measured resources, nodes in order of name). Terminating pods count as gone already.
 
     Either source alone can mislead: a node's sample still shows a pod that has just left, and one pod's
     sample can be wrong.
     """
-    usage, columns = state.usage, state.nodes.known_columns(sorted(state.nodes.names()))
+    usage = state.usage
+    columns = state.nodes.known_columns(sorted(state.nodes.names()))
     usage.bring_up_to_date(now)
     by_pods = usage.use_of_running_pods(now) + usage.nodes.counted_outside_pods[TYPICAL_USE]
     by_node = np.where(is_fresh(usage.nodes.sampled_at, now), usage.nodes.latest_use, np.inf)
     (terminating,) = state.pods.is_terminating.nonzero()
-    of_terminating = sum_by(
+    terminating_use = sum_by(
         state.pods.node[terminating], usage.current_use_of(terminating, now), state.nodes.capacity
     )
-    return np.asarray((np.minimum(by_node, by_pods) - of_terminating)[:, columns].clip(0))
+    return np.asarray((np.minimum(by_node, by_pods) - terminating_use)[:, columns].clip(0))

@@ -15,7 +15,7 @@ from extender.scheduler.usage.validation import SLACK
 
 @dataclass(frozen=True)
 class FloorUse:
-    """By measured resource and node.
+    """The use that counts towards a floor, in millicores and bytes. Shape (measured resources, nodes).
 
     The CPU of BestEffort pods and of pods with negative priority is left out, since it grows to fill any
     node that is added.
@@ -27,31 +27,32 @@ class FloorUse:
     """The part of `total` that every node has: its DaemonSets and its host."""
 
 
-def floor_use(state: ClusterState, columns: Ints, by_pods: Floats, staying: Floats, now: float) -> FloorUse:
-    """`by_pods` is the use of the running pods of the nodes in `columns`, and `staying` their staying use."""
+def floor_use(state: ClusterState, columns: Ints, by_pods: Floats, per_node: Floats, now: float) -> FloorUse:
+    """The `FloorUse` of the nodes in `columns`.
+
+    `by_pods` is the use of their running pods, and `per_node` is the use of their per-node pods and hosts.
+    """
     usage, cpu = state.usage, ROW[CPU]
     nodes, pods = usage.nodes, usage.pods
     total = nodes.latest_use[:, columns]
-    # A sample that neither the one before it nor the node's pods bear out may be wrong. The next will tell.
+    # A sample far above both the previous one and the sum of the node's pods may be wrong, so it is capped.
     expected = np.maximum(nodes.previous_use[:, columns], by_pods)
     total = np.where(total > SLACK * expected, expected, total)
     total = np.where(is_fresh(nodes.sampled_at[columns], now), total, np.minimum(total, by_pods))
 
-    (lowest,) = pods.is_lowest_priority.nonzero()
-    is_unmeasured = np.isfinite(pods.started_at[lowest]) & np.isinf(pods.unused_from[lowest])
-    is_unmeasured &= ~is_fresh(pods.sampled_at[lowest], now)
+    (excluded,) = pods.is_lowest_priority.nonzero()
+    is_unmeasured = np.isfinite(pods.started_at[excluded]) & np.isinf(pods.unused_from[excluded])
+    is_unmeasured &= ~is_fresh(pods.sampled_at[excluded], now)
     by_pod = [
-        usage.current_use_of(lowest, now)[cpu],
-        pods.estimate[TYPICAL_USE][cpu, lowest] * pods.is_per_node[lowest],
-        is_unmeasured & ~pods.is_per_node[lowest],
+        usage.current_use_of(excluded, now)[cpu],
+        pods.estimate[TYPICAL_USE][cpu, excluded] * pods.is_per_node[excluded],
+        is_unmeasured & ~pods.is_per_node[excluded],
     ]
-    left_out, left_out_of_staying, unmeasured = sum_by(
-        pods.node[lowest], np.array(by_pod), state.nodes.capacity
-    )[:, columns]
-    # Whatever a node's other pods do not explain may be the use of such a pod that has no sample yet.
-    total[cpu] = np.where(
-        unmeasured > 0, np.minimum(total[cpu], by_pods[cpu] - left_out), total[cpu] - left_out
-    ).clip(0)
-    staying = staying.copy()
-    staying[cpu] -= left_out_of_staying
-    return FloorUse(total, staying.clip(0, total))
+    sums_by_node = sum_by(pods.node[excluded], np.array(by_pod), state.nodes.capacity)
+    excluded_cpu, excluded_per_node_cpu, unmeasured_pods = sums_by_node[:, columns]
+    # If an excluded pod has no sample yet, any use that the other pods do not explain may be its use.
+    explained_cpu = np.minimum(total[cpu], by_pods[cpu] - excluded_cpu)
+    total[cpu] = np.where(unmeasured_pods > 0, explained_cpu, total[cpu] - excluded_cpu).clip(0)
+    per_node = per_node.copy()
+    per_node[cpu] -= excluded_per_node_cpu
+    return FloorUse(total, per_node.clip(0, total))

@@ -1,10 +1,10 @@
-"""What blocks the removal of a node, in the words that `top`, `report` and the Event share."""
+"""The wording of what blocks a node's removal, which `top`, `report` and the Event share."""
 
 from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Cause
 from extender.model.disruption.eviction import EVICT_ALWAYS, Immovable
-from extender.scheduler.cache.queries.scale_down_blockers import Blocker, ScaleDownBlocker
+from extender.scheduler.cache.queries.scale_down_blockers import BlockingCause, ScaleDownBlocker
 
-_OF_A_POD: dict[str, str] = {
+_POD_PHRASE_BY_CAUSE: dict[str, str] = {
     Cause.NOT_SAFE_TO_EVICT: "is annotated as not safe to evict",
     Cause.DO_NOT_DISRUPT: "is annotated not to be disrupted",
     Cause.NO_CONTROLLER: "has no controller",
@@ -24,31 +24,32 @@ _OF_A_POD: dict[str, str] = {
 }
 
 
-def why_it_stays(node: str, keeper: ScaleDownBlocker) -> str:
-    """Sentences on every cause but a floor pod, and on the annotations that would lift them."""
-    blockers = keeper.besides_floor
-    sentences = [f"{node} is kept by {'; and by '.join(map(_described, blockers))}."]
-    if keeper.requested and any(blocker.cause in tuple(Immovable) for blocker in blockers):
+def why_it_stays(node: str, blocker: ScaleDownBlocker) -> str:
+    """Sentences on every cause except floor pods, and on the annotations that would lift them."""
+    causes = blocker.besides_floor
+    sentences = [f"{node} is kept by {'; and by '.join(map(_describe_cause, causes))}."]
+    if blocker.requested and any(blocking.cause in tuple(Immovable) for blocking in causes):
         sentences.append(
-            f"It is {keeper.requested:g}% requested, over Cluster Autoscaler's {UTILIZATION_THRESHOLD:.0%}, "
+            f"It is {blocker.requested:g}% requested, over Cluster Autoscaler's {UTILIZATION_THRESHOLD:.0%}, "
             "and `rebalance` does not move such pods by default."
         )
-    annotations = dict.fromkeys(blocker.freed_by for blocker in blockers if blocker.freed_by)
-    return " ".join([*sentences, *(_hint(annotation, blockers) for annotation in annotations)])
+    annotations = dict.fromkeys(blocking.freed_by for blocking in causes if blocking.freed_by)
+    sentences.extend(_annotation_hint(annotation, causes) for annotation in annotations)
+    return " ".join(sentences)
 
 
-def _described(blocker: Blocker) -> str:
-    if blocker.cause == Cause.NODE_ANNOTATION:
-        return f"its annotation {blocker.name}"
-    pods = blocker.pod if blocker.pods == 1 else f"{blocker.pods:,} pods such as {blocker.pod}"
-    return f"{pods}, which {_OF_A_POD[blocker.cause].format(name=blocker.name)}"
+def _describe_cause(blocking: BlockingCause) -> str:
+    if blocking.cause == Cause.NODE_ANNOTATION:
+        return f"its annotation {blocking.name}"
+    pods = blocking.pod if blocking.pods == 1 else f"{blocking.pods:,} pods such as {blocking.pod}"
+    return f"{pods}, which {_POD_PHRASE_BY_CAUSE[blocking.cause].format(name=blocking.name)}"
 
 
-def _hint(annotation: str, blockers: list[Blocker]) -> str:
-    lifted = [blocker for blocker in blockers if blocker.freed_by == annotation]
-    count = sum(blocker.pods for blocker in lifted)
+def _annotation_hint(annotation: str, causes: list[BlockingCause]) -> str:
+    lifted = [blocking for blocking in causes if blocking.freed_by == annotation]
+    count = sum(blocking.pods for blocking in lifted)
     pods = f"{count:,} pods" if count > 1 else lifted[0].pod
-    price = "emptyDir data may then be lost"
+    risk = "emptyDir data may then be lost"
     if annotation == EVICT_ALWAYS:
-        price = "there may then be downtime, and local data may be lost"
-    return f"The annotation {annotation} would let {pods} be evicted, but {price}."
+        risk = "there may then be downtime, and local data may be lost"
+    return f"The annotation {annotation} would let {pods} be evicted, but {risk}."

@@ -1,4 +1,4 @@
-"""How full each node is, for people: `top`, the metrics and the planners read this."""
+"""How full each node is. `top`, the metrics, `plan` and `rebalance` read it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.scheduler.cache.indexes.tally import USUAL
-from extender.scheduler.cache.queries.candidates import by_requests_where_unmeasured
+from extender.scheduler.cache.indexes.resource_sums import COMMON_RESOURCES
+from extender.scheduler.cache.queries.candidates import fill_unmeasured_rows
 from extender.scheduler.cache.queries.floor_use import FloorUse, floor_use
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.policy import Policy
@@ -18,45 +18,58 @@ from extender.scheduler.usage.settings import is_fresh
 
 @dataclass(frozen=True)
 class NodeLoads:
-    """Each table has a row for each resource, the measured ones first, and a column for each node."""
+    """A copy of every node's size, requests and use. CPU is in millicores and memory in bytes.
+
+    Unless a field says otherwise, a table has shape (resources, nodes), in the order of `resources` and
+    `names`. For a resource that is not measured, requests stand in for use.
+    """
 
     names: list[str]
+    """The nodes, sorted by name."""
     resources: tuple[str, ...]
+    """The measured resources come first."""
     allocatable: Floats
     usable: Floats
-    """The smaller of allocatable and capacity. Utilization is a share of this."""
+    """The smaller of allocatable and capacity. Utilization is a share of it."""
     requested: Floats
+    """The requests of the bound pods."""
     typical_use: Floats
+    """The smoothed use, with estimates for pods that have no sample."""
     peak_use: Floats
-    """This is of the measured resources. Load outside pods is smoothed: its latest is mostly noise."""
+    """Measured resources only. The use outside pods is smoothed, since its latest value is mostly noise."""
     current_use: Floats
-    """Of the measured resources: the node's latest sample, less what the system uses within its reservation.
+    """Measured resources only: the node's latest sample, less what the system uses within its reservation.
 
     Without a fresh sample, the use of its running pods.
     """
     floor_use: FloorUse
     pressure: Floats
     """By node, from 0 to 1. NaN where it is not measured."""
-    staying_use: Floats
-    """This much of the typical use would go away with the node."""
+    per_node_use: Floats
+    """Measured resources only: the typical use of DaemonSets and the host, which goes with the node."""
     held_load: Floats
+    """The expected load of the pods that are held on the node."""
     sample_age: Floats
-    """This is infinite for a node that has had no sample."""
+    """By node: seconds since its latest sample, or infinity if it has had none."""
     is_sampled: Flags
+    """By node: whether it has a fresh sample."""
     is_in_use: Flags
-    """The node has more than the pods that belong to it, such as those of DaemonSets."""
+    """By node: whether it has any pod besides DaemonSet, static and floor pods."""
     running_pods: int
+    """The number of pods in the cluster that should have a sample."""
     sampled_pods: int
+    """The number of those that have a fresh one."""
     read_at: float
     """The time of these figures, by the cache's clock."""
 
     @property
     def measuring(self) -> bool:
+        """Whether any node or pod has a fresh sample."""
         return bool(self.is_sampled.any()) or self.sampled_pods > 0
 
     @property
     def pod_coverage(self) -> float:
-        """Give the share of running pods with a fresh sample. With no pods, none is missing."""
+        """The share of running pods that have a fresh sample, or 1 if there are none."""
         return self.sampled_pods / self.running_pods if self.running_pods else 1.0
 
     def fullest(self, policy: Policy, use: Floats) -> Floats:
@@ -66,7 +79,7 @@ class NodeLoads:
         return np.asarray(shares.max(axis=0, initial=0))
 
     def is_over_ceiling(self, policy: Policy, use: Floats | None = None) -> Flags:
-        """The one definition of a hot node. It goes by `current_use`, unless a simulation gives its own."""
+        """The one definition of a hot node. It uses `current_use`, unless a simulation passes its own."""
         return self.fullest(policy, self.current_use if use is None else use) > policy.ceiling + 1e-9
 
     def utilization(self, use: Floats) -> dict[str, Floats]:
@@ -82,30 +95,33 @@ class NodeLoads:
         return {resource: row / np.where(size > 0, size, np.nan) for resource, row, size in rows}
 
 
-def staying_use(state: ClusterState) -> Floats:
-    """Give, for each column, the typical use of the pods that belong to the node, and of its host."""
-    usage, staying = state.usage, np.flatnonzero(state.pods.is_per_node)
-    of_pods = sum_by(
-        state.pods.node[staying], usage.pods.estimate[TYPICAL_USE][:, staying], state.nodes.capacity
+def per_node_use(state: ClusterState) -> Floats:
+    """The typical use of each node's per-node pods and host. Shape (measured resources, node columns)."""
+    usage = state.usage
+    per_node = np.flatnonzero(state.pods.is_per_node)
+    use = sum_by(
+        state.pods.node[per_node], usage.pods.estimate[TYPICAL_USE][:, per_node], state.nodes.capacity
     )
-    of_pods += usage.nodes.counted_outside_pods[TYPICAL_USE]
-    return of_pods
+    use += usage.nodes.counted_outside_pods[TYPICAL_USE]
+    return use
 
 
 def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> NodeLoads:
     nodes, usage = state.nodes, state.usage
     usage.bring_up_to_date(now)
     names = sorted(nodes.names())
-    columns, rows = nodes.known_columns(names), tuple(dict.fromkeys([*MEASURED, *resources]))
-    requested, held = (
-        nodes.table(each, rows, columns) for each in (nodes.bound_requests, nodes.held_requests)
-    )
+    columns = nodes.known_columns(names)
+    rows = tuple(dict.fromkeys([*MEASURED, *resources]))
+    requested = nodes.table(nodes.bound_requests, rows, columns)
+    held = nodes.table(nodes.held_requests, rows, columns)
+    per_node_pod_count = nodes.table(nodes.per_node_requests, COMMON_RESOURCES, columns)[-1]
     outside = usage.nodes.counted_outside_pods
-    # A floor pod uses nothing, and nor does one that runs no container, so no sample of them is missed.
-    counted = ~state.pods.is_floor & np.isinf(usage.pods.unused_from)
-    sampled_pods = is_fresh(usage.pods.sampled_at, now) & counted
+    # Floor pods and pods without a running container use nothing, so they need no sample.
+    expects_sample = ~state.pods.is_floor & np.isinf(usage.pods.unused_from)
+    sampled_pods = is_fresh(usage.pods.sampled_at, now) & expects_sample
     is_sampled = is_fresh(usage.nodes.sampled_at[columns], now)
-    by_pods, staying = usage.use_of_running_pods(now)[:, columns], staying_use(state)[:, columns]
+    by_pods = usage.use_of_running_pods(now)[:, columns]
+    per_node = per_node_use(state)[:, columns]
     peak_use = usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE]
     peak_use -= usage.peak_use_kept_for_stopped_pods(now)
     return NodeLoads(
@@ -114,19 +130,17 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
         allocatable=nodes.table(nodes.allocatable, rows, columns),
         usable=nodes.table(nodes.usable, rows, columns),
         requested=requested,
-        typical_use=by_requests_where_unmeasured(
-            usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested
-        ),
+        typical_use=fill_unmeasured_rows(usage.nodes.bound[TYPICAL_USE][:, columns].clip(0), requested),
         peak_use=peak_use[:, columns].clip(0),
         current_use=np.where(is_sampled, usage.nodes.latest_use[:, columns], by_pods),
-        floor_use=floor_use(state, columns, by_pods, staying, now),
+        floor_use=floor_use(state, columns, by_pods, per_node, now),
         pressure=np.where(is_fresh(usage.nodes.pressure_at, now), usage.nodes.pressure, np.nan)[columns],
-        staying_use=staying,
-        held_load=by_requests_where_unmeasured(usage.held_load_without_guesses()[:, columns], held),
+        per_node_use=per_node,
+        held_load=fill_unmeasured_rows(usage.held_load_without_guesses()[:, columns], held),
         sample_age=now - usage.nodes.sampled_at[columns],
         is_sampled=is_sampled,
-        is_in_use=nodes.pod_count[columns] > nodes.table(nodes.per_node_requests, USUAL, columns)[-1],
-        running_pods=int((np.isfinite(usage.pods.started_at) & counted | sampled_pods).sum()),
+        is_in_use=nodes.pod_count[columns] > per_node_pod_count,
+        running_pods=int(((np.isfinite(usage.pods.started_at) & expects_sample) | sampled_pods).sum()),
         sampled_pods=int(sampled_pods.sum()),
         read_at=now,
     )

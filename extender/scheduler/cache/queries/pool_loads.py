@@ -1,4 +1,4 @@
-"""How full each pool is, for people: `top`, the metrics and the planners read this."""
+"""How full each pool is. `top`, the metrics, `rebalance` and the reports read it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from extender.model.quantity import is_accelerator
 from extender.results import Result, points
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
-from extender.scheduler.cache.queries.peers import MovableLoad, peer_groups
+from extender.scheduler.cache.queries.peer_pools import MovableLoad, peer_groups
 from extender.scheduler.cache.queries.spare import Spare
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.policy import Policy, Strategy
@@ -24,39 +24,48 @@ from extender.scheduler.usage.spread import Spread, spread_of
 
 
 class PoolSummary(Result):
+    """One pool's figures, as `top` and the metrics show them. Points are percentage points."""
+
     name: str
     strategy: str
     nodes: int
     spare_nodes: int
     nodes_over_ceiling: int
     used: dict[str, float]
-    """This is its use of each resource, in points of its allocatable. The rest count its peers in too."""
+    """By resource: the pool's utilization, in points."""
     sd: dict[str, float]
+    """By resource: the standard deviation of node utilization in the pool and its peers, in points."""
     headroom: float
-    """This is how many points under the ceiling its nodes would be if they were level."""
+    """How many points under the ceiling the nodes of the pool and its peers would be if they were level."""
     nodes_needed: int
-    """With this many nodes like its own, they would be just under the ceiling, and have enough devices."""
+    """The fewest nodes like its own that would keep it under the ceiling, with enough accelerators."""
 
 
 @dataclass(frozen=True)
 class PoolLoads:
-    """Its arrays have an entry for each node, in the order of `nodes.names`."""
+    """`NodeLoads`, together with the nodes' pools and the spare nodes.
+
+    Arrays are in the order of `nodes.names`, and a `node` argument is a position in that list.
+    """
 
     nodes: NodeLoads
     policy: Policy
     pools: Pools
     pool: Ints
+    """By node: the number of its pool."""
     is_open: Flags
+    """By node: as in `Pools`."""
     spare: Spare
     records: Sequence[Node]
     _columns: Ints
+    """By node: its column in the node table."""
     _accelerators: tuple[Floats, Floats]
-    """These are how many of each kind are requested, and how many there are."""
+    """The requested and the allocatable accelerators, each with shape (accelerator resources, nodes)."""
     _movable: MovableLoad
 
     @cached_property
     def groups(self) -> Ints:
-        """Nodes that are levelled against each other have the same number."""
+        """By node: the number of its group of peer pools, whose nodes are levelled against each other."""
         return peer_groups(self.records, self.pool, self._movable)
 
     @cached_property
@@ -65,85 +74,119 @@ class PoolLoads:
 
     @cached_property
     def spare_in_order(self) -> list[int]:
-        """The first to go comes first."""
+        """The positions of the spare nodes, in the order in which they should be removed."""
         node_of = {column: node for node, column in enumerate(self._columns.tolist())}
         return [node_of[column] for column in self.spare.order.tolist() if column in node_of]
 
     @property
     def names(self) -> list[str]:
+        """The names of all pools."""
         return self.pools.names[1:]
 
     def name_of(self, node: int) -> str:
+        """The name of the node's pool."""
         name: str = self.pools.names[self.pool[node]]
         return name
 
     def strategy_of(self, node: int) -> Strategy:
+        """The strategy of the node's pool."""
         strategy: Strategy = self.pools.strategies[self.pool[node]]
         return strategy
 
     def named(self, name: str | None) -> list[str]:
-        """Give the pools that this name stands for, or with None, all."""
+        """The pools that a full or short name stands for, or all pools for None."""
         if name is None:
             return self.names
-        if not (numbers := self.pools.named(name)):
+        numbers = self.pools.named(name)
+        if not numbers:
             raise BadInputError(f"there is no pool {name!r}; the pools are {', '.join(self.names[:20])}")
         return [self.pools.names[number] for number in numbers]
 
     def members(self, name: str | None) -> Flags:
-        return np.isin(self.pool, list(map(self.pools.names.index, self.named(name))))
+        """By node: whether it is in one of the pools that `named` returns."""
+        return np.isin(self.pool, [self.pools.names.index(pool) for pool in self.named(name)])
 
     def spread(self, among: Flags | slice = slice(None), use: Floats | None = None) -> dict[str, Spread]:
-        """Give the spread of each resource that one of these nodes has. By default it is of their use now."""
+        """How unevenly the nodes in `among` use each resource. `use` defaults to their typical use."""
         shares = self.nodes.utilization(self.nodes.typical_use if use is None else use)
         spreads = {resource: spread_of(row, self.groups, among) for resource, row in shares.items()}
         return {resource: spread for resource, spread in spreads.items() if spread}
 
     def summary(self, name: str) -> PoolSummary:
-        nodes, ceiling, members = self.nodes, self.policy.ceiling, self.members(name)
-        first, count = int(members.argmax()), int(members.sum())
-        peers = self.groups == self.groups[first]
-        # A node that takes no pods is no room, unless the whole pool is like that for the moment.
-        is_room = self.is_open | (not self.is_open[members].any())
-        used_by_peers, room = self._used(peers, peers & is_room), members & is_room
-        taken, devices = (
-            self._accelerators[0][:, members].sum(axis=1),
-            self._accelerators[1][:, room].sum(axis=1),
-        )
-        fullest = max((used_by_peers.get(r, 0) for r in self.policy.resources if r in MEASURED), default=0)
-        need = max([fullest / max(ceiling, 0.01), *(taken[devices > 0] / devices[devices > 0])])
-        is_over = nodes.is_over_ceiling(self.policy)
+        ceiling = self.policy.ceiling
+        members = self.members(name)
+        first_member = int(members.argmax())
+        peers = self.groups == self.groups[first_member]
+        # A node that accepts no pods adds no room, unless the whole pool is like that for the moment.
+        is_available = self.is_open if self.is_open[members].any() else np.ones_like(self.is_open)
+        available_members = members & is_available
+
+        peer_utilization = self._utilization(peers, peers & is_available)
+        measured = [resource for resource in self.policy.resources if resource in MEASURED]
+        highest_utilization = max((peer_utilization.get(resource, 0) for resource in measured), default=0)
+
+        requested_by_node, allocatable_by_node = self._accelerators
+        requested = requested_by_node[:, members].sum(axis=1)
+        allocatable = allocatable_by_node[:, available_members].sum(axis=1)
+        accelerator_shares = requested[allocatable > 0] / allocatable[allocatable > 0]
+
+        share_needed = max([highest_utilization / max(ceiling, 0.01), *accelerator_shares])
+        is_over = self.nodes.is_over_ceiling(self.policy)
         return PoolSummary(
             name=name,
-            strategy=self.strategy_of(first),
-            nodes=count,
+            strategy=self.strategy_of(first_member),
+            nodes=int(members.sum()),
             spare_nodes=int(self.is_spare[members].sum()),
             nodes_over_ceiling=int(is_over[members].sum()),
-            used={resource: points(share) for resource, share in self._used(members, members).items()},
+            used={resource: points(share) for resource, share in self._utilization(members, members).items()},
             sd={resource: spread.rounded().sd for resource, spread in self.spread(peers).items()},
-            headroom=points(ceiling - fullest),
-            nodes_needed=ceil(room.sum() * need - 1e-9),
+            headroom=points(ceiling - highest_utilization),
+            nodes_needed=ceil(available_members.sum() * share_needed - 1e-9),
         )
 
-    def _used(self, among: Flags, room: Flags) -> dict[str, float]:
-        used, usable = self.nodes.typical_use[:, among].sum(axis=1), self.nodes.usable[:, room].sum(axis=1)
-        return {r: float(u / a) for r, u, a in zip(self.nodes.resources, used, usable, strict=True) if a}
+    def _utilization(self, among: Flags, available: Flags) -> dict[str, float]:
+        """By resource: the use of the nodes in `among`, as a share of the nodes in `available`."""
+        use = self.nodes.typical_use[:, among].sum(axis=1)
+        usable = self.nodes.usable[:, available].sum(axis=1)
+        return {
+            resource: float(used / size)
+            for resource, used, size in zip(self.nodes.resources, use, usable, strict=True)
+            if size
+        }
 
 
 def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, now: float) -> PoolLoads:
-    nodes, pods, usage = node_loads(state, policy.resources, now), state.pods, state.usage.pods
+    nodes = node_loads(state, policy.resources, now)
     columns = state.nodes.known_columns(nodes.names)
-    # With one pool there is nothing to compare, and the pods need not be copied.
-    copied = slice(min(pods.capacity, usage.capacity) if len(pools.names) > 2 else 0)
-    cluster = np.maximum(nodes.usable[: len(MEASURED)].sum(axis=1), 1)
-    weights = (1 / cluster) @ usage.estimate[TYPICAL_USE][:, copied] * ~pods.is_per_node[copied]
-    movable = MovableLoad(
-        pods.records[copied].copy(), pools.of_node[pods.node[copied]], pods.needs[copied].copy(), weights
+    accelerators = tuple(filter(is_accelerator, state.nodes.allocatable.total))
+    # Without accelerators, the tables would have only one dimension.
+    shape = len(accelerators), len(columns)
+    requested = state.nodes.table(state.nodes.bound_requests, accelerators, columns).reshape(shape)
+    allocatable = state.nodes.table(state.nodes.allocatable, accelerators, columns).reshape(shape)
+    return PoolLoads(
+        nodes=nodes,
+        policy=policy,
+        pools=pools,
+        pool=pools.of_node[columns],
+        is_open=pools.is_open[columns],
+        spare=spare,
+        records=state.nodes.records[columns].tolist(),
+        _columns=columns,
+        _accelerators=(requested, allocatable),
+        _movable=_movable_load(state, nodes, pools),
     )
-    records = state.nodes.records[columns].tolist()
-    kinds = tuple(filter(is_accelerator, state.nodes.allocatable.total))
-    taken, devices = (
-        state.nodes.table(tally, kinds, columns).reshape(len(kinds), len(columns))
-        for tally in (state.nodes.bound_requests, state.nodes.allocatable)
+
+
+def _movable_load(state: ClusterState, nodes: NodeLoads, pools: Pools) -> MovableLoad:
+    pods, pod_usage = state.pods, state.usage.pods
+    # With one pool besides pool 0 there is nothing to compare, and no pod need be copied.
+    has_several_pools = len(pools.names) > 2
+    copied = slice(min(pods.capacity, pod_usage.capacity) if has_several_pools else 0)
+    cluster_size = np.maximum(nodes.usable[: len(MEASURED)].sum(axis=1), 1)
+    share_of_cluster = (1 / cluster_size) @ pod_usage.estimate[TYPICAL_USE][:, copied]
+    return MovableLoad(
+        records=pods.records[copied].copy(),
+        pools=pools.of_node[pods.node[copied]],
+        needs_digest=pods.needs_digest[copied].copy(),
+        weights=share_of_cluster * ~pods.is_per_node[copied],
     )
-    pool, is_open = pools.of_node[columns], pools.is_open[columns]
-    return PoolLoads(nodes, policy, pools, pool, is_open, spare, records, columns, (taken, devices), movable)

@@ -14,22 +14,26 @@ from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Autosca
 from extender.model.node import ZONE
 from extender.model.quantity import is_accelerator
 from extender.scheduler.cache.expiry import CacheExpiry
-from extender.scheduler.cache.indexes.tally import USUAL
+from extender.scheduler.cache.indexes.resource_sums import COMMON_RESOURCES
 from extender.scheduler.cache.pools import Pools
-from extender.scheduler.cache.queries.node_loads import staying_use
-from extender.scheduler.cache.queries.scale_down_blockers import kept_nodes, nodes_with_immovable_pods
+from extender.scheduler.cache.queries.node_loads import per_node_use
+from extender.scheduler.cache.queries.scale_down_blockers import (
+    nodes_blocked_for_autoscaler,
+    nodes_with_immovable_pods,
+)
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.margins import MOST_REQUESTED
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED
 
-# Replicas are spread over zones, and would fill a spare node again if their zone had no other room.
-_LEAST_OF_ITS_SHARE = 0.5
-_ROUNDING = 1e-3
+# Each zone keeps room for this much of an even share of its pool's load. Replicas are spread over zones,
+# and would fill a spare node again if their zone had no other room.
+_MIN_SHARE_KEPT_IN_ZONE = 0.5
+_ROUNDING_TOLERANCE = 1e-3
 
 
 class Limit(StrEnum):
-    """This is what keeps a pool from losing another node."""
+    """What prevents a pool from losing one more node."""
 
     REQUESTS = "requests"
     USAGE = "usage"
@@ -40,170 +44,203 @@ class Limit(StrEnum):
 
 @dataclass(frozen=True)
 class Spare:
-    """This is a copy, to be read without the lock. Its fields have the open nodes, the first to go first."""
+    """Which nodes are spare, computed from a copy of the tables that needs no lock.
+
+    The arrays have an entry for each node that accepts pods, in the order in which they should be removed.
+    """
 
     capacity: int
+    """The number of columns in the node table."""
     columns: Ints
+    """Each node's column in the node table."""
     pools: Ints
+    """The number of each node's pool."""
     zones: Ints
+    """The number of each node's zone."""
     is_kept: Flags
+    """The autoscaler would not remove the node, because of an annotation, a pod or a disruption budget."""
     is_marked: Flags
+    """Cluster Autoscaler has marked the node for removal."""
     requested: Floats
-    """The share that Cluster Autoscaler holds against its threshold. It is 0 where no threshold applies."""
+    """The share that Cluster Autoscaler compares with its threshold, or 0 where no threshold applies."""
     is_hard_to_empty: Flags
-    """It is over that threshold, and has a pod that `rebalance` does not move. Such nodes come last."""
-    takes: Floats
-    """A node takes this room away with it. The rows are those of the requests, and then those of use."""
+    """The node is over the threshold, and has a pod that `rebalance` does not move. Such nodes come last."""
+    room: Floats
+    """The room for movable pods that a pool loses with each node. Shape (rows, nodes).
+
+    There is a row for the requests of each resource, and then one for the use of each measured resource.
+    """
     slack: Floats
-    """This has the same rows, and a column for each pool."""
+    """The room that each pool has beyond what its movable pods need. Shape (rows of `room`, pools)."""
 
     @cached_property
     def order(self) -> Ints:
-        """Give the spare nodes' columns in the table of nodes."""
+        """The columns of the spare nodes, in the order in which they should be removed."""
         return self.columns[self._is_spare]
 
     @cached_property
     def flags(self) -> Flags:
+        """By node column: whether the node is spare."""
         flags = np.zeros(self.capacity, bool)
         flags[self.order] = True
         return flags
 
-    def blocked(self, shrinks: Flags) -> Flags:
-        """The nodes that would be spare if nothing kept them, and the spare ones that nothing would empty.
+    def is_blocked(self, pool_shrinks: Flags) -> Flags:
+        """Whether each node would be spare but for a blocker, or is spare but would never be emptied.
 
-        `shrinks` is indexed by pool. `rebalance` empties no node of any other.
+        `pool_shrinks` is indexed by pool. `rebalance` empties nodes only in the pools that shrink.
         """
-        is_left = self._is_spare & self.is_hard_to_empty & shrinks[self.pools]
-        return (self.is_kept & self._would_be_spare) | is_left
+        is_never_emptied = self._is_spare & self.is_hard_to_empty & pool_shrinks[self.pools]
+        return (self.is_kept & self._would_be_spare) | is_never_emptied
 
     def limit(self, pool: int) -> Limit:
+        """What prevents the pool from having one more spare node."""
         members = self.pools == pool
         if self._would_be_spare[members].sum() > self._is_spare[members].sum():
             return Limit.CONSTRAINTS
-        is_next = members & ~self._is_spare & self._may_go(np.zeros_like(members))
-        left = self.slack[:, pool] - self.takes[:, members & self._is_spare].sum(axis=1)
-        is_short = self.takes[:, is_next] > left[:, None] + _ROUNDING
-        if not (is_next.any() and is_short.any(axis=0).all()):
+        could_be_next = members & ~self._is_spare & self._is_removable(np.zeros_like(members))
+        slack_left = self.slack[:, pool] - self.room[:, members & self._is_spare].sum(axis=1)
+        # Shape (rows, nodes that could be next).
+        exceeds_slack = self.room[:, could_be_next] > slack_left[:, None] + _ROUNDING_TOLERANCE
+        if not (could_be_next.any() and exceeds_slack.any(axis=0).all()):
             return Limit.LAST_NODE
-        return Limit.REQUESTS if is_short[: -len(MEASURED)].any(axis=0).all() else Limit.USAGE
+        exceeds_by_requests = exceeds_slack[: -len(MEASURED)].any(axis=0)
+        return Limit.REQUESTS if exceeds_by_requests.all() else Limit.USAGE
 
     @cached_property
     def _is_spare(self) -> Flags:
-        return self._within_slack(self.is_kept)
+        return self._choose_spare(self.is_kept)
 
     @cached_property
     def _would_be_spare(self) -> Flags:
-        return self._within_slack(np.zeros_like(self.is_kept))
+        """The nodes that would be spare if nothing blocked scale-down."""
+        return self._choose_spare(np.zeros_like(self.is_kept))
 
     @cached_property
-    def _cells(self) -> tuple[Ints, Floats]:
-        """Number each zone of each pool, and give its slack."""
+    def _zones_of_pools(self) -> tuple[Ints, Floats]:
+        """A number for each node's pair of pool and zone, and the slack of each pair."""
         keys = self.pools * (self.zones.max(initial=0) + 1) + self.zones
-        _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
-        pools = self.pools[firsts]
-        load = sum_by(self.pools, self.takes, self.slack.shape[1]) - self.slack
-        even_share = load[:, pools] / np.bincount(pools)[pools]
-        return cells, (sum_by(cells, self.takes, len(firsts)) - _LEAST_OF_ITS_SHARE * even_share).clip(0)
+        _, first_nodes, pair_of_node = np.unique(keys, return_index=True, return_inverse=True)
+        pool_of_pair = self.pools[first_nodes]
+        pool_load = sum_by(self.pools, self.room, self.slack.shape[1]) - self.slack
+        even_share = pool_load[:, pool_of_pair] / np.bincount(pool_of_pair)[pool_of_pair]
+        room_of_pair = sum_by(pair_of_node, self.room, len(first_nodes))
+        return pair_of_node, (room_of_pair - _MIN_SHARE_KEPT_IN_ZONE * even_share).clip(0)
 
-    def _within_slack(self, is_kept: Flags) -> Flags:
-        """Go through the nodes, and take each whose room is within what its pool and zone have left."""
-        is_spare, may_go = self.is_marked & ~is_kept, self._may_go(is_kept)
+    def _choose_spare(self, is_kept: Flags) -> Flags:
+        """Go through the nodes in order, and choose those whose room their pool and zone can still lose."""
+        is_spare = self.is_marked & ~is_kept
+        is_removable = self._is_removable(is_kept)
         while True:
-            gone = self.takes * is_spare
-            lefts = [
-                (groups, (slack - sum_by(groups, gone, slack.shape[1]) + _ROUNDING)[:, groups])
-                for groups, slack in [(self.pools, self.slack), self._cells]
-            ]
-            # A small node may still go where a large one could not.
-            is_small_enough = np.all([self.takes <= left for _, left in lefts], axis=(0, 1))
-            if not len(order := np.flatnonzero(may_go & ~is_spare & is_small_enough)):
+            removed_room = self.room * is_spare
+            # For the pools and then their zones: each node's group, and the slack left in that group.
+            groupings = []
+            for groups, slack in [(self.pools, self.slack), self._zones_of_pools]:
+                left = slack - sum_by(groups, removed_room, slack.shape[1]) + _ROUNDING_TOLERANCE
+                groupings.append((groups, left[:, groups]))
+            # A small node may still be removable after a larger one was not, hence the repeated passes.
+            is_small_enough = np.all([self.room <= left for _, left in groupings], axis=(0, 1))
+            candidates = np.flatnonzero(is_removable & ~is_spare & is_small_enough)
+            if not len(candidates):
                 return is_spare
-            fits = [
-                _running_sums(self.takes[:, order], groups[order]) <= left[:, order] for groups, left in lefts
+            is_within_slack = [
+                _running_sums(self.room[:, candidates], groups[candidates]) <= left[:, candidates]
+                for groups, left in groupings
             ]
-            is_spare[order] = np.all(fits, axis=(0, 1))
+            is_spare[candidates] = np.all(is_within_slack, axis=(0, 1))
 
-    def _may_go(self, is_kept: Flags) -> Flags:
-        """Each zone of a pool keeps a node, however little runs there."""
-        cells = self._cells[0]
-        fullest_of_cells = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
-        may_go = ~is_kept
-        may_go[fullest_of_cells[np.bincount(cells, is_kept) == 0]] = False
-        return may_go
+    def _is_removable(self, is_kept: Flags) -> Flags:
+        """The nodes that may be spare at all. Each zone of a pool keeps a node, however little runs there."""
+        pair_of_node, _ = self._zones_of_pools
+        # The last node of a zone in the order of removal is the one to keep.
+        _, positions_from_end = np.unique(pair_of_node[::-1], return_index=True)
+        last_node_of_pair = len(pair_of_node) - 1 - positions_from_end
+        has_no_kept_node = np.bincount(pair_of_node, is_kept) == 0
+        is_removable = ~is_kept
+        is_removable[last_node_of_pair[has_no_kept_node]] = False
+        return is_removable
 
 
 def _running_sums(amounts: Floats, groups: Ints) -> Floats:
-    """Add to each column those before it in its group."""
+    """For each column, the sum of it and the earlier columns of its group."""
     order = groups.argsort(kind="stable")
-    so_far, firsts = amounts[:, order].cumsum(axis=1), groups[order].searchsorted(groups[order])
+    cumulative = amounts[:, order].cumsum(axis=1)
+    group_starts = groups[order].searchsorted(groups[order])
     sums = np.empty_like(amounts)
-    sums[:, order] = so_far - so_far[:, firsts] + amounts[:, order[firsts]]
+    sums[:, order] = cumulative - cumulative[:, group_starts] + amounts[:, order[group_starts]]
     return sums
 
 
-class SpareNodes:
-    """It keeps the answer for a moment."""
+class SpareNodeFinder:
+    """Computes the spare nodes, and caches the result until its `CacheExpiry`."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._known: tuple[Pools, tuple[float, AutoscalerFlags], Spare] | None = None
+        self._result: Spare | None = None
+        self._pools: Pools | None = None
+        self._settings: tuple[float, AutoscalerFlags] | None = None
         self._expiry = CacheExpiry(state)
 
     def find(self, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
-        known = self._known
-        if not (known and known[0] is pools and known[1] == (ceiling, flags)) or self._expiry.is_over(now):
+        has_same_inputs = self._pools is pools and self._settings == (ceiling, flags)
+        if self._result is None or not has_same_inputs or self._expiry.has_expired(now):
             self._state.usage.bring_up_to_date(now)
-            known = self._known = pools, (ceiling, flags), _read(self._state, pools, ceiling, flags, now)
+            self._result = _read_spare_nodes(self._state, pools, ceiling, flags, now)
+            self._pools = pools
+            self._settings = ceiling, flags
             self._expiry.renew(now)
-        return known[2]
+        return self._result
 
 
-def _read(state: ClusterState, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
+def _read_spare_nodes(
+    state: ClusterState, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float
+) -> Spare:
     nodes, usage = state.nodes, state.usage
     # Of equal nodes the last by name is spare first, since the first by name is the first to get a pod.
     columns = nodes.by_name().columns[::-1]
-    resources = (*USUAL, *filter(is_accelerator, nodes.allocatable.total))
-    allocatable, bound, held, per_node = (
-        nodes.table(tally, resources, columns)
-        for tally in (nodes.allocatable, nodes.bound_requests, nodes.held_requests, nodes.per_node_requests)
-    )
-    staying = staying_use(state)[:, columns]
+    resources = (*COMMON_RESOURCES, *filter(is_accelerator, nodes.allocatable.total))
+    allocatable = nodes.table(nodes.allocatable, resources, columns)
+    bound = nodes.table(nodes.bound_requests, resources, columns)
+    held = nodes.table(nodes.held_requests, resources, columns)
+    per_node_requests = nodes.table(nodes.per_node_requests, resources, columns)
+    per_node_usage = per_node_use(state)[:, columns]
     use = usage.nodes.bound[TYPICAL_USE][:, columns] + usage.nodes.held[TYPICAL_USE][:, columns]
 
-    # What belongs to a node goes away with it.
-    measured, usual = slice(len(MEASURED)), slice(len(USUAL))
+    # DaemonSets and the host go away with their node, so they count neither as room nor as movable load.
+    measured, common = slice(len(MEASURED)), slice(len(COMMON_RESOURCES))
     limits = np.concatenate([allocatable, ceiling * nodes.table(nodes.usable, MEASURED, columns)])
-    limits[usual] *= MOST_REQUESTED
+    limits[common] *= MOST_REQUESTED
     is_open, is_marked = pools.is_open[columns], nodes.is_marked[columns]
-    offers = (limits - np.concatenate([per_node, staying])) * is_open
-    movable = np.concatenate([bound + held - per_node, use - staying])
-    slack = sum_by(pools.of_node[columns], offers - movable, len(pools.names))
+    room = (limits - np.concatenate([per_node_requests, per_node_usage])) * is_open
+    movable = np.concatenate([bound + held - per_node_requests, use - per_node_usage])
+    slack = sum_by(pools.of_node[columns], room - movable, len(pools.names))
 
     fullness = (movable[measured] / np.maximum(allocatable[measured], 1)).max(axis=0)
     # Cluster Autoscaler has already found a marked node empty enough, whatever its threshold.
     has_threshold = (nodes.autoscaler[columns] == Autoscaler.CLUSTER_AUTOSCALER) & ~is_marked
     requested = _autoscaler_utilization(bound + held, allocatable) * has_threshold
     is_hard_to_empty = (requested > UTILIZATION_THRESHOLD) & nodes_with_immovable_pods(state, now)[columns]
-    keys = [fullness[is_open], is_hard_to_empty[is_open], ~is_marked[is_open]]
-    order = np.flatnonzero(is_open)[np.lexsort(keys)]
-    ordered = columns[order]
+    # The last key sorts first: marked nodes, then those that are easy to empty, then the emptiest.
+    sort_keys = [fullness[is_open], is_hard_to_empty[is_open], ~is_marked[is_open]]
+    order = np.flatnonzero(is_open)[np.lexsort(sort_keys)]
+    ordered_columns = columns[order]
     return Spare(
-        nodes.capacity,
-        ordered,
-        pools.of_node[ordered],
-        nodes.domains(ZONE)[ordered],
-        kept_nodes(state, flags, now)[ordered],
-        is_marked[order],
-        requested[order],
-        is_hard_to_empty[order],
-        np.maximum(offers[:, order], 0),
-        slack,
+        capacity=nodes.capacity,
+        columns=ordered_columns,
+        pools=pools.of_node[ordered_columns],
+        zones=nodes.domains(ZONE)[ordered_columns],
+        is_kept=nodes_blocked_for_autoscaler(state, flags, now)[ordered_columns],
+        is_marked=is_marked[order],
+        requested=requested[order],
+        is_hard_to_empty=is_hard_to_empty[order],
+        room=np.maximum(room[:, order], 0),
+        slack=slack,
     )
 
 
 def _autoscaler_utilization(requests: Floats, allocatable: Floats) -> Floats:
     """The larger requested share of CPU and memory, or on a node with accelerators, of those alone."""
-    shares, accelerators = requests / np.maximum(allocatable, 1), slice(len(USUAL), None)
+    shares, accelerators = requests / np.maximum(allocatable, 1), slice(len(COMMON_RESOURCES), None)
     utilization: Floats = np.where(
         allocatable[accelerators].any(axis=0),
         shares[accelerators].max(axis=0, initial=0),

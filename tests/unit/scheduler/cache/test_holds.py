@@ -110,7 +110,12 @@ def test_the_failure_before_this_attempt_does_not_end_it_and_the_next_one_does(w
 )
 def test_a_pod_group_is_tried_without_binding_so_it_blames_no_node_and_is_held_briefly(world, group):
     first, second = pod(2, **group), pod(2, **group)
-    assert [world.select(each) for each in (first, second, first, second)] == ["M1", "M2", "M1", "M2"]
+    assert [world.select(attempted) for attempted in (first, second, first, second)] == [
+        "M1",
+        "M2",
+        "M1",
+        "M2",
+    ]
     world.now += 11
     assert world.metric("holds") == 0
 

@@ -27,11 +27,11 @@ def load(node_name, percent, **settings):
 
 
 def pools_of(world):
-    return {each["name"]: each["pool"] for each in world.http.get("/top").json["nodes"]}
+    return {row["name"]: row["pool"] for row in world.http.get("/top").json["nodes"]}
 
 
 def spare(world):
-    return sorted(each["name"] for each in world.http.get("/top").json["nodes"] if each["spare"])
+    return sorted(row["name"] for row in world.http.get("/top").json["nodes"] if row["spare"])
 
 
 class TestNames:
@@ -54,7 +54,7 @@ class TestNames:
         ]
         assert pools_of(World(*things)) == {"M1": "nodepool/main", "M2": "nodegroup/main"}
         by_pool = answer(tmp_path, things, "report", "--pool=main", "--price=main=1")["byPool"]
-        assert [each["monthlySaving"] for each in by_pool] == [0, 0]
+        assert [result["monthlySaving"] for result in by_pool] == [0, 0]
         assert World(things[0]).http.get("/top?pool=nodepool/main").json["pools"][0]["name"] == "main"
 
     def test_our_own_label_comes_first_and_the_flag_replaces_them_all(self):
@@ -91,7 +91,7 @@ class TestNames:
     def test_top_shows_one_pool(self):
         world = World(*in_pool("a", "M1"), *in_pool("b", "M2", "M3"))
         answer = world.http.get("/top?pool=b").json
-        assert [each["name"] for each in answer["nodes"] + answer["pools"]] == ["M2", "M3", "b"]
+        assert [row["name"] for row in answer["nodes"] + answer["pools"]] == ["M2", "M3", "b"]
         assert world.http.get("/top?pool=c").status_code == 400
 
 
@@ -162,13 +162,13 @@ class TestSpareNodes:
 
     def test_use_can_need_more_nodes_than_requests(self):
         world = World(*self.NODES, *self.LOADS, **SHRINK)
-        world.sample(*((each, "4", "1Gi") for each in self.LOADS))
+        world.sample(*((loaded_pod, "4", "1Gi") for loaded_pod in self.LOADS))
         assert spare(world) == ["M4"]
 
     def test_requests_can_need_more_nodes_than_use(self):
         loads = [load("M1", 90), load("M2", 60), load("M3", 35), load("M4", 10)]
         world = World(*self.NODES, *loads, **SHRINK)
-        world.sample(*((each, "100m", "1Gi") for each in loads))
+        world.sample(*((loaded_pod, "100m", "1Gi") for loaded_pod in loads))
         assert spare(world) == ["M4"]
 
     def test_a_spare_node_comes_before_one_that_would_be_over_the_ceiling(self):
@@ -219,7 +219,7 @@ class TestSpareNodes:
             World(*in_pool("a", "M1", "M2", taints=[{"key": "a", "effect": "NoSchedule"}]), **SHRINK)
         ) == ["M2"]
 
-    def test_a_cordoned_nodes_pods_need_room_and_it_offers_none(self):
+    def test_a_cordoned_nodes_pods_need_room_and_it_provides_none(self):
         assert spare(World(sized("M1", **CORDONED), *self.NODES[1:], *self.LOADS, **SHRINK)) == ["M4"]
 
     def test_it_is_a_fact_about_the_whole_pool_whatever_the_sample_of_candidates(self):
@@ -234,7 +234,7 @@ class TestSpareNodes:
     @given(st.lists(st.tuples(st.sampled_from("SML"), st.sampled_from("ab"), st.integers(0, 90)), max_size=8))
     def test_the_rest_of_each_pool_always_hold_its_requests(self, drawn):
         names = {f"{size}{number}": (pool, percent) for number, (size, pool, percent) in enumerate(drawn)}
-        things = [each for name, (pool, p) in names.items() for each in (*in_pool(pool, name), load(name, p))]
+        things = [item for name, (pool, p) in names.items() for item in (*in_pool(pool, name), load(name, p))]
         gone = spare(World(*things, **SHRINK))
         for pool in {names[name][0] for name in gone}:
             cores = {name: {"S": 4, "M": 8, "L": 16}[name[0]] for name in names if names[name][0] == pool}
@@ -256,7 +256,7 @@ def two_pools(first, second, **settings):
 class TestLevelness:
     def sampled(self, things):
         world = World(*things)
-        world.sample(*((each, "1", "4Gi") for each in things if each["kind"] == "Pod"))
+        world.sample(*((item, "1", "4Gi") for item in things if item["kind"] == "Pod"))
         return world
 
     def test_pools_that_pods_select_are_each_level_on_their_own(self, tmp_path):
@@ -280,10 +280,10 @@ class TestLevelness:
     def test_the_example_with_a_pool_for_each_size_is_still_worthwhile_and_rebalanced(self, tmp_path):
         plain = json.loads((EXAMPLES / "lopsided.json").read_text())["items"]
         pooled = json.loads(json.dumps(plain))
-        for each in (each for each in pooled if each["kind"] == "Node"):
-            each["metadata"]["labels"]["eks.amazonaws.com/nodegroup"] = each["metadata"]["name"].partition(
-                "-"
-            )[0]
+        for item in pooled:
+            if item["kind"] == "Node":
+                metadata = item["metadata"]
+                metadata["labels"]["eks.amazonaws.com/nodegroup"] = metadata["name"].partition("-")[0]
         assert answer(tmp_path, pooled, "report")["worthwhile"]
         assert answer(tmp_path, pooled, "rebalance") == answer(tmp_path, plain, "rebalance")
 
@@ -319,15 +319,17 @@ class TestRebalance:
 
     def cluster(self, **settings):
         names = ["M1", "M2", "M3", "M4"]
-        pods = [each for app in "abc" for each in service(app, *names, cpu="400m", memory="1Gi", **settings)]
+        pods = [
+            replica for app in "abc" for replica in service(app, *names, cpu="400m", memory="1Gi", **settings)
+        ]
         return [*in_pool("spot", *names, strategy="shrink"), *pods]
 
     def rebalanced(self, folder, things, *flags, use=lambda _: ("400m", "1Gi")):
         result = answer(folder, measured(things, use), "rebalance", *flags)
         to = {move["pod"]: move["to"] for move in result["moves"]}
-        for each in things:
-            if each["metadata"]["name"] in to:
-                each["spec"]["nodeName"] = to[each["metadata"]["name"]]
+        for item in things:
+            if item["metadata"]["name"] in to:
+                item["spec"]["nodeName"] = to[item["metadata"]["name"]]
         return result
 
     def test_one_node_is_emptied(self, tmp_path):
@@ -351,7 +353,9 @@ class TestRebalance:
 
     def test_a_node_is_left_whole_unless_all_its_pods_can_go(self, tmp_path):
         loners = [
-            each for n in range(1, 5) for each in service(f"loner{n}", f"M{n}", cpu="10m", memory="10Mi")
+            replica
+            for n in range(1, 5)
+            for replica in service(f"loner{n}", f"M{n}", cpu="10m", memory="10Mi")
         ]
         result = self.rebalanced(tmp_path, [*self.cluster(), *loners])
         assert (result["moves"], result["notEmptied"]) == ([], {"no other Ready replica": 3})

@@ -115,16 +115,16 @@ def test_top_the_scheduler_and_report_agree(tmp_path, case, labels):
     # Samples give the file its moment, and `snapshot` must keep all that the answer rests on.
     samples = [node_metrics(f"M{n}", {"cpu": "0", "memory": "0"}, START) for n in range(1, 5)]
     (pool,) = answer(tmp_path, run(tmp_path, [*things, *samples], "snapshot").stdout, "report")["byPool"]
-    assert (pool["spareNodeNames"], {n: each["cause"] for n, each in pool["keptBy"].items()}) == (
+    assert (pool["spareNodeNames"], {n: blocker["cause"] for n, blocker in pool["keptBy"].items()}) == (
         [spare],
         kept,
     )
 
 
 def test_a_node_is_freed_when_its_keeper_or_its_budget_goes_or_its_time_passes():
-    keeper = on_m4(**DISK)
-    world = World(*cluster(CA, keeper, on_m4(), system_pod(3000), budget()))
-    for change in (lambda: world.delete(keeper), lambda: world.cache.remove_budget("default/pdb")):
+    blocking_pod = on_m4(**DISK)
+    world = World(*cluster(CA, blocking_pod, on_m4(), system_pod(3000), budget()))
+    for change in (lambda: world.delete(blocking_pod), lambda: world.cache.remove_budget("default/pdb")):
         change()
         assert spare_and_kept(world)[0] == {"M3"}
     world.now += 601
@@ -132,12 +132,12 @@ def test_a_node_is_freed_when_its_keeper_or_its_budget_goes_or_its_time_passes()
 
 
 def test_the_text_and_the_page_name_the_spare_node_the_pod_and_the_annotation(tmp_path):
-    keeper = on_m4(**DISK)
+    blocking_pod = on_m4(**DISK)
     for flags in ([], ["-o", "html"]):
-        text = " ".join(run(tmp_path, cluster(CA, keeper), "report", *flags).stdout.split())
+        text = " ".join(run(tmp_path, cluster(CA, blocking_pod), "report", *flags).stdout.split())
         assert "1 node could go: M3." in text
         assert (
-            f"M4 is kept by default/{keeper['metadata']['name']}, which has a hostPath, or an emptyDir"
+            f"M4 is kept by default/{blocking_pod['metadata']['name']}, which has a hostPath, or an emptyDir"
             in text
         )
         assert f"The annotation {SAFE_TO_EVICT}" in text
@@ -165,8 +165,8 @@ def test_the_example_has_one_answer_and_rebalance_makes_it_true(tmp_path):
     assert spare_and_kept(World.of_snapshot(EXAMPLES / "lopsided.json", strategy=Strategy.SHRINK))[0] == {
         *promised
     }
-    pods = {each["metadata"]["name"]: each for each in items if each["kind"] == "Pod"}
-    for sample in (each for each in items if each["kind"] == "NodeMetrics"):
+    pods = {item["metadata"]["name"]: item for item in items if item["kind"] == "Pod"}
+    for sample in (item for item in items if item["kind"] == "NodeMetrics"):
         sample["usage"] = {"cpu": "0", "memory": "0"}
     while moves := answer(tmp_path, items, "rebalance", "--strategy=shrink", "--max-moves=50")["moves"]:
         for move in moves:

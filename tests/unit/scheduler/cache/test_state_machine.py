@@ -18,7 +18,7 @@ from extender.clients.api_server.watch import Watch, kinds
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.demo.sandbox.objects import node
 from extender.scheduler.cache.holds import HOLD_SECONDS
-from extender.scheduler.cache.sync import KINDS
+from extender.scheduler.cache.sync import WATCHED_KINDS
 from extender.scheduler.usage.samples import Readings, Samples
 from tests.world import START, World, bound, record_of, replica, running
 
@@ -76,7 +76,7 @@ class Server:
         return map(msgspec.json.encode, self._events)
 
 
-class LedgerMachine(RuleBasedStateMachine):
+class ClusterCacheMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world = World()
@@ -181,7 +181,7 @@ class LedgerMachine(RuleBasedStateMachine):
     def time_passes(self, seconds):
         self.world.now += seconds
         # So that Plimsoll decides on what it has, as it does for the first minute of a lost watch.
-        for kind in KINDS:
+        for kind in WATCHED_KINDS:
             self.world.cache.sync.heard(kind)
 
     @rule()
@@ -239,8 +239,8 @@ class LedgerMachine(RuleBasedStateMachine):
             world.now = at
             world.cache.record(Samples(readings(of_nodes), readings(of_pods)))
 
-        for name, each in self.nodes.told.items():
-            if at := self.node_sampled_at.get(uid_of(each)):
+        for name, told_node in self.nodes.told.items():
+            if at := self.node_sampled_at.get(uid_of(told_node)):
                 sample(at, of_nodes=[(name, OUTSIDE_PODS, at)])
         # Demand outlives the pods that it was learned from.
         for teacher in self.teachers:
@@ -286,7 +286,7 @@ class LedgerMachine(RuleBasedStateMachine):
             assert not table.column_of
             assert len(table._free) == table._highest
         assert not any([pods.by_controller, pods.controllers_of, pods._bound_by_key, nodes.pod_count.any()])
-        assert not any([pods.label_sets, nodes.memory_limits.any(), cache._state.rollouts._leaving])
+        assert not any([pods.label_sets, nodes.memory_limits.any(), cache._state.rollouts._outgoing])
         assert nodes.bound_requests.total == nodes.held_requests.total == {}
         assert not cache._state.usage.nodes.bound.any()
 
@@ -294,7 +294,7 @@ class LedgerMachine(RuleBasedStateMachine):
 def figures(candidates):
     classes = candidates.classes
     soft_taints = (
-        classes.each(lambda each: len(each.soft_taints)) if classes else np.zeros(len(candidates.offer))
+        classes.each(lambda example: len(example.soft_taints)) if classes else np.zeros(len(candidates.offer))
     )
     return {
         **{name: getattr(candidates, name) for name in ("allocatable", "cluster_allocatable", "is_sampled")},
@@ -307,6 +307,6 @@ def figures(candidates):
     }
 
 
-TestLedgerMachine = LedgerMachine.TestCase
+TestClusterCacheMachine = ClusterCacheMachine.TestCase
 # Shrinking a failure takes minutes. Add Phase.shrink once there is one.
-TestLedgerMachine.settings = settings(max_examples=30, stateful_step_count=40, phases=[Phase.generate])
+TestClusterCacheMachine.settings = settings(max_examples=30, stateful_step_count=40, phases=[Phase.generate])

@@ -299,16 +299,16 @@ def test_annotations_of_the_first_format_open_whole():
 
 def test_bindings_beyond_the_limit_are_refused_at_once_and_may_be_tried_again(cluster):
     cluster.status, pods = 201, [pinned("10m") for _ in range(pinner.MAX_BINDINGS_AT_ONCE + 1)]
-    for each in pods:
-        assert cluster.refusals(each) == {}
+    for pinned_pod in pods:
+        assert cluster.refusals(pinned_pod) == {}
     cluster.may_answer.clear()
     with ThreadPoolExecutor(len(pods)) as pool:
-        slow = [pool.submit(cluster.bind, each) for each in pods[1:]]
+        slow = [pool.submit(cluster.bind, pinned_pod) for pinned_pod in pods[1:]]
         wait_until("the bindings", lambda: cluster.free_cores("S")[0] == 1000 - 10 * len(slow))
         assert "bindings are waiting for the API server already" in cluster.bind(pods[0])
         assert cluster.select(pod(1)) == "S"
         cluster.may_answer.set()
-    assert {each.result() for each in slow} == {cluster.bind(pods[0])} == {"0"}
+    assert {future.result() for future in slow} == {cluster.bind(pods[0])} == {"0"}
 
 
 def test_without_a_current_cache_they_refuse_and_never_step_aside():

@@ -1,4 +1,4 @@
-"""Pods' column numbers, in groups that can be read as arrays at little cost."""
+"""Groups of pod columns that are cheap to read as numpy arrays."""
 
 from array import array
 from collections.abc import Hashable
@@ -11,12 +11,16 @@ from extender.arrays import Ints
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-class Groups(Generic[_Key]):
-    """A column is in at most one group. A set would take ten times the memory, and be slow to read."""
+class ColumnGroups(Generic[_Key]):
+    """Columns grouped by key. A column is in at most one group, and a group has no particular order.
+
+    Each group is a packed array, because a set would take ten times the memory and be slow to read.
+    """
 
     def __init__(self) -> None:
         self._members: dict[_Key, array[int]] = {}
-        self._place_of = array("i")
+        self._position_of = array("i")
+        """Indexed by column: its position in its group."""
 
     def __contains__(self, key: _Key) -> bool:
         return key in self._members
@@ -34,16 +38,18 @@ class Groups(Generic[_Key]):
         members = self._members.get(key)
         if members is None:
             members = self._members[key] = array("q")
-        if column >= len(self._place_of):
-            self._place_of.extend([0] * (column + 1024 - len(self._place_of)))
-        self._place_of[column] = len(members)
+        if column >= len(self._position_of):
+            self._position_of.extend([0] * (column + 1024 - len(self._position_of)))
+        self._position_of[column] = len(members)
         members.append(column)
 
     def remove(self, key: _Key, column: int) -> None:
         members = self._members[key]
         last = members.pop()
         if last != column:
-            place = self._place_of[last] = self._place_of[column]
-            members[place] = last
+            # The last member fills the gap.
+            position = self._position_of[column]
+            self._position_of[last] = position
+            members[position] = last
         if not members:
             del self._members[key]
