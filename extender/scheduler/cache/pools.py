@@ -47,17 +47,17 @@ class Pools:
 
         names = sorted(by_name)
         strategies = []
-        of_node = np.zeros(len(nodes), np.intp)
-        is_open = np.zeros(len(nodes), bool)
+        pool_by_column = np.zeros(len(nodes), np.intp)
+        accepts_pods = np.zeros(len(nodes), bool)
         for number, name in enumerate(names):
             node_by_column = members[by_name[name]]
             columns, pool_nodes = list(node_by_column), list(node_by_column.values())
-            of_node[columns] = number
-            is_open[columns] = are_open(pool_nodes)
+            pool_by_column[columns] = number
+            accepts_pods[columns] = are_open(pool_nodes)
             strategies.append(_majority_strategy(pool_nodes, default))
         aliases = [by_name[name] for name in names]
         frees_nodes = np.array([strategy.frees_nodes for strategy in strategies])
-        return cls(names, aliases, strategies, frees_nodes, of_node, is_open, labels)
+        return cls(names, aliases, strategies, frees_nodes, pool_by_column, accepts_pods, labels)
 
     def named(self, name: str) -> list[int]:
         """The numbers of the pools with this name. A short name stands for every pool that has it."""

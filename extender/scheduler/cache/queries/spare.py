@@ -210,8 +210,8 @@ def _read_spare_nodes(
     measured, common = slice(len(MEASURED)), slice(len(COMMON_RESOURCES))
     limits = np.concatenate([allocatable, ceiling * nodes.table(nodes.usable, MEASURED, columns)])
     limits[common] *= MOST_REQUESTED
-    is_open, is_marked = pools.is_open[columns], nodes.is_marked[columns]
-    room = (limits - np.concatenate([per_node_requests, per_node_usage])) * is_open
+    accepts_pods, is_marked = pools.is_open[columns], nodes.is_marked[columns]
+    room = (limits - np.concatenate([per_node_requests, per_node_usage])) * accepts_pods
     movable = np.concatenate([bound + held - per_node_requests, use - per_node_usage])
     slack = sum_by(pools.of_node[columns], room - movable, len(pools.names))
 
@@ -221,8 +221,8 @@ def _read_spare_nodes(
     requested = _autoscaler_utilization(bound + held, allocatable) * has_threshold
     is_hard_to_empty = (requested > UTILIZATION_THRESHOLD) & nodes_with_immovable_pods(state, now)[columns]
     # The last key sorts first: marked nodes, then those that are easy to empty, then the emptiest.
-    sort_keys = [fullness[is_open], is_hard_to_empty[is_open], ~is_marked[is_open]]
-    order = np.flatnonzero(is_open)[np.lexsort(sort_keys)]
+    sort_keys = [fullness[accepts_pods], is_hard_to_empty[accepts_pods], ~is_marked[accepts_pods]]
+    order = np.flatnonzero(accepts_pods)[np.lexsort(sort_keys)]
     ordered_columns = columns[order]
     return Spare(
         capacity=nodes.capacity,
