@@ -1,4 +1,4 @@
-"""Emptying nodes on paper, whether they fail, are removed, or have their pods evicted one by one."""
+"""Simulates emptying nodes, whether they fail, are removed, or have their pods evicted one by one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,14 @@ from extender.simulation.simulation import Simulation
 
 @dataclass(frozen=True)
 class Drained:
+    """The result of a simulated drain."""
+
     went_to: list[str]
-    """This has a node for each of the pods, in order, up to the first that found none."""
+    """The new node of each pod, in order, up to the first pod that found none."""
     stuck: PodInfo | None
+    """The first pod that found no node."""
     undo: Callable[[], None]
+    """Puts the pods and nodes back as they were."""
 
 
 def drain(
@@ -22,20 +26,24 @@ def drain(
     place: Callable[[PodInfo], str | None],
     gone: Sequence[int] = (),
 ) -> Drained:
-    """Have `place` book each pod anew. If their nodes are `gone`, they all stop before any is placed."""
-    before: list[Pod] = [simulation.cache.pod(each.pod.uid) for each in pods]
+    """Reschedule each pod with `place`.
+
+    `gone` has the columns of nodes to remove. If there are any, all the pods stop before the first is placed.
+    """
+    original: list[Pod] = [simulation.cache.pod(info.pod.uid) for info in pods]
 
     def undo() -> None:
         simulation.filters.is_present[list(gone)] = True
-        for pod, each in zip(before, pods, strict=True):
-            simulation.put(pod, each)
+        for pod, info in zip(original, pods, strict=True):
+            simulation.put(pod, info)
 
     simulation.filters.is_present[list(gone)] = False
-    for each in pods if gone else ():
-        simulation.stop(each)
+    if gone:
+        for info in pods:
+            simulation.stop(info)
     went_to: list[str] = []
-    for each in pods:
-        if (node := place(each)) is None:
-            return Drained(went_to, each, undo)
+    for info in pods:
+        if (node := place(info)) is None:
+            return Drained(went_to, info, undo)
         went_to.append(node)
     return Drained(went_to, None, undo)

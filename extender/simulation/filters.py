@@ -1,4 +1,4 @@
-"""kube-scheduler's filters, but for the one on room. `make oracle` checks them against the real ones.
+"""kube-scheduler's filters, except NodeResourcesFit. `make oracle` checks them against the real ones.
 
 Every array has an entry for each node of the cluster, in order of name.
 """
@@ -25,24 +25,29 @@ from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pod_labels import NAMESPACE
 from extender.scheduler.cache.cluster_cache import ClusterCache
-from extender.simulation.residents import Residents
+from extender.simulation.placed_constraints import PlacedConstraints
 
-Refusal = tuple[str, Flags]
-"""This names a constraint, and picks out the nodes that it rules out."""
+RuledOut = tuple[str, Flags]
+"""A constraint's description, and the nodes that it rules out."""
 
 
 class Filters:
+    """Decides which nodes a pod's hard constraints allow, given the pods that are placed already."""
+
     def __init__(self, cache: ClusterCache, nodes: Sequence[Node], storage: Storage) -> None:
         self._cache, self.nodes = cache, sorted(nodes, key=lambda node: node.name)
         self.everywhere = cache.offer([node.name for node in self.nodes])
         self.is_present = np.ones(len(self.nodes), bool)
-        """A node that is taken away stays in the tables, and is passed over."""
-        self.residents = Residents()
+        """False for a node that the simulation has removed.
+
+        It keeps its column, and no pod is placed on it.
+        """
+        self.residents = PlacedConstraints()
         self._volume_limits = {
             driver: np.array([limits.get(node.name, np.inf) for node in self.nodes])
             for driver, limits in storage.limits.items()
         }
-        self._by_node: dict[bytes, list[Refusal]] = {}
+        self._cached_refusals: dict[bytes, list[RuledOut]] = {}
 
     def allowed(self, pod: Pod, constraints: HardConstraints) -> Flags:
         allowed = self.is_present.copy()
@@ -50,70 +55,77 @@ class Filters:
             allowed &= ~nodes
         return allowed
 
-    def refusals(self, pod: Pod, constraints: HardConstraints) -> Iterator[Refusal]:
-        """A node may be in several of these."""
+    def refusals(self, pod: Pod, constraints: HardConstraints) -> Iterator[RuledOut]:
+        """Each of the pod's constraints, with the nodes that it rules out. A node may be in several."""
         spec = constraints.spec
         yield from self.by_labels_and_taints(spec)
         if constraints.volumes.reach:
             yield "a volume's node affinity", ~self.within_reach(constraints.volumes.reach)
-        for driver in self._volume_limits.keys() & {each.driver for each in constraints.volumes.attachments}:
+        for driver in self._volume_limits.keys() & {
+            volume.driver for volume in constraints.volumes.attachments
+        }:
             yield (
                 f"the limit on volumes of {driver}",
-                self._would_pass_limit(driver, constraints.volumes.attachments),
+                self._exceeds_volume_limit(driver, constraints.volumes.attachments),
             )
         for port in constraints.ports:
             for nodes in self.residents.nodes_using(port):
-                yield f"the host port {port.port}", self._flags(nodes)
+                yield f"the host port {port.port}", self._as_mask(nodes)
         if spec.node_name:
             return
         for limit in constraints.spreading:
-            yield f"spreading by {limit.term.topology_key}", self._would_pass_skew(pod, limit, constraints)
+            yield f"spreading by {limit.term.topology_key}", self._exceeds_max_skew(pod, limit, constraints)
         if constraints.affinity:
             yield "pod affinity", ~self._meets_affinity(pod, constraints.affinity)
         for term in constraints.anti_affinity:
-            yield "pod anti-affinity", self._near(self._selected(term) > 0, term)
+            yield "pod anti-affinity", self._in_same_domain(self._selected(term) > 0, term)
         for term, nodes in self.residents.anti_affinity.about(pod.labels):
-            yield "another pod's anti-affinity", self._near(self._flags(nodes), term)
+            yield "another pod's anti-affinity", self._in_same_domain(self._as_mask(nodes), term)
 
-    def by_labels_and_taints(self, spec: api.PodSpec) -> list[Refusal]:
+    def by_labels_and_taints(self, spec: api.PodSpec) -> list[RuledOut]:
         key = spec.node_name, spec.node_selector, spec.tolerations, required_node_affinity(spec)
-        return self._of_each_node(key, partial(obstacle, spec))
+        return self._node_refusals(key, partial(obstacle, spec))
 
     def within_reach(self, selectors: list[api.NodeSelector]) -> Flags:
+        """The nodes that match every one of these volume node affinities."""
         reached = np.ones(len(self.nodes), bool)
         for selector in selectors:
-            for _, nodes in self._of_each_node(selector, partial(_out_of_reach, selector)):
+            for _, nodes in self._node_refusals(selector, partial(_out_of_reach, selector)):
                 reached &= ~nodes
         return reached
 
     def breaches(self, labels: str) -> list[int]:
-        """Measure how far the placed pods are from each constraint of theirs that is about pods like this."""
+        """For each affinity or spread constraint that selects these labels, how many pods violate it now."""
         breaches = []
         for term, nodes in self.residents.affinity.about(labels):
-            breaches.append(int((self._flags(nodes) & ~self._near(self._selected(term) > 0, term)).sum()))
+            breaches.append(
+                int((self._as_mask(nodes) & ~self._in_same_domain(self._selected(term) > 0, term)).sum())
+            )
         for limit, _ in self.residents.spreading.about(labels):
             counts, least = self._spread(limit, self.residents.example_of[limit])
             breaches.append(max(0, int(counts.max(initial=0)) - least - limit.max_skew))
         return breaches
 
-    def _would_pass_limit(self, driver: str, attachments: list[Attachment]) -> Flags:
+    def _exceeds_volume_limit(self, driver: str, attachments: list[Attachment]) -> Flags:
         new = sum(
-            ~self._flags(self.residents.nodes_with(each)) for each in attachments if each.driver == driver
+            ~self._as_mask(self.residents.nodes_with(volume))
+            for volume in attachments
+            if volume.driver == driver
         )
         attached, counts = np.zeros(len(self.nodes)), self.residents.attached(driver)
         attached[list(counts)] = list(counts.values())
         return np.asarray((new > 0) & (attached + new > self._volume_limits[driver]))
 
     def _meets_affinity(self, pod: Pod, terms: list[Term]) -> Flags:
-        """Only a pod that matches all the terms counts for any. The first of its kind may go anywhere."""
+        """Only a pod that matches all the terms counts. If none exists, one that matches itself is let in."""
         of_all = tuple(match for term in terms for match in term.selector)
         has_one = self._selected(Term(of_all, "")) > 0
-        near = np.array([self._near(has_one, term) for term in terms])
+        near = np.array([self._in_same_domain(has_one, term) for term in terms])
         if not near.any() and selects_pod(of_all, pod.labels):
             near = np.array([self._domains(term) > 0 for term in terms])
         return np.asarray(near.all(axis=0))
 
-    def _would_pass_skew(self, pod: Pod, limit: SpreadLimit, constraints: HardConstraints) -> Flags:
+    def _exceeds_max_skew(self, pod: Pod, limit: SpreadLimit, constraints: HardConstraints) -> Flags:
         counts, least = self._spread(limit, constraints)
         domains = self._domains(limit.term)
         skew = counts[domains] + selects_pod(limit.term.selector, pod.labels) - least
@@ -123,14 +135,14 @@ class Filters:
     def _spread(self, limit: SpreadLimit, constraints: HardConstraints) -> tuple[Ints, int]:
         """Count the pods in each domain, and give the least count that skew is measured from."""
         spec, domains, counted = constraints.spec, self._domains(limit.term), self.is_present.copy()
-        for each in constraints.spreading:
-            counted &= self._domains(each.term) > 0
+        for other in constraints.spreading:
+            counted &= self._domains(other.term) > 0
         left_out = []
         if limit.honours_node_affinity:
             key = "selected", spec.node_selector, required_node_affinity(spec)
-            left_out += self._of_each_node(key, partial(unselected_by, spec))
+            left_out += self._node_refusals(key, partial(unselected_by, spec))
         if limit.honours_taints:
-            left_out += self._of_each_node(("tolerated", spec.tolerations), partial(untolerated_taint, spec))
+            left_out += self._node_refusals(("tolerated", spec.tolerations), partial(untolerated_taint, spec))
         for _, nodes in left_out:
             counted &= ~nodes
         # To kube-scheduler an empty selector counts no pod, though it matches the one that is being placed.
@@ -140,8 +152,11 @@ class Filters:
         eligible = counts[np.bincount(domains, counted) > 0]
         return counts, int(eligible.min()) if len(eligible) >= limit.min_domains else 0
 
-    def _near(self, nodes: Flags, term: Term) -> Flags:
-        """Pick out the nodes that share a domain with one of these. A node without the label is near none."""
+    def _in_same_domain(self, nodes: Flags, term: Term) -> Flags:
+        """The nodes that share a topology domain with one of `nodes`.
+
+        A node without the label shares none.
+        """
         domains = self._domains(term)
         has_one = np.bincount(domains, nodes & self.is_present, minlength=1) > 0
         has_one[0] = False
@@ -153,18 +168,23 @@ class Filters:
     def _domains(self, term: Term) -> Ints:
         return self._cache.domains(term.topology_key, self.everywhere)
 
-    def _flags(self, nodes: Collection[int]) -> Flags:
+    def _as_mask(self, nodes: Collection[int]) -> Flags:
         flags = np.zeros(len(self.nodes), bool)
         flags[np.fromiter(nodes, np.intp, len(nodes))] = True
         return flags
 
-    def _of_each_node(self, depends_on: object, refuses: Callable[[Node], str | None]) -> list[Refusal]:
-        """Many pods have the same constraints, so each node is asked only once about them."""
+    def _node_refusals(self, depends_on: object, refuses: Callable[[Node], str | None]) -> list[RuledOut]:
+        """Group the nodes by why `refuses` rules them out.
+
+        Cached, since many pods have the same constraints.
+        """
         key = msgspec.json.encode(depends_on)
-        if key not in self._by_node:
+        if key not in self._cached_refusals:
             reasons = np.array(list(map(refuses, self.nodes)), object)
-            self._by_node[key] = [(each, reasons == each) for each in dict.fromkeys(filter(None, reasons))]
-        return self._by_node[key]
+            self._cached_refusals[key] = [
+                (reason, reasons == reason) for reason in dict.fromkeys(filter(None, reasons))
+            ]
+        return self._cached_refusals[key]
 
 
 def _out_of_reach(selector: api.NodeSelector, node: Node) -> str | None:

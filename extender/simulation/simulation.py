@@ -1,4 +1,4 @@
-"""A cache to try things on, with a stand-in for kube-scheduler's filters."""
+"""A cluster cache to try changes on, with a stand-in for kube-scheduler's filters."""
 
 import dataclasses
 from operator import gt
@@ -20,16 +20,21 @@ from extender.scheduler.usage.spread import Spread
 from extender.simulation.filters import Filters
 from extender.snapshot.snapshot import Snapshot
 
-_NOWHERE = "(nowhere)"
+_NO_NODE = "(nowhere)"
 
 
 class Level(Result):
+    """How evenly CPU and memory are spread over some nodes."""
+
     cpu: Spread
     memory: Spread
 
 
 class Simulation:
-    """Its tables have a row for each measured resource, and a column for each node in order of name."""
+    """A cluster whose pods can be placed, moved and removed.
+
+    Arrays have a row for each measured resource, and a column for each node in order of name.
+    """
 
     def __init__(
         self,
@@ -38,17 +43,18 @@ class Simulation:
         basis: UsageSettings | ClusterCache,
         samples_nodes: bool = False,
     ) -> None:
-        """`basis` is the settings for a new cache, or a cache that has the snapshot in it already.
+        """`basis` is the settings for a new cache, or a cache that already holds the snapshot.
 
-        With `samples_nodes`, a pod in a large cluster is offered only some nodes, as by kube-scheduler.
+        With `samples_nodes`, only some nodes of a large cluster are scored for a pod, as in kube-scheduler.
         """
         self.policy = policy
-        self._samples_nodes, self._next_to_try = samples_nodes, 0
+        self._samples_nodes, self._next_start = samples_nodes, 0
         self.cache = basis if isinstance(basis, ClusterCache) else snapshot.to_cache(basis)
         self.cores = CoreBook(self.cache, policy.max_shared_cores)
         self.start = self.cache.node_loads()
+        """The nodes' loads before any simulated change."""
         self.pools = self.cache.pool_loads(policy)
-        """These are as they were at the start."""
+        """The pools before any simulated change."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
         sources = {id(source): source for source in snapshot.pod_objects}
         templates = {key: Template(source, snapshot.catalog, True) for key, source in sources.items()}
@@ -57,13 +63,17 @@ class Simulation:
             for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True)
             if pod.node in self.column_of and not pod.finished
         ]
-        self._order_tried = np.random.default_rng(0).permutation(len(self.start.names))
+        """The snapshot's bound, unfinished pods. Simulated changes do not update the list."""
+        self._node_order = np.random.default_rng(0).permutation(len(self.start.names))
         self.filters = Filters(self.cache, snapshot.nodes, snapshot.catalog.storage)
-        for each in self.running:
-            self.filters.residents.put(each.pod.uid, self.column_of[each.pod.node], each.constraints)
+        for info in self.running:
+            self.filters.residents.put(info.pod.uid, self.column_of[info.pod.node], info.constraints)
 
     def put(self, pod: Pod, like: PodInfo) -> None:
-        """Book the pod on the node that it names. If that is no node, it is kept only for its samples."""
+        """Put the pod on the node that it names, with the constraints of `like`.
+
+        If there is no such node, the pod is kept only for its samples.
+        """
         self.cache.put_pod(pod)
         if pod.node in self.column_of:
             self.filters.residents.put(pod.uid, self.column_of[pod.node], like.constraints)
@@ -74,52 +84,63 @@ class Simulation:
         self.cache.remove_pod(uid)
         self.filters.residents.remove(uid)
 
-    def move(self, each: PodInfo, node: str) -> None:
-        """With no date of its own, the pod cannot pass for proof that new pods become Ready there."""
-        self.put(replace(each.pod, node=node, created_at=0), each)
+    def move(self, info: PodInfo, node: str) -> None:
+        """Move the pod, and clear its creation time so that it is no evidence of a new pod becoming Ready."""
+        self.put(replace(info.pod, node=node, created_at=0), info)
 
-    def stop(self, each: PodInfo) -> None:
+    def stop(self, info: PodInfo) -> None:
         """Take the pod off its node. It keeps its samples, in case it is put back."""
-        self.put(replace(each.pod, node=_NOWHERE, terminating=True), each)
+        self.put(replace(info.pod, node=_NO_NODE, terminating=True), info)
 
-    def would_break_a_constraint(self, each: PodInfo, destination: str) -> bool:
-        """kube-scheduler checks only where a pod arrives. Its leaving can break affinity or spreading too."""
-        before = self.filters.breaches(each.pod.labels)
+    def would_break_a_constraint(self, info: PodInfo, destination: str) -> bool:
+        """Whether moving the pod would break other pods' affinity or topology spread.
+
+        kube-scheduler does not check that: it looks only at the node where a pod arrives.
+        """
+        before = self.filters.breaches(info.pod.labels)
         if not before:
             return False
-        self.move(each, destination)
-        after = self.filters.breaches(each.pod.labels)
-        self.put(each.pod, each)
+        self.move(info, destination)
+        after = self.filters.breaches(info.pod.labels)
+        self.put(info.pod, info)
         return any(map(gt, after, before))
 
-    def offered(self, feasible: Flags) -> Flags:
-        """kube-scheduler goes round the nodes until it has enough. The next pod goes on from there."""
+    def sample_nodes(self, feasible: Flags) -> Flags:
+        """The feasible nodes that kube-scheduler would score.
+
+        It goes round the nodes until it has found enough, and starts there for the next pod.
+        """
         count = len(feasible)
+        # kube-scheduler's default percentageOfNodesToScore.
         enough = max(100, count * max(5, 50 - count // 125) // 100)
         if count <= enough or not self._samples_nodes:
             return feasible
-        (places,) = feasible[self._order_tried].nonzero()
-        if len(places) <= enough:
+        (positions,) = feasible[self._node_order].nonzero()
+        if len(positions) <= enough:
             return feasible
-        first = places.searchsorted(self._next_to_try)
-        taken = places.take(np.arange(first, first + enough), mode="wrap")
-        self._next_to_try = taken[-1] + 1
+        first = positions.searchsorted(self._next_start)
+        taken = positions.take(np.arange(first, first + enough), mode="wrap")
+        self._next_start = taken[-1] + 1
         sample = np.zeros(count, bool)
-        sample[self._order_tried[taken]] = True
+        sample[self._node_order[taken]] = True
         return sample
 
     def typical_use(self) -> Floats:
         return self.cache.node_loads().typical_use
 
     def in_points(self, amounts: Floats) -> Floats:
+        """Convert amounts with shape (resources, nodes) to percent of each node's allocatable."""
         return 100 * amounts / np.where(self.start.usable > 0, self.start.usable, np.inf)
 
-    def strategy_of(self, each: PodInfo) -> Strategy:
-        """Give the strategy of a running pod, in the pool where it is."""
-        return own_strategy(each.preferences) or self.pools.strategy_of(self.column_of[each.pod.node])
+    def strategy_of(self, info: PodInfo) -> Strategy:
+        """The strategy of a running pod: its own, or that of its node's pool."""
+        return own_strategy(info.preferences) or self.pools.strategy_of(self.column_of[info.pod.node])
 
     def spare_nodes(self, more_ceiling: float = 0) -> Flags:
-        """Pick out the nodes that are spare now, in the pools that are meant to shrink or to pack."""
+        """The nodes that are spare now, in pools that shrink or pack.
+
+        `more_ceiling` is added to the ceiling.
+        """
         frees_nodes = self.pools.pools.frees_nodes[self.pools.pool]
         if not frees_nodes.any():
             return frees_nodes

@@ -9,7 +9,7 @@ from extender.arrays import Flags, Floats
 from extender.model.errors import BadInputError
 from extender.results import Result, points
 from extender.scheduler.usage.resources import MEASURED
-from extender.simulation.backtest.past import Past
+from extender.simulation.backtest.measured_history import MeasuredHistory
 from extender.simulation.backtest.prices import total
 
 # If the load changed by more than this share, the report warns that the load may explain the difference.
@@ -45,17 +45,17 @@ class PeriodComparison(Result):
 
 
 def compare(
-    past: Past, at: datetime, nodes: Flags, ceiling: float, prices: Floats | None
+    history: MeasuredHistory, at: datetime, nodes: Flags, ceiling: float, prices: Floats | None
 ) -> PeriodComparison:
     """Compare the periods before and after `at`. The step that contains it belongs to neither.
 
     `ceiling` is in percent. `prices` is monthly, by node, with NaN for a node that has none.
     """
-    sides = {"before": past.between(-inf, at.timestamp()), "after": past.between(at.timestamp(), inf)}
+    sides = {"before": history.between(-inf, at.timestamp()), "after": history.between(at.timestamp(), inf)}
     for word, side in sides.items():
-        if side.steps_with_samples(nodes).sum() * past.step_hours < _MIN_HOURS - 1e-6:
+        if side.steps_with_samples(nodes).sum() * history.step_hours < _MIN_HOURS - 1e-6:
             problem = f"there is not an hour of samples {word} {_format_time(at.timestamp())}"
-            raise BadInputError(problem + _history_range_hint(past))
+            raise BadInputError(problem + _history_range_hint(history))
     before, after = (_measure(side, nodes, ceiling, prices) for side in sides.values())
     differs = [
         resource
@@ -66,32 +66,35 @@ def compare(
     return PeriodComparison(at, before, after, differs)
 
 
-def _measure(past: Past, nodes: Flags, ceiling: float, prices: Floats | None) -> MeasuredPeriod:
-    steps = past.steps_with_samples(nodes)
-    existed, is_known = past.existed[nodes][:, steps], past.is_known[nodes][:, steps]
-    utilization = past.points[nodes][:, steps]
-    used, allocatable = past.use[:, nodes].sum(axis=(1, 2)), past.allocatable[:, nodes] @ is_known.sum(axis=1)
+def _measure(history: MeasuredHistory, nodes: Flags, ceiling: float, prices: Floats | None) -> MeasuredPeriod:
+    steps = history.steps_with_samples(nodes)
+    existed, is_known = history.existed[nodes][:, steps], history.is_known[nodes][:, steps]
+    utilization = history.points[nodes][:, steps]
+    used, allocatable = (
+        history.use[:, nodes].sum(axis=(1, 2)),
+        history.allocatable[:, nodes] @ is_known.sum(axis=1),
+    )
     shares, share_of_time_present = used / np.maximum(allocatable, 1), existed.mean(axis=1)
     # A node without a sample is taken to have carried as much as the others, for its size.
-    load = shares * (past.allocatable[:, nodes] @ share_of_time_present)
+    load = shares * (history.allocatable[:, nodes] @ share_of_time_present)
     return MeasuredPeriod(
-        hours=past.node_hours(steps),
+        hours=history.node_hours(steps),
         hot_node_hours_a_day=round(24 * float((utilization > ceiling).sum(axis=0).mean()), 2),
         peak=round(float(utilization.max()), 2),
         mean_nodes=round(float(share_of_time_present.sum()), 2),
         mean_use=points(shares.max()),
         load=dict(zip(MEASURED, map(round, load.tolist()), strict=True)),
-        unknown_node_hours=past.node_hours(existed & ~is_known),
+        unknown_node_hours=history.node_hours(existed & ~is_known),
         monthly_cost=None if prices is None else total(prices[nodes] * share_of_time_present),
-        unpriced_node_hours=None if prices is None else past.node_hours(existed[np.isnan(prices[nodes])]),
+        unpriced_node_hours=None if prices is None else history.node_hours(existed[np.isnan(prices[nodes])]),
     )
 
 
-def _history_range_hint(past: Past) -> str:
-    times = past.times[past.steps_with_samples()]
+def _history_range_hint(history: MeasuredHistory) -> str:
+    times = history.times[history.steps_with_samples()]
     if not len(times):
         return ""
-    start, end = times[0] - 3600 * past.step_hours, times[-1]
+    start, end = times[0] - 3600 * history.step_hours, times[-1]
     return f"; the nodes' history goes from {_format_time(start)} to {_format_time(end)}"
 
 

@@ -13,16 +13,16 @@ from extender.scheduler.cache.queries.spare import Limit
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.usage.spread import Spread
 from extender.simulation.backtest.backtest import Backtest, Placement
-from extender.simulation.backtest.heat import (
-    Figure,
-    Heats,
-    HeatWithout,
-    heat_without,
-    heats,
+from extender.simulation.backtest.prices import total
+from extender.simulation.backtest.utilization import (
+    BeforeAndAfter,
+    RemainingUtilization,
+    UtilizationComparison,
+    compare_utilization,
     level,
     measured_level,
+    remaining_utilization,
 )
-from extender.simulation.backtest.prices import total
 from extender.simulation.simulation import Level
 
 # To be worthwhile, hot time or spread must fall by this share, and spread also by this many points.
@@ -57,9 +57,9 @@ class PoolReport(Result):
     strategy: str
     """The strategy that was simulated."""
     recommended_strategy: str
-    peak: Figure
-    hot_nodes: Figure
-    hot_node_hours: Figure | None
+    peak: BeforeAndAfter
+    hot_nodes: BeforeAndAfter
+    hot_node_hours: BeforeAndAfter | None
     unknown_node_hours: float | None
     measured_nodes: int
     unmeasured_nodes: list[str]
@@ -77,7 +77,7 @@ class PoolReport(Result):
     """What blocks scale-down, by node name."""
     limited_by: Limit
     """Why no further node can be removed."""
-    without_spare_nodes: HeatWithout
+    without_spare_nodes: RemainingUtilization
     more_with_requests_near_use: int
     """How many more nodes could be removed with `rightsize`'s advice."""
     oversized: list[str]
@@ -91,22 +91,26 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
     members = pools.members(name)
     first = int(members.argmax())
     peers, strategy = pools.groups == pools.groups[first], pools.strategy_of(first)
-    utilization, past = heats(backtest, members), backtest.past
+    utilization, history = compare_utilization(backtest, members), backtest.judged_history
     empty = Change(
         _empty_nodes(backtest, backtest.before, members), _empty_nodes(backtest, backtest.after, members)
     )
     gains_on, modelled = _gains_on(backtest, peers), _modelled_share(backtest, peers)
     if strategy.frees_nodes:
-        is_worthwhile = empty.after > empty.before and not _is_made_hotter(heats(backtest, peers), 100)
+        is_worthwhile = empty.after > empty.before and not _is_made_hotter(
+            compare_utilization(backtest, peers), 100
+        )
     else:
         is_worthwhile = _is_worth_levelling(backtest, peers, gains_on)
-    is_unsure = modelled < 0.5 or backtest.metric_gaps.is_pool_in_doubt[first]
+    is_unsure = modelled < 0.5 or backtest.metric_gaps.pool_has_gaps[first]
     otherwise = Verdict.CANNOT_TELL if is_unsure else Verdict.LITTLE_TO_GAIN
     is_worthwhile &= not backtest.metric_gaps.is_unmeasured[members].all()
     spare, limit = backtest.is_spare & members, backtest.limit(pools.pool[first])
     spare_count = int(spare.sum())
     names = backtest.today.start.names
-    lacks_samples = past.is_unknown[: len(names)].any(axis=1) if past else backtest.metric_gaps.is_unmeasured
+    lacks_samples = (
+        history.is_unknown[: len(names)].any(axis=1) if history else backtest.metric_gaps.is_unmeasured
+    )
     measured_nodes = int((members & ~backtest.metric_gaps.is_unmeasured).sum())
     return PoolReport(
         name=name,
@@ -120,10 +124,12 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
         peak=utilization.of("peak"),
         hot_nodes=utilization.of("hot_nodes"),
         hot_node_hours=utilization.hours,
-        unknown_node_hours=past.node_hours(past.is_unknown[past.with_former(members)]) if past else None,
+        unknown_node_hours=history.node_hours(history.is_unknown[history.with_deleted(members)])
+        if history
+        else None,
         measured_nodes=measured_nodes if backtest.is_measured else 0,
         unmeasured_nodes=backtest.today.filters.everywhere.where(lacks_samples & members).names(),
-        is_autoscaled=bool(past and past.is_autoscaled(past.with_former(peers))),
+        is_autoscaled=bool(history and history.is_autoscaled(history.with_deleted(peers))),
         empty_nodes=empty,
         before=level(backtest, backtest.before, members),
         after=level(backtest, backtest.after, members),
@@ -132,11 +138,11 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
         unconfirmed={names[node]: why for node, why in backtest.removal.unconfirmed.items() if members[node]},
         kept_by={
             name: blocker
-            for name, blocker in backtest.keepers.items()
+            for name, blocker in backtest.scale_down_blockers.items()
             if members[backtest.today.column_of[name]]
         },
         limited_by=limit,
-        without_spare_nodes=heat_without(backtest, backtest.removal.heating, members),
+        without_spare_nodes=remaining_utilization(backtest, backtest.removal.remaining_nodes, members),
         more_with_requests_near_use=resized.nodes_freed if resized else 0,
         oversized=resized.workloads[:3] if resized else [],
         monthly_saving=None if np.isnan(prices[members]).all() else total(prices[spare]),
@@ -164,7 +170,7 @@ def _gains_on(backtest: Backtest, peers: Flags) -> list[str]:
 
 def _is_worth_levelling(backtest: Backtest, peers: Flags, gains_on: list[str]) -> bool:
     """Judge by hot time, or by spread if there is no history or the pool is rarely hot."""
-    utilization = heats(backtest, peers)
+    utilization = compare_utilization(backtest, peers)
     hot_nodes = min(utilization.before.hot_nodes, utilization.replayed.hot_nodes)
     if backtest.replay.step_hours and hot_nodes >= NOTICEABLY_HOT * peers.sum():
         return utilization.after.hot_nodes <= (1 - WORTHWHILE_SHARE) * hot_nodes
@@ -174,7 +180,7 @@ def _is_worth_levelling(backtest: Backtest, peers: Flags, gains_on: list[str]) -
     return bool(gains_on) and not is_hotter
 
 
-def _is_made_hotter(utilization: Heats, threshold: float) -> bool:
+def _is_made_hotter(utilization: UtilizationComparison, threshold: float) -> bool:
     """Whether the peak rises, to over `threshold` percent."""
     return utilization.after.peak > max(threshold, min(utilization.before.peak, utilization.replayed.peak))
 
@@ -186,7 +192,7 @@ def _modelled_share(backtest: Backtest, peers: Flags) -> float:
     """
     today = backtest.today
     could_move = peers[backtest.before.homes] & ~_is_per_node(backtest)
-    moved = np.array([reason is None for reason in backtest.stays_for], bool)
+    moved = np.array([reason is None for reason in backtest.why_not_rolled], bool)
     allocatable = np.maximum(today.start.usable[:, peers].sum(axis=1), 1)
     weights = (1 / allocatable) @ backtest.replay.means() * could_move
     return float(weights[moved].sum() / weights.sum()) if weights.any() else 1

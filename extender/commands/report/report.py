@@ -18,10 +18,10 @@ from extender.results import Change, Result, points
 from extender.scheduler.pod_info import UNCHECKED
 from extender.scheduler.usage.resources import ROW
 from extender.simulation.backtest.backtest import Backtest
-from extender.simulation.backtest.heat import Figure, heats, level
 from extender.simulation.backtest.prices import total
 from extender.simulation.backtest.replay import requests_of
-from extender.simulation.backtest.rollouts import STOCK_SCHEDULERS
+from extender.simulation.backtest.rollouts import DEFAULT_SCHEDULERS
+from extender.simulation.backtest.utilization import BeforeAndAfter, compare_utilization, level
 from extender.simulation.simulation import Level
 from extender.snapshot.snapshot import Snapshot
 
@@ -100,8 +100,8 @@ class Report(Result):
     verdict: Verdict
     ceiling: float
     """In percent, as is `peak`."""
-    peak: Figure
-    hot_node_hours: Figure | None
+    peak: BeforeAndAfter
+    hot_node_hours: BeforeAndAfter | None
     spare_nodes: int
     monthly_saving: float | None
     unpriced_spare_nodes: int
@@ -145,7 +145,7 @@ def report(
         for name in today.pools.named(pool)
     ]
     verdict = min((result.verdict for result in by_pool), key=list(Verdict).index)
-    overall = heats(backtest, shown)
+    overall = compare_utilization(backtest, shown)
     spare_prices = monthly[: len(shown)][backtest.is_spare & shown]
     # Each pod's share of the shown pods' load, with shape (resources, pods).
     shares = backtest.replay.means() * pods
@@ -183,12 +183,12 @@ def report(
 
 
 def _comparison(backtest: Backtest, at: datetime, shown: Flags, prices: Floats | None) -> PeriodComparison:
-    if not (past := backtest.whole_past):
+    if not (history := backtest.whole_history):
         raise BadInputError(
             "--compare-at needs the nodes' own past, and this history has none: Prometheus must scrape "
             "node-exporter or cAdvisor's whole machines, and an older snapshot must be made again"
         )
-    return compare(past, at, past.with_former(shown), 100 * backtest.today.policy.ceiling, prices)
+    return compare(history, at, history.with_deleted(shown), 100 * backtest.today.policy.ceiling, prices)
 
 
 def _percent_on_plimsoll(backtest: Backtest, shares: Floats) -> float:
@@ -197,14 +197,16 @@ def _percent_on_plimsoll(backtest: Backtest, shares: Floats) -> float:
     load = shares.sum(axis=0) * np.array([info.pod.is_reschedulable for info in running], bool)
     names_plimsoll = np.array([info.spec.scheduler_name == name for info in running], bool)
     return (
-        points(load[names_plimsoll].sum() / load.sum()) if load.any() and name not in STOCK_SCHEDULERS else 0
+        points(load[names_plimsoll].sum() / load.sum())
+        if load.any() and name not in DEFAULT_SCHEDULERS
+        else 0
     )
 
 
 def _unmoved_pods(backtest: Backtest, pods: Flags, shares: Floats) -> dict[str, UnmovedPods]:
     by_reason = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
-        if reason := backtest.stays_for[pod]:
+        if reason := backtest.why_not_rolled[pod]:
             by_reason[reason].append(pod)
     return {
         reason: UnmovedPods(*_count_and_load(members, shares))
@@ -216,7 +218,7 @@ def _unmodelled(backtest: Backtest, pods: Flags, shares: Floats) -> list[Unmodel
     """The workloads that the backtest could not move, but for DaemonSets, which no scheduler moves."""
     by_workload = defaultdict(list)
     for pod in np.flatnonzero(pods).tolist():
-        info, reason = backtest.today.running[pod], backtest.stays_for[pod]
+        info, reason = backtest.today.running[pod], backtest.why_not_rolled[pod]
         if not reason or not info.pod.is_reschedulable:
             continue
         text = str(reason)
@@ -270,7 +272,7 @@ def _furthest_from_requests(
 
 
 def _period(backtest: Backtest, shown: Flags) -> BacktestPeriod | None:
-    replay, usage_history, past = backtest.replay, backtest.snapshot.usage_history, backtest.past
+    replay, usage_history, history = backtest.replay, backtest.snapshot.usage_history, backtest.judged_history
     if replay.times is None or usage_history is None:
         return None
     step, judged = usage_history.step_seconds, replay.times[replay.judged]
@@ -283,7 +285,11 @@ def _period(backtest: Backtest, shown: Flags) -> BacktestPeriod | None:
         covered_hours=round(len(replay.times) * step / 3600, 2),
         judged_hours=round(len(judged) * step / 3600, 2),
         unmatched=points(usage_history.unmatched_share),
-        nodes_measured=bool(past),
-        unknown_node_hours=past.node_hours(past.is_unknown[past.with_former(shown)]) if past else None,
-        unattributed_node_hours=past.node_hours(past.existed[past.is_unattributed]) if past else None,
+        nodes_measured=bool(history),
+        unknown_node_hours=history.node_hours(history.is_unknown[history.with_deleted(shown)])
+        if history
+        else None,
+        unattributed_node_hours=history.node_hours(history.existed[history.is_unattributed])
+        if history
+        else None,
     )

@@ -1,14 +1,16 @@
-"""Going as far towards some requests as the new pod would still be admitted, and fit a node."""
+"""Limits advice to requests with which the new pod would still be admitted, and would fit a node."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache, partial
 
 import numpy as np
 
 from extender.arrays import sum_by
-from extender.commands.rightsize.subjects import Requests, Workload, with_requests
+from extender.commands.rightsize.workloads import Requests, Workload, with_requests
 from extender.model import api
 from extender.model.admission.kinds import LimitRange
 from extender.model.admission.limit_ranges import why_refused
@@ -16,7 +18,7 @@ from extender.model.admission.quotas import Charge, Quotas, charge_of_pod
 from extender.model.quantity import CPU, MEMORY
 from extender.model.requests import effective_requests, quality_of_service
 from extender.scheduler.usage.resources import in_rows
-from extender.simulation.backtest.replay import homes_of, requests_of
+from extender.simulation.backtest.replay import nodes_of_pods, requests_of
 from extender.simulation.simulation import Simulation
 from extender.snapshot.snapshot import Snapshot
 
@@ -24,83 +26,122 @@ UNITS = {CPU: 1, MEMORY: 2**20}
 """Advice is in whole millicores and mebibytes."""
 
 
-class Admission:
+class Obstacle(StrEnum):
+    """What can stop a pod from having the advised requests. The values are the wording that users see."""
+
+    QOS_CLASS = "its QoS class would change"
+    LIMIT_RANGE = "a LimitRange would refuse the pod"
+    QUOTA = "a ResourceQuota would refuse the pod"
+    NODE_SIZE = "the pod would fit no node"
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """Why a workload's requests cannot go all the way to the advice."""
+
+    obstacle: Obstacle
+    detail: str | None = None
+    """A message that names the LimitRange or ResourceQuota. It replaces the obstacle's general wording."""
+    needs_more: bool = False
+    """Whether to say that the workload uses more than it requests."""
+
+    def __str__(self) -> str:
+        text = self.detail or self.obstacle.value
+        return f"it uses more than it requests, but {text}" if self.needs_more else text
+
+
+class AdmissionCheck:
+    """Checks new requests against the QoS class, LimitRanges, ResourceQuotas and the nodes' sizes.
+
+    Each raise that it allows is charged to the quota, so later workloads find less room.
+    """
+
     def __init__(self, today: Simulation, snapshot: Snapshot) -> None:
-        self._today, self._homes = today, homes_of(today)
-        self._ranges = cache(partial(snapshot.catalog.all, LimitRange))
+        self._today, self._node_of_pod = today, nodes_of_pods(today)
+        self._limit_ranges = cache(partial(snapshot.catalog.all, LimitRange))
         self._quotas = Quotas(snapshot.catalog, self._charged)
-        is_per_node = np.array([each.pod.is_per_node for each in today.running], bool)
+        is_per_node = np.array([info.pod.is_per_node for info in today.running], bool)
         self._room = today.start.allocatable - sum_by(
-            self._homes, requests_of(today) * is_per_node, len(today.start.names)
+            self._node_of_pod, requests_of(today) * is_per_node, len(today.start.names)
         )
 
-    def nearest(self, subject: Workload, now: Requests, wanted: Requests) -> tuple[Requests, str | None]:
-        """Give the requests that would pass, and what held them back, if anything did."""
-        refusal = self._why_refused(subject, wanted)
-        found = self._one_by_one(subject, now, wanted) if refusal else wanted
-        if refusal and self._why_refused(subject, found):
+    def nearest(
+        self, workload: Workload, now: Requests, wanted: Requests
+    ) -> tuple[Requests, HeldBack | None]:
+        """The admissible requests that are nearest to `wanted`, and what held them back, if anything did."""
+        refusal = self._why_refused(workload, wanted)
+        found = self._one_by_one(workload, now, wanted) if refusal else wanted
+        if refusal and self._why_refused(workload, found):
             return {}, refusal
         self._quotas.add(
-            subject.namespace, subject.spec, self._more_quota(subject, with_requests(subject.spec, found))
+            workload.namespace, workload.spec, self._more_quota(workload, with_requests(workload.spec, found))
         )
         return found, refusal
 
-    def _one_by_one(self, subject: Workload, now: Requests, wanted: Requests) -> Requests:
-        """Each goes as far as it can. Cuts come first, since they make room for a raise."""
+    def _one_by_one(self, workload: Workload, now: Requests, wanted: Requests) -> Requests:
+        """Move each request as far as is admitted. Cuts come first, since they make room for a raise."""
         found: dict[str, dict[str, int]] = {name: {} for name in wanted}
         changes = [(name, resource) for name in wanted for resource in wanted[name]]
-        for name, resource in sorted(
-            changes, key=lambda each: wanted[each[0]][each[1]] > now[each[0]][each[1]]
-        ):
+        cuts = [
+            (name, resource) for name, resource in changes if wanted[name][resource] <= now[name][resource]
+        ]
+        raises = [change for change in changes if change not in cuts]
+        for name, resource in cuts + raises:
 
             def is_refused(amount: int, name: str = name, resource: str = resource) -> bool:
-                return bool(self._why_refused(subject, found | {name: found[name] | {resource: amount}}))
+                return bool(self._why_refused(workload, found | {name: found[name] | {resource: amount}}))
 
             old, new = now[name][resource], wanted[name][resource]
-            back = range(new, old, UNITS[resource] if old > new else -UNITS[resource])
-            steps = bisect_left(back, True, key=lambda amount: not is_refused(amount))
-            found[name] |= {resource: back[steps]} if steps < len(back) else {}
-        return {name: each for name, each in found.items() if each}
+            # Search from the wanted amount back towards the current one, for the first that is admitted.
+            candidates = range(new, old, UNITS[resource] if old > new else -UNITS[resource])
+            index = bisect_left(candidates, True, key=lambda amount: not is_refused(amount))
+            if index < len(candidates):
+                found[name][resource] = candidates[index]
+        return {name: amounts for name, amounts in found.items() if amounts}
 
-    def _why_refused(self, subject: Workload, requests: Requests) -> str | None:
-        spec = with_requests(subject.spec, requests)
-        if quality_of_service(spec) != quality_of_service(subject.spec):
-            return "its QoS class would change"
-        if refusal := why_refused(spec, self._ranges(subject.namespace)):
-            return refusal
-        if more := self._more_quota(subject, spec):
+    def _why_refused(self, workload: Workload, requests: Requests) -> HeldBack | None:
+        spec = with_requests(workload.spec, requests)
+        if quality_of_service(spec) != quality_of_service(workload.spec):
+            return HeldBack(Obstacle.QOS_CLASS)
+        if refusal := why_refused(spec, self._limit_ranges(workload.namespace)):
+            return HeldBack(Obstacle.LIMIT_RANGE, refusal)
+        if more := self._more_quota(workload, spec):
             # A rollout has one more pod for a time.
             surge = {name: amount for name, amount in charge_of_pod(spec).items() if name in more}
-            if refusal := self._quotas.why_no_room(subject.namespace, spec, Counter(more) + Counter(surge)):
-                return refusal
-        return None if self._fits(subject, spec) else "the pod would fit no node"
+            if refusal := self._quotas.why_no_room(workload.namespace, spec, Counter(more) + Counter(surge)):
+                return HeldBack(Obstacle.QUOTA, refusal)
+        return None if self._fits(workload, spec) else HeldBack(Obstacle.NODE_SIZE)
 
-    def _more_quota(self, subject: Workload, spec: api.PodSpec) -> Charge:
-        """A cut frees nothing here, since it may never be applied."""
-        if not self._quotas.apply_in(subject.namespace):
+    def _more_quota(self, workload: Workload, spec: api.PodSpec) -> Charge:
+        """The further quota that the workload would use. A cut frees none, since it may never be applied."""
+        if not self._quotas.apply_in(workload.namespace):
             return {}
-        more = Counter(charge_of_pod(spec)) - Counter(charge_of_pod(subject.spec))
-        return {name: amount * len(subject.pods) for name, amount in more.items()}
+        more = Counter(charge_of_pod(spec)) - Counter(charge_of_pod(workload.spec))
+        return {name: amount * len(workload.pods) for name, amount in more.items()}
 
-    def _fits(self, subject: Workload, spec: api.PodSpec) -> bool:
-        """It must fit some node of its pools, beside the DaemonSets. A DaemonSet must fit on each."""
+    def _fits(self, workload: Workload, spec: api.PodSpec) -> bool:
+        """Whether the pod fits some node of its pools, beside the DaemonSets.
+
+        A DaemonSet's pod must fit on every node where it runs.
+        """
         old, new = (
-            np.array(in_rows(effective_requests(each, api.PodStatus())[0])) for each in (subject.spec, spec)
+            np.array(in_rows(effective_requests(pod_spec, api.PodStatus())[0]))
+            for pod_spec in (workload.spec, spec)
         )
         if (new <= old).all():
             return True
-        today, info, homes = self._today, subject.infos[-1], self._homes[subject.pods]
+        today, info, node_of_pod = self._today, workload.infos[-1], self._node_of_pod[workload.pods]
         if info.pod.is_per_node:
-            free = (today.start.allocatable - today.start.requested)[:, homes]
+            free = (today.start.allocatable - today.start.requested)[:, node_of_pod]
             return bool((np.maximum(new - old, 0)[:, None] <= free.clip(0)).all())
-        nodes = np.isin(today.pools.groups, today.pools.groups[homes])
+        nodes = np.isin(today.pools.groups, today.pools.groups[node_of_pod])
         for _, refused in today.filters.by_labels_and_taints(info.spec):
             nodes &= ~refused
         return bool((new[:, None] <= self._room[:, nodes]).all(axis=0).any())
 
     def _charged(self, namespace: str) -> Iterator[tuple[api.PodSpec, Charge]]:
         return (
-            (each.spec, charge_of_pod(each.spec))
-            for each in self._today.running
-            if each.namespace == namespace
+            (info.spec, charge_of_pod(info.spec))
+            for info in self._today.running
+            if info.namespace == namespace
         )

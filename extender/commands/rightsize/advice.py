@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import ceil
 
-from extender.commands.rightsize.admission import UNITS, Admission
+from extender.commands.rightsize.admission import UNITS, AdmissionCheck, HeldBack
+from extender.commands.rightsize.autoscalers import new_target, use_that_scales, utilization_targets
 from extender.commands.rightsize.exemptions import was_oom_killed
-from extender.commands.rightsize.scaling import new_target, use_that_scales, utilization_targets
-from extender.commands.rightsize.subjects import (
+from extender.commands.rightsize.workloads import (
     Requests,
     Workload,
-    lasting_containers,
-    sizes_of,
+    long_running_containers,
+    requests_and_limits,
     with_requests,
 )
 from extender.model import api
@@ -23,7 +23,8 @@ from extender.snapshot.history.container_history import ContainerKey, ContainerU
 
 HEADROOM = 1.15
 LEAST_MILLICORES = 10
-# A request is a container's share of a busy node, and with much less than this it could fail its probes.
+# On a busy node a container gets CPU in proportion to its request. With less than this share of its start-up
+# use, it could start too slowly and fail its probes.
 SHARE_OF_START_UP = 0.25
 # A rate is never quite exact, and a container that uses just its request must not pass for using more.
 _NOISE = 1e-3
@@ -33,18 +34,22 @@ Uses = Mapping[ContainerKey, ContainerUse]
 
 @dataclass(frozen=True)
 class Advice:
-    subject: Workload
+    """The new requests for one workload, and the HPA targets that go with them."""
+
+    workload: Workload
     now: Requests
+    """Every long-running container's current requests."""
     requests: Requests
-    """This has only what changes."""
+    """Only the requests that change."""
     hpa: HorizontalPodAutoscaler | None = None
     targets: Mapping[ResourceMetric, int] = field(default_factory=dict)
-    """These are the HPA's targets that change, each with its new percent."""
-    held_back_by: str | None = None
+    """The HPA's targets that change, each with its new percent."""
+    held_back_by: HeldBack | None = None
     wants_more: bool = False
+    """Whether its use calls for a raise, even one that was held back."""
 
     def raises(self, container: str) -> bool:
-        return any(new > self.now[container][resource] for resource, new in self.requests[container].items())
+        return _has_a_raise(self.requests[container], self.now[container])
 
     @property
     def is_a_raise(self) -> bool:
@@ -52,46 +57,75 @@ class Advice:
 
     @property
     def pod_requests(self) -> tuple[int, ...]:
-        spec = with_requests(self.subject.spec, self.requests)
+        """The pod's effective requests with the advice, for each measured resource."""
+        spec = with_requests(self.workload.spec, self.requests)
         return in_rows(effective_requests(spec, api.PodStatus())[0])
 
 
 def advise(
-    subject: Workload, uses: Uses, hpa: HorizontalPodAutoscaler | None, admission: Admission
+    workload: Workload, uses: Uses, hpa: HorizontalPodAutoscaler | None, admission: AdmissionCheck
 ) -> Advice:
-    targets, containers = utilization_targets(hpa), lasting_containers(subject.spec)
-    now, wanted = {each.name: sizes_of(each)[0] for each in containers}, {}
-    for container in containers:
-        name = container.name
-        if use := uses.get((subject.infos[-1].workload, name)):
-            least = {
-                CPU: use_that_scales(targets, name, now[name][CPU]),
-                MEMORY: now[name][MEMORY] * (use.was_oom_killed or was_oom_killed(subject, name)),
-            }
-            wanted[name] = _by_use(use, *sizes_of(container), least)
-            # No patch changes an injected sidecar, so the HPA's new target must not count on that.
-            if name in subject.injected and any(each.container in (None, name) for each in targets):
-                wanted[name].pop(CPU, None)
-    wanted = {name: each for name, each in wanted.items() if each}
-    requests, held_back_by = admission.nearest(subject, now, wanted) if wanted else ({}, None)
-    before = {name: each[CPU] for name, each in now.items()}
-    after = before | {name: each[CPU] for name, each in requests.items() if CPU in each}
-    changed = {
-        each: percent for each in targets if (percent := new_target(each, before, after)) != each.percent
+    targets = utilization_targets(hpa)
+    now = {
+        container.name: requests_and_limits(container)[0]
+        for container in long_running_containers(workload.spec)
     }
-    wants_more = any(amount > now[name][r] for name, each in wanted.items() for r, amount in each.items())
-    return Advice(subject, now, requests, hpa, changed, held_back_by, wants_more)
+    wanted = _wanted_requests(workload, uses, targets)
+    requests, held_back_by = admission.nearest(workload, now, wanted) if wanted else ({}, None)
+    wants_more = any(_has_a_raise(amounts, now[name]) for name, amounts in wanted.items())
+    return Advice(
+        workload, now, requests, hpa, _new_targets(targets, now, requests), held_back_by, wants_more
+    )
+
+
+def _wanted_requests(workload: Workload, uses: Uses, targets: list[ResourceMetric]) -> Requests:
+    """The requests that should change, going by use alone."""
+    wanted = {}
+    for container in long_running_containers(workload.spec):
+        name = container.name
+        use = uses.get((workload.infos[-1].workload, name))
+        if not use:
+            continue
+        requests, limits = requests_and_limits(container)
+        least = {CPU: use_that_scales(targets, name, requests[CPU]), MEMORY: 0}
+        if use.was_oom_killed or was_oom_killed(workload, name):
+            least[MEMORY] = requests[MEMORY]
+        changes = _by_use(use, requests, limits, least)
+        # No patch changes an injected sidecar, so the HPA's new target must not count on that.
+        if name in workload.injected and any(target.container in (None, name) for target in targets):
+            changes.pop(CPU, None)
+        if changes:
+            wanted[name] = changes
+    return wanted
+
+
+def _new_targets(
+    targets: list[ResourceMetric], now: Requests, changes: Requests
+) -> dict[ResourceMetric, int]:
+    """The HPA targets that must change with the CPU requests, each with its new percent."""
+    before = {name: amounts[CPU] for name, amounts in now.items()}
+    after = before | {name: amounts[CPU] for name, amounts in changes.items() if CPU in amounts}
+    percents = {target: new_target(target, before, after) for target in targets}
+    return {target: percent for target, percent in percents.items() if percent != target.percent}
+
+
+def _has_a_raise(new: Amounts, old: Amounts) -> bool:
+    return any(amount > old[resource] for resource, amount in new.items())
 
 
 def _by_use(use: ContainerUse, requests: Amounts, limits: Amounts, least: Amounts) -> dict[str, int]:
-    """Give the requests that should change. Only one that is less than the use is raised."""
+    """One container's requests that should change.
+
+    One is raised only if use exceeds it, and up to the limit.
+    """
     used = {CPU: use.busy_cpu, MEMORY: use.most_memory}
     floors = {CPU: max(LEAST_MILLICORES, SHARE_OF_START_UP * use.start_up_cpu), MEMORY: 0}
     changes = {}
     for resource, unit in UNITS.items():
         needed = max(HEADROOM * used[resource], floors[resource])
         new, old = max(unit * ceil(needed / unit - _NOISE), least[resource]), requests[resource]
-        most = limits.get(resource) or new if used[resource] > old * (1 + _NOISE) else old
+        uses_more = used[resource] > old * (1 + _NOISE)
+        most = (limits.get(resource) or new) if uses_more else old
         if min(new, most) != old:
             changes[resource] = min(new, most)
     return changes

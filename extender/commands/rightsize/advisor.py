@@ -1,16 +1,22 @@
 """Advice for every workload, from the whole history or from the half that a backtest learns from."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from math import inf
 
 import numpy as np
 
 from extender.arrays import Flags, Floats
-from extender.commands.rightsize.admission import Admission
+from extender.commands.rightsize.admission import AdmissionCheck, HeldBack
 from extender.commands.rightsize.advice import Advice, Uses, advise
-from extender.commands.rightsize.exemptions import why_left
-from extender.commands.rightsize.scaling import Autoscalers
-from extender.commands.rightsize.subjects import Workload, lasting_containers, sizes_of, subjects_of
+from extender.commands.rightsize.autoscalers import Autoscalers
+from extender.commands.rightsize.exemptions import Exemption, exemption_of
+from extender.commands.rightsize.workloads import (
+    Workload,
+    long_running_containers,
+    requests_and_limits,
+    workloads_of,
+)
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import ROW
 from extender.simulation.backtest.backtest import Backtest
@@ -20,7 +26,10 @@ from extender.snapshot.snapshot import Snapshot
 
 
 class Advisor:
-    """Where the history lacks each container's use, that is estimated from its pod's."""
+    """Advises on the workloads that have a pod on `nodes`, in `namespaces` or in all if that is empty.
+
+    If the history lacks each container's use, that is estimated from its pod's.
+    """
 
     def __init__(
         self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, namespaces: Collection[str]
@@ -28,65 +37,80 @@ class Advisor:
         self._backtest, self._snapshot = backtest, snapshot
         self._autoscalers, history = Autoscalers(snapshot.catalog), snapshot.usage_history
         self._containers = history.containers if history and backtest.replay.times is not None else None
-        self.subjects = [
-            each
-            for each in subjects_of(backtest.today.running, snapshot.catalog)
-            if backtest.any_runs_on(each.pods, nodes) and each.namespace in (namespaces or [each.namespace])
+        self.workloads = [
+            workload
+            for workload in workloads_of(backtest.today.running, snapshot.catalog)
+            if backtest.any_runs_on(workload.pods, nodes)
+            and (not namespaces or workload.namespace in namespaces)
         ]
-        self._uses = self._containers.summed_up() if self._containers else self._estimated()
-        measured, hours = {workload for workload, _ in self._uses}, history.hours_of_data() if history else {}
-        self.left: dict[str, str] = {}
-        for each in self.subjects:
-            workload = each.infos[-1].workload
-            has = (hours.get(workload, 0) if self._containers else inf) if workload in measured else 0
-            if reason := why_left(each, self._autoscalers, has):
-                self.left[each.key] = reason
+        self._uses = self._containers.summed_up() if self._containers else self._estimate_uses()
+        measured = {name for name, _container in self._uses}
+        hours_of_data = history.hours_of_data() if history else {}
+        self.left: dict[str, Exemption | HeldBack] = {}
+        """By workload key, why its requests are left as they are."""
+        for workload in self.workloads:
+            name = workload.infos[-1].workload
+            if name not in measured:
+                hours = 0.0
+            elif self._containers:
+                hours = hours_of_data.get(name, 0)
+            else:
+                # An estimate serves only `report`, which takes a history of any length.
+                hours = inf
+            if exemption := exemption_of(workload, self._autoscalers, hours):
+                self.left[workload.key] = exemption
 
     @property
     def is_estimated(self) -> bool:
         return self._containers is None
 
     def from_the_whole(self) -> list[Advice]:
-        """A workload that uses more than it requests, and may not have more, is named with those left."""
-        advice = self._advise((each for each in self.subjects if each.key not in self.left), self._uses)
-        self.left |= {
-            each.subject.key: f"{'it uses more than it requests, but ' * each.wants_more}{each.held_back_by}"
-            for each in advice
-            if each.held_back_by and (not each.requests or (each.wants_more and not each.is_a_raise))
-        }
-        return [each for each in advice if each.requests]
+        """The changes that the whole history calls for.
 
-    def from_the_first_half(self, subjects: Iterable[Workload]) -> list[Advice]:
+        A workload is added to `left` if all its changes are held back, or the raise that it needs is.
+        """
+        eligible = [workload for workload in self.workloads if workload.key not in self.left]
+        all_advice = self._advise(eligible, self._uses)
+        for advice in all_advice:
+            lacks_its_raise = advice.wants_more and not advice.is_a_raise
+            if advice.held_back_by and (not advice.requests or lacks_its_raise):
+                self.left[advice.workload.key] = replace(advice.held_back_by, needs_more=advice.wants_more)
+        return [advice for advice in all_advice if advice.requests]
+
+    def from_first_half(self, workloads: Iterable[Workload]) -> list[Advice]:
+        """Advice that has not seen the steps on which the backtest judges it."""
         replay, containers = self._backtest.replay, self._containers
         if containers is None or replay.times is None:
-            return self._advise(subjects, self._uses)
+            return self._advise(workloads, self._uses)
         learned = containers.of_parts(containers.ends < replay.times[replay.judged][0])
-        return self._advise(subjects, learned.summed_up())
+        return self._advise(workloads, learned.summed_up())
 
-    def requests_with(self, advice: Iterable[Advice]) -> Floats:
-        """Give every pod's, by resource and pod."""
+    def requests_with(self, all_advice: Iterable[Advice]) -> Floats:
+        """Every pod's requests with this advice, with shape (resources, pods)."""
         requests = requests_of(self._backtest.today)
-        for each in advice:
-            requests[:, each.subject.pods] = np.array(each.pod_requests)[:, None]
+        for advice in all_advice:
+            requests[:, advice.workload.pods] = np.array(advice.pod_requests)[:, None]
         return requests
 
-    def _advise(self, subjects: Iterable[Workload], uses: Uses) -> list[Advice]:
-        admission = Admission(self._backtest.today, self._snapshot)
+    def _advise(self, workloads: Iterable[Workload], uses: Uses) -> list[Advice]:
+        admission = AdmissionCheck(self._backtest.today, self._snapshot)
         return [
-            advise(each, uses, next(iter(self._autoscalers.horizontal(each)), None), admission)
-            for each in subjects
+            advise(workload, uses, next(iter(self._autoscalers.horizontal(workload)), None), admission)
+            for workload in workloads
         ]
 
-    def _estimated(self) -> Uses:
-        """A pod's use is shared among its containers as its requests are."""
+    def _estimate_uses(self) -> Uses:
+        """Divide each pod's use among its containers, in proportion to their requests."""
         replay, uses = self._backtest.replay, {}
         is_known = np.isfinite(replay.learned.sum(axis=0))
         cpu, memory = replay.percentile(95)[ROW[CPU]], replay.percentile(100)[ROW[MEMORY]]
-        for each in self.subjects:
-            if pods := [pod for pod in each.pods if is_known[pod]]:
-                containers = lasting_containers(each.spec)
-                sizes = np.array([[sizes_of(one)[0][r] for r in (CPU, MEMORY)] for one in containers]) + 1e-9
+        for workload in self.workloads:
+            if pods := [pod for pod in workload.pods if is_known[pod]]:
+                containers = long_running_containers(workload.spec)
+                requests = [requests_and_limits(container)[0] for container in containers]
+                # The tiny addend splits the use evenly where no container has a request.
+                sizes = np.array([[amounts[CPU], amounts[MEMORY]] for amounts in requests]) + 1e-9
                 shares = sizes / sizes.sum(axis=0) * [cpu[pods].max(), memory[pods].max()]
                 for container, (its_cpu, its_memory) in zip(containers, shares.tolist(), strict=True):
-                    uses[each.infos[-1].workload, container.name] = ContainerUse(its_cpu, its_memory)
+                    uses[workload.infos[-1].workload, container.name] = ContainerUse(its_cpu, its_memory)
         return uses

@@ -1,7 +1,9 @@
 """The workloads whose requests are left as they are, and why."""
 
-from extender.commands.rightsize.scaling import Autoscalers, utilization_targets
-from extender.commands.rightsize.subjects import Workload, lasting_containers, sizes_of
+from enum import StrEnum
+
+from extender.commands.rightsize.autoscalers import Autoscalers, utilization_targets
+from extender.commands.rightsize.workloads import Workload, long_running_containers, requests_and_limits
 from extender.model import api
 from extender.model.pinned_cores import PIN_CPU
 from extender.model.quantity import CPU, MEMORY
@@ -11,36 +13,62 @@ from extender.model.requests import quality_of_service
 LEAST_HOURS = 71
 
 
-def why_left(subject: Workload, autoscalers: Autoscalers, hours_of_data: float) -> str | None:
-    pod, spec, hpas = subject.infos[-1].pod, subject.spec, autoscalers.horizontal(subject)
-    service_class, containers = quality_of_service(spec), lasting_containers(spec)
-    is_by_the_pod = any(each.container is None for hpa in hpas for each in utilization_targets(hpa))
-    reasons = {
-        "it runs to completion, as a Job does": pod.is_batch,
-        "it has no controller": not pod.owner or pod.owner.kind == "Node",
-        "it has pinned cores": PIN_CPU in pod.requests,
-        f"it is {service_class}, and a change would end that": service_class != "Burstable",
-        "its requests are set for the whole pod": spec.resources,
-        "it reads its own requests, through resourceFieldRef": api.reads_its_requests(spec),
-        "a VPA sets its requests": any(each.acts for each in autoscalers.vertical(subject)),
-        "it has several HPAs": len(hpas) > 1,
-        "its HPA has an owner, such as KEDA": any(each.metadata.owner_references for each in hpas),
-        "its HPA targets memory": any(
-            each.resource == MEMORY for hpa in hpas for each in hpa.resource_metrics()
-        ),
-        "its HPA cannot work, since a container requests no CPU": is_by_the_pod
-        and not all(sizes_of(each)[0][CPU] for each in containers),
-        "it has under 3 days of data": hours_of_data < LEAST_HOURS,
-    }
-    return next((reason for reason, applies in reasons.items() if applies), None)
+class Exemption(StrEnum):
+    """Why a workload gets no advice. The values are the wording that users see, in the JSON too."""
+
+    BATCH = "it runs to completion, as a Job does"
+    NO_CONTROLLER = "it has no controller"
+    PINNED_CORES = "it has pinned cores"
+    GUARANTEED = "it is Guaranteed, and a change would end that"
+    BEST_EFFORT = "it is BestEffort, and a change would end that"
+    POD_LEVEL_RESOURCES = "its requests are set for the whole pod"
+    READS_ITS_REQUESTS = "it reads its own requests, through resourceFieldRef"
+    SET_BY_VPA = "a VPA sets its requests"
+    SEVERAL_HPAS = "it has several HPAs"
+    HPA_HAS_OWNER = "its HPA has an owner, such as KEDA"
+    HPA_TARGETS_MEMORY = "its HPA targets memory"
+    HPA_LACKS_CPU_REQUEST = "its HPA cannot work, since a container requests no CPU"
+    SHORT_HISTORY = "it has under 3 days of data"
 
 
-def was_oom_killed(subject: Workload, container: str) -> bool:
-    statuses = (api.parts(each.source)[2] for each in subject.infos)
-    return any(
-        state and state.terminated and state.terminated.reason == "OOMKilled"
-        for status in statuses
-        for each in [*(status.container_statuses or ()), *(status.init_container_statuses or ())]
-        if each.name == container
-        for state in (each.state, each.last_state)
+def exemption_of(workload: Workload, autoscalers: Autoscalers, hours_of_data: float) -> Exemption | None:
+    """The first reason to leave the workload's requests as they are, or None if there is none."""
+    pod, spec, hpas = workload.infos[-1].pod, workload.spec, autoscalers.horizontal(workload)
+    qos_class = quality_of_service(spec)
+    hpa_resources = {metric.resource for hpa in hpas for metric in hpa.resource_metrics()}
+    hpa_targets_whole_pod = any(
+        target.container is None for hpa in hpas for target in utilization_targets(hpa)
     )
+    lacks_cpu_request = any(
+        not requests_and_limits(container)[0][CPU] for container in long_running_containers(spec)
+    )
+    conditions = {
+        Exemption.BATCH: pod.is_batch,
+        Exemption.NO_CONTROLLER: not pod.owner or pod.owner.kind == "Node",
+        Exemption.PINNED_CORES: PIN_CPU in pod.requests,
+        Exemption.GUARANTEED: qos_class == "Guaranteed",
+        Exemption.BEST_EFFORT: qos_class == "BestEffort",
+        Exemption.POD_LEVEL_RESOURCES: bool(spec.resources),
+        Exemption.READS_ITS_REQUESTS: api.reads_its_requests(spec),
+        Exemption.SET_BY_VPA: any(vpa.acts for vpa in autoscalers.vertical(workload)),
+        Exemption.SEVERAL_HPAS: len(hpas) > 1,
+        Exemption.HPA_HAS_OWNER: any(hpa.metadata.owner_references for hpa in hpas),
+        Exemption.HPA_TARGETS_MEMORY: MEMORY in hpa_resources,
+        Exemption.HPA_LACKS_CPU_REQUEST: hpa_targets_whole_pod and lacks_cpu_request,
+        Exemption.SHORT_HISTORY: hours_of_data < LEAST_HOURS,
+    }
+    return next((exemption for exemption, applies in conditions.items() if applies), None)
+
+
+def was_oom_killed(workload: Workload, container: str) -> bool:
+    """Whether the status of any of the workload's pods shows that this container was OOM-killed."""
+    for info in workload.infos:
+        _, _, pod_status = api.parts(info.source)
+        for status in [*(pod_status.container_statuses or ()), *(pod_status.init_container_statuses or ())]:
+            if status.name == container and (_is_oom_kill(status.state) or _is_oom_kill(status.last_state)):
+                return True
+    return False
+
+
+def _is_oom_kill(state: api.ContainerState | None) -> bool:
+    return bool(state and state.terminated and state.terminated.reason == "OOMKilled")

@@ -10,15 +10,15 @@ from rich.table import Table
 from rich.text import Text
 
 from extender.commands.rightsize.patches import Json
-from extender.commands.rightsize.rightsize import RequestChange, Rightsizing, Step
+from extender.commands.rightsize.rightsize import FromTo, RequestChange, Rightsizing
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.cache.queries.spare import Limit
 
-_NEXT = (
-    "Add `-o patch` for patches that kubectl or kustomize can apply. Under stock, smaller requests can make "
-    "hot nodes, so opt these workloads in to Plimsoll first."
+_NEXT_STEP = (
+    "Add `-o patch` for patches that kubectl or kustomize can apply. Under the default scheduler, smaller "
+    "requests can make hot nodes, so opt these workloads in to Plimsoll first."
 )
 _LIMITS = {
     Limit.REQUESTS: "the requests would still leave too little room",
@@ -30,69 +30,82 @@ _LIMITS = {
 
 
 def headline(result: Rightsizing) -> str:
-    raised = len({each.workload for each in result.changes if each.raised})
+    raised = len({change.workload for change in result.changes if change.raised})
     if not result.nodes_freed:
         uses = "uses more than it requests" if raised == 1 else "use more than they request"
-        return (
-            "No change of requests would free a node."
-            + f" {words.count(raised, 'workload')} {uses}." * bool(raised)
-        )
+        text = "No change of requests would free a node."
+        return f"{text} {words.count(raised, 'workload')} {uses}." if raised else text
     worth = f", worth {result.monthly_saving:,.0f} a month" if result.monthly_saving else ""
     cut, nodes = words.count(result.changed_workloads, "workload"), words.count(result.nodes, "node")
     return f"Changing the requests of {cut} frees {result.nodes_freed:,} of {nodes}{worth}."
 
 
 def summary(result: Rightsizing) -> list[str]:
-    said, heat = [], result.heat
+    sentences, remaining = [], result.heat
     if result.nodes_freed:
         days = f"{words.span(result.judged_hours)} to {words.day(result.end)}"
-        hot = f", and run hot for about {words.hours(heat.hot_node_hours)}" if heat.hot_node_hours else ""
-        peak = f"peaked {words.between(heat.peak_range)} under Plimsoll"
-        said.append(f"Over the {days}, the rest would have {peak}{hot}. The ceiling is {result.ceiling:g}%.")
+        hot = (
+            f", and run hot for about {words.hours(remaining.hot_node_hours)}"
+            if remaining.hot_node_hours
+            else ""
+        )
+        peak = f"peaked {words.between(remaining.peak_range)} under Plimsoll"
+        sentences.append(
+            f"Over the {days}, the rest would have {peak}{hot}. The ceiling is {result.ceiling:g}%."
+        )
     if spare := result.spare_nodes:
         nodes = words.count(spare, "more node" if result.nodes_freed else "node")
-        said.append(f"{nodes} could go with no change at all.")
+        sentences.append(f"{nodes} could go with no change at all.")
     for pool in result.by_pool:
-        where = f" in {pool.name}" * (len(result.by_pool) > 1)
+        where = f" in {pool.name}" if len(result.by_pool) > 1 else ""
         if pool.more_nodes_needed:
-            said.append(f"The raises would cost about {words.count(pool.more_nodes_needed, 'node')}{where}.")
+            sentences.append(
+                f"The raises would cost about {words.count(pool.more_nodes_needed, 'node')}{where}."
+            )
         elif not result.nodes_freed or pool.limited_by is Limit.UNKNOWN:
-            said.append(f"No more could go{where}, since {_LIMITS[pool.limited_by]}.")
-    return said
+            sentences.append(f"No more could go{where}, since {_LIMITS[pool.limited_by]}.")
+    return sentences
 
 
 def titles(result: Rightsizing) -> list[str]:
-    has_hpa = any(each.hpa_target for each in result.changes)
-    return [
-        "Workload",
-        "CPU",
-        "Memory",
-        *["HPA"] * has_hpa,
-        "Frees",
-        *["Saves"] * bool(result.monthly_saving),
-    ]
+    """The table's column headings."""
+    headings = ["Workload", "CPU", "Memory"]
+    if any(change.hpa_target for change in result.changes):
+        headings.append("HPA")
+    headings.append("Frees")
+    if result.monthly_saving:
+        headings.append("Saves")
+    return headings
 
 
 def rows(result: Rightsizing) -> list[list[str]]:
     """A container is named only where its workload has several changes, or it has no patch."""
-    counts = Counter(each.workload for each in result.changes)
+    counts = Counter(change.workload for change in result.changes)
     return [
-        [_cells(each, counts[each.workload] > 1)[title] for title in titles(result)]
-        for each in result.changes
+        [_cells(change, counts[change.workload] > 1)[title] for title in titles(result)]
+        for change in result.changes
     ]
 
 
 def _cells(change: RequestChange, names_container: bool) -> dict[str, str]:
-    def step(resource: str, each: Step | None) -> str:
-        return f"{words.amount(resource, each.old)} to {words.amount(resource, each.to)}" if each else ""
+    def from_to(resource: str, amounts: FromTo | None) -> str:
+        return (
+            f"{words.amount(resource, amounts.old)} to {words.amount(resource, amounts.to)}"
+            if amounts
+            else ""
+        )
 
-    name = change.workload.replace("/Deployment/", "/") + f" ({change.container})" * (
-        names_container or bool(change.no_patch)
-    )
+    name = change.workload.replace("/Deployment/", "/")
+    if names_container or change.no_patch:
+        name += f" ({change.container})"
+    if change.raised:
+        name += " ^"
+    if change.no_patch:
+        name += " *"
     return {
-        "Workload": name + " ^" * change.raised + " *" * bool(change.no_patch),
-        "CPU": step(CPU, change.cpu),
-        "Memory": step(MEMORY, change.memory),
+        "Workload": name,
+        "CPU": from_to(CPU, change.cpu),
+        "Memory": from_to(MEMORY, change.memory),
         "HPA": f"{change.hpa_target.old} to {change.hpa_target.to}%" if change.hpa_target else "",
         "Frees": f"+{change.nodes_freed}" if change.nodes_freed else "",
         "Saves": f"{change.monthly_saving:,.0f}" if change.monthly_saving else "",
@@ -100,41 +113,43 @@ def _cells(change: RequestChange, names_container: bool) -> dict[str, str]:
 
 
 def notes(result: Rightsizing) -> list[str]:
-    changes, said = result.changes, []
+    changes, sentences = result.changes, []
     if result.nodes_freed:
-        said.append("Each line frees its nodes together with those above it.")
-    elif any(each.raised for each in changes) and any(each.needed and not each.raised for each in changes):
-        said.append("The cuts make room for the raises.")
-    if any(each.raised for each in changes):
-        said.append("^ uses more than it requests, which is what makes nodes hot.")
-    said += [
-        f"* {each.workload} ({each.container}) has no patch: {each.no_patch}."
-        for each in changes
-        if each.no_patch
+        sentences.append("Each line frees its nodes together with those above it.")
+    elif any(change.raised for change in changes) and any(
+        change.needed and not change.raised for change in changes
+    ):
+        sentences.append("The cuts make room for the raises.")
+    if any(change.raised for change in changes):
+        sentences.append("^ uses more than it requests, which is what makes nodes hot.")
+    sentences += [
+        f"* {change.workload} ({change.container}) has no patch: {change.no_patch}."
+        for change in changes
+        if change.no_patch
     ]
-    held = {each.workload: each.held_back_by for each in changes if each.held_back_by}
-    return said + [f"{workload} goes no further, or {reason}." for workload, reason in held.items()]
+    held = {change.workload: change.held_back_by for change in changes if change.held_back_by}
+    return sentences + [f"{workload} goes no further, or {reason}." for workload, reason in held.items()]
 
 
 def caveats(result: Rightsizing) -> list[str]:
-    said = [
+    sentences = [
         f"The advice comes from {words.span(result.history_hours)} of use, so a longer cycle, such as a "
         "month's end, was not seen. The nodes were counted in a backtest that took its advice from the first "
         "half alone, and played the second half against it."
     ]
     if result.unread:
-        said.append(
+        sentences.append(
             f"These kinds were not read, and the advice takes there to be none: {', '.join(result.unread)}. "
             "Read the cluster with permission to list them, or use a file from `plimsoll snapshot`."
         )
-    return said
+    return sentences
 
 
 def show_rightsizing(result: Rightsizing, lists_all: bool, console: Console) -> None:
     say = partial(words.say, console)
     say(headline(result), "bold")
-    if said := summary(result):
-        say(" ".join(said))
+    if sentences := summary(result):
+        say(" ".join(sentences))
     if result.changes:
         console.print("", _table(result), "")
     for note in notes(result):
@@ -151,8 +166,8 @@ def show_rightsizing(result: Rightsizing, lists_all: bool, console: Console) -> 
     console.print()
     for caveat in caveats(result):
         say(caveat)
-    if any(not each.no_patch for each in result.changes):
-        say(_NEXT)
+    if any(not change.no_patch for change in result.changes):
+        say(_NEXT_STEP)
 
 
 def _table(result: Rightsizing) -> Table:
@@ -167,8 +182,8 @@ def _table(result: Rightsizing) -> Table:
 
 def _show_left(result: Rightsizing, lists_all: bool, console: Console) -> None:
     by_reason = defaultdict(list)
-    for each in result.left:
-        by_reason[each.reason].append(each.workload)
+    for left in result.left:
+        by_reason[left.reason].append(left.workload)
     console.print("\nLeft as they are:", style="bold")
     for reason, names in by_reason.items():
         words.say(console, f"{words.some(names, len(names) if lists_all else 5)}: {reason}.", indent=2)
@@ -176,6 +191,10 @@ def _show_left(result: Rightsizing, lists_all: bool, console: Console) -> None:
 
 def as_yaml(result: Rightsizing, patches: Iterable[Json]) -> str:
     """Advice without a patch is in comments, so that it is not lost."""
-    said = [headline(result), *(note for note in notes(result) if note.startswith("*")), *caveats(result)[1:]]
-    comments = "".join(f"# {printable(each.removeprefix('* '))}\n" for each in said)
+    sentences = [
+        headline(result),
+        *(note for note in notes(result) if note.startswith("*")),
+        *caveats(result)[1:],
+    ]
+    comments = "".join(f"# {printable(line.removeprefix('* '))}\n" for line in sentences)
     return comments + yaml.safe_dump_all(patches, sort_keys=False)

@@ -1,4 +1,4 @@
-"""Plimsoll on paper: it learns, rolls every workload once, and then gives up what nodes it can."""
+"""The backtest: learn each pod's use, roll every workload once under Plimsoll, and remove spare nodes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,30 +11,38 @@ from extender.model.node import INSTANCE_TYPE
 from extender.scheduler.cache.queries.spare import Limit, Spare
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.backtest.heating import by_pool, heat_of
+from extender.simulation.backtest.heating import by_pool, hot_steps_and_peak
+from extender.simulation.backtest.measured_history import MeasuredHistory
 from extender.simulation.backtest.metric_gaps import MetricGaps
-from extender.simulation.backtest.past import Past
 from extender.simulation.backtest.prices import check_prices, monthly_prices
-from extender.simulation.backtest.removal import Removal, Terms
-from extender.simulation.backtest.replay import Replay, fullest, homes_of
-from extender.simulation.backtest.rollouts import roll_everything, why_it_stays
+from extender.simulation.backtest.removal import Removal, RemovalRules
+from extender.simulation.backtest.replay import UsageReplay, nodes_of_pods, utilization_percent
+from extender.simulation.backtest.rollouts import roll_everything, why_not_simulated
 from extender.simulation.simulation import Simulation
 from extender.snapshot.snapshot import Snapshot
 
 Progress = Callable[[str, Sequence[Any]], Iterable[Any]]
+"""Takes a description and some items, and yields the items while showing progress."""
 
 
 @dataclass(frozen=True)
 class Placement:
+    """Where each pod runs, and the use that the replay gives each node as a result."""
+
     homes: Ints
+    """Each pod's node, as a column."""
     use: Floats
-    """This is by resource, node and judged step."""
+    """Shape (resources, nodes, judged steps), in millicores and bytes."""
     points: Floats
-    """This is the utilization of each node's fuller resource, by node and judged step."""
+    """The utilization of each node's fuller resource, in percent. Shape (nodes, judged steps)."""
 
 
 class Backtest:
-    """Pods go by their place in `today.running`, and nodes by theirs in order of name."""
+    """Runs the whole backtest when it is constructed, and holds the results.
+
+    With a history, it learns from the first half and is judged on the second. Without one, the current
+    samples serve for both. Pods are indexed as in `today.running`, and nodes in order of name.
+    """
 
     def __init__(
         self,
@@ -47,74 +55,87 @@ class Backtest:
         self.snapshot, self.scheduler_name = snapshot, scheduler_name
         self._policy, self._settings, self._progress = policy, settings, progress
         today = self.today = Simulation(snapshot, policy, settings, samples_nodes=True)
-        moment, history = Replay.of_one_moment(today, snapshot), snapshot.usage_history
-        self.replay = (history and Replay.of_history(today, history, moment)) or moment
-        self.is_sampled = today.cache.use_of([each.pod.uid for each in today.running])[1]
+        """The cluster as the snapshot has it."""
+        moment, usage_history = UsageReplay.of_one_moment(today, snapshot), snapshot.usage_history
+        over_time = UsageReplay.of_history(today, usage_history, moment) if usage_history else None
+        self.replay = over_time or moment
+        self.is_sampled = today.cache.use_of([info.pod.uid for info in today.running])[1]
+        """Whether each pod has a current sample."""
         self.is_measured = today.start.measuring or self.replay is not moment
-        self.before = self._placement(homes_of(today))
-        self.whole_past = Past.of(history, today) if history else None
-        self.past = self._judged_past()
-        self.metric_gaps = self._doubts()
+        self.before = self._placement(nodes_of_pods(today))
+        self.whole_history = MeasuredHistory.of(usage_history, today) if usage_history else None
+        """What the nodes really did, if the history has their own use."""
+        self.judged_history = self._judged_part()
+        """The part of `whole_history` in which placements are judged."""
+        self.metric_gaps = self._find_metric_gaps()
 
-        rolling = today if self.replay is moment else self._with_pods_at(self.before.homes)
-        # Without a sample of this moment, the history says more of use than requests do.
-        judge = today if today.start.measuring else rolling
-        self.spare, self.keepers = judge.cache.pool_loads(policy), judge.cache.keepers(policy)
-        """These have the nodes that `top` would call spare now, and those that something keeps."""
+        simulation = today if self.replay is moment else self._with_pods_at(self.before.homes)
+        # Without current samples, the history is a better guide to use than requests are.
+        source_of_loads = today if today.start.measuring else simulation
+        self.spare = source_of_loads.cache.pool_loads(policy)
+        """The pools, with the nodes that `top` would call spare now."""
+        self.scale_down_blockers = source_of_loads.cache.keepers(policy)
         rolled = roll_everything(
-            rolling,
+            simulation,
             self.metric_gaps.is_unmeasured,
-            lambda batches: progress("Rolling each workload, on paper", batches),
+            lambda batches: progress("Simulating a rollout of each workload", batches),
             scheduler_name,
         )
-        self.stays_for = [rolled.stayed_for.get(each.pod.uid) for each in today.running]
-        homes = [today.column_of[rolled.went_to.get(each.pod.uid, each.pod.node)] for each in today.running]
-        self.after = self._placement(np.array(homes, np.intp))
+        self.why_not_rolled = [rolled.stayed_for.get(info.pod.uid) for info in today.running]
+        """For each pod, why the rollout left it in place, or None if it was rolled."""
+        node_of_pod = [
+            today.column_of[rolled.went_to.get(info.pod.uid, info.pod.node)] for info in today.running
+        ]
+        self.after = self._placement(np.array(node_of_pod, np.intp))
 
         must_stay = np.array(
-            [bool(why_it_stays(today, each, scheduler_name)) for each in today.running], bool
+            [bool(why_not_simulated(today, info, scheduler_name)) for info in today.running], bool
         )
-        self._terms = Terms(
+        self._rules = RemovalRules(
             self.replay,
-            self.whole_past,
-            self._allowed_heat(),
+            self.whole_history,
+            self._allowed_hot_time(),
             must_stay,
-            self.metric_gaps.is_in_doubt,
+            self.metric_gaps.has_gaps,
             self._is_made_hot(),
         )
-        nowhere = np.zeros(len(today.start.names), bool)
+        no_nodes = np.zeros(len(today.start.names), bool)
         self.removal = self._remove(
-            self._with_pods_at(self.after.homes), nowhere, self.spare.spare, self.spare.spare_in_order
+            self._with_pods_at(self.after.homes), no_nodes, self.spare.spare, self.spare.spare_in_order
         )
         self.is_spare: Flags = ~self.removal.is_present
+        """The nodes that the simulation could remove, with today's requests."""
 
     def limit(self, pool: int, removal: Removal | None = None) -> Limit:
-        """Say what keeps the pool from losing more nodes, by default with today's requests."""
-        if self.metric_gaps.is_pool_in_doubt[self.today.pools.pool == pool].any():
+        """Why the pool cannot lose more nodes, by default with today's requests."""
+        if self.metric_gaps.pool_has_gaps[self.today.pools.pool == pool].any():
             return Limit.UNKNOWN
         removal = removal or self.removal
         return removal.limits.get(pool) or removal.spare.limit(pool)
 
     @property
     def could_gain_from_requests(self) -> Flags:
-        """Pick out the nodes of the pools that might lose more of them with other requests."""
+        """The nodes of the pools that might be smaller with other requests."""
         pool = self.today.pools.pool
-        return np.isin(pool, [n for n in np.unique(pool).tolist() if self._could_gain(n)])
+        return np.isin(pool, [number for number in np.unique(pool).tolist() if self._could_gain(number)])
 
     def _could_gain(self, pool: int) -> bool:
         limit = self.limit(pool)
         if limit is Limit.USAGE:
-            # One pod that spikes can keep a spare node, in a pool whose other nodes only requests keep.
+            # One pod that spikes can keep a spare node, while only requests keep the rest of the pool.
             limit = self.removal.spare.limit(pool)
         return limit in (Limit.REQUESTS, Limit.CONSTRAINTS)
 
     def any_runs_on(self, pods: list[int], nodes: Flags) -> bool:
-        """Say whether one of these pods is on one of these nodes today."""
+        """Whether one of these pods is on one of these nodes today."""
         return bool(nodes[self.before.homes[pods]].any())
 
     def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
-        """Try again among these nodes, with other requests. Those that are spare already are empty by now."""
-        simulation = self._with_pods_at(self.removal.homes, requests)
+        """Run the removal again among `nodes`, with `requests` of shape (resources, pods).
+
+        It starts from the placement that the first removal left, in which the spare nodes are empty.
+        """
+        simulation = self._with_pods_at(self.removal.node_of_pod, requests)
         pools = simulation.cache.pool_loads(self._policy)
         may_go = nodes & (self.could_gain_from_requests | self.is_spare)
         order = [node for node in pools.spare_in_order if may_go[node]] if order is None else order
@@ -122,59 +143,63 @@ class Backtest:
         return self._remove(simulation, self.is_spare & ~nodes, pools.spare, order)
 
     def monthly_prices(self, prices: Mapping[str, float]) -> Floats:
-        """Give the price of each of today's nodes and then of each that has gone, or NaN for none."""
-        past, pools = self.whole_past, self.today.pools
-        types = (
-            past.instance_types
-            if past
-            else [n.labels.get(INSTANCE_TYPE, "") for n in self.today.filters.nodes]
-        )
+        """The monthly price of today's nodes and then of the deleted ones, or NaN where there is none."""
+        history, pools = self.whole_history, self.today.pools
+        if history:
+            types = history.instance_types
+        else:
+            types = [node.labels.get(INSTANCE_TYPE, "") for node in self.today.filters.nodes]
         check_prices(prices, pools.pools, set(types))
-        return monthly_prices(prices, pools.pools, past.pool if past else pools.pool, types)
+        return monthly_prices(prices, pools.pools, history.pool if history else pools.pool, types)
 
-    def _judged_past(self) -> Past | None:
-        if self.whole_past is None or self.replay.times is None:
+    def _judged_part(self) -> MeasuredHistory | None:
+        if self.whole_history is None or self.replay.times is None:
             return None
         judged = self.replay.times[self.replay.judged]
-        return self.whole_past.between(judged[0] - 3600 * self.replay.step_hours, judged[-1])
+        return self.whole_history.between(judged[0] - 3600 * self.replay.step_hours, judged[-1])
 
-    def _doubts(self) -> MetricGaps:
+    def _find_metric_gaps(self) -> MetricGaps:
         today = self.today
-        if self.past:
-            return MetricGaps.of_past(self.past, len(today.start.names))
+        if self.judged_history:
+            return MetricGaps.of_history(self.judged_history, len(today.start.names))
         is_sampled = self.is_sampled | self.replay.has_history
         return MetricGaps.of_one_moment(
             today.pools.pool, today.start.is_sampled, self.before.homes, is_sampled
         )
 
-    def _allowed_heat(self) -> Floats:
-        """Fewer nodes may be as hot as today's are, by the cooler of the replay and what was measured."""
+    def _allowed_hot_time(self) -> Floats:
+        """Each pool's hot steps and peak today: the lower of the replayed and the measured figures."""
         ceiling = self._policy.ceiling
-        heat = by_pool(self.today.pools.pool, heat_of(self.before.points, ceiling))
-        if self.past:
-            heat = np.minimum(heat, by_pool(self.past.pool, heat_of(self.past.points, ceiling)))
-        # A replay can put more on a node than it has, and that is no standard to hold fewer nodes to.
-        return np.array([heat[0], np.clip(heat[1], 100 * ceiling, 100)])
+        allowed = by_pool(self.today.pools.pool, hot_steps_and_peak(self.before.points, ceiling))
+        if self.judged_history:
+            allowed = np.minimum(
+                allowed,
+                by_pool(self.judged_history.pool, hot_steps_and_peak(self.judged_history.points, ceiling)),
+            )
+        # A replay can put a node over 100%, which is not a peak to allow.
+        return np.array([allowed[0], np.clip(allowed[1], 100 * ceiling, 100)])
 
     def _is_made_hot(self) -> Flags:
+        """The nodes of the pools that the rollout alone takes further over the ceiling."""
         pool, ceiling = self.today.pools.pool, self._policy.ceiling
         before, after = (
-            by_pool(pool, heat_of(each.points, ceiling))[1] for each in (self.before, self.after)
+            by_pool(pool, hot_steps_and_peak(placement.points, ceiling))[1]
+            for placement in (self.before, self.after)
         )
         return np.asarray(after > np.maximum(before, 100 * ceiling))[pool]
 
-    def _placement(self, homes: Ints) -> Placement:
-        use = self.replay.of_nodes(homes)
-        return Placement(homes, use, fullest(self._policy, self.today.start.usable, use))
+    def _placement(self, node_of_pod: Ints) -> Placement:
+        use = self.replay.of_nodes(node_of_pod)
+        return Placement(node_of_pod, use, utilization_percent(self._policy, self.today.start.usable, use))
 
-    def _with_pods_at(self, homes: Ints, requests: Floats | None = None) -> Simulation:
-        snapshot = self.replay.as_snapshot(self.today, self.snapshot, homes, requests)
+    def _with_pods_at(self, node_of_pod: Ints, requests: Floats | None = None) -> Simulation:
+        snapshot = self.replay.as_snapshot(self.today, self.snapshot, node_of_pod, requests)
         simulation = Simulation(snapshot, self._policy, self._settings, samples_nodes=True)
         # Which pools are peers must not change with the placement that is being judged.
         simulation.pools = self.today.pools
         return simulation
 
     def _remove(self, simulation: Simulation, gone: Flags, spare: Spare, among: list[int]) -> Removal:
-        removal = Removal(simulation, self._terms, gone, spare)
-        removal.run(among, lambda nodes: self._progress("Taking nodes away, on paper", nodes))
+        removal = Removal(simulation, self._rules, gone, spare)
+        removal.run(among, lambda nodes: self._progress("Simulating the removal of nodes", nodes))
         return removal

@@ -1,80 +1,96 @@
-"""What nodes have held beyond today's pods: more replicas, and workloads that have no pod today."""
+"""What the nodes have held beyond today's pods: more replicas, and workloads that have no pod today."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.simulation.backtest.past import Past
-from extender.simulation.backtest.replay import Churn, Replay, homes_of
+from extender.simulation.backtest.measured_history import MeasuredHistory
+from extender.simulation.backtest.replay import Churn, UsageReplay, nodes_of_pods
 from extender.simulation.simulation import Simulation
 
-# A replay is never quite what was measured, and up to this much more is put down to that.
+# Measured use may exceed the replay by this share before it counts as extra use.
 _NOISE = 0.05
 
 
 class PeakDemand(NamedTuple):
+    """What a group of peer pools had to hold at its busiest, in millicores and bytes."""
+
     requests: Floats
-    """This is the most that was requested of each resource, today included."""
+    """The most that was requested of each resource, today included."""
     use: Floats
-    """This is the most that was used of each, or 0 if no more was ever requested than today."""
-    more_use: Floats
-    """This was used beyond today's pods, by resource and judged step."""
+    """The most that was used of each resource, or 0 if no more was ever requested than today."""
+    extra_use: Floats
+    """The use beyond that of today's pods. Shape (resources, judged steps)."""
 
 
 def peak_demands(
-    simulation: Simulation, replay: Replay, past: Past | None, requests: Floats, counted: Flags
+    simulation: Simulation,
+    replay: UsageReplay,
+    history: MeasuredHistory | None,
+    requests: Floats,
+    counted: Flags,
 ) -> dict[int, PeakDemand]:
-    """Give that of each group of peers, for these of the pods. One moment has none."""
+    """The peak demand of the `counted` pods, by group of peer pools. Empty without a history."""
     if not replay.churn or replay.times is None:
         return {}
-    peaks, groups, homes = {}, simulation.pools.groups, homes_of(simulation)
-    replayed = replay.of_nodes(homes)
+    peaks, groups, node_of_pod = {}, simulation.pools.groups, nodes_of_pods(simulation)
+    replayed = replay.of_nodes(node_of_pod)
     for group in np.unique(groups).tolist():
-        nodes, pods = groups == group, counted & (groups[homes] == group)
-        peak = _of_replay(replay, replay.churn, requests, pods, nodes)
-        if past and past.is_autoscaled(past.with_former(nodes)):
+        nodes, pods = groups == group, counted & (groups[node_of_pod] == group)
+        peak = _peak_in_replay(replay, replay.churn, requests, pods, nodes)
+        if history and history.is_autoscaled(history.with_deleted(nodes)):
             # Its autoscaler brings nodes for the busier hours, so none need be kept for them.
-            peak = PeakDemand(requests @ pods, 0 * peak.use, 0 * peak.more_use)
-        elif past:
-            measured = past.use[:, past.with_former(nodes)].sum(axis=1)
-            at_the_same_steps = measured[:, past.times.searchsorted(replay.times[replay.judged])]
-            peak = _with_the_unexplained(peak, replayed[:, nodes].sum(axis=1), at_the_same_steps, measured)
+            peak = PeakDemand(requests @ pods, np.zeros_like(peak.use), np.zeros_like(peak.extra_use))
+        elif history:
+            measured = history.use[:, history.with_deleted(nodes)].sum(axis=1)
+            at_the_same_steps = measured[:, history.times.searchsorted(replay.times[replay.judged])]
+            peak = _add_unexplained_use(peak, replayed[:, nodes].sum(axis=1), at_the_same_steps, measured)
         peaks[group] = peak
     return peaks
 
 
-def _with_the_unexplained(peak: PeakDemand, replayed: Floats, judged: Floats, ever: Floats) -> PeakDemand:
-    """Nodes' own samples show what their pods' lack, as when cAdvisor was not scraped."""
-    explained, most = replayed + peak.more_use, ever.max(axis=1)
-    unexplained = np.where(judged > (1 + _NOISE) * explained, judged - explained, 0)
+def _add_unexplained_use(
+    peak: PeakDemand, replayed: Floats, measured_when_judged: Floats, measured: Floats
+) -> PeakDemand:
+    """Add the use that the nodes' samples show and their pods' do not, as when cAdvisor was not scraped."""
+    explained, most = replayed + peak.extra_use, measured.max(axis=1)
+    unexplained = np.where(
+        measured_when_judged > (1 + _NOISE) * explained, measured_when_judged - explained, 0
+    )
     use = np.maximum(peak.use, np.where(most > (1 + _NOISE) * explained.max(axis=1), most, 0))
-    return PeakDemand(peak.requests, use, peak.more_use + unexplained)
+    return PeakDemand(peak.requests, use, peak.extra_use + unexplained)
 
 
-def _of_replay(replay: Replay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags) -> PeakDemand:
+def _peak_in_replay(
+    replay: UsageReplay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags
+) -> PeakDemand:
     """`pods` are those that run on `nodes` today, and `requests` are every pod's."""
     requested, factors = (
-        sum_by(replay.rows[pods], each[:, pods], len(churn.scale)) for each in (requests, replay.factors)
+        sum_by(replay.rows[pods], amounts[:, pods], len(churn.scale))
+        for amounts in (requests, replay.factors)
     )
-    today = requested.sum(axis=1)
-    their_use, their_count = churn.unmatched[:, nodes].sum(axis=1), churn.unmatched_pods[nodes].sum(axis=0)
+    requested_today = requested.sum(axis=1)
+    unmatched_use, unmatched_pods = (
+        churn.unmatched[:, nodes].sum(axis=1),
+        churn.unmatched_pods[nodes].sum(axis=0),
+    )
 
     def used(scale: Floats) -> Floats:
         use: Floats = np.einsum("kr,krt,rt->kt", factors, replay.series, scale)
         return use
 
-    # No record is left of their requests. Each counts as an average pod, or as one that requests as much
-    # for its use as today's do, up to today's largest. None counts for less than it used.
-    for_its_use = today / np.maximum(used(np.ones_like(churn.scale)).mean(axis=1), 1)
-    largest, average = requests[:, pods].max(axis=1, initial=0), today / max(pods.sum(), 1)
-    by_use = np.minimum(for_its_use[:, None] * their_use, np.outer(largest, their_count))
-    their_requests = np.maximum.reduce([their_use, by_use, np.outer(average, their_count)])
+    # The requests of workloads that have no pod today are unknown. Take the largest of three estimates: their
+    # use, their use at today's ratio of requests to use (up to today's largest pod), and today's average pod.
+    request_per_use = requested_today / np.maximum(used(np.ones_like(churn.scale)).mean(axis=1), 1)
+    largest, average = requests[:, pods].max(axis=1, initial=0), requested_today / max(pods.sum(), 1)
+    by_use = np.minimum(request_per_use[:, None] * unmatched_use, np.outer(largest, unmatched_pods))
+    unmatched_requests = np.maximum.reduce([unmatched_use, by_use, np.outer(average, unmatched_pods)])
     # A newer workload may have taken the place of one that has gone, so the two are not counted together.
-    as_they_ran = churn.scale * churn.ran
-    most = np.maximum(requested @ churn.scale, requested @ as_they_ran + their_requests).max(axis=1)
-    use = np.maximum(used(churn.scale), used(as_they_ran) + their_use)
-    more_use = np.maximum(use - used(np.ones_like(churn.scale)), 0)[:, replay.judged]
+    actual_scale = churn.scale * churn.ran
+    most = np.maximum(requested @ churn.scale, requested @ actual_scale + unmatched_requests).max(axis=1)
+    use = np.maximum(used(churn.scale), used(actual_scale) + unmatched_use)
+    extra_use = np.maximum(use - used(np.ones_like(churn.scale)), 0)[:, replay.judged]
     # The use of today's pods is judged node by node, which tells more than a sum does.
-    has_grown = (most > today * 1.001).any()
-    return PeakDemand(np.maximum(most, today), use.max(axis=1) * has_grown, more_use)
+    has_grown = (most > requested_today * 1.001).any()
+    return PeakDemand(np.maximum(most, requested_today), use.max(axis=1) * has_grown, extra_use)

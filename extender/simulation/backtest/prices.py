@@ -13,6 +13,7 @@ HOURS_A_MONTH = 730
 
 
 def check_prices(prices: Mapping[str, float], pools: Pools, instance_types: Collection[str]) -> None:
+    """Raise if a price names neither a pool nor an instance type."""
     for name in prices:
         if not (pools.named(name) or name in instance_types):
             known = ", ".join([*pools.names[1:21], *sorted(filter(None, instance_types))[:20]])
@@ -22,12 +23,17 @@ def check_prices(prices: Mapping[str, float], pools: Pools, instance_types: Coll
 def monthly_prices(
     prices: Mapping[str, float], pools: Pools, pool: Ints, instance_types: Sequence[str]
 ) -> Floats:
-    """Give each node's, or NaN where it has none. `prices` are for an hour."""
-    of_pools = {number: price for name, price in prices.items() for number in pools.named(name)}
+    """Each node's monthly price, or NaN if it has none. `prices` are hourly."""
+    by_pool = {number: price for name, price in prices.items() for number in pools.named(name)}
     pairs = zip(pool.tolist(), instance_types, strict=True)
-    return np.array([HOURS_A_MONTH * prices.get(kind, of_pools.get(number, nan)) for number, kind in pairs])
+    return np.array(
+        [
+            HOURS_A_MONTH * prices.get(instance_type, by_pool.get(number, nan))
+            for number, instance_type in pairs
+        ]
+    )
 
 
 def total(monthly: Floats) -> float:
-    """A node without a price counts for nothing."""
+    """Sum the prices, leaving out the nodes that have none."""
     return round(float(np.nansum(monthly)), 2)

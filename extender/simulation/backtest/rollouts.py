@@ -1,8 +1,9 @@
-"""Rolling every workload once, on paper, a pod at a time as its controller would."""
+"""Simulates one rollout of every workload, a pod at a time as its controller would."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from msgspec.structs import replace
 
@@ -19,82 +20,99 @@ from extender.simulation.placing import place
 from extender.simulation.rolling import in_order_of_deletion, roll
 from extender.simulation.simulation import Simulation
 
-# GKE names this for every pod of a cluster whose autoscaler optimizes utilization. It is stock, set to pack.
-STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
+# GKE's optimize-utilization profile gives every pod the second name. It is kube-scheduler, set to pack.
+DEFAULT_SCHEDULERS = (DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
 _NEW_REVISION = {"pod-template-hash": "rolled"}
 
 Batch = list[PodInfo]
 Progress = Callable[[Sequence[Batch]], Iterable[Batch]]
 
 
+class NotRolled(StrEnum):
+    """Why the rollout left a pod in place. The values are shown to users, and are keys in `report`'s JSON."""
+
+    NOT_REPLICATED = "not of a Deployment or StatefulSet"
+    OTHER_SCHEDULER = "placed by another scheduler"
+    NODE_NOT_MEASURED = "its node is not measured"
+    NO_ROOM = "no room for a replacement"
+
+
 @dataclass
-class Rolled:
-    """Both go by the UID of the pod that ran before."""
+class RolloutResult:
+    """The result of the rollouts. Both fields are keyed by the old pod's UID."""
 
     went_to: dict[str, str] = field(default_factory=dict)
+    """The replacement's node."""
     stayed_for: dict[str, str] = field(default_factory=dict)
+    """Why the pod was left in place: a `NotRolled`, or a reason from `PodInfo.why_unpredictable`."""
 
 
-def why_it_stays(simulation: Simulation, each: PodInfo, scheduler_name: str) -> str | None:
-    """Say why we cannot tell where Plimsoll would put this pod's replacement, if we cannot."""
-    if (each.spec.scheduler_name or DEFAULT_SCHEDULER) not in (*STOCK_SCHEDULERS, scheduler_name):
-        return "placed by another scheduler"
-    return each.why_unpredictable(simulation.strategy_of(each))
+def why_not_simulated(simulation: Simulation, info: PodInfo, scheduler_name: str) -> str | None:
+    """Why the placement of this pod's replacement cannot be simulated, or None if it can."""
+    if (info.spec.scheduler_name or DEFAULT_SCHEDULER) not in (*DEFAULT_SCHEDULERS, scheduler_name):
+        return NotRolled.OTHER_SCHEDULER
+    return info.why_unpredictable(simulation.strategy_of(info))
 
 
 def roll_everything(
     simulation: Simulation, is_unmeasured: Flags, progress: Progress, scheduler_name: str
-) -> Rolled:
-    rolled = Rolled()
+) -> RolloutResult:
+    """Roll every workload that can be simulated. No pod moves to or from a node that `is_unmeasured`."""
+    rolled = RolloutResult()
     batches: defaultdict[object, Batch] = defaultdict(list)
-    for each in simulation.running:
-        pod, owner = each.pod, each.pod.owner
+    for info in simulation.running:
+        pod, owner = info.pod, info.pod.owner
         if not owner or not owner.replicated or owner.is_one_run or not pod.is_reschedulable:
-            rolled.stayed_for[pod.uid] = "not of a Deployment or StatefulSet"
-        elif reason := why_it_stays(simulation, each, scheduler_name):
+            rolled.stayed_for[pod.uid] = NotRolled.NOT_REPLICATED
+        elif reason := why_not_simulated(simulation, info, scheduler_name):
             rolled.stayed_for[pod.uid] = reason
         elif is_unmeasured[simulation.column_of[pod.node]]:
-            rolled.stayed_for[pod.uid] = "its node is not measured"
+            rolled.stayed_for[pod.uid] = NotRolled.NODE_NOT_MEASURED
         else:
-            batches[owner.controller, demand_key(pod)].append(each)
+            batches[owner.controller, demand_key(pod)].append(info)
     for batch in progress([batches[key] for key in sorted(batches, key=str)]):
         if owner := batch[0].pod.owner:
             _roll_workload(simulation, batch, owner, ~is_unmeasured, rolled)
     return rolled
 
 
-def _roll_workload(simulation: Simulation, batch: Batch, owner: Owner, among: Flags, rolled: Rolled) -> None:
+def _roll_workload(
+    simulation: Simulation, batch: Batch, owner: Owner, among: Flags, rolled: RolloutResult
+) -> None:
     """A Deployment makes new pods before it deletes old ones. Any other controller deletes each pod first."""
     batch = in_order_of_deletion(batch)
     new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.rolls else owner
 
     def start(number: int) -> bool:
-        each = batch[number]
-        like = _next_revision(each) if owner.rolls else each
+        info = batch[number]
+        template_pod = _next_revision(info) if owner.rolls else info
         # A new pod has no samples yet, and counts its workload's demand.
         new = replace(
-            like.pod, uid=f"rolled-{each.pod.uid}", owner=new_owner, created_at=simulation.cache.clock()
+            template_pod.pod,
+            uid=f"rolled-{info.pod.uid}",
+            owner=new_owner,
+            created_at=simulation.cache.clock(),
         )
-        if node := place(simulation, PodInfo(new, like.template), among=among):
-            rolled.went_to[each.pod.uid] = node
+        if node := place(simulation, PodInfo(new, template_pod.template), among=among):
+            rolled.went_to[info.pod.uid] = node
         return bool(node)
 
     def stop(number: int) -> None:
         simulation.stop(batch[number])
 
     roll(len(batch), len(batch), RollingUpdate() if owner.rolls else ONE_BY_ONE, start, stop)
-    for each in batch:
-        if each.pod.uid in rolled.went_to:
-            simulation.remove(each.pod.uid)
+    for info in batch:
+        if info.pod.uid in rolled.went_to:
+            simulation.remove(info.pod.uid)
         else:
-            simulation.put(each.pod, each)
-            rolled.stayed_for[each.pod.uid] = "no room for a replacement"
+            simulation.put(info.pod, info)
+            rolled.stayed_for[info.pod.uid] = NotRolled.NO_ROOM
 
 
-def _next_revision(each: PodInfo) -> PodInfo:
-    """A constraint with `matchLabelKeys` tells the new pods from the old by their template's hash."""
-    if not (each.spec.affinity or each.spec.topology_spread_constraints):
-        return each
-    source = of_another_revision(each.source, _NEW_REVISION)
-    labels = as_text(each.namespace, api.parts(source)[0].labels)
-    return PodInfo.of(replace(each.pod, labels=labels), source, each.objects)
+def _next_revision(info: PodInfo) -> PodInfo:
+    """The pod with a new `pod-template-hash`, by which `matchLabelKeys` tells new pods from old."""
+    if not (info.spec.affinity or info.spec.topology_spread_constraints):
+        return info
+    source = of_another_revision(info.source, _NEW_REVISION)
+    labels = as_text(info.namespace, api.parts(source)[0].labels)
+    return PodInfo.of(replace(info.pod, labels=labels), source, info.objects)

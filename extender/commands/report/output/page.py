@@ -14,7 +14,7 @@ from extender.commands.rightsize import output as rightsize
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.simulation.backtest.backtest import Backtest
-from extender.simulation.backtest.past import Past
+from extender.simulation.backtest.measured_history import MeasuredHistory
 
 _ROWS_IN_A_TABLE = 100
 _MAX_NAMED_NODES = 16
@@ -22,6 +22,8 @@ _MAX_NAMED_NODES = 16
 
 @dataclass(frozen=True)
 class _CaptionedMap:
+    """A heat map, with its caption and axes."""
+
     caption: str
     cells: charts.HeatMap
     timeline: charts.Timeline
@@ -41,14 +43,14 @@ class _PoolCharts:
 
 
 def report_page(report: Report, backtest: Backtest, context: cluster_sentences.ReportContext) -> str:
-    replay, past = backtest.replay, backtest.whole_past
+    replay, history = backtest.replay, backtest.whole_history
     timeline = None
     if replay.times is not None:
         timeline = charts.Timeline(replay.times[replay.judged], 3600 * replay.step_hours)
     comparison_map = None
-    if report.comparison and past:
+    if report.comparison and history:
         shown = np.any([backtest.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
-        comparison_map = _measured_map(past, past.with_former(shown), report.ceiling)
+        comparison_map = _measured_map(history, history.with_deleted(shown), report.ceiling)
     environment = Environment(
         loader=PackageLoader("extender.commands.report.output", "."),
         autoescape=True,
@@ -80,8 +82,8 @@ def report_page(report: Report, backtest: Backtest, context: cluster_sentences.R
 def _pool_charts(
     report: Report, backtest: Backtest, pool: str, timeline: charts.Timeline | None
 ) -> _PoolCharts:
-    members, past, ceiling = backtest.today.pools.members(pool), backtest.past, report.ceiling
-    nodes = _hottest_first(past.points[: len(members)] if past else backtest.before.points, members)
+    members, history, ceiling = backtest.today.pools.members(pool), backtest.judged_history, report.ceiling
+    nodes = _hottest_first(history.points[: len(members)] if history else backtest.before.points, members)
     before, after = (placement.points[nodes] for placement in (backtest.before, backtest.after))
     if timeline is None:
         top = _axis_top(before, after)
@@ -93,14 +95,14 @@ def _pool_charts(
         return _map(caption, points, timeline, names, ceiling)
 
     before_map, times = replayed("Replayed as placed now", before), timeline
-    if past:
+    if history:
         pool_nodes, sampled_steps = (
-            past.with_former(members),
-            past.steps_with_samples(past.with_former(members)),
+            history.with_deleted(members),
+            history.steps_with_samples(history.with_deleted(members)),
         )
-        before_map = _measured_map(past, pool_nodes, ceiling)
-        before = past.points[pool_nodes][:, sampled_steps]
-        times = charts.Timeline(past.times[sampled_steps], timeline.step_seconds)
+        before_map = _measured_map(history, pool_nodes, ceiling)
+        before = history.points[pool_nodes][:, sampled_steps]
+        times = charts.Timeline(history.times[sampled_steps], timeline.step_seconds)
     top, caption = _axis_top(before, after), pool_sentences.after_title(report)
     lines = [
         charts.line_over_time(before.max(axis=0), times.times, timeline, top),
@@ -109,11 +111,13 @@ def _pool_charts(
     return _PoolCharts([before_map, replayed(f"Replayed {caption}", after)], lines, top)
 
 
-def _measured_map(past: Past, among: Flags, ceiling: float) -> _CaptionedMap:
-    nodes = _hottest_first(past.points, among & past.existed.any(axis=1))
-    points = np.where(past.is_known, past.points, np.where(past.existed, charts.UNKNOWN, charts.ABSENT))
-    timeline = charts.Timeline(past.times, 3600 * past.step_hours)
-    return _map("As measured", points[nodes], timeline, [past.names[node] for node in nodes], ceiling)
+def _measured_map(history: MeasuredHistory, among: Flags, ceiling: float) -> _CaptionedMap:
+    nodes = _hottest_first(history.points, among & history.existed.any(axis=1))
+    points = np.where(
+        history.is_known, history.points, np.where(history.existed, charts.UNKNOWN, charts.ABSENT)
+    )
+    timeline = charts.Timeline(history.times, 3600 * history.step_hours)
+    return _map("As measured", points[nodes], timeline, [history.names[node] for node in nodes], ceiling)
 
 
 def _map(

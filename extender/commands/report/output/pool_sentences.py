@@ -5,7 +5,7 @@ from extender.commands.report.report import Report
 from extender.commands.shared import blocker_messages, words
 from extender.scheduler.cache.queries.spare import Limit
 from extender.scheduler.scoring.policy import Strategy
-from extender.simulation.backtest.heat import Figure, HeatWithout
+from extender.simulation.backtest.utilization import BeforeAndAfter, RemainingUtilization
 
 _MAX_NAMED_NODES = 50
 _LIMITS = {
@@ -66,7 +66,7 @@ def _hot_nodes(pool: PoolReport, report: Report) -> list[str]:
     return [f"The fullest node has requests of {peaks}."]
 
 
-def _measured_hot_nodes(pool: PoolReport, hours: Figure, over: str, after: str) -> list[str]:
+def _measured_hot_nodes(pool: PoolReport, hours: BeforeAndAfter, over: str, after: str) -> list[str]:
     peak = f"peaked at {pool.peak.before:.0f}%"
     if hours.before:
         sentences = [f"Its nodes ran hot ({over}) for {words.hours(hours.before)} in all, and {peak}."]
@@ -148,7 +148,7 @@ def _spare_nodes(pool: PoolReport, report: Report) -> list[str]:
     return sentences
 
 
-def _remaining_nodes(remaining: HeatWithout, ceiling: float) -> str:
+def _remaining_nodes(remaining: RemainingUtilization, ceiling: float) -> str:
     peak = f"peak {words.between(remaining.peak_range)}"
     if remaining.peak_range.high <= ceiling:
         return f"The rest would stay cool, and {peak}."

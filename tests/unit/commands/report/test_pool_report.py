@@ -8,6 +8,7 @@ import pytest
 from extender.commands.demo.sandbox.objects import node
 from extender.model.node import INSTANCE_TYPE
 from extender.model.pod_names import WorkloadsByPodName
+from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run
 from tests.histories import stock as service
 from tests.histories import with_history
@@ -49,7 +50,7 @@ class TestVerdicts:
         assert (report["verdict"], report["worthwhile"]) == ("cannot tell", False)
         assert [(each["workload"], each["pods"], each["reason"]) for each in report["unmodelled"]] == [
             ("default/Deployment/db", 5, "a hard constraint that is not checked: volume claims"),
-            ("default/Deployment/spark", 1, "placed by another scheduler"),
+            ("default/Deployment/spark", 1, NotRolled.OTHER_SCHEDULER),
         ]
         assert text_of(tmp_path, cluster).startswith("Plimsoll cannot tell")
 
@@ -104,7 +105,7 @@ class TestVerdicts:
         assert (report["before"]["cpu"], report["worthwhile"]) == ({"sd": 0, "max": 50}, False)
         assert "Requests cannot show which nodes run hot" in text_of(tmp_path, cluster)
 
-    def test_packing_is_judged_by_the_nodes_that_it_frees_with_its_cost_in_heat(self, tmp_path):
+    def test_packing_is_judged_by_the_nodes_that_it_frees_with_its_higher_peak(self, tmp_path):
         pods = [each for n in range(8) for each in service(f"app{n}", FOUR[n % 4])]
         cluster = measured([*map(sized, FOUR), *pods])
         pool = only_pool(tmp_path, cluster, "--strategy=pack")

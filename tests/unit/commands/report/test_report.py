@@ -5,6 +5,7 @@ import json
 import pytest
 
 from extender.model.node import ZONE
+from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run, service
 from tests.histories import stock
 from tests.world import START, replica, running, sized
@@ -75,8 +76,8 @@ def test_an_idle_tainted_pool_does_not_hide_the_gain(tmp_path):
             {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]},
             "a hard constraint that is not checked",
         ),
-        ({"kind": "DaemonSet"}, "not of a Deployment or StatefulSet"),
-        ({"nodeSelector": {"gone": "yes"}}, "no room for a replacement"),
+        ({"kind": "DaemonSet"}, NotRolled.NOT_REPLICATED),
+        ({"nodeSelector": {"gone": "yes"}}, NotRolled.NO_ROOM),
     ],
 )
 def test_pods_that_stay_put_and_their_share_of_the_load(tmp_path, settings, reason):

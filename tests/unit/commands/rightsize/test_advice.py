@@ -7,6 +7,7 @@ import yaml
 from numpy import nan
 
 from extender.commands.demo.sandbox.objects import deployment
+from extender.commands.rightsize.exemptions import Exemption
 from extender.snapshot.history.container_history import OOM_KILLS, START_UP_CPU
 from tests.commands import answer, run
 from tests.histories import stock
@@ -105,31 +106,34 @@ def test_the_rule(advised, things, use, expected):
 @pytest.mark.parametrize(
     ("things", "reason"),
     [
-        (limited(cpu="1", memory="1Gi"), "Guaranteed"),
-        (web(cpu=None, memory=None), "BestEffort"),
-        (web(devices={"plimsoll/pin-cpu": 1}), "pinned"),
-        (web(kind="Job"), "Job"),
-        (web(resources={"requests": {"cpu": "2"}}), "for the whole pod"),
-        (web({"env": [{"name": "A", "value": "b"}, {"name": "C", "valueFrom": READS}]}), "resourceFieldRef"),
-        (web(volumes=[{"name": "a", "downwardAPI": {"items": [READS]}}]), "resourceFieldRef"),
+        (limited(cpu="1", memory="1Gi"), Exemption.GUARANTEED),
+        (web(cpu=None, memory=None), Exemption.BEST_EFFORT),
+        (web(devices={"plimsoll/pin-cpu": 1}), Exemption.PINNED_CORES),
+        (web(kind="Job"), Exemption.BATCH),
+        (web(resources={"requests": {"cpu": "2"}}), Exemption.POD_LEVEL_RESOURCES),
+        (
+            web({"env": [{"name": "A", "value": "b"}, {"name": "C", "valueFrom": READS}]}),
+            Exemption.READS_ITS_REQUESTS,
+        ),
+        (web(volumes=[{"name": "a", "downwardAPI": {"items": [READS]}}]), Exemption.READS_ITS_REQUESTS),
         (
             web(volumes=[{"projected": {"sources": [{"downwardAPI": {"items": [READS]}}]}}]),
-            "resourceFieldRef",
+            Exemption.READS_ITS_REQUESTS,
         ),
-        ([*web(), vpa()], "VPA"),
-        ([*web(), hpa(utilization(70), **OWNED)], "owner"),
-        ([*web(), hpa(utilization(70), utilization(70, "memory"))], "targets memory"),
-        ([*web(cpu=None), hpa(utilization(70))], "cannot work"),
+        ([*web(), vpa()], Exemption.SET_BY_VPA),
+        ([*web(), hpa(utilization(70), **OWNED)], Exemption.HPA_HAS_OWNER),
+        ([*web(), hpa(utilization(70), utilization(70, "memory"))], Exemption.HPA_TARGETS_MEMORY),
+        ([*web(cpu=None), hpa(utilization(70))], Exemption.HPA_LACKS_CPU_REQUEST),
     ],
 )
 def test_what_is_left_is_named(advised, things, reason):
     result = advised(things)
-    assert (result["changes"], [reason in each["reason"] for each in result["left"]]) == ([], [True])
+    assert (result["changes"], [left["reason"] for left in result["left"]]) == ([], [reason])
 
 
 def test_a_workload_with_under_three_days_is_left(advised):
     result = advised([*web(), *stock("old", "M1")], web=([nan] * 30 + [100] * (HOURS - 30), 100))
-    assert result["left"] == [{"workload": "default/Deployment/web", "reason": "it has under 3 days of data"}]
+    assert result["left"] == [{"workload": "default/Deployment/web", "reason": Exemption.SHORT_HISTORY}]
 
 
 def test_one_that_needs_more_and_may_not_have_it_is_named(advised):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.commands.rightsize.choosing import fewest, most_cuts, worthwhile
+from extender.commands.rightsize.choosing import fewest_changes, most_cuts, nodes_worth_freeing
 from tests.commands import answer, run
 from tests.histories import stock
 from tests.unit.commands.rightsize.clusters import hpa, with_use
@@ -157,7 +157,7 @@ def test_a_damaged_history_of_containers_is_refused(tmp_path, stored, cause):
 def test_the_changes_chosen_are_enough_and_none_is_needless(savings, share):
     savings = np.array(savings, float).T
     short = (share * savings.sum(axis=1)).round()
-    chosen = fewest(savings, short, np.zeros(savings.shape[1], bool))
+    chosen = fewest_changes(savings, short, np.zeros(savings.shape[1], bool))
     assert (savings @ chosen >= short).all()
     assert all((savings @ chosen - savings[:, change] < short).any() for change in np.flatnonzero(chosen))
 
@@ -165,13 +165,15 @@ def test_the_changes_chosen_are_enough_and_none_is_needless(savings, share):
 @pytest.mark.parametrize(("sizes", "nodes"), [([1, 1] + [0.05] * 20, 2), ([0.05] * 60, 3)])
 def test_a_last_node_is_dropped_only_if_it_takes_far_more_changes_than_the_others(sizes, nodes):
     shorts = [np.array([float(count)]) for count in (1, 2, 3)]
-    assert worthwhile(np.array([sizes]), shorts, np.zeros(len(sizes), bool), most=99) == nodes
+    assert nodes_worth_freeing(np.array([sizes]), shorts, np.zeros(len(sizes), bool), most=99) == nodes
 
 
 @pytest.mark.parametrize(("workloads", "nodes"), [(240, 3), (200, 2), (60, 1)])
 def test_a_quarter_of_the_workloads_are_cut_at_most_unless_the_first_node_takes_more(workloads, nodes):
     shorts = [np.array([float(count)]) for count in (1, 2, 3)]
-    assert worthwhile(np.full((1, 60), 0.05), shorts, np.zeros(60, bool), most_cuts(workloads)) == nodes
+    assert (
+        nodes_worth_freeing(np.full((1, 60), 0.05), shorts, np.zeros(60, bool), most_cuts(workloads)) == nodes
+    )
 
 
 def test_cuts_that_only_make_up_for_a_raise_are_few_and_say_so(tmp_path):

@@ -1,4 +1,4 @@
-"""What the pods that are placed already demand of the pods around them."""
+"""The constraints that pods already on nodes put on other pods: affinity, spread, host ports and volumes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -19,42 +19,48 @@ _Key = TypeVar("_Key")
 
 
 class _ByLabel(Generic[_Key]):
-    """It files each thing under a label that its term requires, so that few are tried against any one pod."""
+    """Constraints, indexed by a label that their selector requires, so that few are tried against a pod."""
 
     def __init__(self) -> None:
-        self._filed: defaultdict[tuple[str, str] | None, dict[_Key, Term]] = defaultdict(dict)
+        self._by_label: defaultdict[tuple[str, str] | None, dict[_Key, Term]] = defaultdict(dict)
         self.nodes: dict[_Key, Counter[int]] = {}
-        """This counts the pods that have each thing, by their node."""
+        """For each constraint, the number of pods on each node that have it."""
 
     def count(self, key: _Key, term: Term, node: int, sign: int) -> None:
         if key not in self.nodes:
             self.nodes[key] = Counter()
             required = [match for match in term.selector if match.values is not None and not match.negated]
             best = min(required, key=lambda match: match.key == NAMESPACE, default=None)
-            for label in [(best.key, value) for value in best.values or ()] if best else [None]:
-                self._filed[label][key] = term
+            if best:
+                for value in best.values or ():
+                    self._by_label[best.key, value][key] = term
+            else:
+                self._by_label[None][key] = term
         _count(self.nodes[key], node, sign)
 
     def about(self, labels: str) -> Iterator[tuple[_Key, Counter[int]]]:
-        for label in [None, *pairs_in(labels)] if self.nodes else ():
-            for key, term in self._filed.get(label, {}).items():
+        """The constraints that select a pod with these labels, each with its pod counts by node."""
+        if not self.nodes:
+            return
+        for label in [None, *pairs_in(labels)]:
+            for key, term in self._by_label.get(label, {}).items():
                 if self.nodes[key] and selects_pod(term.selector, labels):
                     yield key, self.nodes[key]
 
 
-class Residents:
-    """Nodes go by their place in order of name. Most pods demand nothing, and are not kept here."""
+class PlacedConstraints:
+    """The hard constraints of the placed pods, counted by node column. Pods that have none are not stored."""
 
     def __init__(self) -> None:
         self.affinity, self.anti_affinity = _ByLabel[Term](), _ByLabel[Term]()
         self.spreading = _ByLabel[SpreadLimit]()
         self.example_of: dict[SpreadLimit, HardConstraints] = {}
-        """The nodes that a limit counts depend on the other constraints of a pod that has it."""
+        """One pod's constraints for each spread limit, since they decide which nodes the limit counts."""
         self._ports: defaultdict[tuple[str, int], defaultdict[str, Counter[int]]] = defaultdict(
             lambda: defaultdict(Counter)
         )
         self._attached: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        """For each driver, this counts its volumes on each node."""
+        """For each CSI driver, the number of its volumes on each node."""
         self._mounts: defaultdict[Attachment, Counter[int]] = defaultdict(Counter)
         self._placed: dict[str, tuple[int, HardConstraints]] = {}
 
@@ -87,13 +93,13 @@ class Residents:
         for limit in constraints.spreading:
             self.spreading.count(limit, limit.term, node, sign)
             self.example_of[limit] = constraints
-        for each in constraints.volumes.attachments:
+        for attachment in constraints.volumes.attachments:
             # A volume that several pods of a node share is attached once.
-            was_there = node in self.nodes_with(each)
-            if each.claim:
-                _count(self._mounts[each], node, sign)
-            if not each.claim or was_there != (node in self.nodes_with(each)):
-                _count(self._attached[each.driver], node, sign)
+            was_there = node in self.nodes_with(attachment)
+            if attachment.claim:
+                _count(self._mounts[attachment], node, sign)
+            if not attachment.claim or was_there != (node in self.nodes_with(attachment)):
+                _count(self._attached[attachment.driver], node, sign)
         for port in constraints.ports:
             _count(self._ports[port.protocol, port.port][port.address], node, sign)
 

@@ -19,21 +19,25 @@ _PATCHABLE: Mapping[str, type[ControllerObject]] = {
     kind.__name__: kind for kind in (Deployment, StatefulSet, DaemonSet)
 }
 Requests = Mapping[str, Amounts]
-"""These go by container, and then by resource."""
+"""Millicores or bytes, by container name and then by resource."""
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The running pods that share a top owner, such as a Deployment."""
+
     key: str
-    """This is namespace/Kind/name."""
+    """namespace/Kind/name"""
     pods: list[int]
+    """The pods' indexes in `Simulation.running`."""
     infos: list[PodInfo]
-    """The newest comes last."""
+    """The same pods, from the oldest to the newest."""
     spec: api.PodSpec
-    """This is the newest pod's, with its template's sizes, since a pod may have been resized in place."""
+    """The newest pod's spec, with its template's resources, since a pod may have been resized in place."""
     injected: Collection[str]
+    """The names of the containers that a webhook injected."""
     operator: str | None
-    """This is Kind/name of whatever would undo a patch, or cannot take one."""
+    """Kind/name of the owner that would undo a patch, or that cannot be patched."""
 
     @property
     def namespace(self) -> str:
@@ -41,25 +45,24 @@ class Workload:
 
     @property
     def names(self) -> set[str]:
-        """An autoscaler may point at it by any of these, each of which is Kind/name."""
+        """Each Kind/name by which an autoscaler may target the workload."""
         return {self.key.partition("/")[2], *filter(None, [self.operator])}
 
 
-def subjects_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[Workload]:
-    by_maker = defaultdict(list)
-    for number, each in enumerate(running):
-        if not (each.pod.terminating or each.pod.is_floor):
-            by_maker[each.pod.top_owner].append(number)
-    for key, pods in sorted(by_maker.items()):
-        infos = sorted((running[pod] for pod in pods), key=lambda each: each.pod.created_at)
+def workloads_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[Workload]:
+    by_top_owner = defaultdict(list)
+    for index, info in enumerate(running):
+        if not (info.pod.terminating or info.pod.is_floor):
+            by_top_owner[info.pod.top_owner].append(index)
+    for key, pods in sorted(by_top_owner.items()):
+        infos = sorted((running[pod] for pod in pods), key=lambda info: info.pod.created_at)
         (namespace, kind, name), owner = key.split("/", 2), infos[-1].pod.owner
         controller = objects.get(_PATCHABLE[kind], name, namespace) if kind in _PATCHABLE else None
         source = controller.spec.template if controller else owner and objects.template_of(owner.controller)
         template = source.spec if source else None
+        references = controller.metadata.owner_references if controller else None
         owners = (
-            f"{o.kind}/{o.name}"
-            for o in (controller and controller.metadata.owner_references) or ()
-            if o.controller
+            f"{reference.kind}/{reference.name}" for reference in references or () if reference.controller
         )
         operator = next(owners, None) if kind in _PATCHABLE else f"{kind}/{name}"
         spec = infos[-1].spec
@@ -68,14 +71,14 @@ def subjects_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[Wo
         )
 
 
-def lasting_containers(spec: api.PodSpec) -> list[api.Container]:
-    """An ordinary init container soon ends, and is left as it is."""
-    sidecars = (each for each in spec.init_containers or () if each.restart_policy == "Always")
+def long_running_containers(spec: api.PodSpec) -> list[api.Container]:
+    """The containers that run for the pod's whole life: the main ones, and native sidecars."""
+    sidecars = (container for container in spec.init_containers or () if container.restart_policy == "Always")
     return [*(spec.containers or ()), *sidecars]
 
 
-def sizes_of(container: api.Container) -> tuple[Amounts, Amounts]:
-    """Give its requests, which default to its limits, and those limits."""
+def requests_and_limits(container: api.Container) -> tuple[Amounts, Amounts]:
+    """The container's requests and its limits. An absent request defaults to the limit."""
     resources = container.resources or api.Resources()
     limits = round_up(parse_resources(resources.limits))
     return {CPU: 0, MEMORY: 0} | limits | round_up(parse_resources(resources.requests)), limits
@@ -89,7 +92,10 @@ def as_quantity(resource: str, amount: int) -> str:
 
 def with_requests(spec: api.PodSpec, requests: Requests) -> api.PodSpec:
     def resized(container: api.Container) -> api.Container:
-        new = {r: as_quantity(r, amount) for r, amount in requests.get(container.name, {}).items()}
+        new = {
+            resource: as_quantity(resource, amount)
+            for resource, amount in requests.get(container.name, {}).items()
+        }
         old = container.resources or api.Resources()
         return replace(container, resources=api.Resources({**(old.requests or {}), **new}, old.limits))
 
@@ -97,7 +103,6 @@ def with_requests(spec: api.PodSpec, requests: Requests) -> api.PodSpec:
 
 
 def _with_containers(spec: api.PodSpec, change: Callable[[api.Container], api.Container]) -> api.PodSpec:
-    containers, init_containers = (
-        list(map(change, each or ())) for each in (spec.containers, spec.init_containers)
-    )
+    containers = [change(container) for container in spec.containers or ()]
+    init_containers = [change(container) for container in spec.init_containers or ()]
     return replace(spec, containers=containers, init_containers=init_containers)

@@ -9,7 +9,7 @@ from extender.model.node import INSTANCE_TYPE, Node
 from extender.model.pools import UNLABELLED, pool_of
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.usage.resources import MEASURED
-from extender.simulation.backtest.replay import fullest
+from extender.simulation.backtest.replay import utilization_percent
 from extender.simulation.simulation import Simulation
 from extender.snapshot.history.node_history import UNITS, FormerNode
 from extender.snapshot.history.usage_history import UsageHistory
@@ -20,43 +20,56 @@ _DAILY_SWING = 0.1
 
 
 @dataclass(frozen=True)
-class Past:
-    """Today's nodes come first, in order of name, and then those that have gone."""
+class MeasuredHistory:
+    """The nodes' own use over time. Today's nodes come first, in order of name, and then the deleted ones."""
 
     names: list[str]
     pool: Ints
-    """This is 0 for a node that has gone, if it was in none of today's pools or nothing tells which."""
+    """Each node's pool number. It is 0 for a deleted node whose pool is unknown or no longer exists."""
     instance_types: list[str]
     allocatable: Floats
+    """Shape (resources, nodes), in millicores and bytes."""
     use: Floats
-    """This is by resource, node and step. The next three are by node and step."""
+    """Shape (resources, nodes, steps), in millicores and bytes."""
     points: Floats
+    """The utilization of the fuller resource, in percent. Shape (nodes, steps)."""
     existed: Flags
+    """Shape (nodes, steps)."""
     is_known: Flags
+    """Whether there is a sample. Shape (nodes, steps)."""
     times: Floats
+    """The end of each step, in seconds since the epoch."""
     step_hours: float
 
     @classmethod
-    def of(cls, history: UsageHistory, today: Simulation) -> "Past | None":
+    def of(cls, history: UsageHistory, today: Simulation) -> "MeasuredHistory | None":
+        """None if the history lacks the nodes' own use."""
         if (nodes := history.nodes) is None:
             return None
-        gone = {
+        deleted = {
             name: nodes.former.get(name, _UNDESCRIBED) for name in nodes.names if name not in today.column_of
         }
-        names, row_of = [*today.start.names, *gone], {name: row for row, name in enumerate(nodes.names)}
+        names, row_of = [*today.start.names, *deleted], {name: row for row, name in enumerate(nodes.names)}
         rows = np.array([row_of.get(name, -1) for name in names])
-        sizes = np.array([each.allocatable for each in gone.values()], float).reshape(-1, len(MEASURED)).T
+        sizes = (
+            np.array([former.allocatable for former in deleted.values()], float).reshape(-1, len(MEASURED)).T
+        )
         allocatable = np.concatenate([today.start.usable, sizes], axis=1)
         is_known = nodes.is_known[rows] & ((rows >= 0) & allocatable.any(axis=0))[:, None]
         use = nodes.use[:, rows] * UNITS[:, None, None] * is_known
-        labels = [*(node.labels for node in today.filters.nodes), *(each.labels for each in gone.values())]
+        labels = [
+            *(node.labels for node in today.filters.nodes),
+            *(former.labels for former in deleted.values()),
+        ]
         return cls(
             names,
-            np.array([*today.pools.pool, *(_pool_of(each, today.pools.pools) for each in gone.values())]),
-            [each.get(INSTANCE_TYPE, "") for each in labels],
+            np.array(
+                [*today.pools.pool, *(_pool_of(former, today.pools.pools) for former in deleted.values())]
+            ),
+            [node_labels.get(INSTANCE_TYPE, "") for node_labels in labels],
             allocatable,
             use,
-            fullest(today.policy, allocatable, use),
+            utilization_percent(today.policy, allocatable, use),
             nodes.existed[rows] | (rows < 0)[:, None],
             is_known,
             history.times(),
@@ -65,14 +78,15 @@ class Past:
 
     @property
     def is_unknown(self) -> Flags:
-        """Pick out the steps without a sample, of the nodes whose size is known."""
+        """Where a node of known size existed and has no sample. Shape (nodes, steps)."""
         return np.asarray(self.existed & ~self.is_known & (self.allocatable.sum(axis=0) > 0)[:, None])
 
     @property
     def is_unattributed(self) -> Flags:
+        """The nodes whose pool or size is unknown."""
         return np.asarray((self.pool == 0) | ~self.allocatable.any(axis=0))
 
-    def between(self, start: float, end: float) -> "Past":
+    def between(self, start: float, end: float) -> "MeasuredHistory":
         """Keep the steps that lie wholly between these moments."""
         steps = (self.times - 3600 * self.step_hours >= start - 1) & (self.times <= end + 1)
         return replace(
@@ -84,9 +98,12 @@ class Past:
             times=self.times[steps],
         )
 
-    def with_former(self, todays: Flags) -> Flags:
-        """Widen some pools' nodes to those that they had. The whole cluster has had every node."""
-        return np.isin(self.pool, self.pool[: len(todays)][todays]) | todays.all()
+    def with_deleted(self, current: Flags) -> Flags:
+        """Extend a mask of today's nodes to the deleted nodes of the same pools.
+
+        A mask of the whole cluster extends to every node, even one whose pool is unknown.
+        """
+        return np.isin(self.pool, self.pool[: len(current)][current]) | current.all()
 
     def steps_with_samples(self, nodes: Flags | slice = slice(None)) -> Flags:
         return np.asarray(self.is_known[nodes].any(axis=0))
@@ -95,9 +112,10 @@ class Past:
         return round(float(flags.sum()) * self.step_hours, 2)
 
     def is_autoscaled(self, nodes: Flags) -> bool:
+        """Whether the number of these nodes both rose and fell on most days."""
         seen = self.steps_with_samples()
-        counts, a_day = self.existed[nodes].sum(axis=0)[seen], max(1, round(24 / self.step_hours))
-        days = counts[len(counts) % a_day :].reshape(-1, a_day)
+        counts, steps_a_day = self.existed[nodes].sum(axis=0)[seen], max(1, round(24 / self.step_hours))
+        days = counts[len(counts) % steps_a_day :].reshape(-1, steps_a_day)
         changes = np.diff(days, axis=1)
         # A pool that only grew, or was cut down once, has not shown that nodes come when they are needed.
         swings = np.ptp(days, axis=1) * ((changes > 0).any(axis=1) & (changes < 0).any(axis=1))
@@ -107,5 +125,6 @@ class Past:
 def _pool_of(former: FormerNode, pools: Pools) -> int:
     name = pool_of(Node("", {}, former.labels, ()), pools.labels)
     if name.short == UNLABELLED:
+        # Without a label, its pool is known only if the cluster has just one, which is number 1.
         return int(len(pools.names) == 2)
     return pools.aliases.index(name) if name in pools.aliases else 0
