@@ -111,7 +111,7 @@ def test_top_report_rebalance_and_the_metrics_give_one_spread(tmp_path):
         *service("web", *["M1"] * 4),
     ]
     world = World(*things)
-    world.sample(*((each, "1", "4Gi") for each in things[4:]))
+    world.sample(*((replica, "1", "4Gi") for replica in things[4:]))
     # M1 and M2 are 25 points from their pool's mean, M3 is at its own, and M4 has no CPU.
     expected = pytest.approx(25 * (2 / 3) ** 0.5, abs=0.01)
     assert world.http.get("/top").json["sd"]["cpu"] == expected

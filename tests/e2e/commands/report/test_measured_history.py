@@ -63,9 +63,9 @@ def served(require, tmp_path_factory):
 
 def test_nodes_that_have_gone_count_for_their_pools_and_other_clusters_do_not(tmp_path, served):
     report = answer(tmp_path, CLUSTER, "report", served[0], "--history=48h")
-    assert [each["hotNodeHours"]["before"] for each in report["byPool"]] == pytest.approx([12, 12], abs=0.5)
+    assert [pool["hotNodeHours"]["before"] for pool in report["byPool"]] == pytest.approx([12, 12], abs=0.5)
     assert (report["peak"]["before"], report["peak"]["replayed"]) == pytest.approx((95, 12.5), abs=0.5)
-    assert [each["unknownNodeHours"] for each in report["byPool"]] == pytest.approx([0, 4], abs=0.5)
+    assert [pool["unknownNodeHours"] for pool in report["byPool"]] == pytest.approx([0, 4], abs=0.5)
     assert report["period"]["unattributedNodeHours"] == 0
 
 

@@ -96,9 +96,11 @@ def test_no_query_covers_more_than_a_day_and_many_pods_are_shared_among_several(
     monkeypatch.setattr(reading, "PODS_A_QUERY", 2)
     in_parts = answer(tmp_path, CLUSTER, "report", flag, "--history=4d")["byPool"][0]
     assert in_parts["hotNodeHours"] == pytest.approx(whole["hotNodeHours"], abs=0.5)
-    of_pods = [each for each in asked if each["query"].startswith("sum by (namespace, pod")]
-    assert max((float(each["end"]) - float(each["start"])) / float(each["step"]) for each in of_pods) == 47
-    assert all("pod=~" in each["query"] for each in of_pods)
+    of_pods = [query for query in asked if query["query"].startswith("sum by (namespace, pod")]
+    assert (
+        max((float(query["end"]) - float(query["start"])) / float(query["step"]) for query in of_pods) == 47
+    )
+    assert all("pod=~" in query["query"] for query in of_pods)
 
 
 def test_a_snapshot_holds_the_history_compactly_and_gives_the_same_report(tmp_path, served):

@@ -99,9 +99,9 @@ def replicas_under(cluster, millicores):
             publish(cluster, sample)
         status, web = cluster.get(HPA)["status"], cluster.get(f"{DEPLOYMENTS}/web")["status"]
         seen = [
-            each["resource"]["current"]["averageValue"]
-            for each in status.get("currentMetrics") or ()
-            if "resource" in each
+            metric["resource"]["current"]["averageValue"]
+            for metric in status.get("currentMetrics") or ()
+            if "resource" in metric
         ]
         counts = {
             len(pods),

@@ -96,8 +96,8 @@ class TestLives:
         recorder = NodeRecorder(snapshot_of([today]).nodes, 8)
         for row in range(2):
             recorder.add(row, [(node, "10.0.0.1", np.array(at), np.ones(len(at))) for node, at in lines])
-        for each in sightings:
-            recorder.note(each)
+        for sample in sightings:
+            recorder.note(sample)
         nodes, _ = recorder.finish(self.TIMES)
         states = nodes.existed.astype(int) + nodes.is_known
         return {name: "".join(" ?#"[n] for n in row) for name, row in zip(nodes.names, states, strict=True)}

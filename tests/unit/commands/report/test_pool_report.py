@@ -36,7 +36,7 @@ class TestVerdicts:
         cluster = measured([*busy, *idle, *pods], lambda _: ("800m", "1Gi"))
         report = answer(tmp_path, cluster, "report")
         assert report["worthwhile"]
-        assert [(each["name"], each["nodes"], each["verdict"]) for each in report["byPool"]] == [
+        assert [(pool["name"], pool["nodes"], pool["verdict"]) for pool in report["byPool"]] == [
             ("busy", 4, "worthwhile"),
             ("idle", 12, "little to gain"),
         ]
@@ -48,7 +48,7 @@ class TestVerdicts:
         cluster = measured([sized("M1"), sized("M2"), *pods, *service("agent", "M1", "M2", kind="DaemonSet")])
         report = answer(tmp_path, cluster, "report")
         assert (report["verdict"], report["worthwhile"]) == ("cannot tell", False)
-        assert [(each["workload"], each["pods"], each["reason"]) for each in report["unmodelled"]] == [
+        assert [(entry["workload"], entry["pods"], entry["reason"]) for entry in report["unmodelled"]] == [
             ("default/Deployment/db", 5, "a hard constraint that is not checked: volume claims"),
             ("default/Deployment/spark", 1, NotRolled.OTHER_SCHEDULER),
         ]
@@ -60,7 +60,7 @@ class TestVerdicts:
         theirs = service("iis", "Mw1", "Mw2", nodeSelector={"plimsoll/pool": "windows"})
         cluster = [*measured([*linux, *service("web", *FOUR[:3] * 4)]), *windows, *theirs]
         report = answer(tmp_path, cluster, "report")
-        assert [(each["verdict"], each["spareNodes"], each["limitedBy"]) for each in report["byPool"]] == [
+        assert [(pool["verdict"], pool["spareNodes"], pool["limitedBy"]) for pool in report["byPool"]] == [
             ("little to gain", 1, "usage"),
             ("cannot tell", 0, "unknown"),
         ]
@@ -106,7 +106,7 @@ class TestVerdicts:
         assert "Requests cannot show which nodes run hot" in text_of(tmp_path, cluster)
 
     def test_packing_is_judged_by_the_nodes_that_it_frees_with_its_higher_peak(self, tmp_path):
-        pods = [each for n in range(8) for each in service(f"app{n}", FOUR[n % 4])]
+        pods = [replica for n in range(8) for replica in service(f"app{n}", FOUR[n % 4])]
         cluster = measured([*map(sized, FOUR), *pods])
         pool = only_pool(tmp_path, cluster, "--strategy=pack")
         assert (pool["verdict"], pool["emptyNodes"]["before"], pool["peak"]["before"]) == (
@@ -168,7 +168,7 @@ class TestSpareNodes:
         ]
         prices = ["--price=a=1", "--price=L=4", "--price=b=2"]
         report = answer(tmp_path, nodes, "report", *prices)
-        assert [each["monthlySaving"] for each in report["byPool"]] == [730 * 5, 730 * 2, None]
+        assert [pool["monthlySaving"] for pool in report["byPool"]] == [730 * 5, 730 * 2, None]
         assert "4 nodes could go, saving 5,110 a month. That leaves out 1 node" in text_of(
             tmp_path, nodes, *prices
         )
@@ -233,9 +233,11 @@ class TestHistory:
                 "b": [1000] * 12 + [4000] * 12,
                 "c": [1000] * 12 + [4000] * 12,
             }
-            report = answer(tmp_path, with_history(things, lambda each: use[each.workload.key[-1]]), "report")
+            report = answer(
+                tmp_path, with_history(things, lambda replica: use[replica.workload.key[-1]]), "report"
+            )
             return report["peak"]["after"], [
-                each["memory"]["after"] for each in sorted(report["nodes"], key=lambda n: n["name"])
+                entry["memory"]["after"] for entry in sorted(report["nodes"], key=lambda n: n["name"])
             ]
 
         assert homes(3000) == homes(10)
@@ -254,7 +256,7 @@ class TestHistory:
         report = answer(
             tmp_path, with_history([*self.LOPSIDED], lambda _: [500] * 24, outside=4000), "report"
         )
-        assert {each["name"]: each["cpu"]["before"] for each in report["nodes"]} == {"M1": 75, "M2": 0}
+        assert {entry["name"]: entry["cpu"]["before"] for entry in report["nodes"]} == {"M1": 75, "M2": 0}
         assert report["peak"]["after"] == 62.5
 
     def test_the_nodes_that_could_go_leave_room_for_the_most_replicas_that_there_were(self, tmp_path):
@@ -299,7 +301,7 @@ class TestHistory:
         former = [(f"legacy-z9-{n}", [2000] * 16 + [np.nan] * 8) for n in range(2)]
         things += service("steady", "M3", cpu="100m")
         use = {"steady": [100] * 24, "web": [np.nan] * 16 + [2000] * 8}
-        cluster = with_history(things, lambda each: use[each.workload.key.split("/")[-1]], former)
+        cluster = with_history(things, lambda replica: use[replica.workload.key.split("/")[-1]], former)
         assert only_pool(tmp_path, cluster)["spareNodes"] == 3
 
     @pytest.mark.parametrize("hour", [5, 17, 23])
@@ -403,9 +405,9 @@ def test_a_former_pod_is_told_by_its_name(kind, owner, today, former, is_of_it):
 def test_above_100_nodes_a_pod_is_offered_a_sample_and_the_cluster_is_levelled_all_the_same(tmp_path):
     nodes = [node(f"n{n:03}", 8, "32Gi") for n in range(240)]
     pods = [
-        each
+        replica
         for app in range(60)
-        for each in service(f"app{app}", *(f"n{(app + n) % 60:03}" for n in range(4)))
+        for replica in service(f"app{app}", *(f"n{(app + n) % 60:03}" for n in range(4)))
     ]
     report = answer(tmp_path, measured([*nodes, *pods]), "report")
     assert (report["peak"]["before"], report["peak"]["after"] <= 25) == (50, True)

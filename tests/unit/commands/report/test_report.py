@@ -102,21 +102,21 @@ def test_a_snapshot_keeps_what_is_read_and_no_secret(tmp_path):
     secret = "hunter2"
     wish = {"affinity": preferring("podAntiAffinity", "web", ZONE)}
     pods = service("web", "M1", "M1", "M1", annotations={"token": secret, "plimsoll/evict": "false"}, **wish)
-    for each in pods:
-        each["metadata"] |= {"managedFields": [{"manager": secret}]}
-        each["metadata"]["labels"]["owner"] = secret
-        each["spec"]["containers"][0] |= {
+    for web_pod in pods:
+        web_pod["metadata"] |= {"managedFields": [{"manager": secret}]}
+        web_pod["metadata"]["labels"]["owner"] = secret
+        web_pod["spec"]["containers"][0] |= {
             "image": secret,
             "command": [secret],
             "args": [secret],
             "env": [{"name": "PASSWORD", "value": secret}],
             "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "Authorization", "value": secret}]}},
         }
-        each["spec"]["volumes"] = [
+        web_pod["spec"]["volumes"] = [
             {"name": secret, "hostPath": {"path": secret}},
             {"secret": {"secretName": secret}},
         ]
-        each["status"] |= {"message": secret}
+        web_pod["status"] |= {"message": secret}
     node = sized("M1", zone="a", providerID=secret)
     node["metadata"]["annotations"] = {"bootstrap": secret}
     cluster = measured([node, sized("M2", zone="b"), *pods])

@@ -31,9 +31,9 @@ def with_use(things, **use):
     parts, times = parts_of(history), history.end - 3600 * np.arange(HOURS)[::-1]
     recorder = ContainerRecorder(listed.pods, [end for _, end in parts])
     containers = [
-        (pod.key, each.name, *of(pod, each.name))
+        (pod.key, container.name, *of(pod, container.name))
         for pod, source in zip(listed.pods, listed.pod_objects, strict=True)
-        for each in [*source.spec.containers, *(source.spec.init_containers or ())]
+        for container in [*source.spec.containers, *(source.spec.init_containers or ())]
     ]
     for part, (start, end) in enumerate(parts):
         hours = (times > start) & (times <= end)

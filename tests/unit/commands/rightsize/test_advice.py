@@ -21,9 +21,9 @@ READS = {"resourceFieldRef": {"resource": "requests.cpu"}}
 
 def web(container=None, more=(), status=None, cpu=1, memory="1Gi", **settings):
     pods = stock("web", "M1", "M2", cpu=cpu, memory=memory, **settings)
-    for each in pods:
-        each["spec"]["containers"] = [each["spec"]["containers"][0] | (container or {}), *more]
-        each["status"] |= status or {}
+    for replica in pods:
+        replica["spec"]["containers"] = [replica["spec"]["containers"][0] | (container or {}), *more]
+        replica["status"] |= status or {}
     return [sized("M1"), sized("M2"), *pods]
 
 
@@ -57,8 +57,8 @@ def advised(tmp_path):
 
 def new_requests(result):
     return [
-        (each.get("cpu", {}).get("to"), each.get("memory") and each["memory"]["to"] / MIB)
-        for each in result["changes"]
+        (change.get("cpu", {}).get("to"), change.get("memory") and change["memory"]["to"] / MIB)
+        for change in result["changes"]
     ]
 
 
@@ -186,7 +186,7 @@ def test_a_native_sidecar_is_patched_among_the_init_containers(tmp_path):
         web(initContainers=[SIDECAR | {"restartPolicy": "Always"}, SIDECAR | {"name": "once"}])
     )
     (patch,) = yaml.safe_load_all(run(tmp_path, cluster, "rightsize", "--all", "-o", "patch").stdout)
-    assert [each["name"] for each in patch["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
+    assert [sidecar["name"] for sidecar in patch["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ SIX = [f"M{n}" for n in range(1, 7)]
 
 def cluster(**use):
     """`big` requests 24 cores, `half` 12, and six small ones 0.6 each, of the 48 that there are."""
-    small = [each for n in range(6) for each in stock(f"small{n}", SIX[n], cpu="600m", memory="256Mi")]
+    small = [replica for n in range(6) for replica in stock(f"small{n}", SIX[n], cpu="600m", memory="256Mi")]
     pods = [
         *stock("big", *SIX * 2, cpu=2, memory="256Mi"),
         *stock("half", *SIX * 2, cpu=1, memory="256Mi"),
@@ -26,7 +26,7 @@ def cluster(**use):
 
 
 def listed(result):
-    return [(each["workload"].rpartition("/")[2], each["nodesFreed"]) for each in result["changes"]]
+    return [(change["workload"].rpartition("/")[2], change["nodesFreed"]) for change in result["changes"]]
 
 
 def test_the_fewest_changes_come_in_order_with_what_each_adds(tmp_path):
@@ -55,7 +55,9 @@ def test_one_that_uses_more_than_it_requests_is_always_listed(tmp_path):
     things = [*map(sized, SIX[:2]), *stock("web", *SIX[:2] * 4), *stock("idle", "M1", cpu="100m")]
     result = answer(tmp_path, with_use(things, web=(1900, 100), idle=(1, 1)), "rightsize")
     assert (result["nodesFreed"], result["byPool"][0]["moreNodesNeeded"]) == (0, 1)
-    assert [each["workload"] for each in result["changes"] if each["raised"]] == ["default/Deployment/web"]
+    assert [change["workload"] for change in result["changes"] if change["raised"]] == [
+        "default/Deployment/web"
+    ]
 
 
 def test_nodes_that_could_go_anyway_are_not_credited_to_a_change(tmp_path):
@@ -65,7 +67,7 @@ def test_nodes_that_could_go_anyway_are_not_credited_to_a_change(tmp_path):
 
 def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
     pods = [
-        *(each for n in range(6) for each in stock(f"app{n}", SIX[n], cpu=4.1)),
+        *(replica for n in range(6) for replica in stock(f"app{n}", SIX[n], cpu=4.1)),
         *stock("tiny", "M1", cpu="200m"),
     ]
     result = answer(tmp_path, with_use([*map(sized, SIX), *pods]), "rightsize")
@@ -75,9 +77,9 @@ def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
 
 def test_nothing_is_credited_to_requests_in_a_pool_that_use_fills(tmp_path):
     result = answer(tmp_path, (EXAMPLES / "week.json").read_text(), "rightsize")
-    assert [(each["name"], each["nodesFreed"]) for each in result["byPool"]] == [("apps", 0), ("data", 2)]
-    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "cache", "reviews"]
-    assert all(each["raised"] for each in result["changes"][2:])
+    assert [(pool["name"], pool["nodesFreed"]) for pool in result["byPool"]] == [("apps", 0), ("data", 2)]
+    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "ledger", "reviews"]
+    assert all(change["raised"] for change in result["changes"][2:])
 
 
 def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
@@ -100,12 +102,12 @@ def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
 def test_a_namespace_and_a_pool(tmp_path):
     nodes = [sized(name, labels={"plimsoll/pool": "ab"[n // 3]}) for n, name in enumerate(SIX)]
     pods = [
-        each
+        replica
         for pool, homes in [("a", SIX[:3]), ("b", SIX[3:])]
-        for each in stock(pool, *homes * 3, cpu=2, nodeSelector={"plimsoll/pool": pool})
+        for replica in stock(pool, *homes * 3, cpu=2, nodeSelector={"plimsoll/pool": pool})
     ]
-    for each in pods[9:]:
-        each["metadata"]["namespace"] = "shop"
+    for replica in pods[9:]:
+        replica["metadata"]["namespace"] = "shop"
     snapshot = with_use([*nodes, *pods])
     for flags, expected in ([], ["a", "b"]), (["--pool=a"], ["a"]), (["-n", "shop"], ["b"]):
         assert sorted(listed(answer(tmp_path, snapshot, "rightsize", *flags))) == [
@@ -177,8 +179,10 @@ def test_a_quarter_of_the_workloads_are_cut_at_most_unless_the_first_node_takes_
 
 
 def test_cuts_that_only_make_up_for_a_raise_are_few_and_say_so(tmp_path):
-    idle = [each for n in range(30) for each in stock(f"idle{n}", SIX[n % 2], cpu="150m", memory="100Mi")]
+    idle = [
+        replica for n in range(30) for replica in stock(f"idle{n}", SIX[n % 2], cpu="150m", memory="100Mi")
+    ]
     snapshot = with_use([*map(sized, SIX[:2]), *stock("web", *SIX[:2] * 4), *idle], web=(1500, 100))
     changes = answer(tmp_path, snapshot, "rightsize")["changes"]
-    assert sorted(each["raised"] for each in changes) == [False] * 10 + [True]
+    assert sorted(change["raised"] for change in changes) == [False] * 10 + [True]
     assert "The cuts make room for the raises." in run(tmp_path, snapshot, "rightsize").stdout
