@@ -10,25 +10,26 @@ from extender.model.admission.object_store import ObjectStore
 from extender.model.constraints.hard_constraints import HardConstraints, read_hard_constraints
 from extender.model.constraints.preferences import Preferences, read_preferences
 from extender.model.disruption.eviction import was_created_on_node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pinned_cores import PIN_CPU
 from extender.model.pod import Pod
 from extender.scheduler.scoring.policy import Strategy
 
-NAMES_ITS_NODE = "nodeName in its template"
-UNCHECKED = "a hard constraint that is not checked"
+UNCHECKED = NotEvictable.UNCHECKED_CONSTRAINT
 
 
 @dataclass(frozen=True)
 class Template:
-    """This is what is read from a pod's source. Replicas that share a source can share this too."""
+    """A pod's API object, whose constraints and preferences are parsed on first use. Replicas share one."""
 
     source: api.Pod
     objects: ObjectStore
+    """Where to find the claims, volumes and RuntimeClass that the pod refers to."""
     is_bound: bool
 
     @cached_property
     def spec(self) -> api.PodSpec:
-        """Give the spec that its replacement would have. A manifest's pod is not bound, and keeps its own."""
+        """The spec that a replacement would have: a bound pod's has no nodeName, and a manifest's is kept."""
         spec = self.source.spec or api.PodSpec()
         return replace(spec, node_name=None) if self.is_bound else spec
 
@@ -43,6 +44,8 @@ class Template:
 
 @dataclass(frozen=True, slots=True)
 class PodInfo:
+    """A pod as the cache has it, with the rest of what is needed to schedule it."""
+
     pod: Pod
     template: Template
 
@@ -82,13 +85,13 @@ class PodInfo:
     def preferences(self) -> Preferences:
         return self.template.preferences
 
-    def why_unpredictable(self, strategy: Strategy | None) -> str | None:
-        """Say why we cannot tell where its replacement would go, if we cannot."""
+    def why_unpredictable(self, strategy: Strategy | None) -> NotEvictable | None:
+        """Why a simulation cannot tell where the pod's replacement would go. None if it can."""
         if was_created_on_node(self.source):
-            return NAMES_ITS_NODE
+            return NotEvictable.TEMPLATE_NODE_NAME
         # A replacement would wait for the old pod to let go of a claim that only one pod can mount.
         if self.constraints.unchecked or any(self.constraints.volumes.exclusive.values()):
-            return UNCHECKED
+            return NotEvictable.UNCHECKED_CONSTRAINT
         if self.preferences.left_to_stock or strategy is Strategy.NONE:
-            return "kube-scheduler would choose"
-        return "pinned cores" if PIN_CPU in self.pod.requests else None
+            return NotEvictable.DEFAULT_SCHEDULER_DECIDES
+        return NotEvictable.PINNED_CORES if PIN_CPU in self.pod.requests else None

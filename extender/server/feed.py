@@ -24,12 +24,14 @@ from extender.snapshot.snapshot import Snapshot
 
 
 class CacheFeed:
-    """A snapshot needs no client, and requests alone need no poller."""
+    """The watches and the usage poller that keep a cache current, each in a thread."""
 
     def __init__(
         self, cache: ClusterCache, client: Client | None, watched: list[Kind], poller: Poller | None
     ) -> None:
-        self._cache, self.poller = cache, poller
+        """With no client nothing is watched, as for a snapshot. With no poller, requests stand for use."""
+        self._cache = cache
+        self.poller = poller
         self._threads: list[threading.Thread] = []
         outage = Outage("the watch is back")
         self.watches = [Watch(client, cache, kind, outage) for kind in watched] if client else []
@@ -57,10 +59,13 @@ class CacheFeed:
         return [thread.name for thread in self._threads if not thread.is_alive()]
 
     def ready(self) -> bool:
+        """Whether the first list and the first poll have finished."""
         return self._cache.sync.listed and (self.poller is None or self.poller.polls > 0)
 
 
 class Feed(CacheFeed):
+    """The server's `CacheFeed`, which also monitors kube-scheduler and binds pods with pinned cores."""
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -76,32 +81,38 @@ class Feed(CacheFeed):
         super().__init__(scheduler.cache, client, kinds(scheduler.cache, put_pod), poller)
         self.monitor = SchedulerMonitor(client, monitor) if client and monitor else None
         self.pinner = Pinner(scheduler.cache, scheduler.policy.max_shared_cores, ApiBinder(client))
-        self._client, self._snapshot = client, snapshot or Snapshot([], [], 0)
+        self._client = client
+        self._snapshot = snapshot or Snapshot([], [], 0)
 
     def pods_on(self, node: str) -> Snapshot:
         """Read one node's pods in full. The cache has only what a decision needs of each."""
         if not self._client:
             pairs = zip(self._snapshot.pod_objects, self._snapshot.pods, strict=True)
-            here = Snapshot.of([], (pair for pair in pairs if pair[1].node == node), 0)
-            return replace(here, catalog=self._snapshot.catalog)
-        here = Snapshot.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
-        has_claims = any(map(here.catalog.claims_of, here.pod_objects))
-        return replace(here, catalog=list_catalog(self._client, REFERENCED_BY_PODS)) if has_claims else here
+            on_node = Snapshot.of([], ((source, pod) for source, pod in pairs if pod.node == node), 0)
+            return replace(on_node, catalog=self._snapshot.catalog)
+        on_node = Snapshot.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
+        has_claims = any(map(on_node.catalog.claims_of, on_node.pod_objects))
+        return (
+            replace(on_node, catalog=list_catalog(self._client, REFERENCED_BY_PODS))
+            if has_claims
+            else on_node
+        )
 
     def start(self) -> None:
         super().start()
         if self.monitor:
             self.spawn("scheduler-monitor", self.monitor.run)
         if self.watches:
-            self.spawn("sync-log", self._log_stepping_aside)
+            self.spawn("sync-log", self._log_sync_changes)
 
-    def _log_stepping_aside(self) -> NoReturn:
-        known = self._cache.sync.problem()
+    def _log_sync_changes(self) -> NoReturn:
+        """Log each time that the cache falls behind the cluster, or catches up."""
+        last_problem = self._cache.sync.problem()
         while True:
             time.sleep(0.5)
             problem = self._cache.sync.problem()
-            if problem and problem != known:
-                logs.warning("stepping aside for every pod", reason=problem)
-            elif known and not problem:
+            if problem and problem != last_problem:
+                logs.warning("falling back to the default scheduler for every pod", reason=problem)
+            elif last_problem and not problem:
                 logs.info("in step with the cluster")
-            known = problem
+            last_problem = problem

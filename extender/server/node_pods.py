@@ -1,4 +1,4 @@
-"""What makes one node hot, and which of its pods could be moved. This is the JSON of `plimsoll top NODE`."""
+"""What makes one node hot, and which of its pods could be moved, for `plimsoll top NODE`."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 
 from extender.arrays import Floats
 from extender.model.admission.object_store import ObjectStore
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
 from extender.results import Result
@@ -24,30 +25,38 @@ from extender.snapshot.snapshot import Snapshot
 _NAMES_SUGGESTED = 5
 
 PodsOn = Callable[[str], Snapshot]
-"""This reads a node's pods in full, since the scheduler keeps too little of each to say if it may move."""
+"""Reads a node's pods in full, since the cache keeps too little of a pod to say whether it may move."""
 
 
 class PodUse(Result):
-    """Amounts are in millicores and bytes."""
+    """One pod of the node. Amounts are by resource, in millicores and bytes."""
 
     name: str
     workload: str
     used: dict[str, int]
-    """This is smoothed, or estimated where there is no sample."""
+    """Smoothed, or estimated where there is no sample."""
     latest: dict[str, int] | None
+    """The latest sample, if there is one."""
     requested: dict[str, int]
     movable: bool | None
+    """None if the pod could not be read in full."""
     stays_because: str | None
+    """A `NotEvictable`, or why the pod could not be read."""
 
 
 class NodePods(Overview, kw_only=True):
+    """The JSON of `plimsoll top NODE`: the overview of one node, and its pods."""
+
     pods: list[PodUse]
-    """The one that uses most of the node's fuller resource comes first."""
+    """The pod that uses most of the node's fuller resource comes first."""
     outside_pods: dict[str, int]
+    """By resource, what the node uses outside its pods, in millicores and bytes."""
 
 
 def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: str) -> NodePods:
-    cache, whole = scheduler.cache, overview(scheduler)
+    """The overview of the node that `name` stands for, with its pods."""
+    cache = scheduler.cache
+    whole = overview(scheduler)
     nodes = {node.name: node for node in whole.nodes}
     name = _full_name(name, list(nodes))
     node = nodes[name]
@@ -55,70 +64,72 @@ def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: 
     with cache.deciding():
         pods = [pod for pod in cache.pods_on(name) if cache.is_settled(pod.uid)]
         uids = [pod.uid for pod in pods]
-        (used, is_sampled), latest = cache.use_of(uids), cache.latest_use_of(uids)
+        used, is_sampled = cache.use_of(uids)
+        latest = cache.latest_use_of(uids)
         loads = cache.node_loads()
     try:
-        reasons = _why_each_stays(cache, pods_on(name), Strategy(pools[0].strategy), scheduler_name)
-        unread = "it has just come or gone"
+        reasons = _reasons_to_stay(cache, pods_on(name), Strategy(pools[0].strategy), scheduler_name)
+        why_unread = "it has just come or gone"
     except PlimsollError as error:
-        reasons, unread = {}, str(error)
-    fuller = int(np.argmax([node.resources[r].highest if r in node.resources else 0 for r in MEASURED]))
-    listed = [
-        PodUse(
-            pod.key,
-            pod.workload.key if pod.workload else pod.key,
-            _named(used[:, number]),
-            _named(latest[:, number]) if is_sampled[number] else None,
-            _named(np.array(in_rows(pod.requests))),
-            reasons[pod.uid] is None if pod.uid in reasons else None,
-            reasons.get(pod.uid, unread),
+        reasons, why_unread = {}, str(error)
+    highest = [node.resources[resource].highest if resource in node.resources else 0 for resource in MEASURED]
+    use_of_fuller = np.where(is_sampled, latest, used)[int(np.argmax(highest))]
+    listed = []
+    for index in sorted(range(len(pods)), key=lambda index: (-use_of_fuller[index], pods[index].key)):
+        pod = pods[index]
+        listed.append(
+            PodUse(
+                name=pod.key,
+                workload=pod.workload.key if pod.workload else pod.key,
+                used=_by_resource(used[:, index]),
+                latest=_by_resource(latest[:, index]) if is_sampled[index] else None,
+                requested=_by_resource(np.array(in_rows(pod.requests))),
+                movable=(reasons[pod.uid] is None) if pod.uid in reasons else None,
+                stays_because=reasons.get(pod.uid, why_unread),
+            )
         )
-        for number, pod in sorted(
-            enumerate(pods),
-            key=lambda pair: (-np.where(is_sampled, latest, used)[fuller, pair[0]], pair[1].key),
-        )
-    ]
     outside = loads.typical_use[:, np.isin(loads.names, name)].sum(axis=1) - used.sum(axis=1)
     fields: dict[str, Any] = msgspec.structs.asdict(whole) | {"nodes": [node], "pools": pools}
-    return NodePods(**fields, pods=listed, outside_pods=_named(outside.clip(0)))
+    return NodePods(**fields, pods=listed, outside_pods=_by_resource(outside.clip(0)))
 
 
 def _full_name(given: str, names: list[str]) -> str:
-    """Tables shorten a long name by dropping its domain, or by putting two dots for its middle, or both."""
+    """The node that a name from a table stands for. Tables may drop its domain, and put .. for its middle."""
     if given in names:
         return given
     pattern = re.compile(".+".join(map(re.escape, given.split("..", 1))))
-    meant = [name for name in names if pattern.fullmatch(name) or pattern.fullmatch(name.partition(".")[0])]
-    if len(meant) == 1:
-        return meant[0]
-    if meant:
-        raise BadInputError(f"{given!r} could be any of {', '.join(sorted(meant)[:_NAMES_SUGGESTED])}")
-    like = [name for name in names if given in name][:_NAMES_SUGGESTED]
-    suggestion = f"; there is {', '.join(like)}" if like else ""
+    matches = [name for name in names if pattern.fullmatch(name) or pattern.fullmatch(name.partition(".")[0])]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise BadInputError(f"{given!r} could be any of {', '.join(sorted(matches)[:_NAMES_SUGGESTED])}")
+    similar = [name for name in names if given in name][:_NAMES_SUGGESTED]
+    suggestion = f"; there is {', '.join(similar)}" if similar else ""
     raise BadInputError(f"there is no node {given!r}{suggestion}")
 
 
-def _why_each_stays(
-    cache: ClusterCache, read: Snapshot, strategy: Strategy, scheduler_name: str
-) -> dict[str, str | None]:
-    """A pod that names the chart's scheduler is one that `rebalance` would move, whatever we are called."""
-    siblings: list[Pod] = cache.pods_of({pod.owner.parent for pod in read.pods if pod.owner})
+def _reasons_to_stay(
+    cache: ClusterCache, on_node: Snapshot, strategy: Strategy, scheduler_name: str
+) -> dict[str, NotEvictable | None]:
+    """By UID, why `rebalance` would not evict each pod, or None if it would."""
+    siblings: list[Pod] = cache.pods_of({pod.owner.parent for pod in on_node.pods if pod.owner})
+    # `rebalance` moves the pods of the chart's scheduler by default, whatever this one is called.
     by_scheduler = {
-        each: Eligibility(
+        name: Eligibility(
             siblings,
             ObjectStore(),
-            EvictionLimits(scheduler_name=each, warm_up=cache.settings.warm_up),
+            EvictionLimits(scheduler_name=name, warm_up=cache.settings.warm_up),
             cache.clock(),
         )
-        for each in (scheduler_name, EvictionLimits.scheduler_name)
+        for name in (scheduler_name, EvictionLimits.scheduler_name)
     }
     reasons = {}
-    for pod, source in zip(read.pods, read.pod_objects, strict=True):
-        each = PodInfo.of(pod, source, read.catalog)
-        eligibility = by_scheduler.get(each.spec.scheduler_name or "", by_scheduler[scheduler_name])
-        reasons[pod.uid] = eligibility.why_not(each, own_strategy(each.preferences) or strategy)
+    for pod, source in zip(on_node.pods, on_node.pod_objects, strict=True):
+        info = PodInfo.of(pod, source, on_node.catalog)
+        eligibility = by_scheduler.get(info.spec.scheduler_name or "", by_scheduler[scheduler_name])
+        reasons[pod.uid] = eligibility.why_not(info, own_strategy(info.preferences) or strategy)
     return reasons
 
 
-def _named(amounts: Floats) -> dict[str, int]:
+def _by_resource(amounts: Floats) -> dict[str, int]:
     return dict(zip(MEASURED, map(round, amounts.tolist()), strict=True))

@@ -97,7 +97,7 @@ class _OwnLease:
 
 
 class Process:
-    """The `Cluster` of `extender.commands.rebalance.evicting.cluster`, and the controller that calls it.
+    """A `ClusterClient`, and the controller that calls it.
 
     The controller has a thread, so that it can stop in any call while the cluster and other processes go on.
     Only one thread runs at a time, so a run is repeatable.
@@ -108,7 +108,7 @@ class Process:
         cluster, limits = simulation.cluster, simulation.limits
         self.view, self._lease = LiveView(ClusterCache(self.now)), _OwnLease(self, simulation.lease)
         self.store, self._watch = OnLease(self._lease), Watch(cluster, self.view.cache, self.view)
-        keepers = [
+        scalers = [
             FloorKeeper(
                 Floor(POOL, "default", workload.name, MOST_FLOOR_NODES),
                 self,
@@ -121,7 +121,7 @@ class Process:
         ]
         evictor = Evictor(self, self.store, limits, WAIT_SECONDS)
         self.controller = Controller(
-            self.view, self, self.store, evictor, cluster.policy, limits, floors=Floors(keepers)
+            self.view, self, self.store, evictor, cluster.policy, limits, floors=Floors(scalers)
         )
         self.wakes_at, self.watch_stalled_until = cluster.time, -inf
         self.is_frozen = self.is_killed = False

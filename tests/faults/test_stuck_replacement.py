@@ -12,7 +12,7 @@ from tests.faults.simulation import Simulation
 @pytest.mark.parametrize(
     ("failing", "evicted"), [({"a"}, ["a", "b", "c"]), ({"a", "b"}, ["a", "b"])], ids=["one", "two"]
 )
-def test_relief_shuns_a_node_only_once_two_workloads_replacements_are_stuck_there(failing, evicted):
+def test_relief_avoids_a_node_only_once_two_workloads_replacements_are_stuck_there(failing, evicted):
     cluster = Cluster(4, Policy())
     services = [
         cluster.add(name, [node] * 4, 1500, starts_in=inf if name in failing else 2)

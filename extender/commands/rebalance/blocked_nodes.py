@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from extender import logs
 from extender.clients.api_server.events import Event
-from extender.commands.rebalance.evicting.cluster import Cluster
+from extender.commands.rebalance.evicting.cluster import ClusterReader
 from extender.model.disruption.eviction import Immovable
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.keeper_messages import why_it_stays
@@ -14,7 +14,7 @@ from extender.scheduler.scoring.policy import Strategy
 
 _REPEAT_SECONDS = 3600
 # Each Event is a call to the API server, and relief must not wait for hundreds of them.
-_EVENTS_A_STEP = 20
+_EVENTS_PER_STEP = 20
 
 
 class BlockedNodes:
@@ -26,15 +26,19 @@ class BlockedNodes:
     def __init__(
         self,
         cache: ClusterCache,
-        cluster: Cluster,
+        cluster: ClusterReader,
         seconds: float,
         *,
         pool: str | None = None,
         delete_emptydir_data: bool = False,
         dry_run: bool = False,
     ) -> None:
-        self._cache, self._cluster, self._seconds = cache, cluster, seconds
-        self._pool, self._delete_emptydir_data, self._dry_run = pool, delete_emptydir_data, dry_run
+        self._cache = cache
+        self._cluster = cluster
+        self._seconds = seconds
+        self._pool = pool
+        self._delete_emptydir_data = delete_emptydir_data
+        self._dry_run = dry_run
         self._blocked_since: dict[str, float] = {}
         self._reported_at: dict[str, float] = {}
 
@@ -44,7 +48,8 @@ class BlockedNodes:
         return self._blocked_since.keys()
 
     def step(self, pools: PoolLoads) -> None:
-        now, blocked = self._cluster.now(), self._blocked(pools)
+        now = self._cluster.now()
+        blocked = self._blocked(pools)
         self._blocked_since = {node: self._blocked_since.get(node, now) for node in blocked}
         self._reported_at = {node: at for node, at in self._reported_at.items() if now - at < _REPEAT_SECONDS}
         due = [
@@ -52,7 +57,7 @@ class BlockedNodes:
             for node, since in self._blocked_since.items()
             if now - since >= self._seconds and node not in self._reported_at
         ]
-        for node in due[:_EVENTS_A_STEP]:
+        for node in due[:_EVENTS_PER_STEP]:
             self._reported_at[node] = now
             message = f"Its pool could do without it, but {why_it_stays(node, blocked[node])}"
             logs.warning("scale-down is blocked", node=node, reason=message)
@@ -65,12 +70,12 @@ class BlockedNodes:
         pools = loads.pools
         chosen = pools.named(self._pool) if self._pool else range(len(pools.names))
         shrinking = [pools.names[pool] for pool in chosen if pools.strategies[pool] is Strategy.SHRINK]
-        keepers = self._cache.keepers(loads.policy, shrinking)
-        return {node: keeper for node, keeper in keepers.items() if self._needs_attention(keeper)}
+        blockers = self._cache.keepers(loads.policy, shrinking)
+        return {node: blocker for node, blocker in blockers.items() if self._needs_attention(blocker)}
 
-    def _needs_attention(self, keeper: ScaleDownBlocker) -> bool:
-        """A floor is meant to keep its nodes, and this process may have been told to move any emptyDir."""
-        causes = {blocker.cause for blocker in keeper.besides_floor}
+    def _needs_attention(self, blocker: ScaleDownBlocker) -> bool:
+        """Whether anything blocks the node but a floor pod, or an emptyDir that this process may delete."""
+        causes = {blocking.cause for blocking in blocker.besides_floor}
         if self._delete_emptydir_data:
             causes.discard(Immovable.EMPTY_DIR)
         return bool(causes)

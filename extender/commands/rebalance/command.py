@@ -1,4 +1,4 @@
-"""`plimsoll rebalance`"""
+"""The flags of `plimsoll rebalance`, and the setup of a single run."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,11 +9,11 @@ import click
 from click.core import ParameterSource
 
 from extender import logs
-from extender.commands.rebalance import setup as evicting
 from extender.commands.rebalance.evicting.cluster import ClusterReader, FrozenCluster
 from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore
-from extender.commands.rebalance.output import describe_result, show_rebalancing
-from extender.commands.rebalance.single_run import Rebalancing, SingleRun
+from extender.commands.rebalance.output import describe_progress, show_result
+from extender.commands.rebalance.setup import connect
+from extender.commands.rebalance.single_run import RebalanceResult, SingleRun
 from extender.commands.rebalance.view import ListedView
 from extender.commands.rebalance.watch_command import run_controller, watch_options
 from extender.commands.shared.cluster_source import cluster_options
@@ -106,23 +106,24 @@ def rebalance(**flags: Any) -> None:
     logs.configure(flags["log_format"], "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)
     limits = EvictionLimits(
-        flags["max_moves"],
-        flags["scheduler_name"],
-        flags["delete_emptydir_data"],
-        flags["namespace"] or (),
-        flags["selector"],
-        flags["pool"],
-        sources.settings.warm_up,
+        max_moves=flags["max_moves"],
+        scheduler_name=flags["scheduler_name"],
+        delete_emptydir_data=flags["delete_emptydir_data"],
+        namespaces=flags["namespace"] or (),
+        selector=flags["selector"],
+        pool=flags["pool"],
+        warm_up=sources.settings.warm_up,
     )
     if flags["watch"]:
-        return run_controller(sources, policy, limits, flags)
+        run_controller(sources, policy, limits, flags)
+        return
     for name in ("hot_for", "spare_for", "metrics_listen", "floor", "floor_target"):
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
             raise PlimsollError(f"--{name.replace('_', '-')} needs --watch")
     if flags["apply"] and flags["snapshot"]:
         raise PlimsollError("--apply needs a cluster, not a snapshot")
     with ExitStack() as stack:
-        return _run_once(sources, policy, limits, flags, stack)
+        _run_once(sources, policy, limits, flags, stack)
 
 
 def _run_once(
@@ -132,7 +133,8 @@ def _run_once(
     store: JournalStore = InMemory()
     cluster, evictor = None, None
     if client:
-        cluster, store, evictor = evicting.prepare(client, limits, flags, lambda: view.pods(), stack)
+        # The view is made below, before the lambda is first called.
+        cluster, store, evictor = connect(client, limits, flags, lambda: view.pods(), stack)
     snapshot = sources.snapshot(flags["window"], flags["poll_interval"], with_history=True, as_templates=True)
     if limits.selector and not client:
         _require_labels(snapshot, limits.selector)
@@ -146,9 +148,16 @@ def _run_once(
     else:
         view = ListedView(snapshot, sources.settings)
         reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.catalog)
+    # The view has all that is needed of it, and it may be large.
     del snapshot
     run = SingleRun(
-        view, reader, store, evictor, policy, limits, lambda move: click.echo(describe_result(move), err=True)
+        view,
+        reader,
+        store,
+        evictor,
+        policy,
+        limits,
+        lambda move: click.echo(describe_progress(move), err=True),
     )
     try:
         run.run()
@@ -160,8 +169,8 @@ def _run_once(
     _show(run.result(), limits, bool(evictor), output)
 
 
-def _show(result: Rebalancing, limits: EvictionLimits, applied: bool, output: str) -> None:
-    show(output, result, lambda console: show_rebalancing(result, limits, applied, console))
+def _show(result: RebalanceResult, limits: EvictionLimits, applied: bool, output: str) -> None:
+    show(output, result, lambda console: show_result(result, limits, applied, console))
 
 
 def _controllers_to_preview(cluster: ClusterReader | None, limits: EvictionLimits) -> ObjectStore:
@@ -174,7 +183,7 @@ def _controllers_to_preview(cluster: ClusterReader | None, limits: EvictionLimit
 
 
 def _require_labels(snapshot: Snapshot, selector: Selector) -> None:
-    if dropped := labels_dropped(snapshot, {each.key for each in selector}):
+    if dropped := labels_dropped(snapshot, {requirement.key for requirement in selector}):
         raise PlimsollError(
             f"--selector needs the label {min(dropped)}, which `plimsoll snapshot` leaves out; "
             "read the cluster, or the output of `kubectl get nodes,pods -A -o json`"

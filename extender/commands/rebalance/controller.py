@@ -1,4 +1,4 @@
-"""`rebalance --watch`: run the loop for relief and emptying, and keep the floors."""
+"""`rebalance --watch`: at each poll, scale the floors and run the loop for relief and emptying."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,39 +9,39 @@ from extender import logs
 from extender.clients.api_server.events import Event
 from extender.clients.api_server.leases import NotHeldError
 from extender.commands.rebalance.blocked_nodes import BlockedNodes
-from extender.commands.rebalance.evicting.cluster import Cluster
+from extender.commands.rebalance.evicting.cluster import ClusterClient
 from extender.commands.rebalance.evicting.evictor import (
     BackingOffError,
     Evictor,
-    Outcome,
-    Result,
+    MoveOutcome,
+    MoveResult,
     SchedulerError,
 )
 from extender.commands.rebalance.evicting.journal_store import JournalStore
 from extender.commands.rebalance.floor.floors import Floors
-from extender.commands.rebalance.loop import Loop
+from extender.commands.rebalance.loop import EvictionLoop
 from extender.commands.rebalance.methods.emptying import CANNOT_EMPTY, Emptying
-from extender.commands.rebalance.methods.method import Allowance, Plan
+from extender.commands.rebalance.methods.method import Allowance, EvictionPlan
 from extender.commands.rebalance.methods.relief import Relief
 from extender.commands.rebalance.movable import Eviction
-from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor, StaleError
-from extender.commands.rebalance.planner import Planner
+from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor, StaleUsageError
+from extender.commands.rebalance.planning import PlanningContext
 from extender.commands.rebalance.view import LiveView
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
 from extender.scheduler.eviction.eligibility import EvictionLimits
-from extender.scheduler.eviction.journal import Entry, Purpose
+from extender.scheduler.eviction.journal import EvictionRecord, Purpose
 from extender.scheduler.scoring.policy import Policy
 
 HOT_FOR_SECONDS = 600
-# As many pods as a node has by default.
+# Evictions an hour. It is the kubelet's default maxPods, so that a whole node can be emptied.
 EMPTYING_ALLOWANCE = 110
-# Planning holds up the watch, so few nodes are tried at once.
+# Planning holds the cache's lock, which blocks the watch, so few nodes are tried at once.
 NODES_AT_A_TIME = 5
 
 
-class Pause(StrEnum):
-    """Why nothing may be evicted now."""
+class PauseReason(StrEnum):
+    """Why nothing may be evicted now. The values are labels of `plimsoll_rebalance_paused`."""
 
     WATCH_BEHIND = "watch_behind"
     STALE_USAGE = "stale_usage"
@@ -51,39 +51,40 @@ class Pause(StrEnum):
     ERROR = "error"
 
 
-_PAUSES: dict[type[PlimsollError], Pause] = {
-    BehindError: Pause.WATCH_BEHIND,
-    StaleError: Pause.STALE_USAGE,
-    NotHeldError: Pause.NO_LEASE,
-    SchedulerError: Pause.SCHEDULER,
-    BackingOffError: Pause.BACKING_OFF,
+_PAUSE_OF_ERROR: dict[type[PlimsollError], PauseReason] = {
+    BehindError: PauseReason.WATCH_BEHIND,
+    StaleUsageError: PauseReason.STALE_USAGE,
+    NotHeldError: PauseReason.NO_LEASE,
+    SchedulerError: PauseReason.SCHEDULER,
+    BackingOffError: PauseReason.BACKING_OFF,
 }
 
 
 class _DryRun:
-    """Evicts nothing, and spends the allowance as if it had."""
+    """A `Mover` that evicts nothing, and spends the allowance as if it had."""
 
-    def __init__(self, cluster: Cluster, store: JournalStore) -> None:
-        self._cluster, self._store = cluster, store
+    def __init__(self, cluster: ClusterClient, store: JournalStore) -> None:
+        self._cluster = cluster
+        self._store = store
 
     def why_refused(self, pod: Pod) -> None:
         return None
 
     def carry_out(
-        self, eviction: Eviction, why_not_now: Callable[[], str | None], before_evicting: Callable[[], None]
-    ) -> Outcome:
-        entry = Entry(self._cluster.now(), eviction.purpose, eviction.workload)
-        self._store.change(lambda journal: journal.add(entry))
-        return Outcome(Result.DRY_RUN)
+        self, eviction: Eviction, recheck: Callable[[], str | None], before_evicting: Callable[[], None]
+    ) -> MoveOutcome:
+        record = EvictionRecord(self._cluster.now(), eviction.purpose, eviction.workload)
+        self._store.change(lambda journal: journal.add(record))
+        return MoveOutcome(MoveResult.DRY_RUN)
 
 
 class Controller:
-    """One `step` for each poll of usage. Without an evictor it only logs what it would do."""
+    """The work of `rebalance --watch`. Call `step` at each poll of usage."""
 
     def __init__(
         self,
         view: LiveView,
-        cluster: Cluster,
+        cluster: ClusterClient,
         store: JournalStore,
         evictor: Evictor | None,
         policy: Policy,
@@ -92,18 +93,24 @@ class Controller:
         floors: Floors | None = None,
         spare_for: float | None = None,
     ) -> None:
-        """`hot_for` and `spare_for` are in seconds, and the second defaults to the first."""
-        self._cluster, self._store, self._limits, self._evicts = cluster, store, limits, evictor is not None
-        spare_for = hot_for if spare_for is None else spare_for
-        self.monitor, self.floors = (
-            NodeMonitor(view.cache, policy, limits.pool, hot_for, spare_for),
-            floors or Floors(),
-        )
+        """Without an evictor, it only logs what it would do.
+
+        `hot_for` and `spare_for` are in seconds, and the second defaults to the first.
+        """
+        if spare_for is None:
+            spare_for = hot_for
+        self._cluster = cluster
+        self._store = store
+        self._limits = limits
+        self._evicts = evictor is not None
+        self.monitor = NodeMonitor(view.cache, policy, limits.pool, hot_for, spare_for)
+        self.floors = floors or Floors()
         mover = evictor or _DryRun(cluster, store)
-        self._planner = Planner(
+        self._context = PlanningContext(
             view, cluster, store, self.monitor, policy, limits, mover.why_refused, self._warn, NODES_AT_A_TIME
         )
-        self._relief, emptying = Relief(self._planner), Emptying(self._planner, self._evicts)
+        self._relief = Relief(self._context)
+        emptying = Emptying(self._context, self._evicts)
         self.emptied = emptying.emptied
         self._blocked = BlockedNodes(
             view.cache,
@@ -113,49 +120,57 @@ class Controller:
             delete_emptydir_data=limits.delete_emptydir_data,
             dry_run=not self._evicts,
         )
-        self._loop = Loop(
-            self._planner, [self._relief, emptying], mover, self._allowance, self._look, self._log
+        self._loop = EvictionLoop(
+            self._context,
+            [self._relief, emptying],
+            mover,
+            self._allowance,
+            self._update_monitor,
+            self._on_outcome,
         )
         if evictor:
-            evictor.while_waiting = self._keep_floors
-        self.pause: Pause | None = None
+            evictor.while_waiting = self._scale_floors
+        self.pause: PauseReason | None = None
         self.results = {
-            (purpose, result): 0 for purpose in (Purpose.RELIEF, Purpose.EMPTYING) for result in Result
+            (purpose, result): 0 for purpose in (Purpose.RELIEF, Purpose.EMPTYING) for result in MoveResult
         }
         """How many moves have had each purpose and result."""
 
     def step(self) -> None:
+        """Do all that can be done now. An error pauses evictions until a later step succeeds."""
         try:
-            self._keep_floors()
+            self._scale_floors()
             self._report_blocked_nodes()
             self._loop.run()
         except PlimsollError as error:
-            self._loop.give_up_plans()
-            pause = _PAUSES.get(type(error), Pause.ERROR)
-            if pause is not self.pause or pause is Pause.ERROR:
+            self._loop.abandon_plans()
+            pause = _PAUSE_OF_ERROR.get(type(error), PauseReason.ERROR)
+            if pause is not self.pause or pause is PauseReason.ERROR:
                 logs.warning("not evicting", reason=str(error))
             self.pause = pause
-            if pause in (Pause.SCHEDULER, Pause.BACKING_OFF):
-                self._relief.report_wait(str(error))
+            if pause in (PauseReason.SCHEDULER, PauseReason.BACKING_OFF):
+                self._relief.report_pause(str(error))
         else:
             if self.pause:
                 logs.info("ready to evict")
             self.pause = None
 
     def pods_left(self) -> Counter[str]:
+        """The pods on the nodes that wait for relief, counted by why they were left there."""
         return self._relief.pods_left()
 
     @property
     def failed_while_warming(self) -> int:
+        """How many replacements became available, and then did not stay Ready."""
         return self._loop.failed_while_warming
 
-    def _look(self) -> None:
-        self.monitor.look()
+    def _update_monitor(self) -> None:
+        self.monitor.update()
         self.monitor.require_current()
 
-    def _keep_floors(self) -> None:
-        """Floors are kept even while a replacement is awaited, or nothing may be evicted."""
-        pools = self.monitor.look()
+    def _scale_floors(self) -> None:
+        """Floors are scaled even while a replacement is awaited, or nothing may be evicted."""
+        pools = self.monitor.update()
         with suppress(BehindError, NotHeldError):
             self.monitor.require_watch()
             self._store.require_held()
@@ -167,29 +182,30 @@ class Controller:
         self._blocked.step(self.monitor.pools)
 
     def _can_be_emptied(self, node: str) -> bool:
-        """False too if the journal cannot be read, which must not stop a floor."""
+        """Whether every pod that would have to leave the node may be evicted."""
         try:
-            with self._planner.movable([node]) as movable:
-                numbers = [number for number, info in enumerate(movable.pods) if info.pod.is_reschedulable]
-                return movable.reasons.keys().isdisjoint(numbers) and not any(
-                    map(movable.is_refused, numbers)
-                )
+            with self._context.simulate([node]) as movable:
+                indexes = [index for index, info in enumerate(movable.pods) if info.pod.is_reschedulable]
+                if any(index in movable.reasons for index in indexes):
+                    return False
+                return not any(movable.is_refused(index) for index in indexes)
         except BadInputError:
+            # The journal cannot be read, which must not stop a floor.
             return False
 
-    def _allowance(self, purpose: Purpose, open_plans: Sequence[Plan]) -> Allowance:
-        whole = self._limits.max_moves if purpose is Purpose.RELIEF else EMPTYING_ALLOWANCE
+    def _allowance(self, purpose: Purpose, open_plans: Sequence[EvictionPlan]) -> Allowance:
+        total = self._limits.max_moves if purpose is Purpose.RELIEF else EMPTYING_ALLOWANCE
         spent = len(self._store.read().of_last_hour(purpose, self._cluster.now()))
         planned = sum(len(plan.evictions) for plan in open_plans if plan.purpose is purpose)
-        return Allowance(max(0, whole - spent - planned), whole)
+        return Allowance(max(0, total - spent - planned), total)
 
-    def _log(self, eviction: Eviction, outcome: Outcome) -> None:
+    def _on_outcome(self, eviction: Eviction, outcome: MoveOutcome) -> None:
         self.results[eviction.purpose, outcome.result] += 1
         pod = eviction.pod.pod
         fields = {"pod": pod.key, "from": pod.node, "to": eviction.landed_on or eviction.to}
-        event = "would evict" if outcome.result is Result.DRY_RUN else outcome.result
-        log = logs.warning if outcome.result.is_setback else logs.info
-        log(event, **fields, reason=outcome.reason or eviction.because)
+        message = "would evict" if outcome.result is MoveResult.DRY_RUN else outcome.result
+        log = logs.warning if outcome.result.went_wrong else logs.info
+        log(message, **fields, reason=outcome.reason or eviction.because)
 
     def _warn(self, event: Event) -> None:
         if event.reason == CANNOT_EMPTY and event.about.removeprefix("/Node/") in self._blocked.names:

@@ -1,4 +1,4 @@
-"""The one loop of `rebalance`. `--watch` runs it for good, and a single run until no move remains.
+"""The loop that evicts. `--watch` runs it at every poll, and a single run until no move remains.
 
 Each pass makes at most one eviction, and then begins again with the first method. So relief never waits for
 more than one of emptying's replacements.
@@ -9,122 +9,135 @@ from dataclasses import replace
 
 from extender.clients.api_server.events import Event
 from extender.clients.api_server.evicting import GONE
-from extender.commands.rebalance.evicting.evictor import Mover, Outcome, Result, require_no_backoff
+from extender.commands.rebalance.evicting.evictor import MoveOutcome, Mover, MoveResult, require_no_backoff
 from extender.commands.rebalance.evicting.journal_store import change_if_needed
 from extender.commands.rebalance.evicting.replacements import review_replacements
-from extender.commands.rebalance.methods.method import Allowance, Method, Plan
+from extender.commands.rebalance.methods.method import Allowance, EvictionPlan, Method
 from extender.commands.rebalance.movable import Eviction
-from extender.commands.rebalance.planner import Planner
+from extender.commands.rebalance.planning import PlanningContext
 from extender.model.pod import Pod
 from extender.scheduler.eviction.journal import Journal, Purpose
 
 
-class Loop:
+class EvictionLoop:
     """Asks each method in turn for a plan, and carries the plans out."""
 
     def __init__(
         self,
-        planner: Planner,
+        context: PlanningContext,
         methods: Sequence[Method],
         mover: Mover,
-        allowance: Callable[[Purpose, Sequence[Plan]], Allowance],
-        look: Callable[[], None],
-        on_outcome: Callable[[Eviction, Outcome], None],
+        allowance: Callable[[Purpose, Sequence[EvictionPlan]], Allowance],
+        update_monitor: Callable[[], None],
+        on_outcome: Callable[[Eviction, MoveOutcome], None],
     ) -> None:
-        """`allowance` is given the open plans. `look` updates the monitor, or raises if it is stale."""
-        self._planner, self._methods, self._mover = planner, methods, mover
-        self._allowance, self._look, self._on_outcome = allowance, look, on_outcome
-        self._plans: list[Plan] = []
+        """`allowance` is given the open plans. `update_monitor` raises if the cache is too stale to use."""
+        self._context = context
+        self._methods = methods
+        self._mover = mover
+        self._allowance = allowance
+        self._update_monitor = update_monitor
+        self._on_outcome = on_outcome
+        self._open_plans: list[EvictionPlan] = []
         self.failed_while_warming = 0
         """How many replacements became available, and then did not stay Ready."""
 
     def run(self) -> None:
         """Make every eviction that can be made now."""
         while True:
-            self._look()
+            self._update_monitor()
             self.review_replacements()
-            require_no_backoff(self._planner.store.read(), self._planner.cluster.now())
-            if not any(map(self._advance, self._methods)):
+            require_no_backoff(self._context.store.read(), self._context.cluster.now())
+            if not any(self._advance(method) for method in self._methods):
                 return
 
     def waits_until(self) -> float | None:
         """When the first replacement that an open plan waits for will be warm. None if no plan is open."""
-        journal = self._planner.store.read()
-        times = (journal.warm_at(eviction.workload) for plan in self._plans for eviction in plan.evictions)
-        return min((time or 0 for time in times), default=None)
+        journal = self._context.store.read()
+        workloads = [eviction.workload for plan in self._open_plans for eviction in plan.evictions]
+        return min((journal.warm_at(workload) or 0 for workload in workloads), default=None)
 
-    def give_up_plans(self) -> None:
-        """Forget the open plans, which will be out of date by the time that evictions may go on."""
-        self._plans.clear()
+    def abandon_plans(self) -> None:
+        """Forget the open plans, which will be out of date by the time that evictions resume."""
+        self._open_plans.clear()
 
     def review_replacements(self) -> list[Pod]:
-        """Returns the replacements that have failed since the last review."""
-        planner, now = self._planner, self._planner.cluster.now()
+        """Update the journal's replacements, and return those that have failed since the last review."""
+        context = self._context
+        now = context.cluster.now()
         failed = {}
 
-        def review(journal: Journal) -> None:
+        def edit(journal: Journal) -> None:
             journal.correct_times(now)
-            failed.update(review_replacements(journal, planner.view.cache, planner.limits.warm_up, now))
+            failed.update(review_replacements(journal, context.view.cache, context.limits.warm_up, now))
 
-        change_if_needed(planner.store, review)
+        change_if_needed(context.store, edit)
         for workload, pod in failed.items():
             self.failed_while_warming += 1
             namespace, _, name = pod.key.partition("/")
             message = (
                 f"{name} replaced an evicted pod, and did not stay Ready. {workload} is left alone for now."
             )
-            planner.record(Event(f"{namespace}/Pod/{name}", pod.uid, "ReplacementFailed", message, True))
+            about = f"{namespace}/Pod/{name}"
+            context.record(Event(about, pod.uid, "ReplacementFailed", message, is_warning=True))
         return list(failed.values())
 
     def _advance(self, method: Method) -> bool:
-        """Make one of the method's evictions, from an open plan or else a new one. False if there is none."""
-        journal = self._planner.store.read()
-        for plan in (plan for plan in self._plans if plan.purpose is method.purpose):
-            if self._advance_plan(method, plan, journal):
+        """Try one of the method's evictions, from an open plan or else a new one. False if there is none."""
+        journal = self._context.store.read()
+        for plan in self._open_plans:
+            if plan.purpose is method.purpose and self._advance_plan(method, plan, journal):
                 return True
-        new_plan = method.plan(self._allowance(method.purpose, self._plans), self._plans)
-        if new_plan:
-            self._plans.append(new_plan)
-            self._advance_plan(method, new_plan, journal)
-        return new_plan is not None
+        new_plan = method.plan(self._allowance(method.purpose, self._open_plans), self._open_plans)
+        if new_plan is None:
+            return False
+        self._open_plans.append(new_plan)
+        self._advance_plan(method, new_plan, journal)
+        return True
 
-    def _advance_plan(self, method: Method, plan: Plan, journal: Journal) -> bool:
-        eviction = next((e for e in plan.evictions if journal.warm_at(e.workload) is None), None)
+    def _advance_plan(self, method: Method, plan: EvictionPlan, journal: Journal) -> bool:
+        """Try the plan's next eviction. False if all of them wait for a replacement to warm up."""
+        ready = (eviction for eviction in plan.evictions if journal.warm_at(eviction.workload) is None)
+        eviction = next(ready, None)
         if eviction is None:
             return False
         # Another run may have spent the allowance while this one was frozen.
-        goes_on = self._allowance(method.purpose, ()).left > 0 and self._evict(method, plan, eviction)
-        if not (goes_on and plan.evictions):
-            self._plans.remove(plan)
-            method.ended(plan)
+        has_allowance = self._allowance(method.purpose, ()).remaining > 0
+        should_continue = has_allowance and self._evict(method, plan, eviction)
+        if not should_continue or not plan.evictions:
+            self._open_plans.remove(plan)
+            method.plan_ended(plan)
         return True
 
-    def _evict(self, method: Method, plan: Plan, eviction: Eviction) -> bool:
-        """Returns whether the rest of the plan is still worth carrying out."""
-        self._planner.view.refresh()
+    def _evict(self, method: Method, plan: EvictionPlan, eviction: Eviction) -> bool:
+        """Carry out one eviction, and return whether the rest of the plan is still worth carrying out."""
+        self._context.view.refresh()
         outcome = self._mover.carry_out(
             eviction,
-            why_not_now=lambda: self._why_not_now(method, eviction),
+            recheck=lambda: self._recheck(method, eviction),
             before_evicting=lambda: method.before_evicting(plan, eviction),
         )
-        plan.made += outcome.was_sent
-        is_done = outcome.result in (Result.MOVED, Result.DRY_RUN) or outcome.reason == GONE
-        if is_done or plan.node is None:
+        if outcome.was_sent:
+            plan.sent += 1
+        has_left = outcome.result in (MoveResult.MOVED, MoveResult.DRY_RUN) or outcome.reason == GONE
+        # A plan for one node needs all of its evictions. Levelling can do without any one.
+        should_continue = has_left or plan.node is None
+        if should_continue:
             plan.evictions.remove(eviction)
         self._on_outcome(eviction, outcome)
         if outcome.was_sent:
-            self._planner.view.refresh()
-        return is_done or plan.node is None
+            self._context.view.refresh()
+        return should_continue
 
-    def _why_not_now(self, method: Method, eviction: Eviction) -> str | None:
-        """Simulate the move again, now that the moves before it have been made."""
-        self._look()
+    def _recheck(self, method: Method, eviction: Eviction) -> str | None:
+        """Simulate the move again, now that earlier moves have been made. Returns the reason to skip it."""
+        self._update_monitor()
         pod = eviction.pod.pod
-        limits = replace(self._planner.limits, namespaces=(eviction.pod.namespace,))
-        with self._planner.movable([pod.node], limits) as movable:
-            number = next((n for n, info in enumerate(movable.pods) if info.pod.uid == pod.uid), None)
-            if number is None or movable.pods[number].pod.terminating:
+        limits = replace(self._context.limits, namespaces=(eviction.pod.namespace,))
+        with self._context.simulate([pod.node], limits) as movable:
+            index = movable.index_of(pod.uid)
+            if index is None or movable.pods[index].pod.terminating:
                 return GONE
             if eviction.to not in movable.simulation.column_of:
                 return f"{eviction.to} has gone"
-            return method.why_not_now(eviction, movable, number)
+            return method.recheck(eviction, movable, index)

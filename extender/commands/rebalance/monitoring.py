@@ -3,15 +3,14 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from operator import attrgetter
 
 from flask import Flask
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from extender.commands.rebalance.controller import Controller, Pause
-from extender.commands.rebalance.floor.floor_count import Hold
+from extender.commands.rebalance.controller import Controller, PauseReason
+from extender.commands.rebalance.floor.floor_count import HoldReason
 from extender.commands.rebalance.floor.floors import FloorKeeper
 from extender.server.feed import CacheFeed
 from extender.server.listening import Address
@@ -27,47 +26,56 @@ class _ControllerCollector(Collector):
         self._controller = controller
 
     def collect(self) -> Iterator[Metric]:
-        controller = self._controller
-        results = {
-            (str(reason), result.replace(" ", "_")): count
-            for (reason, result), count in controller.results.items()
-        }
-        yield counter(
-            "rebalance_evictions", "Moves, by why and by what came of them.", results, "reason", "result"
-        )
-        help_text = "Replacements that became available, and then did not stay Ready."
-        yield counter("rebalance_replacements_failed", help_text, {(): controller.failed_while_warming})
-        waiting = {(): len(controller.monitor.hot)}
-        yield gauge(
-            "rebalance_nodes_waiting", "Nodes that have been hot for long enough to need relief.", waiting
-        )
-        yield gauge(
-            "rebalance_pods_left", "Pods left on those nodes, by why.", controller.pods_left(), "reason"
-        )
-        pauses = {pause.value: pause is controller.pause for pause in Pause}
-        yield gauge("rebalance_paused", "1 for the reason why nothing may be evicted now.", pauses, "reason")
-        staying = {(): len(controller.emptied.staying)}
-        yield gauge("rebalance_nodes_not_removed", "Emptied nodes that should have gone by now.", staying)
-        yield from _floor_metrics(controller.floors.keepers)
+        yield from _eviction_metrics(self._controller)
+        yield from _floor_metrics(self._controller.floors.scalers)
 
 
-def _floor_metrics(managers: Sequence[FloorKeeper]) -> Iterator[Metric]:
-    for name, field, help_text in [
-        ("nodes", "replicas", "The floor's replicas."),
-        ("nodes_wanted", "wanted", "The nodes that use calls for now."),
-        ("max_nodes", "floor.maximum", "The most that the floor may have."),
-        ("pods_pending", "pending", "The floor's replicas that have no node."),
-    ]:
-        values = {manager.floor.pool: attrgetter(field)(manager) for manager in managers}
-        known = {pool: value for pool, value in values.items() if value is not None}
-        yield gauge(f"floor_{name}", help_text, known, "pool")
-    changes = {
-        (manager.floor.pool, direction): count
-        for manager in managers
-        for direction, count in manager.changes.items()
+def _eviction_metrics(controller: Controller) -> Iterator[Metric]:
+    results = {
+        (str(purpose), result.replace(" ", "_")): count
+        for (purpose, result), count in controller.results.items()
     }
+    yield counter(
+        "rebalance_evictions", "Moves, by why and by what came of them.", results, "reason", "result"
+    )
+    yield counter(
+        "rebalance_replacements_failed",
+        "Replacements that became available, and then did not stay Ready.",
+        {(): controller.failed_while_warming},
+    )
+    yield gauge(
+        "rebalance_nodes_waiting",
+        "Nodes that have been hot for long enough to need relief.",
+        {(): len(controller.monitor.hot)},
+    )
+    yield gauge("rebalance_pods_left", "Pods left on those nodes, by why.", controller.pods_left(), "reason")
+    pauses = {pause.value: pause is controller.pause for pause in PauseReason}
+    yield gauge("rebalance_paused", "1 for the reason why nothing may be evicted now.", pauses, "reason")
+    yield gauge(
+        "rebalance_nodes_not_removed",
+        "Emptied nodes that should have gone by now.",
+        {(): len(controller.emptied.overdue)},
+    )
+
+
+def _floor_metrics(scalers: Sequence[FloorKeeper]) -> Iterator[Metric]:
+    by_pool = {scaler.floor.pool: scaler for scaler in scalers}
+    replicas = {pool: scaler.replicas for pool, scaler in by_pool.items() if scaler.replicas is not None}
+    yield gauge("floor_nodes", "The floor's replicas.", replicas, "pool")
+    wanted = {pool: scaler.wanted for pool, scaler in by_pool.items() if scaler.wanted is not None}
+    yield gauge("floor_nodes_wanted", "The nodes that use calls for now.", wanted, "pool")
+    maximums = {pool: scaler.floor.maximum for pool, scaler in by_pool.items()}
+    yield gauge("floor_max_nodes", "The most that the floor may have.", maximums, "pool")
+    pending = {pool: scaler.pending for pool, scaler in by_pool.items()}
+    yield gauge("floor_pods_pending", "The floor's replicas that have no node.", pending, "pool")
+
+    changes, holds = {}, {}
+    for pool, scaler in by_pool.items():
+        for direction, count in scaler.changes.items():
+            changes[pool, direction] = count
+        for hold in HoldReason:
+            holds[pool, hold.value] = hold is scaler.hold
     yield counter("floor_changes", "Changes of the floor's replicas.", changes, "pool", "direction")
-    holds = {(manager.floor.pool, hold.value): hold is manager.hold for manager in managers for hold in Hold}
     yield gauge("floor_held", "1 for the reason why the floor does not follow use.", holds, "pool", "reason")
 
 
@@ -78,7 +86,7 @@ def create_app(controller: Controller, feed: CacheFeed) -> Flask:
     ProcessCollector(registry=registry)
 
     def liveness_problem() -> str | None:
-        if feed.ready() and time.time() - controller.monitor.looked_at > HUNG_SECONDS:
+        if feed.ready() and time.time() - controller.monitor.updated_at > HUNG_SECONDS:
             return "the controller is stuck"
         return None
 

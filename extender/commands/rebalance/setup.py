@@ -7,7 +7,7 @@ from typing import Any
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.leases import NotHeldError, OwnLease
 from extender.clients.api_server.scheduler_check import SchedulerCheck
-from extender.commands.rebalance.evicting.cluster import RealCluster
+from extender.commands.rebalance.evicting.cluster import ApiServerCluster
 from extender.commands.rebalance.evicting.evictor import Evictor
 from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore, OnLease, lease_name
 from extender.model import api
@@ -15,18 +15,21 @@ from extender.model.pod import Pod
 from extender.scheduler.eviction.eligibility import EvictionLimits
 
 
-def prepare(
+def connect(
     client: Client,
     limits: EvictionLimits,
     flags: dict[str, Any],
     pods: Callable[[], Iterable[tuple[api.Pod, Pod]]],
     stack: ExitStack,
-) -> tuple[RealCluster, JournalStore, Evictor | None]:
-    """With --apply, take the lease for as long as the stack lasts. Only --watch waits for its holder."""
+) -> tuple[ApiServerCluster, JournalStore, Evictor | None]:
+    """The cluster, the journal's store and, with --apply, the evictor.
+
+    With --apply, it holds the Lease until `stack` closes. Only --watch waits for another holder.
+    """
     if not flags["apply"]:
-        return RealCluster(client, None), InMemory(), None
+        return ApiServerCluster(client, None), InMemory(), None
     scheduler = SchedulerCheck(client, limits.scheduler_name, flags["scheduler_lease"], pods, flags["wait"])
-    cluster = RealCluster(client, scheduler.why_unfit)
+    cluster = ApiServerCluster(client, scheduler.why_unfit)
     # A permission that is missing should stop us now, and not when a node is hot.
     cluster.controllers(limits.namespaces or ["default"])
     lease = OwnLease(client, scheduler.namespace_of_lease(), lease_name(limits.scheduler_name))

@@ -1,4 +1,4 @@
-"""A cache that follows the cluster, with as much of each pod as a what-if needs."""
+"""A cache that follows the cluster, with as much of each pod as a simulation needs."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,18 +17,19 @@ from extender.snapshot.snapshot import Snapshot
 
 
 class LiveView:
-    """Kept current by watches, which call `put_pod` and `remove_pod`."""
+    """The cluster cache and each bound pod's template. Watches call `put_pod` and `remove_pod`."""
 
     def __init__(self, cache: ClusterCache) -> None:
         self.cache = cache
         self.references = ObjectStore()
-        """For pods that have no claims. Those of a snapshot also say which labels it has dropped."""
+        """The store to use for pods that have no claims. A snapshot's also says which labels it dropped."""
         self.unbound_pods: Sequence[Pod] = ()
         """Pods that wait for a node, where there may be no controllers to say that a replica is missing."""
         self._templates = Templates()
         self._template_of: dict[str, api.Pod] = {}
-        self._about_other_pods: set[str] = set()
-        """These pods have hard constraints that bear on where others may go."""
+        """By UID. Replicas share one object."""
+        self._constrain_others: set[str] = set()
+        """The UIDs of the pods whose hard constraints bear on where other pods may go."""
 
     def put_pod(self, source: api.Pod, pod: Pod) -> None:
         template = self._templates.of(source)
@@ -39,7 +40,7 @@ class LiveView:
             elif self._template_of.get(pod.uid) is not template:
                 self._template_of[pod.uid] = template
                 if read_hard_constraints(template, ObjectStore()).is_about_other_pods:
-                    self._about_other_pods.add(pod.uid)
+                    self._constrain_others.add(pod.uid)
 
     def remove_pod(self, uid: str) -> None:
         with self.cache.deciding():
@@ -47,7 +48,7 @@ class LiveView:
             self._forget(uid)
 
     def refresh(self) -> None:
-        """Catch up with the cluster, which watches do by themselves."""
+        """Catch up with the cluster. There is nothing to do where watches keep the view current."""
 
     def pods_on(self, nodes: Collection[str]) -> list[tuple[api.Pod, Pod]]:
         with self.cache.deciding():
@@ -61,7 +62,10 @@ class LiveView:
     def simulation(
         self, nodes: Collection[str] | None, policy: Policy, references: ObjectStore
     ) -> Iterator[Simulation]:
-        """A simulation on the cache itself, of these nodes' pods or of all. Moved pods are put back."""
+        """A simulation of the pods of `nodes`, or of every node.
+
+        It works on the cache itself and holds its lock. Moved pods are put back on exit.
+        """
         with self.cache.deciding():
             here = self.pods() if nodes is None else self.pods_on(nodes)
             snapshot = Snapshot(
@@ -71,15 +75,9 @@ class LiveView:
                 pod_objects=[template for template, _ in here],
                 catalog=references,
             )
-            simulation, constraints = Simulation(snapshot, policy, self.cache), {}
-            for uid in self._about_other_pods if nodes is not None else ():
-                template, home = self._template_of[uid], self.cache.pod(uid).node
-                if id(template) not in constraints:
-                    constraints[id(template)] = read_hard_constraints(template, references)
-                if home in simulation.column_of:
-                    simulation.filters.residents.put(
-                        uid, simulation.column_of[home], constraints[id(template)]
-                    )
+            simulation = Simulation(snapshot, policy, self.cache)
+            if nodes is not None:
+                self._add_constraints_of_other_pods(simulation, references)
             try:
                 yield simulation
             finally:
@@ -87,13 +85,24 @@ class LiveView:
                     if self.cache.pod(pod.uid) is not pod:
                         self.cache.put_pod(pod)
 
+    def _add_constraints_of_other_pods(self, simulation: Simulation, references: ObjectStore) -> None:
+        """A simulation of only some nodes' pods must still respect the anti-affinity of pods elsewhere."""
+        by_template = {}
+        for uid in self._constrain_others:
+            template = self._template_of[uid]
+            if id(template) not in by_template:
+                by_template[id(template)] = read_hard_constraints(template, references)
+            column = simulation.column_of.get(self.cache.pod(uid).node)
+            if column is not None:
+                simulation.filters.residents.put(uid, column, by_template[id(template)])
+
     def _forget(self, uid: str) -> None:
         self._template_of.pop(uid, None)
-        self._about_other_pods.discard(uid)
+        self._constrain_others.discard(uid)
 
 
 class ListedView(LiveView):
-    """A single run's view, which needs no permission to watch. Without `relist`, time stands still."""
+    """A single run's view, which lists and so needs no permission to watch. Only `relist` refreshes it."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""`plimsoll rebalance --watch`"""
+"""The flags of `plimsoll rebalance --watch`, and its main loop."""
 
 import signal
 import sys
@@ -11,10 +11,10 @@ import click
 
 from extender import __version__, logs
 from extender.clients.api_server.watch import kinds
-from extender.commands.rebalance import setup as evicting
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
 from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
 from extender.commands.rebalance.monitoring import monitoring
+from extender.commands.rebalance.setup import connect
 from extender.commands.rebalance.view import LiveView
 from extender.commands.shared.options import log_format_option, option, parse_share, parsed_by, together
 from extender.commands.shared.sources import Sources
@@ -33,7 +33,9 @@ def _parse_floors(_context: click.Context, _parameter: click.Parameter, texts: S
         floors = list(map(parse_floor, texts))
     except BadInputError as error:
         raise click.BadParameter(str(error)) from None
-    if len({each.pool for each in floors}) < len(floors) or len({each.key for each in floors}) < len(floors):
+    pools = {floor.pool for floor in floors}
+    deployments = {floor.key for floor in floors}
+    if len(pools) < len(floors) or len(deployments) < len(floors):
         raise click.BadParameter("each pool may have one floor, and each floor needs a Deployment of its own")
     return floors
 
@@ -80,6 +82,7 @@ watch_options = together(
 
 
 def run_controller(sources: Sources, policy: Policy, limits: EvictionLimits, flags: dict[str, Any]) -> None:
+    """Step the controller at each poll, until the process is stopped or a background thread dies."""
     if flags["window"] or flags["output"] != "text":
         raise PlimsollError(
             "--watch keeps averages of its own and only logs, so it takes no --window or --output"
@@ -97,16 +100,16 @@ def run_controller(sources: Sources, policy: Policy, limits: EvictionLimits, fla
         raise PlimsollError("--watch needs measured usage, not --usage=requests")
     feed = CacheFeed(view.cache, client, kinds(view.cache, view.put_pod, view.remove_pod), poller)
     with ExitStack() as stack:
-        cluster, keeper, evictor = evicting.prepare(client, limits, flags, view.pods, stack)
-        keepers = [
-            FloorKeeper(each, cluster, view.cache, flags["hot_for"], flags["apply"])
-            for each in flags["floor"]
+        cluster, store, evictor = connect(client, limits, flags, view.pods, stack)
+        scalers = [
+            FloorKeeper(floor, cluster, view.cache, flags["hot_for"], flags["apply"])
+            for floor in flags["floor"]
         ]
-        for each in keepers:
-            each.check()
-        floors = Floors(keepers, flags["floor_target"])
+        for scaler in scalers:
+            scaler.check()
+        floors = Floors(scalers, flags["floor_target"])
         controller = Controller(
-            view, cluster, keeper, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
+            view, cluster, store, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
         )
         if flags["metrics_listen"]:
             stack.enter_context(monitoring(flags["metrics_listen"], controller, feed))

@@ -7,8 +7,8 @@ from rich.text import Text
 from extender.commands.shared import words
 from extender.commands.top.output import show_nodes
 from extender.logs import printable
+from extender.model.disruption.not_evictable import FIXES, LIFTED_BY_ALWAYS
 from extender.model.quantity import CPU, MEMORY
-from extender.scheduler.eviction.eligibility import LIFTED_BY_ALWAYS
 from extender.server.node_pods import NodePods, PodUse
 
 
@@ -88,4 +88,7 @@ def _notes(pods: list[PodUse]) -> list[str]:
         notes.append("`plimsoll rebalance` says where the pods that could move would go.")
     if any(pod.stays_because in LIFTED_BY_ALWAYS for pod in pods):
         notes.append('The annotation plimsoll/evict: "always" would let some of the others move.')
+    for reason in dict.fromkeys(pod.stays_because for pod in pods):
+        if reason in FIXES and reason not in LIFTED_BY_ALWAYS:
+            notes.append(f'For "{reason}", {FIXES[reason]}.')
     return notes

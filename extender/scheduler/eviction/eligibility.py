@@ -4,7 +4,7 @@ It is asked as moves are chosen, and again, on fresh objects, just before each e
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -14,64 +14,44 @@ from extender.model.admission.controllers import Controller
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
 from extender.model.constraints.selectors import Selector, selects
-from extender.model.disruption.eviction import Immovable, tolerates_downtime, why_immovable
+from extender.model.disruption.eviction import tolerates_downtime, why_immovable
+from extender.model.disruption.not_evictable import REASON_OF_IMMOVABLE, NotEvictable
 from extender.model.owner import REVISION_LABEL, Owner
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
 from extender.model.pod_labels import value_in
 from extender.model.quantity import Amounts
 from extender.model.requests import effective_requests
 from extender.scheduler.eviction.journal import Journal
-from extender.scheduler.pod_info import NAMES_ITS_NODE, PodInfo
+from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
-
-LAST_REPLICA = "no other Ready replica"
-_SHORT = "its workload is short of a replica"
-_ROLLING = "in a rollout"
-_STATEFUL = "of a StatefulSet"
-_ONE_NODE_AT_A_TIME = "a volume that one node at a time can mount"
-_HOST_PATH, _EMPTY_DIR = "a host path", "an emptyDir on disk"
-LIFTED_BY_ALWAYS = (LAST_REPLICA, _STATEFUL, _ONE_NODE_AT_A_TIME, _HOST_PATH, _EMPTY_DIR)
-BACKING_OFF = "its workload's last replacement failed"
-WARMING_UP = "another replica is still warming up"
-_DELETED = "its owner is being deleted"
-_IMMOVABLE = {
-    Immovable.NO_REPLICA_SET: "not of a ReplicaSet",
-    Immovable.ANNOTATED: "annotated not to be evicted",
-    Immovable.DEVICES: "devices or pinned cores",
-    Immovable.SYSTEM_PRIORITY: "system priority",
-    Immovable.STATEFUL_SET: _STATEFUL,
-    Immovable.HOST_PATH: _HOST_PATH,
-    Immovable.EMPTY_DIR: _EMPTY_DIR,
-}
 
 
 @dataclass(frozen=True)
 class EvictionLimits:
+    """Which pods `rebalance` may move, and how many. Most fields are its flags."""
+
     max_moves: int = 5
     scheduler_name: str = "plimsoll"
     delete_emptydir_data: bool = False
     namespaces: tuple[str, ...] = ()
-    """With none, all."""
+    """Empty for all namespaces."""
     selector: Selector | None = None
     pool: str | None = None
     warm_up: float = UsageSettings.warm_up
-    resting: frozenset[str] = frozenset()
-    """These workloads have been moved lately."""
-
-    @property
-    def of_another_scheduler(self) -> str:
-        return f"not scheduled by {self.scheduler_name}"
+    """In seconds."""
+    recently_moved: frozenset[str] = frozenset()
+    """The workloads to leave alone because they were moved in the last hour, as namespace/Kind/name."""
 
 
 def is_available(pod: Pod, controller: Controller | None, now: float) -> bool:
-    """A pod is available once it has been Ready for its controller's minReadySeconds."""
+    """Whether the pod has been Ready for its controller's minReadySeconds."""
     seconds = controller.min_ready_seconds if controller else 0
     return pod.serving and (not seconds or (pod.changed_at or 0) + seconds <= now)
 
 
 def ready_since(pod: Pod) -> float:
-    """Since when a Ready pod has been so, without a restart."""
+    """The time since which a Ready pod has been Ready without a restart."""
     return max(pod.changed_at or 0, pod.started_at)
 
 
@@ -80,7 +60,7 @@ def has_been_ready_for(pod: Pod, seconds: float, now: float) -> bool:
 
 
 class Eligibility:
-    """Each method gives the reason why the pod must stay, if there is one."""
+    """Checks pods against one listing of the cluster. Each check returns a reason, or None if it passes."""
 
     def __init__(
         self,
@@ -91,19 +71,25 @@ class Eligibility:
         journal: Journal | None = None,
     ) -> None:
         """`pods` must have all the siblings of any pod that is asked about."""
+        self._objects = objects
+        self._limits = limits
+        self._now = now
         self._journal = journal or Journal()
         self._warming_up: defaultdict[str, set[str]] = defaultdict(set)
         """By controller, the UIDs of its pods that have not been Ready for a whole warm-up."""
         self._uids: set[str] = set()
-        self._objects, self._limits, self._now = objects, limits, now
         self._pods: Counter[str] = Counter()
+        """By controller, how many pods it has."""
         self._available: Counter[str] = Counter()
+        """By controller, how many of its pods are available."""
         self._revisions: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
+        """By workload, its (controller, revision) pairs. More than one means a rollout."""
         for pod in pods:
             controller = self._controller_of(pod)
             # An evicted pod may take an hour to stop, and its controller says whether one is missing.
             is_replaced = controller and pod.terminating and pod.is_evicted
-            if (owner := pod.owner) and not pod.finished and not is_replaced:
+            owner = pod.owner
+            if owner and not pod.finished and not is_replaced:
                 self._uids.add(pod.uid)
                 self._pods[owner.controller] += 1
                 self._available[owner.controller] += is_available(pod, controller, now)
@@ -115,45 +101,45 @@ class Eligibility:
             if controller.replicas and controller.parent and "/ReplicaSet/" in key:
                 self._revisions[controller.parent].add((key, None))
 
-    def why_not(self, each: PodInfo, strategy: Strategy) -> str | None:
-        """For a plan, which can wait for a replacement to warm up. `strategy` is the pod's, or its pool's."""
-        if reason := self._not_asked_for(each):
+    def why_not(self, info: PodInfo, strategy: Strategy) -> NotEvictable | None:
+        """Why a plan may not include the pod. `strategy` is the pod's own, or else its pool's.
+
+        A plan can wait for the workload's last replacement to warm up, so that is no reason here.
+        """
+        if reason := self._check_selection(info):
             return reason
-        owner = each.pod.owner
-        if each.pod.is_floor:
-            return "a floor pod"
-        cause = why_immovable(
-            each.source, owner, each.pod.requests, self._now, self._limits.delete_emptydir_data
+        if info.pod.is_floor:
+            return NotEvictable.FLOOR_POD
+        owner = info.pod.owner
+        if owner is None:
+            return NotEvictable.NO_REPLICA_SET
+        immovable = why_immovable(
+            info.source, owner, info.pod.requests, self._now, self._limits.delete_emptydir_data
         )
-        if cause or not owner:
-            return _IMMOVABLE[cause or Immovable.NO_REPLICA_SET]
+        if immovable:
+            return REASON_OF_IMMOVABLE[immovable]
         return (
-            self._service_could_suffer(each, owner)
-            or self._volume_is_tied(each)
-            or self._not_ours(each, strategy)
-            or self._held_back(each, owner)
-            or self._not_replaced_in_kind(each, owner)
-            or self._last_eviction_in_doubt(owner)
+            self._check_availability(info, owner)
+            or self._check_volumes(info)
+            or self._check_scheduler(info, strategy)
+            or self._check_can_be_replaced(info, owner)
+            or self._check_controller(info, owner)
+            or self._check_last_eviction(owner)
         )
 
-    def why_not_now(self, info: PodInfo, strategy: Strategy) -> str | None:
-        """For an eviction that is about to be sent."""
-        if (reason := self.why_not(info, strategy)) or not (owner := info.pod.owner):
+    def why_not_now(self, info: PodInfo, strategy: Strategy) -> NotEvictable | None:
+        """Why the pod may not be evicted at this moment: `why_not`, or the last replacement is not warm."""
+        reason = self.why_not(info, strategy)
+        owner = info.pod.owner
+        if reason or owner is None:
             return reason
         last = self._journal.replacements.get(owner.parent)
-        return WARMING_UP if last and last.uid in self._warming_up[owner.controller] else None
-
-    def _last_eviction_in_doubt(self, owner: Owner) -> str | None:
-        """A Ready pod can crash soon after. If any replica may be the last replacement, all must be warm."""
-        journal = self._journal
-        if journal.is_backing_off(owner.parent, self._now):
-            return BACKING_OFF
-        last = journal.replacements.get(owner.parent)
-        is_known = last.uid in self._uids if last else journal.knows_recent_evictions(self._now)
-        return WARMING_UP if self._warming_up[owner.controller] and not is_known else None
+        if last and last.uid in self._warming_up[owner.controller]:
+            return NotEvictable.REPLICA_WARMING_UP
+        return None
 
     def replacement_of(self, info: PodInfo) -> Pod:
-        """A pod may have been resized in place, and its replacement has the template's requests."""
+        """The pod with the larger of its own requests and its template's, since it may have been resized."""
         pod, controller = info.pod, self._controller_of(info.pod)
         if not (controller and controller.template.containers):
             return pod
@@ -168,72 +154,101 @@ class Eligibility:
     def _controller_of(self, pod: Pod) -> Controller | None:
         return self._objects.controllers.get(pod.owner.controller) if pod.owner else None
 
-    def _not_asked_for(self, each: PodInfo) -> str | None:
+    def _check_selection(self, info: PodInfo) -> NotEvictable | None:
         namespaces, selector = self._limits.namespaces, self._limits.selector
-        if namespaces and each.namespace not in namespaces:
-            return "outside --namespace"
-        labels = api.parts(each.source)[0].labels or {}
-        return "outside --selector" if selector and not selects(selector, labels) else None
+        if namespaces and info.namespace not in namespaces:
+            return NotEvictable.OUTSIDE_NAMESPACE
+        if selector and not selects(selector, api.parts(info.source)[0].labels or {}):
+            return NotEvictable.OUTSIDE_SELECTOR
+        return None
 
-    def _service_could_suffer(self, each: PodInfo, owner: Owner) -> str | None:
-        is_warm = each.pod.started_at <= self._now - self._limits.warm_up
-        available, needs_siblings = self._available[owner.controller], not tolerates_downtime(each.source)
-        return _first(
-            {
-                "not warm and Ready": not (each.pod.serving and is_warm),
-                LAST_REPLICA: needs_siblings and available < 2,
-                _ROLLING: len(self._revisions[owner.parent]) > 1,
-                _SHORT: available < self._pods[owner.controller],
-                "its workload was moved in the last hour": owner.parent in self._limits.resting,
-            }
-        )
+    def _check_availability(self, info: PodInfo, owner: Owner) -> NotEvictable | None:
+        """The workload must be able to spare a pod."""
+        is_warm = info.pod.started_at <= self._now - self._limits.warm_up
+        if not (info.pod.serving and is_warm):
+            return NotEvictable.NOT_READY
+        available = self._available[owner.controller]
+        if available < 2 and not tolerates_downtime(info.source):
+            return NotEvictable.LAST_REPLICA
+        if len(self._revisions[owner.parent]) > 1:
+            return NotEvictable.ROLLOUT
+        if available < self._pods[owner.controller]:
+            return NotEvictable.REPLICA_UNAVAILABLE
+        if owner.parent in self._limits.recently_moved:
+            return NotEvictable.RECENTLY_MOVED
+        return None
 
-    def _volume_is_tied(self, info: PodInfo) -> str | None:
+    def _check_volumes(self, info: PodInfo) -> NotEvictable | None:
+        """The replacement could not attach a ReadWriteOnce volume until the old pod had stopped."""
         claims = (claim for key, claim in info.objects.claims_of(info.source) if key and claim)
-        is_tied = any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims)
-        return _ONE_NODE_AT_A_TIME if is_tied and not tolerates_downtime(info.source) else None
+        has_one = any("ReadWriteOnce" in (claim.access_modes or ()) for claim in claims)
+        if has_one and not tolerates_downtime(info.source):
+            return NotEvictable.READ_WRITE_ONCE
+        return None
 
-    def _not_ours(self, each: PodInfo, strategy: Strategy) -> str | None:
-        """A replacement that Plimsoll does not decide may well come back to the node that it left."""
-        if (each.spec.scheduler_name or DEFAULT_SCHEDULER) != self._limits.scheduler_name:
-            return self._limits.of_another_scheduler
+    def _check_scheduler(self, info: PodInfo, strategy: Strategy) -> NotEvictable | None:
+        """A replacement that Plimsoll does not place may well come back to the node that it left."""
+        if (info.spec.scheduler_name or DEFAULT_SCHEDULER) != self._limits.scheduler_name:
+            return NotEvictable.OTHER_SCHEDULER
         if strategy not in (Strategy.LEVEL, Strategy.SHRINK):
-            return "its strategy is not level"
-        return each.why_unpredictable(strategy)
+            return NotEvictable.OTHER_STRATEGY
+        return info.why_unpredictable(strategy)
 
-    def _held_back(self, each: PodInfo, owner: Owner) -> str | None:
+    def _check_can_be_replaced(self, info: PodInfo, owner: Owner) -> NotEvictable | None:
         deployment = self._objects.controllers.get(owner.parent)
-        return _first(
-            {
-                _DELETED: deployment and deployment.is_being_deleted,
-                "its Deployment is paused": deployment and deployment.paused,
-                "its namespace is over a quota": each.namespace in self._objects.namespaces_over_quota,
-            }
-        )
+        if deployment and deployment.is_being_deleted:
+            return NotEvictable.OWNER_DELETED
+        if deployment and deployment.paused:
+            return NotEvictable.PAUSED
+        if info.namespace in self._objects.namespaces_over_quota:
+            return NotEvictable.OVER_QUOTA
+        return None
 
-    def _not_replaced_in_kind(self, each: PodInfo, owner: Owner) -> str | None:
-        """Only the controller says how many pods there should be, and what the next will be like."""
-        controller, is_stateful = self._controller_of(each.pod), owner.kind == "StatefulSet"
+    def _check_controller(self, info: PodInfo, owner: Owner) -> NotEvictable | None:
+        """Only the ReplicaSet or StatefulSet says how many pods there should be, and of which revision."""
+        is_stateful = owner.kind == "StatefulSet"
         if not any(kind.__name__ == owner.kind for kind in self._objects.listed):
             # With a snapshot, no controllers are read at all, and only the pods can be checked.
-            return "its StatefulSet may not be listed" if is_stateful and self._objects.listed else None
+            return NotEvictable.CANNOT_LIST_STATEFUL_SETS if is_stateful and self._objects.listed else None
+        controller = self._controller_of(info.pod)
         if controller is None or controller.is_being_deleted:
-            return _DELETED
-        available, template = self._available[owner.controller], controller.template
+            return NotEvictable.OWNER_DELETED
+        available = self._available[owner.controller]
+        if available < controller.replicas:
+            return NotEvictable.REPLICA_UNAVAILABLE
+        if available > controller.replicas:
+            return NotEvictable.SCALING_DOWN
+        if is_stateful and (controller.revision or "") != _revision(info.pod):
+            return NotEvictable.ROLLOUT
+        return self._check_template(info, controller.template)
+
+    def _check_template(self, info: PodInfo, template: api.PodSpec) -> NotEvictable | None:
+        """The replacement is made from the template, which must be scheduled as the pod was."""
+        if template.node_name:
+            return NotEvictable.TEMPLATE_NODE_NAME
+        if template.scheduling_gates:
+            return NotEvictable.TEMPLATE_SCHEDULING_GATES
         # In a namespace that has opted in, admission replaces the default scheduler.
-        schedulers = (None, DEFAULT_SCHEDULER, self._limits.scheduler_name)
-        selector, of_pod = template.node_selector or {}, each.spec.node_selector or {}
-        return _first(
-            {
-                _SHORT: available < controller.replicas,
-                "its workload is scaling down": available > controller.replicas,
-                _ROLLING: is_stateful and (controller.revision or "") != _revision(each.pod),
-                NAMES_ITS_NODE: template.node_name,
-                "a scheduling gate in its template": template.scheduling_gates,
-                "its template names another scheduler": template.scheduler_name not in schedulers,
-                "its template selects other nodes": not selector.items() <= of_pod.items(),
-            }
-        )
+        if template.scheduler_name not in (None, DEFAULT_SCHEDULER, self._limits.scheduler_name):
+            return NotEvictable.TEMPLATE_SCHEDULER
+        of_template, of_pod = template.node_selector or {}, info.spec.node_selector or {}
+        if not of_template.items() <= of_pod.items():
+            return NotEvictable.TEMPLATE_NODE_SELECTOR
+        return None
+
+    def _check_last_eviction(self, owner: Owner) -> NotEvictable | None:
+        """A pod can crash soon after it is Ready, so the last replacement must prove itself first.
+
+        If the journal cannot tell which replica that is, all of them must be warm.
+        """
+        journal = self._journal
+        if journal.is_backing_off(owner.parent, self._now):
+            return NotEvictable.BACKING_OFF
+        last = journal.replacements.get(owner.parent)
+        is_known = last.uid in self._uids if last else journal.knows_recent_evictions(self._now)
+        if self._warming_up[owner.controller] and not is_known:
+            return NotEvictable.REPLICA_WARMING_UP
+        return None
 
 
 def _revision(pod: Pod) -> str | None:
@@ -244,7 +259,3 @@ def _larger(first: Amounts, second: Amounts) -> Amounts:
     return {
         resource: max(first.get(resource, 0), second.get(resource, 0)) for resource in {**first, **second}
     }
-
-
-def _first(reasons: Mapping[str, object]) -> str | None:
-    return next((reason for reason, applies in reasons.items() if applies), None)

@@ -1,6 +1,7 @@
-"""What one run must tell the next, so that a restart cannot make evictions come faster.
+"""The state that `rebalance` keeps between runs, so that a restart cannot make evictions come faster.
 
-Times are in seconds since the epoch, and workloads go by namespace/Kind/name.
+It is stored as JSON on a Lease, so a field must keep its name.
+Times are in seconds since the epoch, and a workload is written as namespace/Kind/name.
 """
 
 from enum import StrEnum
@@ -22,7 +23,7 @@ class Purpose(StrEnum):
     EMPTYING = "emptying"
 
 
-class Entry(msgspec.Struct):
+class EvictionRecord(msgspec.Struct):
     """One eviction, as counted against the hour's allowance."""
 
     at: float
@@ -30,12 +31,12 @@ class Entry(msgspec.Struct):
     workload: str
 
 
-class Emptied(msgspec.Struct, rename="camel", omit_defaults=True):
+class EmptiedNode(msgspec.Struct, rename="camel", omit_defaults=True):
     """A node that was emptied, and is still there."""
 
     at: float
     pool_size: int | None = None
-    """The size of its pool, once the node is overdue for removal."""
+    """How many nodes its pool had when the node became overdue for removal. None until then."""
 
 
 class Replacement(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -48,7 +49,7 @@ class Replacement(msgspec.Struct, rename="camel", omit_defaults=True):
     uid: str | None = None
     """The replacement's UID. None if we cannot tell which pod that is."""
     ready_since: float = 0
-    """By its kubelet's clock. A later time on the pod shows that it has restarted, or been unready."""
+    """When it became Ready, by its kubelet's clock. A later time on the pod shows a restart or a failure."""
     warm_at: float | None = None
     """When it will have been Ready for long enough. None once it has."""
 
@@ -58,10 +59,11 @@ class Backoff(msgspec.Struct, rename="camel"):
 
     at: float
     failures: int
-    """In a row."""
+    """How many in a row."""
 
     @property
     def ends_at(self) -> float:
+        """A day after the first failure, and twice as long after each further one, up to a week."""
         return self.at + min(DAY << min(self.failures - 1, 3), WEEK)
 
 
@@ -74,16 +76,16 @@ class ReliefRound(msgspec.Struct, rename="camel", omit_defaults=True):
     freed_cpu: int = 0
     """The millicores that the evicted pods were using."""
     taken_by: str | None = None
-    """The UID of the pod that took up most of that."""
+    """The UID of the pod that took up most of the freed CPU."""
 
 
 class Journal(msgspec.Struct, rename="camel", omit_defaults=True):
     """The state of `rebalance` that outlives its process."""
 
     began_at: float | None = None
-    """Evictions before this time may be missing from it."""
-    evictions: list[Entry] = []
-    """Those of the last hour."""
+    """When the journal was started. It may lack earlier evictions."""
+    evictions: list[EvictionRecord] = []
+    """The evictions of the last hour."""
     replacements: dict[str, Replacement] = {}
     """By workload."""
     backoffs: dict[str, Backoff] = {}
@@ -93,25 +95,28 @@ class Journal(msgspec.Struct, rename="camel", omit_defaults=True):
     rounds: dict[str, ReliefRound] = {}
     """By node."""
     emptying: str | None = None
-    """The node that has been begun, and is finished before any other."""
-    emptied: dict[str, Emptied] = {}
+    """The node that is being emptied, which is finished before any other."""
+    emptied: dict[str, EmptiedNode] = {}
     """By node."""
     not_before: float = 0
     """No pod at all is evicted until this time."""
     waits_seconds: float = DAY
-    """The whole length of that wait."""
+    """The whole length of the pause that ends at `not_before`."""
     waits_because: str = ""
+    """The reason for that pause."""
     setbacks: int = 0
-    """How many times in a row every eviction has had to wait."""
+    """How many times in a row all evictions have backed off."""
 
-    def of_last_hour(self, purpose: Purpose, now: float) -> list[Entry]:
-        return [entry for entry in self.evictions if entry.purpose is purpose and entry.at > now - HOUR]
+    def of_last_hour(self, purpose: Purpose, now: float) -> list[EvictionRecord]:
+        return [record for record in self.evictions if record.purpose is purpose and record.at > now - HOUR]
 
-    def add(self, entry: Entry) -> None:
-        self.evictions = [*(earlier for earlier in self.evictions if earlier.at > entry.at - HOUR), entry]
+    def add(self, record: EvictionRecord) -> None:
+        """Record an eviction, and forget those that are over an hour older."""
+        self.evictions = [earlier for earlier in self.evictions if earlier.at > record.at - HOUR]
+        self.evictions.append(record)
 
     def knows_recent_evictions(self, now: float) -> bool:
-        """False while it is so new that a replacement from before it may still be failing."""
+        """False while the journal is so new that a replacement from before it may still be failing."""
         return self.began_at is not None and now - self.began_at >= DAY
 
     def is_backing_off(self, workload: str, now: float) -> bool:
@@ -121,20 +126,26 @@ class Journal(msgspec.Struct, rename="camel", omit_defaults=True):
         """When the workload's last replacement will be warm, if it is not yet."""
         return self.replacements[workload].warm_at if workload in self.replacements else None
 
-    def wait(self, seconds: float, because: str, now: float) -> None:
-        self.not_before, self.waits_seconds, self.waits_because = now + seconds, seconds, because
+    def pause(self, seconds: float, because: str, now: float) -> None:
+        """Forbid every eviction for `seconds`."""
+        self.not_before = now + seconds
+        self.waits_seconds = seconds
+        self.waits_because = because
 
-    def end_wait(self, because: str) -> None:
-        """End the wait, unless another has taken its place."""
+    def end_pause(self, because: str) -> None:
+        """End the pause that has this reason, unless another has taken its place."""
         if self.waits_because == because:
-            self.not_before, self.waits_seconds, self.waits_because = 0, DAY, ""
+            self.not_before = 0
+            self.waits_seconds = DAY
+            self.waits_because = ""
 
     def back_off_everywhere(self, because: str, now: float) -> None:
-        self.wait(min(HOUR << min(self.setbacks, 5), DAY), because, now)
+        """Pause for an hour, and for twice as long each further time in a row, up to a day."""
+        self.pause(min(HOUR << min(self.setbacks, 5), DAY), because, now)
         self.setbacks += 1
 
     def note_failure(self, workload: str, because: str, now: float) -> None:
-        """One workload that fails is at fault itself. Two in a row point to the cluster."""
+        """Back a workload off. If two fail in a row the cluster is the likely cause, so all back off."""
         failures = self.backoffs[workload].failures if workload in self.backoffs else 0
         self.backoffs[workload] = Backoff(now, failures + 1)
         if self.last_failed not in (None, workload):
@@ -159,7 +170,7 @@ class Journal(msgspec.Struct, rename="camel", omit_defaults=True):
         for replacement in self.replacements.values():
             if replacement.at > latest and replacement.warm_at:
                 replacement.warm_at = min(replacement.warm_at, now + HOUR)
-        dated: list[Entry | Replacement | Backoff | ReliefRound | Emptied] = [
+        dated: list[EvictionRecord | Replacement | Backoff | ReliefRound | EmptiedNode] = [
             *self.evictions,
             *self.replacements.values(),
             *self.backoffs.values(),

@@ -1,4 +1,4 @@
-"""All that `rebalance` asks of the world outside. The benchmarks and the tests of faults simulate it."""
+"""The calls that `rebalance` makes to the API server and the clock. Tests and benchmarks replace them."""
 
 import time
 from collections.abc import Callable, Collection
@@ -26,7 +26,7 @@ _NEEDED_TO_EVICT = (ReplicaSet, Deployment, ResourceQuota)
 
 
 class ClusterReader(Protocol):
-    """What planning needs."""
+    """The calls that planning needs. Only `record` writes, and it writes only Events."""
 
     def now(self) -> float: ...
 
@@ -41,14 +41,16 @@ class ClusterReader(Protocol):
     def record(self, event: events.Event) -> None: ...
 
 
-class Cluster(ClusterReader, Protocol):
-    """What evicting and keeping a floor need too."""
+class ClusterClient(ClusterReader, Protocol):
+    """The further calls that are needed to evict pods and to scale a floor."""
 
     def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]: ...
 
-    def why_scheduler_is_unfit(self) -> str | None: ...
+    def why_scheduler_is_unfit(self) -> str | None:
+        """The sign that the scheduler would not place a replacement as planned, if there is one."""
 
-    def evict(self, pod: Pod, dry_run: bool) -> str | None: ...
+    def evict(self, pod: Pod, dry_run: bool) -> str | None:
+        """Evict the pod, or return why the API server refused."""
 
     def deployment(self, namespace: str, name: str) -> ControllerObject | None: ...
 
@@ -57,7 +59,7 @@ class Cluster(ClusterReader, Protocol):
 
 @dataclass(frozen=True)
 class FrozenCluster:
-    """A cluster as it was read once, for a preview."""
+    """A `ClusterReader` for a preview, with the cluster as it was read once."""
 
     at: float
     all_controllers: ObjectStore
@@ -79,20 +81,22 @@ class FrozenCluster:
         """A preview changes nothing."""
 
 
-class RealCluster:
-    """A cluster behind its API server."""
+class ApiServerCluster:
+    """The `ClusterClient` that calls a real API server."""
 
-    now, sleep = staticmethod(time.time), staticmethod(time.sleep)
+    now = staticmethod(time.time)
+    sleep = staticmethod(time.sleep)
 
     def __init__(self, client: Client, check_scheduler: Callable[[], str | None] | None) -> None:
         """Only a run that is to evict checks the scheduler, and only it needs every permission."""
-        self._client, self._check_scheduler = client, check_scheduler
+        self._client = client
+        self._check_scheduler = check_scheduler
 
     def controllers(self, namespaces: Collection[str]) -> ObjectStore:
         controllers = listing.list_catalog(self._client, FOR_EVICTIONS, namespaces, as_summaries=True)
-        lacking = [KINDS[kind].plural for kind in _NEEDED_TO_EVICT if not controllers.has(kind)]
-        if lacking and self._check_scheduler:
-            raise PlimsollError(f"--apply needs the permission to list {', '.join(lacking)}")
+        missing = [KINDS[kind].plural for kind in _NEEDED_TO_EVICT if not controllers.has(kind)]
+        if missing and self._check_scheduler:
+            raise PlimsollError(f"--apply needs the permission to list {', '.join(missing)}")
         return controllers
 
     def references(self) -> ObjectStore:

@@ -17,13 +17,13 @@ def lease_name(scheduler_name: str) -> str:
 
 
 class JournalStore(Protocol):
-    """Every method raises NotHeldError unless this process is the one that may evict."""
+    """A place for the journal. Every method raises NotHeldError unless this process may evict."""
 
     def require_held(self) -> None:
-        """Raise for no other reason, even if the journal cannot be read."""
+        """Check only that this process may evict. A journal that cannot be read is no error here."""
 
     def read(self) -> Journal:
-        """A copy, whose changes are not stored."""
+        """A copy of the journal, whose changes are not stored."""
 
     def change(self, edit: Callable[[Journal], object]) -> None:
         """Edit the latest journal and store it. If `edit` raises, nothing is stored."""
@@ -42,7 +42,8 @@ class InMemory:
         return msgspec.json.decode(self._encoded, type=Journal)
 
     def change(self, edit: Callable[[Journal], object]) -> None:
-        edit(journal := self.read())
+        journal = self.read()
+        edit(journal)
         self._encoded = msgspec.json.encode(journal)
 
 
@@ -60,7 +61,8 @@ class OnLease:
 
     def change(self, edit: Callable[[Journal], object]) -> None:
         def annotate(annotations: Annotations) -> Annotations:
-            edit(journal := self._decode(annotations))
+            journal = self._decode(annotations)
+            edit(journal)
             return annotations | {ANNOTATION: msgspec.json.encode(journal).decode()}
 
         self._lease.renew(annotate)
@@ -73,6 +75,7 @@ class OnLease:
 
 def change_if_needed(store: JournalStore, edit: Callable[[Journal], object]) -> None:
     """Like `store.change`, with no write if the edit makes no difference. `edit` may be called twice."""
-    edit(edited := store.read())
+    edited = store.read()
+    edit(edited)
     if edited != store.read():
         store.change(edit)

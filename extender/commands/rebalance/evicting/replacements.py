@@ -27,17 +27,18 @@ def review_replacements(journal: Journal, cache: ClusterCache, warm_up: float, n
 def _review(
     journal: Journal, workload: str, replacement: Replacement, cache: ClusterCache, now: float
 ) -> Pod | None:
-    """Returns the replacement if it has failed."""
-    pod, is_shown = cache.find_pod(replacement.uid or ""), now - replacement.at >= WATCH_LAG_SECONDS
+    """Update the record of a replacement that is warming up. Returns its pod if that has failed."""
+    pod = cache.find_pod(replacement.uid or "")
+    watch_has_caught_up = now - replacement.at >= WATCH_LAG_SECONDS
     if pod is None or pod.terminating:
         # A scale-down or a rollout has taken it, which says nothing of its health.
-        if pod or is_shown:
+        if pod or watch_has_caught_up:
             replacement.uid = replacement.warm_at = None
         return None
     if pod.serving and now >= (replacement.warm_at or 0) and not _restarted_while_warming(pod, replacement):
         replacement.warm_at = None
         journal.note_success(workload)
-    elif _restarted_while_warming(pod, replacement) or (is_shown and not pod.serving):
+    elif _restarted_while_warming(pod, replacement) or (watch_has_caught_up and not pod.serving):
         replacement.uid = replacement.warm_at = None
         journal.note_failure(workload, f"{pod.key} did not stay Ready", now)
         return pod
@@ -45,14 +46,14 @@ def _review(
 
 
 def _restarted_while_warming(pod: Pod, replacement: Replacement) -> bool:
-    """A single run may look an hour later, and a restart after the warm-up is not the eviction's doing."""
+    """Whether the pod became Ready again within its warm-up. A later restart is not due to the eviction."""
     return pod.serving and replacement.ready_since < ready_since(pod) <= (replacement.warm_at or 0)
 
 
 def _may_be_forgotten(
     workload: str, replacement: Replacement, cache: ClusterCache, warm_up: float, now: float
 ) -> bool:
-    """The journal must stay small enough for an annotation."""
+    """Whether the record is no longer needed. The journal must stay small enough for an annotation."""
     if now - replacement.at < HOUR:
         return False
     replicas = (pod for pod in cache.pods_of([workload]) if not pod.terminating)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from math import inf
 
 import numpy as np
@@ -10,10 +9,10 @@ import numpy as np
 from extender import logs
 from extender.arrays import Flags, Floats
 from extender.clients.api_server.events import Event
-from extender.commands.rebalance.evicting.cluster import Cluster
-from extender.commands.rebalance.floor.floor_count import Demand, Hold, HoldError, selected_nodes
-from extender.commands.rebalance.floor.floor_rises import PoolState, Rises
-from extender.commands.rebalance.node_monitor import LEAST_COVERAGE
+from extender.commands.rebalance.evicting.cluster import ClusterClient
+from extender.commands.rebalance.floor.floor_count import HoldError, HoldReason, NodeCounter, selected_nodes
+from extender.commands.rebalance.floor.scale_up_limiter import PoolState, ScaleUpLimiter
+from extender.commands.rebalance.node_monitor import is_usage_stale
 from extender.model import api
 from extender.model.admission.controllers import ControllerObject
 from extender.model.disruption.floor import Floor, why_no_floor
@@ -24,15 +23,18 @@ from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.margins import FLOOR_TARGET
 from extender.scheduler.scoring.policy import Strategy
 
+# A floor scales down only to the most that use has called for in this time.
 PEAK_SECONDS = 3600
 # Use that has not been seen for longer than this may have been anything.
-_BLIND_SECONDS = 600
+_MAX_GAP_SECONDS = 600
 # A process that was frozen for longer than this may have lost its Lease, and the pool may have changed.
-_CURRENT_SECONDS = 20
-UP, DOWN = "up", "down"
+_MAX_READING_AGE_SECONDS = 20
+UP = "up"
+DOWN = "down"
 _NODES_TRIED = 10
 
 CanEmpty = Callable[[str], bool]
+"""Whether `rebalance` could empty the named node."""
 
 
 class _Stopwatch:
@@ -42,8 +44,10 @@ class _Stopwatch:
     """
 
     def __init__(self, clock: Callable[[], float], longest_step: float) -> None:
-        self._clock, self._longest_step = clock, longest_step
-        self._reading, self._seconds = -inf, 0.0
+        self._clock = clock
+        self._longest_step = longest_step
+        self._reading = -inf
+        self._seconds = 0.0
         self._has_jumped = False
 
     def read(self) -> float:
@@ -61,33 +65,40 @@ class _Stopwatch:
 
 
 class FloorKeeper:
-    """Scales one floor's Deployment. Unless it `applies`, it only logs what it would do."""
+    """Scales one floor's Deployment to follow its pool's use."""
 
     def __init__(
-        self, floor: Floor, cluster: Cluster, cache: ClusterCache, hot_for: float, applies: bool
+        self, floor: Floor, cluster: ClusterClient, cache: ClusterCache, hot_for: float, applies: bool
     ) -> None:
-        self.floor, self._cluster, self._cache = floor, cluster, cache
-        self._hot_for, self._applies = hot_for, applies
+        """`hot_for` is in seconds. Unless it `applies`, it only logs what it would do."""
+        self.floor = floor
+        self._cluster = cluster
+        self._cache = cache
+        self._hot_for = hot_for
+        self._applies = applies
         self.replicas: int | None = None
         self.wanted: int | None = None
-        """This is what use calls for now, whatever the maximum."""
+        """How many nodes use calls for now, whatever the maximum."""
         self.pending = 0
-        self.hold: Hold | None = None
+        """How many floor pods have no node."""
+        self.hold: HoldReason | None = None
         self.changes = {UP: 0, DOWN: 0}
-        self._counts: deque[tuple[float, int]] = deque()
-        """These are the counts that use has lately called for, with their times."""
-        self._stopwatch = _Stopwatch(cluster.now, max(hot_for, _BLIND_SECONDS))
-        self._rises = Rises(hot_for)
-        self._changed_at, self._uid = -inf, ""
-        self._attempt: PoolState | None = None
-        """The pool as it was at a rise whose call failed."""
-        self._room_of_one: Floats | None = None
+        self._wanted_history: deque[tuple[float, int]] = deque()
+        """Recent values of `wanted`, as (seconds on the stopwatch, nodes)."""
+        self._stopwatch = _Stopwatch(cluster.now, max(hot_for, _MAX_GAP_SECONDS))
+        self._limiter = ScaleUpLimiter(hot_for)
+        self._changed_at = -inf
+        self._deployment_uid = ""
+        self._unconfirmed: PoolState | None = None
+        """The pool as it was at a scale-up whose call failed, and which may still have been made."""
+        self._room_per_node: Floats | None = None
+        """The last known value, for when the pool has no measured node."""
         self._empty_since: dict[str, float] = {}
 
     def check(self) -> None:
         """Raise unless the Deployment is a floor, and one that this account may scale."""
         try:
-            deployment = self._read()
+            deployment = self._read_deployment()
             if self._applies:
                 self._cluster.scale(deployment, deployment.spec.replicas, dry_run=True)
         except PlimsollError as error:
@@ -95,169 +106,192 @@ class FloorKeeper:
                 f"refusing the floor {self.floor.namespace}/{self.floor.name}: {error}"
             ) from None
 
-    def step(self, pools: PoolLoads, demand: Demand, can_empty: CanEmpty) -> None:
+    def step(self, pools: PoolLoads, counter: NodeCounter, can_empty: CanEmpty) -> None:
+        """Scale the floor if that is due. An error holds it, and is reported when the reason changes."""
         try:
-            self._follow(pools, demand, can_empty)
+            self._reconcile(pools, counter, can_empty)
         except PlimsollError as error:
-            hold = error.hold if isinstance(error, HoldError) else Hold.ERROR
+            hold = error.hold if isinstance(error, HoldError) else HoldReason.ERROR
             if hold is not self.hold:
-                logs.warning("the floor holds still", pool=self.floor.pool, reason=str(error))
-                self._record("FloorHeld", f"The floor of {self.floor.pool} holds still: {error}.", True)
+                logs.warning("the floor is held", pool=self.floor.pool, reason=str(error))
+                message = f"The floor of {self.floor.pool} is held: {error}."
+                self._record_event("FloorHeld", message, is_warning=True)
             self.hold = hold
         else:
             if self.hold:
                 logs.info("the floor follows use again", pool=self.floor.pool)
             self.hold = None
 
-    def _follow(self, pools: PoolLoads, demand: Demand, can_empty: CanEmpty) -> None:
-        now, maximum = self._stopwatch.read(), self.floor.maximum
-        deployment, known = self._read(), self.replicas
+    def _reconcile(self, pools: PoolLoads, counter: NodeCounter, can_empty: CanEmpty) -> None:
+        now = self._stopwatch.read()
+        maximum = self.floor.maximum
+        deployment = self._read_deployment()
+        last_replicas = self.replicas
+        # A dry run keeps its own count, as if it had scaled.
         if self._applies or self.replicas is None:
             self.replicas = deployment.spec.replicas
-        homes = {pod.node: pod for pod in self._cache.pods_of([self.floor.key]) if not pod.terminating}
-        self.pending, replicas = max(0, deployment.spec.replicas - len(homes)), self.replicas
+        replicas = self.replicas
+        floor_pods = {pod.node: pod for pod in self._cache.pods_of([self.floor.key]) if not pod.terminating}
+        self.pending = max(0, deployment.spec.replicas - len(floor_pods))
         if replicas > maximum:
-            return self._scale(deployment, maximum, "that is its maximum")
-        if self._attempt and known is not None and replicas > known:
+            self._scale(deployment, maximum, "that is its maximum")
+            return
+        if self._unconfirmed and last_replicas is not None and replicas > last_replicas:
             # The call failed, and was carried out all the same.
-            self._rises.add(self._attempt, known, replicas, now)
-        self._attempt = None
-        pool = self._measure(pools, demand, deployment.spec.template, homes)
+            self._limiter.record(self._unconfirmed, last_replicas, replicas, now)
+        self._unconfirmed = None
+
+        pool = self._measure(pools, counter, deployment.spec.template, floor_pods)
         self.wanted = pool.wanted
-        empty = self._lasting_empty(pools, homes, now)
-        self._note(now, pool.wanted, replicas)
-        self._rises.judge(pool, now)
-        lasting, peak = min(self._counts_of(self._hot_for, now)), max(self._counts_of(PEAK_SECONDS, now))
-        if min(lasting, maximum) > replicas:
+        empty = self._long_empty_nodes(pools, floor_pods, now)
+        self._record_wanted(now, pool.wanted, replicas)
+        self._limiter.review(pool, now)
+        sustained = min(self._wanted_in_last(self._hot_for, now))
+        peak = max(self._wanted_in_last(PEAK_SECONDS, now))
+
+        if min(sustained, maximum) > replicas:
             if empty:
-                cause = (
-                    f"it would rise, but {empty[0]} has stayed empty, so the pods that need room may not move"
+                raise HoldError(
+                    HoldReason.EMPTY_NODE,
+                    f"it would rise, but {empty[0]} has stayed empty, "
+                    "so the pods that need room may not move",
                 )
-                raise HoldError(Hold.EMPTY_NODE, cause)
-            self._rise(deployment, pool, replicas, lasting, now)
+            self._scale_up(deployment, pool, replicas, sustained, now)
         elif peak < replicas and now - self._changed_at >= self._hot_for:
             if self._applies and not self.pending:
-                self._let_a_node_go(pools, homes, can_empty)
+                self._evict_a_floor_pod(pools, floor_pods, can_empty)
             self._require_current(pools)
             self._scale(deployment, replicas - 1, f"the last hour's peak called for {peak}")
-        if self._rises.are_ineffective:
+        if self._limiter.is_ineffective:
             raise HoldError(
-                Hold.INEFFECTIVE,
+                HoldReason.INEFFECTIVE,
                 "the nodes of two rises in a row filled up and utilization did not fall, "
                 "so it adds nodes at most once an hour",
             )
-        return None
 
-    def _rise(
+    def _scale_up(
         self, deployment: ControllerObject, pool: PoolState, replicas: int, wanted: int, now: float
     ) -> None:
-        allowed = min(wanted, self.floor.maximum, self._rises.most_replicas(pool, replicas, now))
+        allowed = min(wanted, self.floor.maximum, self._limiter.max_replicas(pool, replicas, now))
         if allowed > replicas:
             self._require_current(pool.pools)
-            self._attempt = pool
+            self._unconfirmed = pool
             self._scale(deployment, allowed, f"the pool's use has called for {wanted}")
-            self._attempt = None
-            self._rises.add(pool, replicas, allowed, self._changed_at)
+            self._unconfirmed = None
+            self._limiter.record(pool, replicas, allowed, self._changed_at)
 
     def _age_of(self, pools: PoolLoads) -> float:
         return abs(self._cache.clock() - pools.nodes.read_at)
 
     def _require_current(self, pools: PoolLoads) -> None:
-        if (age := self._age_of(pools)) > _CURRENT_SECONDS:
-            raise HoldError(Hold.STALE_USAGE, f"the pool's use was read {age:.0f} s ago")
+        if (age := self._age_of(pools)) > _MAX_READING_AGE_SECONDS:
+            raise HoldError(HoldReason.STALE_USAGE, f"the pool's use was read {age:.0f} s ago")
 
-    def _read(self) -> ControllerObject:
+    def _read_deployment(self) -> ControllerObject:
         deployment = self._cluster.deployment(self.floor.namespace, self.floor.name)
-        self._uid = deployment.metadata.uid if deployment else ""
+        self._deployment_uid = deployment.metadata.uid if deployment else ""
         if deployment is None:
-            raise HoldError(Hold.DEPLOYMENT, "there is no such Deployment")
+            raise HoldError(HoldReason.DEPLOYMENT, "there is no such Deployment")
         if reason := why_no_floor(self.floor.namespace, deployment.spec.template):
-            raise HoldError(Hold.DEPLOYMENT, reason)
+            raise HoldError(HoldReason.DEPLOYMENT, reason)
         return deployment
 
     def _measure(
-        self, pools: PoolLoads, demand: Demand, template: api.Pod, homes: dict[str, Pod]
+        self, pools: PoolLoads, counter: NodeCounter, template: api.Pod, floor_pods: dict[str, Pod]
     ) -> PoolState:
         selected = selected_nodes(pools, self.floor.pool, api.parts(template)[1])
-        numbers = pools.pools.named(self.floor.pool)
-        members = np.isin(pools.pool, numbers)
-        has_floor_pod = np.array([name in homes for name in pools.nodes.names], bool)
+        pool_indexes = pools.pools.named(self.floor.pool)
+        members = np.isin(pools.pool, pool_indexes)
+        has_floor_pod = np.array([name in floor_pods for name in pools.nodes.names], bool)
         available = selected & (pools.is_open | has_floor_pod)
-        if not numbers:
+        if not pool_indexes:
             return PoolState(pools, members, available, wanted=0)
         _require_fresh_usage(pools, members)
-        if (room := demand.room_of_one(selected)) is not None:
-            self._room_of_one = room
-        return PoolState(pools, members, available, demand.count(numbers[0], selected, self._room_of_one))
+        if (room := counter.room_per_node(selected)) is not None:
+            self._room_per_node = room
+        return PoolState(
+            pools, members, available, counter.count(pool_indexes[0], selected, self._room_per_node)
+        )
 
-    def _note(self, now: float, wanted: int, replicas: int) -> None:
-        """A time in which use was not seen counts as one that called for no change."""
-        seen_at = self._counts[-1][0] if self._counts else -inf
-        if self._stopwatch.take_jump() or seen_at < now - max(self._hot_for, _BLIND_SECONDS):
-            self._counts.append((now - 1e-3, replicas))
-        self._counts.append((now, wanted))
-        while self._counts[0][0] < now - max(self._hot_for, PEAK_SECONDS):
-            self._counts.popleft()
+    def _record_wanted(self, now: float, wanted: int, replicas: int) -> None:
+        """Add to the history. A gap in which use was not seen counts as having called for no change."""
+        seen_at = self._wanted_history[-1][0] if self._wanted_history else -inf
+        if self._stopwatch.take_jump() or seen_at < now - max(self._hot_for, _MAX_GAP_SECONDS):
+            self._wanted_history.append((now - 1e-3, replicas))
+        self._wanted_history.append((now, wanted))
+        while self._wanted_history[0][0] < now - max(self._hot_for, PEAK_SECONDS):
+            self._wanted_history.popleft()
 
-    def _counts_of(self, seconds: float, now: float) -> list[int]:
-        return [count for at, count in self._counts if at >= now - seconds]
+    def _wanted_in_last(self, seconds: float, now: float) -> list[int]:
+        return [count for at, count in self._wanted_history if at >= now - seconds]
 
-    def _lasting_empty(self, pools: PoolLoads, homes: dict[str, Pod], now: float) -> list[str]:
-        names = (pools.nodes.names[node] for node in np.flatnonzero(pools.is_open & ~pools.nodes.is_in_use))
-        self._empty_since = {name: self._empty_since.get(name, now) for name in names if name in homes}
+    def _long_empty_nodes(self, pools: PoolLoads, floor_pods: dict[str, Pod], now: float) -> list[str]:
+        """The nodes that the floor keeps, and that have had no workload for `hot_for`."""
+        columns = np.flatnonzero(pools.is_open & ~pools.nodes.is_in_use)
+        names = (pools.nodes.names[column] for column in columns)
+        self._empty_since = {name: self._empty_since.get(name, now) for name in names if name in floor_pods}
         return [name for name, since in self._empty_since.items() if now - since >= self._hot_for]
 
-    def _let_a_node_go(self, pools: PoolLoads, homes: dict[str, Pod], can_empty: CanEmpty) -> None:
-        """Choose the node that loses its floor pod, or it might be one that cannot be emptied.
+    def _evict_a_floor_pod(self, pools: PoolLoads, floor_pods: dict[str, Pod], can_empty: CanEmpty) -> None:
+        """Before a scale-down, evict the floor pod of the least requested node that can be emptied.
 
-        A ReplicaSet that shrinks deletes its newest pod, which will be the replacement of this one.
+        A ReplicaSet that shrinks deletes its newest pod, which will be the replacement of the evicted one.
+        Otherwise the node that loses its floor pod might be one that cannot be removed.
         """
         loads = pools.nodes
-        fullness = (loads.requested / np.maximum(loads.allocatable, 1)).max(axis=0)
-        names = [
-            loads.names[node]
-            for node in fullness.argsort(kind="stable").tolist()
-            if loads.names[node] in homes and pools.strategy_of(node) is Strategy.SHRINK
-            if not pools.records[node].is_kept
+        share_requested = (loads.requested / np.maximum(loads.allocatable, 1)).max(axis=0)
+        candidates = [
+            loads.names[column]
+            for column in share_requested.argsort(kind="stable").tolist()
+            if loads.names[column] in floor_pods
+            and pools.strategy_of(column) is Strategy.SHRINK
+            and not pools.records[column].is_kept
         ]
-        # Each try calls the API server, and slow answers must leave time to act.
-        in_time = takewhile(lambda _: self._age_of(pools) < _CURRENT_SECONDS / 2, names[:_NODES_TRIED])
-        if name := next(filter(can_empty, in_time), None):
-            self._require_current(pools)
-            self._cluster.evict(homes[name], dry_run=False)
+        for node in candidates[:_NODES_TRIED]:
+            # Each try calls the API server, and slow answers must leave time to act.
+            if self._age_of(pools) >= _MAX_READING_AGE_SECONDS / 2:
+                return
+            if can_empty(node):
+                self._require_current(pools)
+                self._cluster.evict(floor_pods[node], dry_run=False)
+                return
 
     def _scale(self, deployment: ControllerObject, replicas: int, because: str) -> None:
         before = self.replicas or 0
         if self._applies:
             self._cluster.scale(deployment, replicas, dry_run=False)
             self.changes[UP if replicas > before else DOWN] += 1
-        self.replicas, self._changed_at = replicas, self._stopwatch.read()
-        said = {"pool": self.floor.pool, "from": before, "to": replicas, "reason": because}
-        logs.info("scaled the floor" if self._applies else "would scale the floor", **said)
+        self.replicas = replicas
+        self._changed_at = self._stopwatch.read()
+        fields = {"pool": self.floor.pool, "from": before, "to": replicas, "reason": because}
+        logs.info("scaled the floor" if self._applies else "would scale the floor", **fields)
         message = f"The floor of {self.floor.pool} went from {before} to {replicas} nodes, because {because}."
-        self._record("FloorRaised" if replicas > before else "FloorLowered", message)
+        self._record_event("FloorRaised" if replicas > before else "FloorLowered", message)
 
-    def _record(self, reason: str, message: str, is_warning: bool = False) -> None:
-        if self._applies and self._uid:
-            self._cluster.record(Event(self.floor.key, self._uid, reason, message, is_warning))
+    def _record_event(self, reason: str, message: str, is_warning: bool = False) -> None:
+        if self._applies and self._deployment_uid:
+            self._cluster.record(Event(self.floor.key, self._deployment_uid, reason, message, is_warning))
 
 
 class Floors:
     """All the floors, counted together so that no two count the same room."""
 
-    def __init__(self, keepers: Sequence[FloorKeeper] = (), target: float = FLOOR_TARGET) -> None:
-        self.keepers, self._target = keepers, target
+    def __init__(self, scalers: Sequence[FloorKeeper] = (), target: float = FLOOR_TARGET) -> None:
+        self.scalers = scalers
+        self._target = target
 
     def step(self, pools: PoolLoads, can_empty: CanEmpty) -> None:
-        if self.keepers:
-            demand = Demand(pools, self._target)
-            for keeper in self.keepers:
-                keeper.step(pools, demand, can_empty)
+        if self.scalers:
+            counter = NodeCounter(pools, self._target)
+            for scaler in self.scalers:
+                scaler.step(pools, counter, can_empty)
 
 
 def _require_fresh_usage(pools: PoolLoads, members: Flags) -> None:
-    """A node that has just been added has no sample yet, and no use to miss."""
+    """Only nodes in use count, since one that has just been added has no sample yet and no use to miss."""
     in_use = members & pools.nodes.is_in_use
     unsampled, count = int((in_use & ~pools.nodes.is_sampled).sum()), int(in_use.sum())
-    if unsampled > (1 - LEAST_COVERAGE) * count + 1e-9 or not pools.nodes.is_sampled[members].any():
-        raise HoldError(Hold.STALE_USAGE, f"{unsampled} of the {count} nodes in use have no fresh sample")
+    if is_usage_stale(unsampled, count) or not pools.nodes.is_sampled[members].any():
+        raise HoldError(
+            HoldReason.STALE_USAGE, f"{unsampled} of the {count} nodes in use have no fresh sample"
+        )

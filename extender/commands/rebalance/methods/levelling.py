@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from extender.commands.rebalance.methods.method import Allowance, Plan
+from extender.commands.rebalance.methods.method import Allowance, EvictionPlan
 from extender.commands.rebalance.methods.next_move import next_move
-from extender.commands.rebalance.movable import Eviction, Movable
-from extender.commands.rebalance.planner import Planner
+from extender.commands.rebalance.movable import Eviction, MovablePods
+from extender.commands.rebalance.planning import PlanningContext
 from extender.scheduler.eviction.journal import Purpose
 from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
@@ -15,63 +15,65 @@ class Levelling:
 
     purpose = Purpose.LEVELLING
 
-    def __init__(self, planner: Planner, moved: set[str]) -> None:
-        """`moved` has the UIDs of the pods that this run has moved already, and is kept up by the caller."""
-        self._planner, self._moved = planner, moved
+    def __init__(self, context: PlanningContext, moved_uids: set[str]) -> None:
+        """`moved_uids` has the pods that this run has moved already. The caller keeps it up to date."""
+        self._context = context
+        self._moved_uids = moved_uids
         self._has_planned = False
 
-    def plan(self, allowance: Allowance, open_plans: Sequence[Plan]) -> Plan | None:
-        if open_plans or self._has_planned or not allowance.left:
+    def plan(self, allowance: Allowance, open_plans: Sequence[EvictionPlan]) -> EvictionPlan | None:
+        if open_plans or self._has_planned or not allowance.remaining:
             return None
         self._has_planned = True
-        with self._planner.movable(None) as movable:
-            evictions = _plan_levelling(movable, allowance.left, set(self._moved))
-        return Plan(self.purpose, None, evictions) if evictions else None
+        with self._context.simulate(None) as movable:
+            evictions = _plan_levelling(movable, allowance.remaining, set(self._moved_uids))
+        return EvictionPlan(self.purpose, None, evictions) if evictions else None
 
-    def why_not_now(self, eviction: Eviction, movable: Movable, number: int) -> str | None:
-        """The gain was worked out for one destination, so no other will do."""
-        can_take_it = movable.can_take(number, eviction.to) and not movable.blocks_scale_down(
-            number, eviction.to
-        )
-        return movable.redirect(eviction, number, eviction.to if can_take_it else None)
+    def recheck(self, eviction: Eviction, movable: MovablePods, index: int) -> str | None:
+        # The gain was worked out for one destination, so no other will do.
+        node = eviction.to
+        is_still_good = movable.can_take(index, node) and not movable.blocks_scale_down(index, node)
+        return movable.redirect(eviction, index, node if is_still_good else None)
 
-    def before_evicting(self, plan: Plan, eviction: Eviction) -> None:
+    def before_evicting(self, plan: EvictionPlan, eviction: Eviction) -> None:
         pass
 
-    def ended(self, plan: Plan) -> None:
+    def plan_ended(self, plan: EvictionPlan) -> None:
         pass
 
 
-def _plan_levelling(movable: Movable, most: int, moved: set[str]) -> list[Eviction]:
-    """Greedily, by the fall in the summed squared distance of nodes from their pool's mean."""
+def _plan_levelling(movable: MovablePods, max_moves: int, moved_uids: set[str]) -> list[Eviction]:
+    """Greedily take the move that gains most, until none gains enough. No pod moves twice."""
     simulation = movable.simulation
-    # Use hovers, so a node that is nearly spare must not be filled, only to be emptied by the next run.
+    # Use fluctuates, so a node that is nearly spare must not be filled, only to be emptied by the next run.
     is_nearly_spare = simulation.spare_nodes(more_ceiling=DESTINATION_MARGIN_POINTS / 100)
 
-    def destination(number: int) -> str | None:
-        node = movable.destination(number)
-        if not node or movable.blocks_scale_down(number, node):
+    def destination_of(index: int) -> str | None:
+        node = movable.destination(index)
+        if not node or movable.blocks_scale_down(index, node):
             return None
-        if is_nearly_spare[simulation.column_of[node]] and not simulation.hot_nodes()[movable.homes[number]]:
+        source = movable.node_columns[index]
+        if is_nearly_spare[simulation.column_of[node]] and not simulation.hot_nodes()[source]:
             return None
         return node
 
     evictions: list[Eviction] = []
-    while len(evictions) < most:
-        # Taking some pods off a spare node would be in vain, unless all go.
+    while len(evictions) < max_moves:
+        # Moving only some of a spare node's pods achieves nothing.
         is_source = ~simulation.spare_nodes() | simulation.hot_nodes()
-        numbers = [
-            number
-            for number in movable.numbers
-            if is_source[movable.homes[number]] and movable.pods[number].pod.uid not in moved
+        candidates = [
+            index
+            for index in movable.evictable
+            if is_source[movable.node_columns[index]] and movable.pods[index].pod.uid not in moved_uids
         ]
-        best = next_move(movable, numbers, destination) if numbers else None
+        best = next_move(movable, candidates, destination_of) if candidates else None
         if best is None:
             break
-        if not movable.is_refused(number := numbers[best.position]):
-            evictions.append(
-                movable.move(number, best.destination, Purpose.LEVELLING, "that levels the nodes")
+        if not movable.is_refused(best.pod_index):
+            eviction = movable.move(
+                best.pod_index, best.destination, Purpose.LEVELLING, "that levels the nodes"
             )
-            evictions[-1].gain = best.gain
-            moved.add(movable.pods[number].pod.uid)
+            eviction.gain = best.gain
+            evictions.append(eviction)
+            moved_uids.add(eviction.pod.pod.uid)
     return evictions

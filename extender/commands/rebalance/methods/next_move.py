@@ -1,4 +1,8 @@
-"""Which one move would level the nodes most."""
+"""Which one move would level the nodes most.
+
+A move's gain is the fall in the summed squared distance of nodes from their pool's mean utilization.
+Utilization is in percentage points, so a gain is in squared points.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,88 +10,104 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.arrays import sum_by
-from extender.commands.rebalance.movable import Movable
+from extender.commands.rebalance.movable import MovablePods
 from extender.scheduler.usage.resources import MEASURED
 
 # In squared points. Below this a move is noise, and a second run would undo it.
-LEAST_GAIN = 100
-_PODS_AT_A_TIME = 1000
+MIN_GAIN = 100
+# Bounds the size of the pods-by-nodes matrix.
+_PODS_PER_CHUNK = 1000
 _ROUNDING = 1e-9
 
 
-class Choice(NamedTuple):
+class LevellingMove(NamedTuple):
+    """A pod, the node that its replacement would get, and the gain."""
+
     gain: float
-    position: int
-    """Of the pod, among those that were offered."""
+    pod_index: int
+    """In `MovablePods.pods`."""
     destination: str
 
 
 def next_move(
-    movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
-) -> Choice | None:
-    """The move that gains most. It adds nothing to the load over the ceiling, so it never undoes relief."""
-    return _Options(movable, numbers, destination).most_levelling()
+    movable: MovablePods, indexes: list[int], destination_of: Callable[[int], str | None]
+) -> LevellingMove | None:
+    """The move that gains most, if it gains at least `MIN_GAIN`.
+
+    It adds nothing to the total load over the ceiling, so it never undoes relief. Asking the scheduler for a
+    destination is the costly part, so pods are tried in order of the most that they could gain anywhere,
+    until none that is left could win.
+    """
+    gains = _Gains(movable, indexes)
+    best: LevellingMove | None = None
+    for position in np.argsort(-gains.upper_bound, kind="stable").tolist():
+        if gains.upper_bound[position] < (best.gain if best else MIN_GAIN):
+            break
+        node = destination_of(indexes[position])
+        if not node or gains.adds_load_over_ceiling(position, node):
+            continue
+        gain = gains.gain(position, node)
+        if gain >= MIN_GAIN and (best is None or gain > best.gain):
+            best = LevellingMove(gain, indexes[position], node)
+    return best
 
 
-def levelling_gain(movable: Movable, number: int, node: str) -> float:
-    """How much this one move lowers the summed squared distance of nodes from their pool's mean."""
-    return _Options(movable, [number], lambda _: node).gain(0, node)
+def levelling_gain(movable: MovablePods, index: int, node: str) -> float:
+    """The gain of moving one pod to `node`."""
+    return _Gains(movable, [index]).gain(0, node)
 
 
-class _Options:
-    """These are the moves that are open now. Pods go by their position in `numbers`."""
+class _Gains:
+    """The gain of moving any of some pods to any node. A pod is identified by its position in `indexes`."""
 
-    def __init__(
-        self, movable: Movable, numbers: list[int], destination: Callable[[int], str | None]
-    ) -> None:
-        simulation = self._simulation = movable.simulation
-        use = self._use = movable.typical_use[:, numbers]
-        self._homes = np.array(movable.homes)[numbers]
-        self._destination: Callable[[int], str | None] = lambda position: destination(numbers[position])
-        used, allocatable = simulation.typical_use(), simulation.start.usable
-        points, self._per_unit = simulation.in_points(used), simulation.in_points(np.ones_like(used))
+    def __init__(self, movable: MovablePods, indexes: list[int]) -> None:
+        simulation = movable.simulation
+        self._column_of = simulation.column_of
+        self._pod_use = movable.typical_use[:, indexes]
+        """Shape (resources, pods)."""
+        sources = np.array(movable.node_columns)[indexes]
+
+        # All of these have the shape (resources, nodes).
+        node_use = simulation.typical_use()
+        points = simulation.in_points(node_use)
+        self._points_per_unit = simulation.in_points(np.ones_like(node_use))
         has_ceiling = np.array([[resource in simulation.policy.resources] for resource in MEASURED])
         self._over_ceiling = np.where(has_ceiling, points - 100 * simulation.policy.ceiling, -np.inf)
 
-        # The line, and not zero: plain squares would be least with small nodes drained.
-        # Spare nodes are on their way out, so the others will carry their load.
-        groups, staying = simulation.pools.groups, allocatable * ~simulation.spare_nodes()
-        line = 100 * sum_by(groups, used, 0)[:, groups] / np.maximum(sum_by(groups, staying, 0)[:, groups], 1)
-        # Adding u to a node costs (d + u·k)² − d², summed over resources, which is [u, u²] · [2·d·k, k²].
-        self._by_node = np.concatenate([2 * (points - line) * self._per_unit, self._per_unit**2])
-        self._by_pod = np.concatenate([use, use**2]).T
-        self._leaving = (self._by_pod * self._by_node[:, self._homes].T * np.repeat([1, -1], len(use))).sum(
-            axis=1
+        # Distance is from the mean and not from zero, since plain squares are least with small nodes drained.
+        # Spare nodes will be removed, so the mean is over the others, which will carry their load.
+        groups = simulation.pools.groups
+        group_use = sum_by(groups, node_use, 0)[:, groups]
+        group_size = sum_by(groups, simulation.start.usable * ~simulation.spare_nodes(), 0)[:, groups]
+        mean_points = 100 * group_use / np.maximum(group_size, 1)
+
+        # Take a node at distance d, with k points per unit. Adding a pod that uses u costs
+        # (d + u·k)² − d², summed over resources, which is the dot product [u, u²] · [2·d·k, k²].
+        # Removing the pod gains the same product with its second half negated.
+        self._node_terms = np.concatenate(
+            [2 * (points - mean_points) * self._points_per_unit, self._points_per_unit**2]
         )
-        chunks = np.array_split(self._by_pod, 1 + len(numbers) // _PODS_AT_A_TIME)
-        self._at_most = self._leaving - np.concatenate([(c @ self._by_node).min(axis=1) for c in chunks])
+        self._pod_terms = np.concatenate([self._pod_use, self._pod_use**2]).T
+        signs = np.repeat([1, -1], len(self._pod_use))
+        self._gain_of_leaving = (self._pod_terms * self._node_terms[:, sources].T * signs).sum(axis=1)
 
-        # By pod: how many points over the ceiling its node would shed with it.
-        excess = np.maximum(self._over_ceiling[:, self._homes], 0)
-        self._relief = np.minimum(use * self._per_unit[:, self._homes], excess).sum(axis=0)
+        chunks = np.array_split(self._pod_terms, 1 + len(indexes) // _PODS_PER_CHUNK)
+        least_cost = np.concatenate([(chunk @ self._node_terms).min(axis=1) for chunk in chunks])
+        self.upper_bound = self._gain_of_leaving - least_cost
+        """By pod, its gain on the best node, whether or not it could go there."""
 
-    def most_levelling(self) -> Choice | None:
-        """The move that gains most, if that is enough.
-
-        Asking the scheduler is the costly part, so pods are tried in order of the most that they could gain
-        anywhere, until none that is left could win.
-        """
-        best: Choice | None = None
-        for position in np.argsort(-self._at_most, kind="stable").tolist():
-            if self._at_most[position] < (best.gain if best else LEAST_GAIN):
-                break
-            node = self._destination(position)
-            if node and self._excess_added(position, node) <= self._relief[position] + _ROUNDING:
-                gain = self.gain(position, node)
-                if gain > best.gain if best else gain >= LEAST_GAIN:
-                    best = Choice(gain, position, node)
-        return best
+        excess = np.maximum(self._over_ceiling[:, sources], 0)
+        pod_points = self._pod_use * self._points_per_unit[:, sources]
+        self._excess_removed = np.minimum(pod_points, excess).sum(axis=0)
+        """By pod, the points over the ceiling that its node would lose with it."""
 
     def gain(self, position: int, node: str) -> float:
-        arriving = self._by_pod[position] @ self._by_node[:, self._simulation.column_of[node]]
-        return float(self._leaving[position] - arriving)
+        cost_of_arriving = self._pod_terms[position] @ self._node_terms[:, self._column_of[node]]
+        return float(self._gain_of_leaving[position] - cost_of_arriving)
 
-    def _excess_added(self, position: int, node: str) -> float:
-        column = self._simulation.column_of[node]
-        added = self._use[:, position] * self._per_unit[:, column]
-        return float(np.clip(self._over_ceiling[:, column] + added, 0, added).sum())
+    def adds_load_over_ceiling(self, position: int, node: str) -> bool:
+        """Whether the destination would gain more points over the ceiling than the source would lose."""
+        column = self._column_of[node]
+        added = self._pod_use[:, position] * self._points_per_unit[:, column]
+        excess_added = np.clip(self._over_ceiling[:, column] + added, 0, added).sum()
+        return bool(excess_added > self._excess_removed[position] + _ROUNDING)

@@ -4,72 +4,77 @@ from collections import Counter
 
 import numpy as np
 
-from extender.arrays import Floats
+from extender.commands.rebalance.methods.method import NoPlan
 from extender.commands.rebalance.methods.next_move import levelling_gain
-from extender.commands.rebalance.movable import Eviction, Movable
+from extender.commands.rebalance.movable import Eviction, MovablePods
 from extender.scheduler.eviction.journal import Purpose
 from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
-NO_ROOM = f"would land on no node that stays {DESTINATION_MARGIN_POINTS} points under the ceiling"
-TOO_SMALL = "could move, but that would not be enough"
 
-
-def plan_relief(movable: Movable, column: int, because: str) -> list[Eviction] | Counter[str]:
-    """The moves, or else a count of the node's pods by why they stay. The simulation is left as it was.
+def plan_relief(movable: MovablePods, column: int, because: str) -> list[Eviction] | Counter[str]:
+    """The moves for the node in `column`, or else a count of its pods by why they stay.
 
     Among the plans with the fewest evictions, it takes the one whose highest priority is lowest.
+    The simulation is left as it was.
     """
-    best = _plan(movable, column, movable.movable_on(column), because)
+    best = _plan_with(movable, column, movable.evictable_on(column), because)
     if isinstance(best, Counter) or not best:
         return best
     highest = max(eviction.pod.priority for eviction in best)
-    priorities = {number: movable.pods[number].priority for number in movable.movable_on(column)}
+    priorities = {index: movable.pods[index].priority for index in movable.evictable_on(column)}
     for limit in sorted({priority for priority in priorities.values() if priority < highest}):
-        plan = _plan(movable, column, [number for number, own in priorities.items() if own <= limit], because)
+        candidates = [index for index, priority in priorities.items() if priority <= limit]
+        plan = _plan_with(movable, column, candidates, because)
         if isinstance(plan, list) and len(plan) <= len(best):
             return plan
     return best
 
 
-def _plan(movable: Movable, column: int, untried: list[int], because: str) -> list[Eviction] | Counter[str]:
+def _plan_with(
+    movable: MovablePods, column: int, candidates: list[int], because: str
+) -> list[Eviction] | Counter[str]:
+    """Greedily take pods out of `candidates` until the node is under the ceiling."""
     excess = movable.confirmed_excess[:, column].clip(0)
-    points = {number: movable.points_on_its_node(number) for number in untried}
+    points = {index: movable.points_on_its_node(index) for index in candidates}
     evictions: list[Eviction] = []
     staying: Counter[str] = Counter()
 
-    def preference(number: int) -> tuple[float, int, float]:
-        # Of pods that would each be enough, prefer the largest, which frees the most headroom.
-        taken_off = round(float(np.minimum(points[number], excess).sum()), 6)
-        return taken_off, -movable.pods[number].priority, points[number][excess > 0].sum()
+    def preference(index: int) -> tuple[float, int, float]:
+        # Of pods that would each be enough, prefer the lowest priority, and then the largest,
+        # which frees the most headroom.
+        excess_removed = round(float(np.minimum(points[index], excess).sum()), 6)
+        return excess_removed, -movable.pods[index].priority, points[index][excess > 0].sum()
 
-    while excess.any() and untried:
-        number = max(untried, key=preference)
-        untried.remove(number)
-        if number in movable.reasons:
+    while excess.any() and candidates:
+        index = max(candidates, key=preference)
+        candidates.remove(index)
+        if index in movable.reasons:
             continue
-        if not (node := destination_with_room(movable, number)):
-            staying[NO_ROOM] += 1
-        elif not movable.is_refused(number):
-            gain = levelling_gain(movable, number, node)
-            evictions.append(movable.move(number, node, Purpose.RELIEF, because))
-            evictions[-1].gain = gain
-            excess = (excess - points[number]).round(6).clip(0)
+        node = destination_with_room(movable, index)
+        if not node:
+            staying[NoPlan.NO_ROOM] += 1
+        elif not movable.is_refused(index):
+            gain = levelling_gain(movable, index, node)
+            eviction = movable.move(index, node, Purpose.RELIEF, because)
+            eviction.gain = gain
+            evictions.append(eviction)
+            excess = (excess - points[index]).round(6).clip(0)
     for eviction in evictions:
-        movable.put_back(eviction)
+        movable.undo(eviction)
     if not excess.any():
         return evictions
-    staying[TOO_SMALL] = len(evictions)
+    staying[NoPlan.TOO_SMALL] = len(evictions)
     return staying + movable.reasons_on(column)
 
 
 def destination_with_room(
-    movable: Movable, number: int, margin: float = DESTINATION_MARGIN_POINTS
+    movable: MovablePods, index: int, margin: float = DESTINATION_MARGIN_POINTS
 ) -> str | None:
     """The node that the pod's replacement would get, if that then stays `margin` points under the ceiling."""
-    with_the_pod: Floats = movable.over_ceiling() + movable.simulation.in_points(
-        movable.peak_use[:, [number]]
-    )
-    has_room = with_the_pod.max(axis=0) <= -margin
-    # The scheduler need not be asked about a pod that no node has room for.
-    node = movable.destination(number) if has_room.any() else None
+    pod_points = movable.simulation.in_points(movable.peak_use[:, [index]])
+    has_room = (movable.over_ceiling() + pod_points).max(axis=0) <= -margin
+    if not has_room.any():
+        # Asking the scheduler is costly.
+        return None
+    node = movable.destination(index)
     return node if node and has_room[movable.simulation.column_of[node]] else None

@@ -40,6 +40,7 @@ from extender.commands.demo.sandbox.process import Process, wait_until
 from extender.commands.rebalance.evicting import evictor
 from extender.model.constraints.selector_syntax import parse_selector
 from extender.model.constraints.selectors import selects
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import BadInputError
 from extender.model.node import HOSTNAME
 from extender.server.scheduler_config import extender_entry, scheduler_configuration
@@ -112,7 +113,7 @@ def just_before(proxy, route, change, nth=1):
 
 
 def uids(cluster, app=None):
-    return {each["metadata"]["uid"] for each in cluster.bound_pods(app)}
+    return {body["metadata"]["uid"] for body in cluster.bound_pods(app)}
 
 
 def small(name, replicas, **settings):
@@ -302,18 +303,18 @@ def test_it_refuses_to_act_without_fresh_usage(cluster):
 def test_interrupted_it_has_changed_nothing_but_one_pod_and_its_lease(cluster, interruption):
     def everything_else():
         return cluster.items(NODES), [
-            (each["metadata"]["generation"], each["spec"]) for each in cluster.items(DEPLOYMENTS)
+            (body["metadata"]["generation"], body["spec"]) for body in cluster.items(DEPLOYMENTS)
         ]
 
     make_lopsided(cluster, small("web", 6))
-    before, pods = everything_else(), {each["metadata"]["uid"]: each for each in cluster.items(PODS)}
+    before, pods = everything_else(), {body["metadata"]["uid"]: body for body in cluster.items(PODS)}
     command = [sys.executable, "-m", "extender", *APPLY, f"--kubeconfig={cluster.kubeconfig}"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         wait_until("the first replacement", lambda: uids(cluster) - set(pods))
         process.send_signal(interruption)
         assert "Traceback" not in process.communicate(timeout=30)[1]
     assert everything_else() == before
-    assert Counter(each == pods.get(each["metadata"]["uid"]) for each in cluster.items(PODS)) == {
+    assert Counter(body == pods.get(body["metadata"]["uid"]) for body in cluster.items(PODS)) == {
         True: 5,
         False: 1,
     }
@@ -353,8 +354,8 @@ def left(cluster):
     return json.loads(run(cluster, *APPLY, "--wait=1s", "-o", "json").stdout)["left"]
 
 
-def name_of(each):
-    return each["metadata"]["name"]
+def name_of(body):
+    return body["metadata"]["name"]
 
 
 def replica_set_of(cluster, app):
@@ -373,7 +374,7 @@ def test_ten_runs_with_the_scheduler_down_cost_one_replica_in_all(cluster, least
     make_lopsided(cluster, small("web", 8), small("api", 4))
     before = uids(cluster)
     with frozen(scheduler), starting_pods(cluster):
-        results = [run(each, *APPLY, "--wait=300ms") for each in [least, cluster] * 5]
+        results = [run(account, *APPLY, "--wait=300ms") for account in [least, cluster] * 5]
         assert len(before - uids(cluster)) == 1
     assert [result.exit_code for result in results] == [1] * 10
     assert "has no available replacement" in results[0].stderr
@@ -426,7 +427,7 @@ def test_a_pod_whose_template_names_its_node_stays_for_any_account_and_in_a_snap
     cluster, least, tmp_path
 ):
     make_lopsided(cluster, small("web", 4, nodeName="hot"))
-    before, staying = uids(cluster), {"nodeName in its template": 4}
+    before, staying = uids(cluster), {NotEvictable.TEMPLATE_NODE_NAME: 4}
     assert (left(cluster), left(least), uids(cluster)) == (staying, staying, before)
     snapshot = run(least, "snapshot").stdout
     assert answer(tmp_path, snapshot, "rebalance", "--scheduler-name=default-scheduler")["left"] == staying
@@ -435,15 +436,15 @@ def test_a_pod_whose_template_names_its_node_stays_for_any_account_and_in_a_snap
 
 def test_it_asks_the_owners_whether_a_like_replacement_would_come(cluster):
     templates = {
-        "nodeName in its template": {"nodeName": "hot"},
-        "its template names another scheduler": {"schedulerName": "another"},
-        "its template selects other nodes": {"nodeSelector": {"pool": "none"}},
-        "a scheduling gate in its template": {"schedulingGates": [{"name": "a"}]},
+        NotEvictable.TEMPLATE_NODE_NAME: {"nodeName": "hot"},
+        NotEvictable.TEMPLATE_SCHEDULER: {"schedulerName": "another"},
+        NotEvictable.TEMPLATE_NODE_SELECTOR: {"nodeSelector": {"pool": "none"}},
+        NotEvictable.TEMPLATE_SCHEDULING_GATES: {"schedulingGates": [{"name": "a"}]},
     }
     edited = [small(f"edited{number}", 2) | {"kind": "ReplicaSet"} for number in range(len(templates))]
     make_lopsided(cluster, *edited, *(small(app, 2) for app in ("paused", "deleted", "orphans")))
-    for each, spec in zip(edited, templates.values(), strict=True):
-        cluster.patch(f"{REPLICA_SETS}/{name_of(each)}", {"spec": {"template": {"spec": spec}}})
+    for body, spec in zip(edited, templates.values(), strict=True):
+        cluster.patch(f"{REPLICA_SETS}/{name_of(body)}", {"spec": {"template": {"spec": spec}}})
     cluster.patch(f"{DEPLOYMENTS}/paused", {"spec": {"paused": True}})
     # No garbage collector runs here, so the pods outlive their owners.
     cluster.delete(f"{DEPLOYMENTS}/orphans")
@@ -452,9 +453,7 @@ def test_it_asks_the_owners_whether_a_like_replacement_would_come(cluster):
     cluster.delete(f"{DEPLOYMENTS}/deleted")
     before, reasons = uids(cluster), left(cluster)
     cluster.patch(f"{DEPLOYMENTS}/deleted", {"metadata": {"finalizers": None}})
-    assert reasons == dict.fromkeys([*templates, "its Deployment is paused"], 2) | {
-        "its owner is being deleted": 4
-    }
+    assert reasons == dict.fromkeys([*templates, NotEvictable.PAUSED], 2) | {NotEvictable.OWNER_DELETED: 4}
     assert uids(cluster) == before
 
 
@@ -466,25 +465,25 @@ def test_a_replica_or_a_revision_that_a_quota_keeps_from_being_created_is_missed
     wait_until(
         "the ReplicaSets", lambda: sum(r["spec"]["replicas"] for r in cluster.items(REPLICA_SETS)) == 7
     )
-    assert left(cluster) == {"its workload is short of a replica": 3, "in a rollout": 2}
+    assert left(cluster) == {NotEvictable.REPLICA_UNAVAILABLE: 3, NotEvictable.ROLLOUT: 2}
 
 
 def test_a_namespace_over_its_quota_would_not_get_the_replacement(cluster):
     make_lopsided(cluster, small("web", 4))
     limit_pods(cluster, hard=3, used=4)
-    assert left(cluster) == {"its namespace is over a quota": 4}
+    assert left(cluster) == {NotEvictable.OVER_QUOTA: 4}
 
 
 def patch_pods(cluster, app, changes):
-    for each in cluster.bound_pods(app):
-        cluster.patch(f"{PODS}/{name_of(each)}", changes)
+    for body in cluster.bound_pods(app):
+        cluster.patch(f"{PODS}/{name_of(body)}", changes)
 
 
 CHANGES = {
-    "annotated not to be evicted": lambda cluster: patch_pods(
+    NotEvictable.ANNOTATED: lambda cluster: patch_pods(
         cluster, "web", {"metadata": {"annotations": {"plimsoll/evict": "false"}}}
     ),
-    "its workload is short of a replica": lambda cluster: (
+    NotEvictable.REPLICA_UNAVAILABLE: lambda cluster: (
         cluster.patch(f"{DEPLOYMENTS}/web", {"spec": {"replicas": 5}}),
         cluster.wait_for_placement(5),
     ),
@@ -540,7 +539,7 @@ def test_a_workload_whose_eviction_admission_refuses_is_skipped(cluster, needs_k
 
 
 def without(rule, key, word):
-    return rule | {key: [each for each in rule[key] if each != word]}
+    return rule | {key: [other for other in rule[key] if other != word]}
 
 
 LACKING = {
@@ -602,7 +601,7 @@ def test_a_replacement_that_crashes_soon_after_it_is_ready_is_the_last(cluster):
         # It restarts, and is Ready again at once.
         cluster.patch(path, {"status": running_since(ready_at + 1)})
     assert (running.result().exit_code, "did not stay Ready" in running.result().stderr) == (1, True)
-    assert left(cluster)["its workload's last replacement failed"] >= 5
+    assert left(cluster)[NotEvictable.BACKING_OFF] >= 5
     assert len(before - uids(cluster)) == 1
 
 
@@ -640,8 +639,8 @@ def test_a_pod_that_was_resized_is_planned_with_its_templates_requests(cluster, 
     make_lopsided(cluster, deployment("web", 4, 4, "100Mi"))
     smaller = {"name": "app", "resources": {"requests": {"cpu": "100m", "memory": "100Mi"}}}
     (status,) = running_since(time.time() - 3600)["containerStatuses"]
-    for each in cluster.bound_pods():
-        path, strategic = f"{PODS}/{name_of(each)}", "application/strategic-merge-patch+json"
+    for body in cluster.bound_pods():
+        path, strategic = f"{PODS}/{name_of(body)}", "application/strategic-merge-patch+json"
         cluster.patch(f"{path}/status", {"status": {"containerStatuses": [status | smaller]}})
         cluster.client.request(
             "PATCH", f"{path}/resize", None, {"spec": {"containers": [smaller]}}, strategic
@@ -698,7 +697,7 @@ def test_a_replacement_lands_elsewhere_though_serve_still_goes_by_a_lower_mean(c
     cluster.patch(f"{PODS}/steady/status", {"status": running_since(time.time() - 3600)})
 
     def publish_with(millicores, seconds_ago):
-        use = {name_of(each): millicores for each in cluster.bound_pods()} | {"steady": 5000}
+        use = {name_of(body): millicores for body in cluster.bound_pods()} | {"steady": 5000}
         at = time.time() - seconds_ago
         publish(
             cluster, *(pod_metrics(name, {"cpu": f"{m}m", "memory": "1Mi"}, at) for name, m in use.items())
@@ -740,11 +739,15 @@ SELECTORS = (
 
 def test_a_selector_means_what_it_means_to_the_api_server(cluster):
     labels = [{}, {"a": "x"}, {"a": ""}, {"a": "y", "b.io/n": "2"}, {"a": "x", "b.io/n": "10"}, {"in": "x"}]
-    cluster.create(*(pod(str(number), labels=each) for number, each in enumerate(labels)))
+    cluster.create(*(pod(str(number), labels=pod_labels) for number, pod_labels in enumerate(labels)))
     for text in SELECTORS.split("|"):
         if status_of(cluster.items, PODS, {"labelSelector": text}):
             with pytest.raises(BadInputError):
                 parse_selector(text)
         else:
-            ours = [str(number) for number, each in enumerate(labels) if selects(parse_selector(text), each)]
+            ours = [
+                str(number)
+                for number, pod_labels in enumerate(labels)
+                if selects(parse_selector(text), pod_labels)
+            ]
             assert ours == list(map(name_of, cluster.items(PODS, {"labelSelector": text}))), text

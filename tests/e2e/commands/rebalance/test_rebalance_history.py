@@ -15,14 +15,14 @@ def test_load_that_has_just_shifted_moves_nothing_even_with_a_window(require, tm
         for home in homes * 4
     ]
 
-    def cores(each, age, rose):
-        return 1.5 if each["spec"]["nodeName"] == "M1" and age <= rose else 0.5
+    def cores(pod, age, rose):
+        return 1.5 if pod["spec"]["nodeName"] == "M1" and age <= rose else 0.5
 
     history = [
-        f'rose_{rose}_s_ago{{namespace="default",pod="{each["metadata"]["name"]}"}} '
-        f"{cores(each, age, rose)} {now - age}"
+        f'rose_{rose}_s_ago{{namespace="default",pod="{pod["metadata"]["name"]}"}} '
+        f"{cores(pod, age, rose)} {now - age}"
         for rose in (120, 1800)
-        for each in pods
+        for pod in pods
         for age in range(1800, -1, -30)
     ]
     nothing = " or ".join(f'label_replace(vector(0), "node", "{home}", "", "")' for home in homes)

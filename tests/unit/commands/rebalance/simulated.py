@@ -56,7 +56,7 @@ class Replica:
 
 
 class Cluster:
-    """The `Cluster` that `rebalance` asks. Time passes only while somebody sleeps."""
+    """The `ClusterClient` that `rebalance` asks. Time passes only while somebody sleeps."""
 
     def __init__(self, nodes=3, tick=60, applies=True, policy=None, spare_for=None, **limits):
         self.time, self.tick, self._applies, self._spare_for = START, tick, applies, spare_for
@@ -70,7 +70,7 @@ class Cluster:
         self.sends_to = None
         self.before_each_step = lambda: None
         self.after_evicting = lambda: None
-        self.keeper = InMemory()
+        self.store = InMemory()
         self.scheduler = Scheduler(self._cache(), self.policy)
         self.scheduler.cache.sync.freeze()
         self.restart()
@@ -80,9 +80,9 @@ class Cluster:
         self.view = LiveView(self._cache())
         for pod in self.pods:
             self.view.put_pod(*pod.shown)
-        evictor = Evictor(self, self.keeper, self.limits, 300) if self._applies else None
+        evictor = Evictor(self, self.store, self.limits, 300) if self._applies else None
         self.controller = controller.Controller(
-            self.view, self, self.keeper, evictor, self.policy, self.limits, spare_for=self._spare_for
+            self.view, self, self.store, evictor, self.policy, self.limits, spare_for=self._spare_for
         )
 
     def add(self, app, homes, millicores, **settings):
@@ -143,13 +143,13 @@ class Cluster:
         found = (
             Controller(
                 f"default/ReplicaSet/{app}-a1",
-                each.replicas,
+                service.replicas,
                 parent=f"default/Deployment/{app}",
-                min_ready_seconds=each.min_ready_seconds,
+                min_ready_seconds=service.min_ready_seconds,
             )
-            for app, each in self.services.items()
+            for app, service in self.services.items()
         )
-        return ObjectStore(controllers={each.key: each for each in found}, listed=frozenset([ReplicaSet]))
+        return ObjectStore(controllers={owner.key: owner for owner in found}, listed=frozenset([ReplicaSet]))
 
     def references(self):
         return ObjectStore()

@@ -7,11 +7,12 @@ import pytest
 
 from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.leases import NotHeldError
-from extender.commands.rebalance.controller import Pause
+from extender.commands.rebalance.controller import PauseReason
 from extender.commands.rebalance.evicting.journal_store import ANNOTATION, OnLease
-from extender.commands.rebalance.methods.relief import CPU_TAKEN_UP
+from extender.commands.rebalance.methods.method import NoPlan
 from extender.model import api
 from extender.model.admission.replacement import replacement_spec
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.requests import effective_requests
 from extender.scheduler.eviction.journal import DAY, HOUR, WEEK, Journal
 from extender.scheduler.scoring.policy import Policy, Strategy
@@ -59,7 +60,7 @@ class TestSafety:
         cluster = needing_two(fails_after=15, restarts=restarts)
         cluster.run(minutes=11)
         if loses_its_journal:
-            cluster.keeper = type(cluster.keeper)()
+            cluster.store = type(cluster.store)()
             cluster.restart()
         cluster.run(minutes=100)
         assert (len(moved(cluster)), cluster.lacking("web") <= 1) == (1, True)
@@ -70,7 +71,7 @@ class TestSafety:
         self, journal_age, is_moved
     ):
         cluster = Cluster(nodes=4)
-        cluster.keeper.change(lambda journal: setattr(journal, "began_at", cluster.time - journal_age))
+        cluster.store.change(lambda journal: setattr(journal, "began_at", cluster.time - journal_age))
         cluster.add("web", ["M0", "M0", "M1"], 4000)
         cluster.run(minutes=9)
         cluster.replace(cluster.pods[-1])
@@ -81,29 +82,29 @@ class TestSafety:
 class TestSending:
     def test_after_a_freeze_it_checks_again(self, monkeypatch):
         cluster = needing_two()
-        change, frozen = cluster.keeper.change, []
+        change, frozen = cluster.store.change, []
 
         def freeze_once_the_eviction_is_noted(edit):
             change(edit)
-            if cluster.keeper.read().evictions and not frozen:
+            if cluster.store.read().evictions and not frozen:
                 frozen.append(True)
                 cluster.pods[-1].fails_at = cluster.time
                 cluster.sleep(60)
 
-        monkeypatch.setattr(cluster.keeper, "change", freeze_once_the_eviction_is_noted)
+        monkeypatch.setattr(cluster.store, "change", freeze_once_the_eviction_is_noted)
         cluster.run(minutes=30)
-        assert (frozen, moved(cluster), cluster.keeper.read().evictions) == ([True], [], [])
+        assert (frozen, moved(cluster), cluster.store.read().evictions) == ([True], [], [])
 
     def test_without_the_lease_at_the_last_moment_nothing_is_sent(self, monkeypatch):
         cluster = with_a_hot_node()
 
         def require_held():
-            if cluster.keeper.read().evictions:
+            if cluster.store.read().evictions:
                 raise NotHeldError("another run has it")
 
-        monkeypatch.setattr(cluster.keeper, "require_held", require_held)
+        monkeypatch.setattr(cluster.store, "require_held", require_held)
         cluster.run(minutes=11)
-        assert (moved(cluster), cluster.controller.pause) == ([], Pause.NO_LEASE)
+        assert (moved(cluster), cluster.controller.pause) == ([], PauseReason.NO_LEASE)
 
     @pytest.mark.parametrize("status", [0, 500, 503])
     def test_an_eviction_whose_answer_fails_counts_as_made(self, status):
@@ -129,7 +130,7 @@ class TestResult:
 
         cluster.after_evicting = scale_down
         cluster.run(minutes=20)
-        journal = cluster.keeper.read()
+        journal = cluster.store.read()
         assert (len(moved(cluster)), journal.backoffs, journal.not_before) == (1, {}, 0)
 
     def two_hot_nodes(self, **settings):
@@ -143,13 +144,13 @@ class TestResult:
     def test_one_slow_service_holds_up_no_other(self):
         cluster = self.two_hot_nodes()
         assert [app for app, _ in moved(cluster)] == ["web", "api", "mail"]
-        assert (list(cluster.keeper.read().backoffs), cluster.controller.pause) == ([WEB], None)
+        assert (list(cluster.store.read().backoffs), cluster.controller.pause) == ([WEB], None)
 
     def test_two_workloads_that_fail_in_a_row_stop_all(self):
         cluster = self.two_hot_nodes(starts_in=400)
         assert ([app for app, _ in moved(cluster)], cluster.controller.pause) == (
             ["web", "api"],
-            Pause.BACKING_OFF,
+            PauseReason.BACKING_OFF,
         )
 
     def test_a_workloads_wait_doubles_from_a_day_to_a_week(self):
@@ -161,7 +162,7 @@ class TestResult:
 
     def test_a_wait_that_a_fast_clock_began_is_no_longer_than_was_meant(self):
         cluster = with_a_hot_node()
-        cluster.keeper.change(lambda journal: journal.back_off_everywhere("it failed", cluster.time + DAY))
+        cluster.store.change(lambda journal: journal.back_off_everywhere("it failed", cluster.time + DAY))
         start = cluster.time
         cluster.run(minutes=70)
         assert [HOUR <= at - start <= HOUR + 120 for at, *_ in cluster.evictions] == [True]
@@ -195,10 +196,10 @@ class TestCauseAndEffect:
         cluster.run(minutes=100)
         assert len(moved(cluster)) == 1
         assert f"{cluster.pods[0].shown[1].key} took up the CPU" in cluster.events[-1].message
-        assert cluster.controller.pods_left() == {CPU_TAKEN_UP: 3}
+        assert cluster.controller.pods_left() == {NoPlan.CPU_TAKEN_UP: 3}
         cluster.delete(cluster.pods[0])
         cluster.run(minutes=1)
-        assert cluster.keeper.read().rounds == {}
+        assert cluster.store.read().rounds == {}
 
 
 class TestChoice:
@@ -250,16 +251,16 @@ class TestEmptying:
     def test_a_node_of_a_level_pool_is_not_emptied_whatever_the_journal_says(self):
         cluster = Cluster()
         cluster.add("web", ["M0", "M1", "M2"], 800)
-        cluster.keeper.change(lambda journal: setattr(journal, "emptying", "M2"))
+        cluster.store.change(lambda journal: setattr(journal, "emptying", "M2"))
         cluster.run(minutes=15)
-        assert (moved(cluster), cluster.keeper.read().emptying) == ([], None)
+        assert (moved(cluster), cluster.store.read().emptying) == ([], None)
 
     def test_an_event_says_why_a_spare_node_is_not_emptied(self):
         cluster = self.shrinking()
         cluster.services["web"].replicas = 6
         cluster.run(minutes=50)
         (event,) = (event for event in cluster.events if event.reason == "CannotEmpty")
-        assert (event.about, "short of a replica (1)" in event.message) == ("/Node/M2", True)
+        assert (event.about, f"{NotEvictable.REPLICA_UNAVAILABLE} (1)" in event.message) == ("/Node/M2", True)
 
     def test_an_event_says_why_a_node_with_an_empty_dir_stays(self):
         cluster = self.shrinking()
@@ -284,13 +285,13 @@ class HeldLease:
 
 def test_a_corrupt_journal_stops_evictions_and_not_floors(monkeypatch):
     cluster, steps = with_a_hot_node(), []
-    cluster.keeper = OnLease(HeldLease("{"))
+    cluster.store = OnLease(HeldLease("{"))
     cluster.restart()
     monkeypatch.setattr(
         cluster.controller.floors, "step", lambda _pools, can_empty: steps.append(can_empty("M1"))
     )
     cluster.run(minutes=15)
-    assert (moved(cluster), cluster.controller.pause, len(steps)) == ([], Pause.ERROR, 15)
+    assert (moved(cluster), cluster.controller.pause, len(steps)) == ([], PauseReason.ERROR, 15)
 
 
 def test_the_journal_of_the_last_release_opens_whole():

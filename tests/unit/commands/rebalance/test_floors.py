@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from extender.commands.rebalance.floor.floor_count import Hold
+from extender.commands.rebalance.floor.floor_count import HoldReason
 from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
 from extender.model.admission.controllers import ControllerObject
 from extender.model.disruption.floor import Floor, parse_floor
@@ -30,7 +30,7 @@ class Pools(World):
         }
         calls = {name: getattr(self, name) for name in ("deployment", "scale", "evict", "record")}
         self.cluster = SimpleNamespace(now=lambda: self.now, **calls)
-        self.keepers = [
+        self.scalers = [
             FloorKeeper(Floor(n, "default", n, maximum), self.cluster, self.cache, hot_for, applies)
             for n in floors
         ]
@@ -42,11 +42,11 @@ class Pools(World):
             "web", *homes, cpu=settings.pop("cpu", "100m"), memory=settings.pop("memory", "1Mi"), **settings
         )
         self.add(*added)
-        self.extra += [(each, f"{cores}", "1Mi") for each in added]
+        self.extra += [(body, f"{cores}", "1Mi") for body in added]
         return self
 
     def unload(self):
-        self.delete(*(each for each, *_ in self.extra))
+        self.delete(*(body for body, *_ in self.extra))
         self.extra = []
         return self
 
@@ -71,7 +71,7 @@ class Pools(World):
         return percents
 
     def step(self):
-        Floors(self.keepers, target=0.7).step(
+        Floors(self.scalers, target=0.7).step(
             self.cache.pool_loads(self.scheduler.policy), lambda n: n not in self.cannot_empty
         )
         return [deployment["spec"]["replicas"] for deployment in self.deployments.values()]
@@ -125,7 +125,7 @@ def hot_pool(**settings):
 
 def test_it_jumps_after_ten_minutes_and_again_while_its_pods_are_pending():
     world = hot_pool()
-    assert (world.run(10), world.run(2), world.keepers[0].pending) == ([1], [7], 7)
+    assert (world.run(10), world.run(2), world.scalers[0].pending) == ([1], [7], 7)
     assert world.load(1, *FIVE).run(12) == [8]
     assert [event.reason for event in world.events] == ["FloorRaised"] * 2
     assert "from 1 to 7 nodes" in world.events[0].message
@@ -155,7 +155,7 @@ def test_after_a_restart_it_sees_a_whole_hour_before_it_falls():
 
 def test_it_never_passes_its_maximum_even_without_metrics():
     world = hot_pool(maximum=6)
-    assert (world.run(30), world.keepers[0].wanted) == ([6], 7)
+    assert (world.run(30), world.scalers[0].wanted) == ([6], 7)
     world.is_measured, world.deployments["a"]["spec"]["replicas"] = False, 30
     assert world.run(5) == [6]
 
@@ -164,9 +164,9 @@ def test_it_holds_still_while_metrics_are_stale_and_for_an_hour_after():
     world = hot_pool()
     world.run(15)
     world.is_measured = False
-    assert (world.unload().load(1, *FIVE).run(300), world.keepers[0].hold) == ([7], Hold.STALE_USAGE)
+    assert (world.unload().load(1, *FIVE).run(300), world.scalers[0].hold) == ([7], HoldReason.STALE_USAGE)
     world.is_measured = True
-    assert (world.run(59), world.keepers[0].hold, world.run(3)) == ([7], None, [6])
+    assert (world.run(59), world.scalers[0].hold, world.run(3)) == ([7], None, [6])
 
 
 def test_it_stops_rising_and_says_why_while_a_node_that_it_added_stays_empty():
@@ -174,7 +174,7 @@ def test_it_stops_rising_and_says_why_while_a_node_that_it_added_stays_empty():
     world.run(15)
     world.add(*nodes("a", "M5"))
     world.bind_floor_pods(*FIVE, "M5")
-    assert (world.load(1, *FIVE).run(30), world.keepers[0].hold) == ([7], Hold.EMPTY_NODE)
+    assert (world.load(1, *FIVE).run(30), world.scalers[0].hold) == ([7], HoldReason.EMPTY_NODE)
     (warning,) = (event.message for event in world.events if event.is_warning)
     assert "it would rise, but M5 has stayed empty" in warning
     assert world.load(1, "M5").run(1) == [8]
@@ -225,21 +225,21 @@ class TestWhatCounts:
         for _ in range(3):
             world.now += 10
             world.step()
-        assert (world.run(12), world.keepers[0].changes) == ([2], {"up": 0, "down": 0})
+        assert (world.run(12), world.scalers[0].changes) == ([2], {"up": 0, "down": 0})
 
     def test_load_outside_pods_does_from_its_second_sample(self):
         world = steady_pool()
         world.run(30)
         world.run(1, M0=(75, 0))
-        assert world.keepers[0].wanted == 2
+        assert world.scalers[0].wanted == 2
         world.run(1, M0=(75, 0))
-        assert world.keepers[0].wanted == 3
+        assert world.scalers[0].wanted == 3
 
     @pytest.mark.parametrize("settings", [{"cpu": None, "memory": None}, {"priority": -1}])
     @pytest.mark.parametrize("kind", ["Job", "DaemonSet"])
     def test_busy_loops_of_the_lowest_priority_do_not(self, kind, settings):
         world = steady_pool().load(1.475, *FIVE * (4 if kind == "Job" else 2), kind=kind, **settings)
-        assert (world.run(20), world.keepers[0].wanted) == ([2], 2)
+        assert (world.run(20), world.scalers[0].wanted) == ([2], 2)
 
     def test_nor_do_they_before_their_first_sample(self):
         world = steady_pool()
@@ -280,7 +280,7 @@ class TestRises:
             raise PlimsollError("the API server answered 500")
 
         world.cluster.scale = fail
-        assert (world.run(11), world.keepers[0].hold) == ([replicas], Hold.ERROR)
+        assert (world.run(11), world.scalers[0].hold) == ([replicas], HoldReason.ERROR)
         world.cluster.scale = world.scale
         assert (world.run(1), world.run(8)) == ([15], [15])
 
@@ -289,10 +289,10 @@ class TestRises:
         assert world.run_autoscaled(100, cores=8) == [(1, 10), (5, 10), (6, 2), (7, 60), (9, 18)]
         (warning,) = (event.message for event in world.events if event.is_warning)
         assert "utilization did not fall" in warning
-        assert world.keepers[0].hold is Hold.INEFFECTIVE
-        assert (world.run(1, M0=0), world.run(1), world.keepers[0].hold) == ([9], [9], Hold.INEFFECTIVE)
+        assert world.scalers[0].hold is HoldReason.INEFFECTIVE
+        assert (world.run(1, M0=0), world.run(1), world.scalers[0].hold) == ([9], [9], HoldReason.INEFFECTIVE)
         world.unload().load(7, *world.names)
-        assert (world.run(10), world.run(1), world.keepers[0].hold) == ([9], [12], None)
+        assert (world.run(10), world.run(1), world.scalers[0].hold) == ([9], [12], None)
 
     def test_steady_growth_is_not_slowed(self):
         world = Pools(*nodes("a", *FIVE)).load(5.7, *FIVE)
@@ -319,7 +319,7 @@ def test_after_a_freeze_between_reading_and_scaling_it_reads_again(cores, replic
         return world.deployment(namespace, name)
 
     world.cluster.deployment = freeze
-    assert (world.run(1), world.keepers[0].hold) == ([replicas], Hold.STALE_USAGE)
+    assert (world.run(1), world.scalers[0].hold) == ([replicas], HoldReason.STALE_USAGE)
     world.cluster.deployment = world.deployment
     assert world.run(1) == [then]
 
@@ -333,7 +333,7 @@ class TestCount:
 
     def test_it_goes_by_the_fuller_resource(self):
         world = Pools(*nodes("a", *FIVE)).load(1, *FIVE)
-        world.extra = [(each, cpu, "30Gi") for each, cpu, _ in world.extra]
+        world.extra = [(body, cpu, "30Gi") for body, cpu, _ in world.extra]
         assert world.run(12) == [7]
 
     def test_with_no_node_of_its_type_yet_it_asks_for_one(self):
@@ -385,8 +385,8 @@ def test_any_other_deployment_is_refused_at_the_start_and_later(changes, cause):
     world = hot_pool()
     world.deployments["a"]["spec"]["template"]["metadata" if "labels" in changes else "spec"] |= changes
     with pytest.raises(PlimsollError, match=f"refusing the floor default/a: .*{cause}"):
-        world.keepers[0].check()
-    assert (world.run(30), world.keepers[0].hold) == ([1], Hold.DEPLOYMENT)
+        world.scalers[0].check()
+    assert (world.run(30), world.scalers[0].hold) == ([1], HoldReason.DEPLOYMENT)
 
 
 @pytest.mark.parametrize("text", ["a=b/c", "a=b/c:0", "a=b/c:-1", "a=c:3", "=b/c:3", "a=B/c:3", "a=b/c:1e3"])

@@ -10,6 +10,7 @@ from extender.clients.api_server.client import Client
 from extender.clients.api_server.evicting import evict
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.demo.sandbox.objects import node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pinned_cores import PIN_CPU
 from tests.commands import answer, measured, run, service
 from tests.servers import serving, write_kubeconfig
@@ -79,7 +80,7 @@ def test_a_second_run_undoes_nothing(tmp_path_factory, replicas, ceiling):
         return cpu > 10 * cores * ceiling or 100 * gibibytes > 4 * cores * ceiling
 
     first = {move["pod"]: move for move in rebalanced()["moves"]}
-    by_name = {each["metadata"]["name"]: each for each in pods}
+    by_name = {pod["metadata"]["name"]: pod for pod in pods}
     for name, move in first.items():
         was_over = is_over(move["from"])
         by_name[name]["spec"]["nodeName"] = move["to"]
@@ -90,35 +91,35 @@ def test_a_second_run_undoes_nothing(tmp_path_factory, replicas, ceiling):
 
 
 PROTECTED = [
-    ({"kind": "StatefulSet"}, "of a StatefulSet"),
-    ({"kind": "PodSet", "annotations": ALWAYS}, "not of a ReplicaSet"),
+    ({"kind": "StatefulSet"}, NotEvictable.STATEFUL_SET),
+    ({"kind": "PodSet", "annotations": ALWAYS}, NotEvictable.NO_REPLICA_SET),
     (
         {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"}},
-        "annotated not to be evicted",
+        NotEvictable.ANNOTATED,
     ),
-    ({"annotations": ALWAYS | {DO_NOT_DISRUPT: "true"}}, "annotated not to be evicted"),
-    ({"schedulerName": "default-scheduler"}, "not scheduled by plimsoll"),
-    ({"annotations": {"plimsoll/strategy": "pack"}}, "its strategy is not level"),
-    ({"affinity": preferring("podAffinity", "db")}, "kube-scheduler would choose"),
-    ({"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}, "a hard constraint that is not checked"),
-    ({"devices": {GPU: 1}}, "devices or pinned cores"),
-    ({"devices": {PIN_CPU: 1}}, "devices or pinned cores"),
-    ({"priority": 2_000_000_000}, "system priority"),
-    ({"volumes": [{"hostPath": {"path": "/data"}}]}, "a host path"),
-    ({"annotations": {"plimsoll/evict": "false"}}, "annotated not to be evicted"),
+    ({"annotations": ALWAYS | {DO_NOT_DISRUPT: "true"}}, NotEvictable.ANNOTATED),
+    ({"schedulerName": "default-scheduler"}, NotEvictable.OTHER_SCHEDULER),
+    ({"annotations": {"plimsoll/strategy": "pack"}}, NotEvictable.OTHER_STRATEGY),
+    ({"affinity": preferring("podAffinity", "db")}, NotEvictable.DEFAULT_SCHEDULER_DECIDES),
+    ({"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}, NotEvictable.UNCHECKED_CONSTRAINT),
+    ({"devices": {GPU: 1}}, NotEvictable.EXTENDED_RESOURCES),
+    ({"devices": {PIN_CPU: 1}}, NotEvictable.EXTENDED_RESOURCES),
+    ({"priority": 2_000_000_000}, NotEvictable.SYSTEM_PRIORITY),
+    ({"volumes": [{"hostPath": {"path": "/data"}}]}, NotEvictable.HOST_PATH),
+    ({"annotations": {"plimsoll/evict": "false"}}, NotEvictable.ANNOTATED),
     (
         {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "False"}},
-        "annotated not to be evicted",
+        NotEvictable.ANNOTATED,
     ),
     (
         {"annotations": {"karpenter.sh/do-not-disrupt": "true", "plimsoll/evict": "true"}},
-        "annotated not to be evicted",
+        NotEvictable.ANNOTATED,
     ),
     (
         {"annotations": {"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}},
-        "annotated not to be evicted",
+        NotEvictable.ANNOTATED,
     ),
-    (SCRATCH, "an emptyDir on disk"),
+    (SCRATCH, NotEvictable.EMPTY_DIR),
 ]
 
 
@@ -146,8 +147,8 @@ def test_a_snapshot_keeps_the_annotations_that_protect(tmp_path, settings, reaso
 )
 def test_karpenters_duration_counts_from_the_pods_start(tmp_path, value, age, stays):
     pods = service("web", *FOUR, annotations={DO_NOT_DISRUPT: value})
-    for each in pods:
-        each["status"]["startTime"] = None if age is None else stamp(START - age)
+    for pod in pods:
+        pod["status"]["startTime"] = None if age is None else stamp(START - age)
     snapshot = run(tmp_path, measured([*NODES, *pods]), "snapshot").stdout
     assert len(moves(tmp_path, snapshot)) == (0 if stays else 2)
 
@@ -172,13 +173,17 @@ def test_it_leaves_pods_whose_service_could_suffer(tmp_path):
     pods = [
         *service("half", "M1"),
         unready,
-        *(running(each, "M1", since=START - 60) for each in service("young", "M1", "M1")),
+        *(running(pod, "M1", since=START - 60) for pod in service("young", "M1", "M1")),
         *service("rolling", "M1", "M1"),
         replica("rolling", revision="b2"),
     ]
     result = answer(tmp_path, measured([*NODES, *pods]), "rebalance")
     assert result["moves"] == []
-    assert result["left"] == {"not warm and Ready": 3, "no other Ready replica": 1, "in a rollout": 2}
+    assert result["left"] == {
+        NotEvictable.NOT_READY: 3,
+        NotEvictable.LAST_REPLICA: 1,
+        NotEvictable.ROLLOUT: 2,
+    }
 
 
 def test_a_node_without_a_sample_is_not_taken_for_an_empty_one(tmp_path):
@@ -206,9 +211,9 @@ def test_descheduler_102_single_replicas_move_only_if_annotated_and_it_says_so(t
 
 def test_members_of_two_revisions_stay_even_if_annotated(tmp_path):
     members = service("db", *FOUR, kind="StatefulSet", annotations=ALWAYS)
-    for number, each in enumerate(members):
-        each["metadata"]["labels"]["controller-revision-hash"] = f"db-{number // 3}"
-    assert answer(tmp_path, measured([*NODES, *members]), "rebalance")["left"] == {"in a rollout": 4}
+    for number, pod in enumerate(members):
+        pod["metadata"]["labels"]["controller-revision-hash"] = f"db-{number // 3}"
+    assert answer(tmp_path, measured([*NODES, *members]), "rebalance")["left"] == {NotEvictable.ROLLOUT: 4}
 
 
 def test_where_no_pod_has_opted_in_it_says_what_to_do(tmp_path):
@@ -228,15 +233,13 @@ def test_no_pod_is_moved_to_a_node_where_even_one_is_stuck_and_the_node_is_named
 
 def test_a_pool_whose_use_hovers_where_a_node_becomes_spare_settles(tmp_path):
     nodes = [sized(f"M{n}", labels={"plimsoll/strategy": "shrink"}) for n in range(4)]
-    pods = [
-        each for app in "abc" for each in service(app, "M0", "M1", "M2", "M3", cpu="100m", memory="100Mi")
-    ]
+    pods = [pod for app in "abc" for pod in service(app, "M0", "M1", "M2", "M3", cpu="100m", memory="100Mi")]
     made = []
     for millicores in [1650, 1750] * 4:
         cluster = measured([*nodes, *pods], lambda _, millicores=millicores: (f"{millicores}m", "1Gi"))
         to = {move["pod"]: move["to"] for move in answer(tmp_path, cluster, "rebalance")["moves"]}
-        for each in pods:
-            each["spec"]["nodeName"] = to.get(each["metadata"]["name"], each["spec"]["nodeName"])
+        for pod in pods:
+            pod["spec"]["nodeName"] = to.get(pod["metadata"]["name"], pod["spec"]["nodeName"])
         made.append(len(to))
     assert made == [0] * 8
 
@@ -271,7 +274,7 @@ MISSING = {
 def test_a_workload_that_is_short_of_a_replica_gives_no_other(tmp_path, missing):
     cluster = measured([*NODES, *service("web", *FOUR), missing, *service("whole", "M1", "M1")])
     result = answer(tmp_path, cluster, "rebalance")
-    assert result["left"]["its workload is short of a replica"] == 4
+    assert result["left"][NotEvictable.REPLICA_UNAVAILABLE] == 4
     assert len(result["moves"]) == 1
 
 
@@ -286,10 +289,10 @@ class TestOverTheCeiling:
 
     def cluster(self, **count_by_node):
         pods = [
-            each
+            pod
             for name, count in count_by_node.items()
             for app in range(0, count, 5)
-            for each in service(f"{name}{app}", *[name] * min(5, count - app), cpu="10m", memory="10Mi")
+            for pod in service(f"{name}{app}", *[name] * min(5, count - app), cpu="10m", memory="10Mi")
         ]
         return [*(node(name, 32, "128Gi") for name in count_by_node), *pods]
 
@@ -297,7 +300,7 @@ class TestOverTheCeiling:
         """Makes the moves, and gives how many pods each node then has."""
         result = answer(folder, measured(things, lambda _: ("290m", "100Mi")), "rebalance", *flags)
         to = {move["pod"]: move["to"] for move in result["moves"]}
-        specs = {each["metadata"]["name"]: each["spec"] for each in things if each["kind"] == "Pod"}
+        specs = {pod["metadata"]["name"]: pod["spec"] for pod in things if pod["kind"] == "Pod"}
         for name, destination in to.items():
             specs[name]["nodeName"] = destination
         return Counter(spec["nodeName"] for spec in specs.values())
@@ -316,8 +319,8 @@ class TestOverTheCeiling:
 
     def test_pods_too_few_to_bring_it_under_are_not_evicted_in_vain(self, tmp_path):
         things = self.cluster(a=100, b=45)
-        for each in things[7:]:
-            each["metadata"]["annotations"] = {"plimsoll/evict": "false"}
+        for pod in things[7:]:
+            pod["metadata"]["annotations"] = {"plimsoll/evict": "false"}
         assert self.rebalanced(tmp_path, things)["a"] == 100
 
 
@@ -327,10 +330,10 @@ class TestStartingSmall:
     @pytest.mark.parametrize(
         ("flags", "left"),
         [
-            (["--namespace=shop"], {"outside --namespace": 6}),
+            (["--namespace=shop"], {NotEvictable.OUTSIDE_NAMESPACE: 6}),
             (["-n", "shop, default"], {}),
-            (["--selector=app=web"], {"outside --selector": 2}),
-            (["-n", "default", "-l", "app notin (web, db),!tier"], {"outside --selector": 4}),
+            (["--selector=app=web"], {NotEvictable.OUTSIDE_SELECTOR: 2}),
+            (["-n", "default", "-l", "app notin (web, db),!tier"], {NotEvictable.OUTSIDE_SELECTOR: 4}),
         ],
     )
     def test_other_pods_stay_and_still_count_as_load(self, tmp_path, flags, left):

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from extender.clients.api_server.leases import NotHeldError
-from extender.commands.rebalance.controller import Pause
-from extender.commands.rebalance.methods.relief_plan import NO_ROOM
+from extender.commands.rebalance.controller import PauseReason
+from extender.commands.rebalance.methods.method import NoPlan
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.scheduler.scoring.policy import Policy, Strategy
 from tests.unit.commands.rebalance.simulated import Cluster
 
@@ -59,8 +60,15 @@ def test_a_destination_must_stay_five_points_under_the_ceiling(others, is_moved)
     assert bool(moved(cluster)) == is_moved
     if not is_moved:
         (event,) = cluster.events
-        assert (event.about, event.is_warning, f"{NO_ROOM} (3)" in event.message) == ("/Node/M0", True, True)
-        assert (cluster.controller.monitor.hot, cluster.controller.pods_left()) == (["M0"], {NO_ROOM: 3})
+        assert (event.about, event.is_warning, f"{NoPlan.NO_ROOM} (3)" in event.message) == (
+            "/Node/M0",
+            True,
+            True,
+        )
+        assert (cluster.controller.monitor.hot, cluster.controller.pods_left()) == (
+            ["M0"],
+            {NoPlan.NO_ROOM: 3},
+        )
 
 
 def test_pods_that_would_not_be_enough_are_not_evicted_in_vain():
@@ -68,7 +76,7 @@ def test_pods_that_would_not_be_enough_are_not_evicted_in_vain():
     cluster.add("lone", ["M0"], 7500)
     cluster.add("web", ["M0", "M0"], 200)
     cluster.run(minutes=30)
-    assert (moved(cluster), cluster.controller.pods_left()["no other Ready replica"]) == ([], 1)
+    assert (moved(cluster), cluster.controller.pods_left()[NotEvictable.LAST_REPLICA]) == ([], 1)
 
 
 def test_a_workload_that_was_moved_rests_for_an_hour():
@@ -91,7 +99,7 @@ def test_a_crash_loop_cannot_spend_the_allowance_twice():
 
 
 @pytest.mark.parametrize(
-    ("fault", "pause"), [("is_measured", Pause.STALE_USAGE), ("is_watched", Pause.WATCH_BEHIND)]
+    ("fault", "pause"), [("is_measured", PauseReason.STALE_USAGE), ("is_watched", PauseReason.WATCH_BEHIND)]
 )
 def test_it_evicts_nothing_on_an_old_view(fault, pause):
     cluster = with_a_hot_node()
@@ -109,9 +117,9 @@ def test_it_evicts_nothing_once_it_has_lost_its_lease(monkeypatch):
         raise NotHeldError("another run has it")
 
     cluster = with_a_hot_node()
-    monkeypatch.setattr(cluster.keeper, "change", lost)
+    monkeypatch.setattr(cluster.store, "change", lost)
     cluster.run(minutes=30)
-    assert (moved(cluster), cluster.controller.pause) == ([], Pause.NO_LEASE)
+    assert (moved(cluster), cluster.controller.pause) == ([], PauseReason.NO_LEASE)
 
 
 def test_after_each_replacement_that_comes_back_it_waits_twice_as_long():
@@ -127,7 +135,7 @@ def test_a_replacement_counts_only_once_it_is_available():
     cluster = Cluster(nodes=4)
     cluster.add("web", ["M0"] * 6, 1800, min_ready_seconds=120, fails_after=60)
     cluster.run(minutes=60)
-    assert (len(moved(cluster)), list(cluster.keeper.read().backoffs)) == (1, ["default/Deployment/web"])
+    assert (len(moved(cluster)), list(cluster.store.read().backoffs)) == (1, ["default/Deployment/web"])
 
 
 def test_a_spare_node_is_emptied_whole_whatever_the_allowance_for_relief():
@@ -135,7 +143,7 @@ def test_a_spare_node_is_emptied_whole_whatever_the_allowance_for_relief():
     for app in "abc":
         cluster.add(app, ["M0", "M1", "M2"], 1000)
     cluster.run(minutes=120)
-    assert (Counter(node for _, node in moved(cluster)), cluster.keeper.read().emptying) == ({"M2": 3}, None)
+    assert (Counter(node for _, node in moved(cluster)), cluster.store.read().emptying) == ({"M2": 3}, None)
 
 
 def test_no_node_is_begun_unless_the_others_keep_five_points_to_spare():
@@ -163,7 +171,7 @@ def test_an_emptied_node_that_does_not_go_is_named_and_not_emptied_again_even_af
     cluster.add("api", ["M2", "M3"], 100)
     cluster.restart()
     cluster.run(minutes=300)
-    assert (len(cluster.evictions), cluster.controller.emptied.staying) == (2, ["M3", "M2"])
+    assert (len(cluster.evictions), cluster.controller.emptied.overdue) == (2, ["M3", "M2"])
 
 
 def test_while_an_emptied_node_stays_no_other_of_its_pool_is_emptied_until_the_pool_changes_size():
