@@ -46,6 +46,13 @@ def test_every_link_leads_somewhere(page):
     assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
 
 
+def test_every_path_that_the_architecture_names_exists():
+    text = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", text)
+    assert paths
+    assert [path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "extender"))] == []
+
+
 def output_of(command):
     """`top` is answered as by `serve --snapshot examples/lopsided.json`."""
     arguments, snapshot = shlex.split(command), read_snapshot(EXAMPLES / "lopsided.json")
