@@ -15,8 +15,6 @@ from extender.model.pinned_cores import PIN_CPU
 from extender.model.pod import Pod
 from extender.scheduler.scoring.policy import Strategy
 
-UNCHECKED = NotEvictable.UNCHECKED_CONSTRAINT
-
 
 @dataclass(frozen=True)
 class Template:

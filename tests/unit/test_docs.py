@@ -50,7 +50,9 @@ def test_every_path_that_the_architecture_names_exists():
     text = (ROOT / "docs/architecture.md").read_text()
     paths = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", text)
     assert paths
-    assert [path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "extender"))] == []
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "extender"))
+    ] == []
 
 
 def output_of(command):

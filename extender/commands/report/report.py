@@ -12,10 +12,10 @@ from extender.commands.report.comparison import PeriodComparison, compare
 from extender.commands.report.pool_report import PoolReport, Verdict, pool_report
 from extender.commands.report.request_gaps import WorkloadReport, furthest_from_requests
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Change, Result, points
-from extender.scheduler.pod_info import UNCHECKED
 from extender.scheduler.usage.resources import ROW
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.prices import total
@@ -222,7 +222,7 @@ def _unmodelled(backtest: Backtest, pods: Flags, shares: Floats) -> list[Unmodel
         if not reason or not info.pod.is_reschedulable:
             continue
         text = str(reason)
-        if reason == UNCHECKED:
+        if reason == NotEvictable.UNCHECKED_CONSTRAINT:
             text += f": {', '.join(info.constraints.unchecked) or 'volume claims'}"
         by_workload[info.workload, text].append(pod)
     listed = [

@@ -19,13 +19,13 @@ class NotEvictable(StrEnum):
     # The pod itself.
     FLOOR_POD = "floor pod"
     NO_REPLICA_SET = "no owning ReplicaSet"
-    STATEFUL_SET = "of a StatefulSet"
+    STATEFUL_SET = "StatefulSet pod"
     ANNOTATED = "annotation forbids eviction"
     EXTENDED_RESOURCES = "requests devices or pinned cores"
     SYSTEM_PRIORITY = "system-critical priority"
     HOST_PATH = "hostPath volume"
-    EMPTY_DIR = "an emptyDir on disk"
-    READ_WRITE_ONCE = "a volume that one node at a time can mount"
+    EMPTY_DIR = "emptyDir volume on disk"
+    READ_WRITE_ONCE = "ReadWriteOnce volume"
     NOT_READY = "not Ready, or still warming up"
     NO_SAMPLE = "no fresh usage sample"
 
@@ -45,7 +45,7 @@ class NotEvictable(StrEnum):
     # Where its replacement would go.
     OTHER_SCHEDULER = "uses another scheduler"
     OTHER_STRATEGY = "strategy is not level or shrink"
-    DEFAULT_SCHEDULER_DECIDES = "kube-scheduler would choose"
+    DEFAULT_SCHEDULER_DECIDES = "left to the default scheduler"
     UNCHECKED_CONSTRAINT = "a hard constraint that is not checked"
     PINNED_CORES = "pinned cores"
     TEMPLATE_NODE_NAME = "pod template sets nodeName"

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.scheduler import decisions
 from extender.scheduler.extender_args import Mode
 from extender.snapshot.from_files import load_snapshot
@@ -283,12 +284,12 @@ class TestOneNode:
             (row["latest"]["cpu"], row["requested"]["cpu"], row["movable"], row["staysBecause"])
             for row in pods
         ] == [
-            (6680, 500, False, "of a StatefulSet"),
+            (6680, 500, False, NotEvictable.STATEFUL_SET),
             (1000, 500, True, None),
         ]
         text = lines(run(jumped, "top", name))
         assert text[0] == "M1 is over the ceiling of 85%, with 2 pods."
-        assert f"{pods[0]['name']} 6680m* 500m 1.0Gi 2.0Gi no: of a StatefulSet" in text
+        assert f"{pods[0]['name']} 6680m* 500m 1.0Gi 2.0Gi no: {NotEvictable.STATEFUL_SET}" in text
 
     def test_pods_that_cannot_be_read_in_full_are_listed_all_the_same(self):
         (listed,) = json.loads(run(hot_and_cool(), "top", "M1", "-o", "json").stdout)["pods"]

@@ -5,6 +5,7 @@ import json
 import yaml
 
 from extender.commands.demo.sandbox.objects import deployment
+from extender.model.disruption.not_evictable import NotEvictable
 from tests.commands import answer, run
 from tests.world import ROOT, World, pod, sized
 from tools.testbed import requiring
@@ -28,9 +29,7 @@ def test_a_snapshot_of_format_1_has_every_node_pod_and_sample(tmp_path):
 
 
 def test_the_constraints_that_format_1_only_hinted_at_are_unchecked_and_not_taken_for_absent(tmp_path):
-    assert (
-        answer(tmp_path, FORMAT_1, "report")["staying"]["a hard constraint that is not checked"]["pods"] == 2
-    )
+    assert answer(tmp_path, FORMAT_1, "report")["staying"][NotEvictable.UNCHECKED_CONSTRAINT]["pods"] == 2
     manifest = tmp_path / "manifest.yaml"
     manifest.write_text(yaml.safe_dump(deployment("new", 1, affinity=requiring("podAntiAffinity", "api"))))
     (planned,) = answer(tmp_path, FORMAT_1, "plan", str(manifest), "--no-strict")["workloads"]

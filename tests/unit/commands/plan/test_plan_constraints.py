@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from extender.commands.demo.sandbox.objects import deployment, node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.node import HOSTNAME, ZONE
 from tests.commands import answer, measured, run, service
 from tests.unit.commands.plan.kinds import of_kind
@@ -329,7 +330,7 @@ class TestMoving:
     ):
         pods = service("web", *["Ma"] * 4, volumes=[{"persistentVolumeClaim": {"claimName": "data"}}])
         known = answer(tmp_path, measured([*THREE_ZONES, *pods, *bound_claim("data", "a")]), "rebalance")
-        assert known["left"] == {"a volume that one node at a time can mount": 4}
+        assert known["left"] == {NotEvictable.READ_WRITE_ONCE: 4}
         assert len(answer(tmp_path, measured([*THREE_ZONES, *pods]), "rebalance")["unchecked"]) == 4
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from extender.commands.demo.sandbox.objects import node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.node import INSTANCE_TYPE
 from extender.model.pod_names import WorkloadsByPodName
 from extender.simulation.backtest.rollouts import NotRolled
@@ -49,7 +50,7 @@ class TestVerdicts:
         report = answer(tmp_path, cluster, "report")
         assert (report["verdict"], report["worthwhile"]) == ("cannot tell", False)
         assert [(entry["workload"], entry["pods"], entry["reason"]) for entry in report["unmodelled"]] == [
-            ("default/Deployment/db", 5, "a hard constraint that is not checked: volume claims"),
+            ("default/Deployment/db", 5, f"{NotEvictable.UNCHECKED_CONSTRAINT}: volume claims"),
             ("default/Deployment/spark", 1, NotRolled.OTHER_SCHEDULER),
         ]
         assert text_of(tmp_path, cluster).startswith("Plimsoll cannot tell")

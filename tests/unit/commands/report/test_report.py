@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.node import ZONE
 from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run, service
@@ -70,11 +71,11 @@ def test_an_idle_tainted_pool_does_not_hide_the_gain(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"affinity": preferring("podAffinity", "db")}, "kube-scheduler would choose"),
-        ({"annotations": {"plimsoll/strategy": "none"}}, "kube-scheduler would choose"),
+        ({"affinity": preferring("podAffinity", "db")}, NotEvictable.DEFAULT_SCHEDULER_DECIDES),
+        ({"annotations": {"plimsoll/strategy": "none"}}, NotEvictable.DEFAULT_SCHEDULER_DECIDES),
         (
             {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]},
-            "a hard constraint that is not checked",
+            NotEvictable.UNCHECKED_CONSTRAINT,
         ),
         ({"kind": "DaemonSet"}, NotRolled.NOT_REPLICATED),
         ({"nodeSelector": {"gone": "yes"}}, NotRolled.NO_ROOM),

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.commands.demo.sandbox.objects import node
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pools import POOL_LABELS
 from extender.scheduler.scoring.policy import Strategy
 from tests.commands import answer, measured, run, service
@@ -358,7 +359,7 @@ class TestRebalance:
             for replica in service(f"loner{n}", f"M{n}", cpu="10m", memory="10Mi")
         ]
         result = self.rebalanced(tmp_path, [*self.cluster(), *loners])
-        assert (result["moves"], result["notEmptied"]) == ([], {"no other Ready replica": 3})
+        assert (result["moves"], result["notEmptied"]) == ([], {NotEvictable.LAST_REPLICA: 3})
 
     def test_no_node_is_pushed_over_the_ceiling_to_empty_another(self, tmp_path):
         things = [*in_pool("spot", "M1", "M2", "M3", strategy="shrink"), *service("web", "M1", "M2", "M3")]
@@ -375,7 +376,7 @@ class TestRebalance:
         result = answer(tmp_path, measured(two_pools([6, 0], [4, 0], selected=True)), "rebalance", "--pool=b")
         assert ({move["from"] for move in result["moves"]}, result["left"]) == (
             {"Mb0"},
-            {"outside --pool": 6},
+            {NotEvictable.OUTSIDE_POOL: 6},
         )
         assert result["before"]["cpu"] == {"sd": 25, "max": 50}
 
