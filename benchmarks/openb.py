@@ -11,7 +11,7 @@ import click
 from benchmarks.reporting import print_table, progress
 from extender.commands.demo.outcome import levels, requests_of
 from extender.commands.demo.sandbox import objects
-from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.objects import Json
 from extender.commands.demo.sandbox.process import wait_until
@@ -105,7 +105,7 @@ def _attempted(pod: Json) -> bool:
     return any(condition["type"] == "PodScheduled" for condition in pod["status"].get("conditions", ()))
 
 
-def _all_attempted(cluster: Cluster) -> bool:
+def _all_attempted(cluster: SandboxCluster) -> bool:
     return all(map(_attempted, cluster.items(PODS, {"fieldSelector": "spec.nodeName="})))
 
 

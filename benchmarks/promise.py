@@ -20,7 +20,7 @@ from extender.commands.report.report import Report, report
 from extender.scheduler.margins import MOST_REQUESTED
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.backtest import heating, removal
+from extender.simulation.backtest import remaining_nodes, removal
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import requests_of
 
@@ -49,7 +49,7 @@ class PredictedAndReal(NamedTuple):
 
 def _without_margins(backtest: Backtest) -> int:
     with (
-        patch.multiple(heating, RISE_MARGIN=1, PEAK_MARGIN_POINTS=0),
+        patch.multiple(remaining_nodes, RISE_MARGIN=1, PEAK_MARGIN_POINTS=0),
         patch.multiple(removal, MOST_REQUESTED_AT_PEAK=MOST_REQUESTED),
     ):
         everywhere = np.ones_like(backtest.is_spare)

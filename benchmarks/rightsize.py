@@ -82,7 +82,7 @@ def play(job: tuple[Path, int, bool]) -> AdviceAndResults:
     backtest = Backtest(snapshot, Policy(), UsageSettings())
     predicted, _ = rightsize(backtest, snapshot)
     advisor = Advisor(backtest, snapshot, np.ones_like(backtest.is_spare), ())
-    least = advisor.requests_with(advisor.from_the_whole())[1].sum() / script.fleet.allocatable[1, 0]
+    least = advisor.requests_with(advisor.from_whole_history())[1].sum() / script.fleet.allocatable[1, 0]
     listed = {}
     for change in predicted.changes:
         number = int(change.workload.rpartition("/app")[2])

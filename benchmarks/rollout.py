@@ -8,7 +8,7 @@ import click
 from benchmarks.reporting import print_table, progress
 from benchmarks.traces.data import STEPS_A_DAY
 from benchmarks.traces.scenario import MIXED, SCENARIOS, replica_factor, write_script
-from extender.commands.demo.output import Levels
+from extender.commands.demo.output import ClusterLoad
 from extender.commands.demo.rollouts import compare_rollouts
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.control_plane import control_plane
@@ -24,7 +24,7 @@ CASES = {
 }
 
 
-def play(data: Path, case: str, seed: int) -> tuple[Levels, Levels]:
+def play(data: Path, case: str, seed: int) -> tuple[ClusterLoad, ClusterLoad]:
     script = write_script(SCENARIOS["tight"], data, seed)
     workloads = {f"app{workload.number}": workload for workload in script.workloads[: script.running]}
     deployments = [
@@ -50,7 +50,7 @@ def play(data: Path, case: str, seed: int) -> tuple[Levels, Levels]:
         return compare_rollouts(plane, MIXED.nodes, deployments, use_of, at_once=case == "at-once")
 
 
-def _cell(runs: list[tuple[Levels, Levels]], resource: str) -> str:
+def _cell(runs: list[tuple[ClusterLoad, ClusterLoad]], resource: str) -> str:
     sds = [(getattr(baseline, resource).sd, getattr(plimsoll, resource).sd) for baseline, plimsoll in runs]
     baseline, plimsoll = map(fmean, zip(*sds, strict=True))
     ratios = [after / before for before, after in sds]

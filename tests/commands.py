@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from click.testing import CliRunner
 
 from extender.commands import main
-from extender.commands.demo.sandbox.kubelet import pod_metrics, sample_of_node
+from extender.commands.demo.sandbox.kubelet import capped_node_metrics, pod_metrics
 from extender.model.quantity import parse_resources, round_up
 from tests.world import START, replica, running
 
@@ -42,5 +42,7 @@ def measured(things, use=lambda pod: ("1", "4Gi")):
         totals[pod["spec"].get("nodeName")].update(round_up(parse_resources(usage)))
     nodes = [thing for thing in things if thing["kind"] == "Node"]
     return (
-        things + [sample_of_node(node, totals[node["metadata"]["name"]], START) for node in nodes] + samples
+        things
+        + [capped_node_metrics(node, totals[node["metadata"]["name"]], START) for node in nodes]
+        + samples
     )

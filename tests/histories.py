@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from extender.snapshot.header import SnapshotHeader, StoredHistory
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from tests.commands import service
 from tests.world import START, snapshot_of
 
@@ -21,20 +21,22 @@ def with_history(things, millicores, former=(), outside=0, nodes=None, sightings
     for number, each in enumerate(each for each in things if each["kind"] == "Pod"):
         each["metadata"]["name"] = f"{each['metadata']['ownerReferences'][0]['name']}-{number}"
     listed = snapshot_of(things)
-    lines = [Line(each.key, each.node, *_steps(millicores(each))) for each in listed.pods]
-    lines += [Line(f"default/{name}", "M1", *_steps(use)) for name, use in former]
+    lines = [UsageSeries(each.key, each.node, *_steps(millicores(each))) for each in listed.pods]
+    lines += [UsageSeries(f"default/{name}", "M1", *_steps(use)) for name, use in former]
     hours = len(millicores(listed.pods[0]))
-    recorder = Recorder(listed.nodes, listed.pods, hours)
+    recorder = HistoryRecorder(listed.nodes, listed.pods, hours)
     totals = {node.name: np.full(hours, float(outside * (node.name == "M1"))) for node in listed.nodes}
     for line in lines:
         totals[line.node][line.steps] += line.amounts
     of_nodes = (
-        [] if nodes is False else [Line(None, n, *_steps(u)) for n, u in (totals | (nodes or {})).items()]
+        []
+        if nodes is False
+        else [UsageSeries(None, n, *_steps(u)) for n, u in (totals | (nodes or {})).items()]
     )
     recorder.add(0, range(hours), lines, of_nodes)
     recorder.add(1, range(hours), *([_with_memory(line) for line in each] for each in (lines, of_nodes)))
     for sighting in sightings:
-        recorder.nodes.note(sighting)
+        recorder.nodes.add_metadata(sighting)
     history = StoredHistory.of(recorder.history(3600 * hours, START, 3600))
     return {"kind": "List", "items": things, "plimsoll": msgspec.to_builtins(SnapshotHeader(history=history))}
 

@@ -23,7 +23,7 @@ from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.scoring.policy import ORDERS, Policy
 from extender.scheduler.usage.samples import Readings, Samples, read_node_metrics, read_pod_metrics
 from extender.server.app import create_app
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 from extender.server.metrics import Metrics
 from extender.snapshot.from_files import load_snapshot
 from extender.snapshot.snapshot import Snapshot
@@ -125,7 +125,7 @@ class World:
         self.cache = cache or ClusterCache(lambda: self.now, settings or DEFAULTS["settings"])
         self.names = dict.fromkeys(self.cache.node_loads().names)
         self.scheduler = Scheduler(self.cache, Policy(**{"orders": DEFAULTS["orders"]} | policy), mode)
-        self.feed = Feed(self.scheduler, client, snapshot=snapshot)
+        self.feed = ServerFeed(self.scheduler, client, snapshot=snapshot)
         self.http = create_app(self.scheduler, self.feed, Metrics(self.scheduler, self.feed)).test_client()
         self.add(*things)
         if synced:
@@ -158,8 +158,8 @@ class World:
             pod_metrics(p["metadata"]["name"], {"cpu": cpu, "memory": memory}, at) for p, cpu, memory in pods
         ]
         return Samples(
-            Readings.of(map(read_node_metrics, msgspec.convert(nodes, list[api.Metrics]))),
-            Readings.of(map(read_pod_metrics, msgspec.convert(pods, list[api.Metrics]))),
+            Readings.of(map(read_node_metrics, msgspec.convert(nodes, list[api.ResourceMetrics]))),
+            Readings.of(map(read_pod_metrics, msgspec.convert(pods, list[api.ResourceMetrics]))),
         )
 
     def sample(self, *pods, seconds=0, **settings):
@@ -177,11 +177,11 @@ class World:
 
     def candidates(self, waiting, names):
         return self.cache.candidates(
-            record_of(waiting), NO_PREFERENCES, self.cache.offer(names), ("cpu",), Policy(ceiling=1)
+            record_of(waiting), NO_PREFERENCES, self.cache.feasible_nodes(names), ("cpu",), Policy(ceiling=1)
         )
 
     def free_cores(self, name):
-        return self.feed.pinner.book.free(name)
+        return self.feed.pinner.allocator.free(name)
 
     def ask(self, verb, waiting, names=None):
         body = {"Pod": waiting, "Nodes": None, "NodeNames": list(self.names) if names is None else names}

@@ -22,9 +22,9 @@ from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
 from extender.snapshot.from_files import read_snapshot
 from extender.snapshot.header import SnapshotHeader, StoredHistory
-from extender.snapshot.history.container_history import MOST_MEMORY
-from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.container_history import PEAK_MEMORY
+from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 END, STEP_SECONDS, STEPS = 1_790_035_200, 1800, 336
@@ -169,13 +169,15 @@ def history_of(
     nodes: list[Json], pods: list[Json], all_series: list[PodUsageSeries], on_nodes: Mapping[str, Floats]
 ) -> StoredHistory:
     records = list(map(read_pod, msgspec.convert(pods, list[api.Pod])))
-    recorder = Recorder(list(map(read_node, msgspec.convert(nodes, list[api.Node]))), records, STEPS)
+    recorder = HistoryRecorder(list(map(read_node, msgspec.convert(nodes, list[api.Node]))), records, STEPS)
     for row in range(2):
-        of_pods = (Line(f"shop/{pod}", node, np.array(at), use[row, at]) for pod, node, at, use in all_series)
-        of_nodes = (Line(None, name, np.arange(STEPS), use[row]) for name, use in on_nodes.items())
+        of_pods = (
+            UsageSeries(f"shop/{pod}", node, np.array(at), use[row, at]) for pod, node, at, use in all_series
+        )
+        of_nodes = (UsageSeries(None, name, np.arange(STEPS), use[row]) for name, use in on_nodes.items())
         recorder.add(row, range(STEPS), of_pods, of_nodes)
     history = recorder.history(STEPS * STEP_SECONDS, END, STEP_SECONDS)
-    parts, times = parts_of(history), history.times()
+    parts, times = periods_of(history), history.times()
     containers = ContainerRecorder(records, [end for _, end in parts])
     for part, (start, end) in enumerate(parts):
         in_part = [
@@ -183,7 +185,7 @@ def history_of(
             for pod, _, at, use in all_series
         ]
         containers.add_cpu(part, ((pod, "app", use[0]) for pod, use in in_part))
-        containers.add_most(part, MOST_MEMORY, ((pod, "app", use[1]) for pod, use in in_part))
+        containers.add_max(part, PEAK_MEMORY, ((pod, "app", use[1]) for pod, use in in_part))
     return StoredHistory.of(replace(history, containers=containers.history()))
 
 
@@ -235,7 +237,7 @@ def main() -> None:
         series._replace(pod=series.pod.replace("7d9f", "5c8b"), steps=range(PILOT_STEP))
         for series in all_series
     ]
-    node_names = [backtest.today.start.names[index] for index in backtest.after.homes]
+    node_names = [backtest.today.start.names[index] for index in backtest.after.node_of_pod]
     after = [
         series._replace(node=node_name, steps=range(PILOT_STEP, STEPS))
         for series, node_name in zip(all_series, node_names, strict=True)

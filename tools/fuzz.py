@@ -31,7 +31,7 @@ with atheris.instrument_imports(include=["extender"]):
     from extender.model.node import read_node
     from extender.model.pod import read_pod
     from extender.model.quantity import nano_units
-    from extender.scheduler.pinning.core_book import CoreBook
+    from extender.scheduler.pinning.core_allocator import CoreAllocator
     from extender.scheduler.pinning.pinner import Pinner
     from extender.scheduler.scheduler import Scheduler
     from extender.scheduler.scoring.policy import Policy
@@ -128,7 +128,7 @@ def sizes(data: bytes) -> None:
     with _time_limit_for(bound), reading("a pod"):
         record = read_pod(msgspec.json.decode(bound, type=api.Pod))
         _CACHE.put_pod(record)
-        CoreBook(_CACHE, None).free("large")
+        CoreAllocator(_CACHE, None).free("large")
         _CACHE.remove_pod(record.uid)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from extender.commands.demo.sandbox.cluster import Cluster
+from extender.commands.demo.sandbox.cluster import SandboxCluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane
 from extender.commands.demo.sandbox.objects import Json, deployment
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
@@ -13,7 +13,7 @@ from extender.model.disruption.autoscalers import FLOOR_LABEL
 from extender.model.node import HOSTNAME, ZONE
 
 
-def create_in_any_order(cluster: Cluster, bodies: Iterable[Json]) -> None:
+def create_in_any_order(cluster: SandboxCluster, bodies: Iterable[Json]) -> None:
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(cluster.create, bodies))
 

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import trustme
 
 from extender.clients.api_server.client import ClusterError
-from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.objects import Json, pod
 from extender.commands.demo.sandbox.process import wait_until
 
@@ -48,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def injecting(cluster: Cluster) -> Iterator[None]:
+def injecting(cluster: SandboxCluster) -> Iterator[None]:
     """Within the block, inject SIDECAR in namespaces with INJECT_LABEL, and deny pods with DENY_LABEL."""
     authority = trustme.CA()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -89,7 +89,7 @@ def injecting(cluster: Cluster) -> Iterator[None]:
             server.shutdown()
 
 
-def _is_denying(cluster: Cluster) -> bool:
+def _is_denying(cluster: SandboxCluster) -> bool:
     try:
         return not cluster.post(PODS, pod("probe", labels={DENY_LABEL: "true"}), {"dryRun": "All"})
     except ClusterError as error:

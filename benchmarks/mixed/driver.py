@@ -9,18 +9,18 @@ from random import Random
 from benchmarks.mixed.groups import GROUP, PodGroup, PodKind
 from benchmarks.mixed.scenario import MixedScenario
 from extender.clients.api_server.client import ClusterError
-from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, Cluster
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS, REPLICA_SETS, SandboxCluster
 from extender.commands.demo.sandbox.kubelet import (
     NODE_METRICS,
     POD_METRICS,
+    capped_node_metrics,
     pod_metrics,
     publish,
     quantities,
     running_since,
-    sample_of_node,
 )
 from extender.commands.demo.sandbox.objects import Json
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import wait_until
 from extender.model.quantity import CPU, MEMORY, Amounts
 
@@ -52,7 +52,7 @@ def is_unschedulable(pod: Json) -> bool:
 class ClusterDriver:
     """Creates, evicts and measures a scenario's pods on a control plane that has no kubelets."""
 
-    def __init__(self, cluster: Cluster, scenario: MixedScenario) -> None:
+    def __init__(self, cluster: SandboxCluster, scenario: MixedScenario) -> None:
         self.cluster, self._scenario = cluster, scenario
         self.groups: dict[str, PodGroup] = {}
         self._use: dict[str, Amounts] = {}
@@ -120,7 +120,7 @@ class ClusterDriver:
                 self._use[uid] = {CPU: round(cpu * random.uniform(0.85, 1.15)), MEMORY: memory * 2**20}
         return [self._use[pod["metadata"]["uid"]] for pod in pods]
 
-    def let_an_hour_pass(self, plimsoll: Plimsoll) -> None:
+    def let_an_hour_pass(self, plimsoll: PlimsollProcess) -> None:
         """Backdate new pods by an hour, publish their usage, and wait for Plimsoll to read it.
 
         Nodes are published first, so that no node's sample is less than the sum of its pods'.
@@ -131,7 +131,8 @@ class ClusterDriver:
             totals[pod["spec"]["nodeName"]].update(use)
         nodes, now = self._scenario.nodes, time.time()
         publish(
-            self.cluster, *(sample_of_node(node, totals[node["metadata"]["name"]], now) for node in nodes)
+            self.cluster,
+            *(capped_node_metrics(node, totals[node["metadata"]["name"]], now) for node in nodes),
         )
         _wait_for_a_whole_poll(plimsoll)
         for pod, use in zip(pods, self.use_of(pods), strict=True):
@@ -160,6 +161,6 @@ class ClusterDriver:
                 self.cluster.delete(f"/api/v1/namespaces/default/services/{group.name}")
 
 
-def _wait_for_a_whole_poll(plimsoll: Plimsoll) -> None:
+def _wait_for_a_whole_poll(plimsoll: PlimsollProcess) -> None:
     polls = plimsoll.metric("plimsoll_usage_polls_total")
     wait_until("a poll", lambda: plimsoll.metric("plimsoll_usage_polls_total") >= polls + 2, every=0.1)

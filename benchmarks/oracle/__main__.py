@@ -11,7 +11,7 @@ from benchmarks.reporting import print_table, progress
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.programs import control_plane_programs
 from extender.commands.plan.output import verdict_of
-from extender.commands.plan.plan import Outcome
+from extender.commands.plan.plan import PlanOutcome
 
 PODS_A_SEED = 40
 
@@ -47,7 +47,7 @@ def _verdicts(seeds: range) -> int:
         ]:
             counts: Counter[tuple[bool, bool]] = Counter()
             for result, planned in zip(judged, plans, strict=True):
-                passed, ran = planned.outcome is Outcome.FITS, not result.unplaced
+                passed, ran = planned.outcome is PlanOutcome.FITS, not result.unplaced
                 counts[passed, ran] += 1
                 if passed != ran:
                     where = f"{result.case.name}, {name}, {basis}"

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from benchmarks.oracle.random_objects import SHARED_OBJECTS, RandomObjects
-from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.commands.demo.sandbox.cluster import NODES, SandboxCluster, collection_of
 from extender.commands.demo.sandbox.control_plane import ControlPlane
 from extender.commands.demo.sandbox.objects import Json
 from extender.commands.demo.sandbox.process import wait_until
-from extender.commands.plan.admission import Admission
+from extender.commands.plan.admission import PodAdmission
 from extender.commands.plan.workloads import as_created
 from extender.model.admission.manifest import Manifest, read_workload
 from extender.scheduler.scoring.policy import Policy
@@ -55,11 +55,11 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Fil
                 pods = [draw.pending_pod(f"new-{seed}-{number}") for number in range(pods_a_seed)]
                 cluster.create(*pods)
                 wait_until("every pod to be tried", lambda: not _untried(cluster))
-            admission = Admission(snapshot, snapshot.catalog, Manifest(), None, upgrade=False)
+            admission = PodAdmission(snapshot, snapshot.objects, Manifest(), None, upgrade=False)
             for pod in pods:
                 admitted = admission.admit(read_workload(pod, "default"))
-                created = as_created(admitted.workload.pod, snapshot.catalog)
-                allowed = simulation.filters.everywhere.where(feasible(simulation, created)).names()
+                created = as_created(admitted.workload.pod, snapshot.objects)
+                allowed = simulation.filters.all_nodes.where(feasible(simulation, created)).names()
                 refusals = {
                     name
                     for name, nodes in simulation.filters.refusals(created.pod, created.constraints)
@@ -72,7 +72,7 @@ def compare(plane: ControlPlane, seeds: range, pods_a_seed: int) -> Iterator[Fil
                 cluster.delete(f"/api/v1/namespaces/{namespace}/pods")
 
 
-def _populate(cluster: Cluster, draw: RandomObjects) -> None:
+def _populate(cluster: SandboxCluster, draw: RandomObjects) -> None:
     names = [f"node-{number:02}" for number in range(draw.randint(3, 14))]
     bound_pods = [
         draw.bound_pod(f"old-{n}", draw.choice(names)) for n in range(draw.randint(0, 3 * len(names)))
@@ -83,7 +83,7 @@ def _populate(cluster: Cluster, draw: RandomObjects) -> None:
             cluster.client.request("DELETE", f"{collection_of(pod)}/{pod['metadata']['name']}")
 
 
-def _untried(cluster: Cluster) -> list[Json]:
+def _untried(cluster: SandboxCluster) -> list[Json]:
     waiting = cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName="})
     return [pod for pod in waiting if not pod["status"].get("conditions")]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.oracle.manifests import DRIVER, RELEASE_LABEL, SHARED_OBJECTS, PlanCase, RandomPlanCase
 from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.dry_run import dry_run
-from extender.clients.api_server.listing import list_catalog
-from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.clients.api_server.listing import list_objects
+from extender.commands.demo.sandbox.cluster import NODES, SandboxCluster, collection_of
 from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
 from extender.commands.demo.sandbox.kubelet import running_since
 from extender.commands.demo.sandbox.objects import Json
@@ -81,7 +81,7 @@ def _judge_together(plane: ControlPlane, cases: Sequence[PlanCase]) -> Iterator[
     _settle(cluster, [replace(case, manifest=case.running) for case in cases])
     cluster.create(*(body for case in cases for body in case.rules))
     _wait_for_quotas(cluster)
-    snapshot = replace(list_cluster(cluster.client), catalog=list_catalog(cluster.client))
+    snapshot = replace(list_cluster(cluster.client), objects=list_objects(cluster.client))
     # A workload that was short of a pod before is not the manifest's doing.
     short_before = {
         _workload_of(pod) for pod in cluster.items("/api/v1/pods", {"fieldSelector": "spec.nodeName="})
@@ -111,7 +111,7 @@ def _judge_together(plane: ControlPlane, cases: Sequence[PlanCase]) -> Iterator[
     _clear(cluster, cases)
 
 
-def _apply(cluster: Cluster, body: Json) -> None:
+def _apply(cluster: SandboxCluster, body: Json) -> None:
     path = f"{collection_of(body)}/{body['metadata']['name']}"
     if cluster.exists(path):
         cluster.client.request("PUT", path, body=body)
@@ -119,7 +119,7 @@ def _apply(cluster: Cluster, body: Json) -> None:
         cluster.client.request("POST", collection_of(body), body=body)
 
 
-def _wait_for_quotas(cluster: Cluster) -> None:
+def _wait_for_quotas(cluster: SandboxCluster) -> None:
     wait_until(
         "the quotas to be counted",
         lambda: all(quota["status"].get("used") for quota in cluster.items("/api/v1/resourcequotas")),
@@ -146,7 +146,7 @@ def _lacking(case: PlanCase, pods: list[Json]) -> Iterator[str]:
             yield labels["app"]
 
 
-def _settle(cluster: Cluster, cases: Sequence[PlanCase]) -> list[Json]:
+def _settle(cluster: SandboxCluster, cases: Sequence[PlanCase]) -> list[Json]:
     """Stand in for kubelets and a volume driver, until every case has run or all is quiet."""
     seen, changed_at = None, time.monotonic()
     while time.monotonic() - changed_at < _QUIET_SECONDS:
@@ -161,7 +161,7 @@ def _settle(cluster: Cluster, cases: Sequence[PlanCase]) -> list[Json]:
     return pods
 
 
-def _start_pods(cluster: Cluster, pods: list[Json]) -> bool:
+def _start_pods(cluster: SandboxCluster, pods: list[Json]) -> bool:
     starting = [pod for pod in pods if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending"]
     for pod in starting:
         path = "/api/v1/namespaces/{namespace}/pods/{name}/status".format(**pod["metadata"])
@@ -170,7 +170,7 @@ def _start_pods(cluster: Cluster, pods: list[Json]) -> bool:
     return bool(starting)
 
 
-def _make_volumes(cluster: Cluster) -> bool:
+def _make_volumes(cluster: SandboxCluster) -> bool:
     has_made = False
     for claim in cluster.items("/api/v1/persistentvolumeclaims"):
         metadata, spec = claim["metadata"], claim["spec"]
@@ -198,7 +198,7 @@ def _make_volumes(cluster: Cluster) -> bool:
     return has_made
 
 
-def _clear(cluster: Cluster, cases: Sequence[PlanCase]) -> None:
+def _clear(cluster: SandboxCluster, cases: Sequence[PlanCase]) -> None:
     names = {case.name for case in cases}
 
     def is_clear() -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.reporting import print_table
 from benchmarks.speed.fake_cluster import FakeCluster
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port
 
 NODES, PODS = 5000, 150_000
@@ -30,7 +30,7 @@ def run() -> None:
 
 def _watching(command: list[str], cluster: FakeCluster, folder: Path) -> list[str]:
     address, began = f"127.0.0.1:{free_port()}", time.monotonic()
-    with Plimsoll(
+    with PlimsollProcess(
         [*command, "--watch", "--hot-for=0", f"--metrics-listen={address}"], folder, address
     ) as watcher:
         watcher.wait_for(lambda: "would evict" in watcher.log(), 600)

@@ -3,7 +3,7 @@
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed.server import empty_route, running_server
 from benchmarks.speed.traffic import CALL_COLUMNS, call_during_relist, call_for, scraping
-from extender.scheduler.cache.holds import Ending
+from extender.scheduler.cache.holds import HoldOutcome
 from extender.scheduler.cache.sync import CUT_OFF_SECONDS
 
 NODES, PODS = 5000, 150_000
@@ -36,7 +36,7 @@ def run(prometheus: bool = False) -> None:
         # The fake cluster binds every pod that is scheduled, so a hold that ends otherwise was lost.
         seen_bound = sum(
             metric("plimsoll_holds_ended_total", outcome=ending)
-            for ending in (Ending.LANDED, Ending.ELSEWHERE)
+            for ending in (HoldOutcome.LANDED, HoldOutcome.ELSEWHERE)
         )
         pods = running.cluster.replaced.value
     print_table([f"Relist, with {usage}", *CALL_COLUMNS, "Peak memory so far"], rows)

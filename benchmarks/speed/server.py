@@ -15,7 +15,7 @@ import msgspec
 
 from benchmarks.speed import objects
 from benchmarks.speed.fake_cluster import FakeCluster
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import wait_until
 
 CANDIDATES = 500
@@ -61,7 +61,7 @@ class RunningServer:
     """A running `plimsoll serve`, with its fake cluster and a connection to it."""
 
     cluster: FakeCluster
-    plimsoll: Plimsoll
+    plimsoll: PlimsollProcess
     caller: Caller
     seconds_to_ready: float
 
@@ -115,7 +115,7 @@ def running_server(
         command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig}", *flags]
         usage = f"--prometheus-url={cluster.url}" if prometheus else "--usage=metrics-server"
         began = time.monotonic()
-        with Plimsoll([*command, usage], Path(name)) as plimsoll:
+        with PlimsollProcess([*command, usage], Path(name)) as plimsoll:
             plimsoll.wait_until_ready(600)
             seconds = time.monotonic() - began
             with closing(Caller(plimsoll.url)) as caller:
@@ -126,7 +126,10 @@ def running_server(
 @contextmanager
 def empty_server() -> Iterator[str]:
     command = [sys.executable, "-m", "benchmarks.speed.empty"]
-    with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, Plimsoll(command, Path(name)) as server:
+    with (
+        tempfile.TemporaryDirectory(prefix="plimsoll-") as name,
+        PlimsollProcess(command, Path(name)) as server,
+    ):
         server.wait_until_ready()
         yield server.url
 
@@ -137,7 +140,7 @@ def empty_route() -> Iterator[Caller]:
         yield caller
 
 
-def _check(plimsoll: Plimsoll, may_fall_back: bool) -> None:
+def _check(plimsoll: PlimsollProcess, may_fall_back: bool) -> None:
     """A Plimsoll that falls back, or reads no usage, would be quick for the wrong reason."""
     must_be_zero = [
         ("watch_skipped_objects_total", {}),

@@ -14,8 +14,8 @@ import msgspec
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
 from benchmarks.speed.server import empty_server
-from extender.clients.api_server.client import Identified
-from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.clients.api_server.client import PartialObjectMetadata
+from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
 from extender.commands.demo.sandbox.objects import deployment, pod
 from extender.commands.demo.sandbox.process import wait_until
@@ -29,7 +29,7 @@ UNTIMED_WHEN_LIMITED = 500
 
 
 class _Event(msgspec.Struct):
-    object: Identified
+    object: PartialObjectMetadata
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ def _with_range(ratios: list[float]) -> str:
     return text
 
 
-def _make_pods(cluster: Cluster, shape: ClusterShape, pods: int) -> None:
+def _make_pods(cluster: SandboxCluster, shape: ClusterShape, pods: int) -> None:
     """The pods are all waiting before the scheduler starts, so that making them takes none of its CPU."""
     for number in range(pods // REPLICAS):
         name, requests = f"app-{number}", (f"{100 + number % 5 * 100}m", "512Mi")
@@ -203,7 +203,7 @@ def _idle_core_seconds() -> float:
     return float(Path("/proc/uptime").read_text().split()[1])
 
 
-def _bindings(cluster: Cluster, version: str) -> Iterator[str]:
+def _bindings(cluster: SandboxCluster, version: str) -> Iterator[str]:
     """Yield once for each pod that is bound, and resume the watch if the API server ends it."""
     while True:
         query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}

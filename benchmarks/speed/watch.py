@@ -11,7 +11,7 @@ from benchmarks.reporting import print_table, progress
 from benchmarks.speed.fake_cluster import ROLLOUT_REPLICAS, FakeCluster
 from extender.clients.api_server import watch
 from extender.clients.api_server.client import Client
-from extender.clients.api_server.outage import Outage
+from extender.clients.api_server.outage import OutageLog
 from extender.scheduler.cache.cluster_cache import ClusterCache
 
 REPLACEMENTS_A_SECOND, SECONDS, ROUNDS = 300, 3, 7
@@ -20,7 +20,7 @@ REPLACEMENTS_A_SECOND, SECONDS, ROUNDS = 300, 3, 7
 def run() -> None:
     cluster, cache = FakeCluster(500, ROLLOUT_REPLICAS + 1000), ClusterCache(time.time)
     with tempfile.TemporaryDirectory(prefix="plimsoll-") as name, cluster.serving(Path(name)) as kubeconfig:
-        pods = watch.Watch(Client(kubeconfig), cache, watch.kinds(cache)[1], Outage(""))
+        pods = watch.Watch(Client(kubeconfig), cache, watch.kinds(cache)[1], OutageLog(""))
         pods.list_all()
         rounds = [
             [_microseconds_an_event(cluster, pods, pause) for pause in (watch.GATHER_SECONDS, 0)]

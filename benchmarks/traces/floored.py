@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from benchmarks.traces.autoscalers import USUAL_CORES
 from benchmarks.traces.rebalancing import Watching
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS
-from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
+from extender.commands.rebalance.floor.floors import Floors, FloorScaler
 from extender.model import api
 from extender.model.admission.controllers import ControllerObject
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
@@ -40,7 +40,7 @@ class WatchingWithFloor(Watching):
     def __init__(self, policy: Policy, maximum: int, target: float = FLOOR_TARGET) -> None:
         super().__init__(policy)
         floor = Floor(POOL, "default", "floor", maximum)
-        scaler = FloorKeeper(floor, self, self._view.cache, HOT_FOR_SECONDS, True)
+        scaler = FloorScaler(floor, self, self._view.cache, HOT_FOR_SECONDS, True)
         self._controller.floors = Floors([scaler], target)
         self._floor_pods: dict[int, str] = {}
         self._pods_created = 0

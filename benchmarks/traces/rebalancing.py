@@ -14,11 +14,11 @@ from extender.clients.api_server.events import Event
 from extender.commands.rebalance import controller
 from extender.commands.rebalance.evicting.cluster import FrozenCluster
 from extender.commands.rebalance.evicting.evictor import Evictor
-from extender.commands.rebalance.evicting.journal_store import InMemory
+from extender.commands.rebalance.evicting.journal_store import InMemoryJournalStore
 from extender.commands.rebalance.single_run import SingleRun
 from extender.commands.rebalance.view import ListedView, LiveView
 from extender.model import api
-from extender.model.admission.controllers import Controller, ControllerObject
+from extender.model.admission.controllers import ControllerObject, ControllerSummary
 from extender.model.admission.kinds import ReplicaSet
 from extender.model.admission.object_store import ObjectStore
 from extender.model.pod import DEFAULT_SCHEDULER, Pod
@@ -57,7 +57,9 @@ class HourlyRebalancing(RebalancingScheduler):
         if step % (3600 // STEP_SECONDS) == 0:
             view = ListedView(self.snapshot(), UsageSettings())
             cluster = FrozenCluster(self._now, ObjectStore(), ObjectStore())
-            run = SingleRun(view, cluster, InMemory(), None, self._scheduler.policy, HOURLY_LIMITS)
+            run = SingleRun(
+                view, cluster, InMemoryJournalStore(), None, self._scheduler.policy, HOURLY_LIMITS
+            )
             run.run()
             for move in run.moves:
                 self._move(move.uid, evict)
@@ -71,9 +73,9 @@ class Watching(RebalancingScheduler):
         self._view, self._slept = LiveView(ClusterCache(lambda: self._now)), 0.0
         self._view.cache.sync.freeze()
         self._caches.append(self._view.cache)
-        journal_store, limits = InMemory(), WATCH_LIMITS
+        journal_store, limits = InMemoryJournalStore(), WATCH_LIMITS
         evictor = Evictor(self, journal_store, limits, wait_seconds=300)
-        self._controller = controller.Controller(
+        self._controller = controller.RebalanceController(
             self._view, self, journal_store, evictor, self._scheduler.policy, limits, spare_for=spare_for
         )
 
@@ -107,7 +109,7 @@ class Watching(RebalancingScheduler):
     def controllers(self, namespaces: Collection[str]) -> ObjectStore:
         replicas = Counter(pod.owner for _, pod in self._pods.values() if pod.owner)
         by_key = {
-            owner.controller: Controller(owner.controller, count, parent=owner.parent)
+            owner.controller: ControllerSummary(owner.controller, count, parent=owner.parent)
             for owner, count in replicas.items()
         }
         return ObjectStore(controllers=by_key, listed=frozenset([ReplicaSet]))

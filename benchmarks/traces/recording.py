@@ -14,10 +14,10 @@ from benchmarks.traces.simulation import Replica, SchedulerModel, TraceReplay
 from extender.arrays import Flags, Floats, sum_by
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED
-from extender.snapshot.history.container_history import MOST_MEMORY, ContainerHistory
-from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
+from extender.snapshot.history.container_history import PEAK_MEMORY, ContainerHistory
+from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
 from extender.snapshot.history.node_recording import NodeMetadataSample
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from extender.snapshot.history.usage_history import UsageHistory
 from extender.snapshot.snapshot import Snapshot
 
@@ -85,7 +85,7 @@ class RecordingReplay(TraceReplay):
             observer.bound(pod)
         observer.tick(len(self.node_use_by_step))
         snapshot, steps = observer.snapshot(), len(self.node_use_by_step) // MERGED_STEPS
-        recorder, names = Recorder(snapshot.nodes, snapshot.pods, steps), self._fleet.names
+        recorder, names = HistoryRecorder(snapshot.nodes, snapshot.pods, steps), self._fleet.names
         # As in the default queries, a pod's CPU is spread over each step, and its memory is a mean over the
         # part in which it ran.
         cpu, memory = [], []
@@ -93,8 +93,8 @@ class RecordingReplay(TraceReplay):
             merged_steps = (first + np.arange(use.shape[1])) // MERGED_STEPS
             at, scrapes = np.unique(merged_steps, return_counts=True)
             line, sums = (f"default/{pod.name}", names[pod.node], at), sum_by(merged_steps, use, steps)[:, at]
-            cpu.append(Line(*line, sums[0] / MERGED_STEPS))
-            memory.append(Line(*line, sums[1] / scrapes))
+            cpu.append(UsageSeries(*line, sums[0] / MERGED_STEPS))
+            memory.append(UsageSeries(*line, sums[1] / scrapes))
         # Pods may want more than their node has, but no real sample shows more.
         by_step = np.minimum(self.node_use_by_step, self._fleet.allocatable).reshape(
             steps, MERGED_STEPS, 2, -1
@@ -102,7 +102,7 @@ class RecordingReplay(TraceReplay):
         for row, of_pods in enumerate([cpu, memory]):
             use = by_step[:, :, row].mean(axis=1)
             of_nodes = (
-                Line(None, name, np.flatnonzero(node_use), node_use[node_use > 0])
+                UsageSeries(None, name, np.flatnonzero(node_use), node_use[node_use > 0])
                 for name, node_use in zip(names, use.T, strict=True)
             )
             recorder.add(row, range(steps), of_pods, of_nodes)
@@ -110,14 +110,14 @@ class RecordingReplay(TraceReplay):
             at = np.flatnonzero(by_step[:, -1, 0, node])
             if len(at):
                 size = dict(zip(MEASURED, self._fleet.allocatable[:, node], strict=True))
-                recorder.nodes.note(NodeMetadataSample(name, at, allocatable=size, is_listed=True))
+                recorder.nodes.add_metadata(NodeMetadataSample(name, at, allocatable=size, is_listed=True))
         seconds = len(self.node_use_by_step) * STEP_SECONDS
         history = recorder.history(seconds, seconds, MERGED_STEPS * STEP_SECONDS)
         history = dataclasses.replace(history, containers=self._containers(snapshot, history))
         return dataclasses.replace(snapshot, usage_history=history)
 
     def _containers(self, snapshot: Snapshot, history: UsageHistory) -> ContainerHistory:
-        parts, lives = parts_of(history), self.lives()
+        parts, lives = periods_of(history), self.lives()
         recorder = ContainerRecorder(snapshot.pods, [end for _, end in parts])
         for part, span in enumerate(parts):
             start, end = (round(seconds / STEP_SECONDS) for seconds in span)
@@ -126,7 +126,7 @@ class RecordingReplay(TraceReplay):
                 for pod, (first, use) in lives.items()
             ]
             recorder.add_cpu(part, ((pod, "", use[0]) for pod, use in lines))
-            recorder.add_most(part, MOST_MEMORY, ((pod, "", use[1]) for pod, use in lines))
+            recorder.add_max(part, PEAK_MEMORY, ((pod, "", use[1]) for pod, use in lines))
         return recorder.history()
 
 

@@ -24,7 +24,7 @@ from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduler.extender_args import Mode
 from extender.scheduler.scheduler import Scheduler
 from extender.server import gunicorn_app
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 from extender.server.listening import Address, Tls
 from extender.server.metrics import Metrics
 
@@ -128,7 +128,7 @@ def serve(
     if scheduler_lease or scheduler_version:
         monitor = MonitorSettings(scheduler_lease, scheduler_version)
 
-    def build() -> tuple[Scheduler, Feed, Metrics]:
+    def build() -> tuple[Scheduler, ServerFeed, Metrics]:
         scheduler = Scheduler(cache, policy, Mode(mode))
         feed = sources.feed(scheduler, poll_interval, monitor)
         return scheduler, feed, Metrics(scheduler, feed, scheduler_name, per_node=node_metrics)

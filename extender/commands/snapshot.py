@@ -25,4 +25,4 @@ def snapshot(window: float, poll_interval: float, history: float | None, **flags
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)
     snapshot = sources.with_usage_history(sources.snapshot(window, poll_interval), history)
-    click.echo(json.dumps(as_list(sources.for_advice(snapshot, KINDS)), indent=1))
+    click.echo(json.dumps(as_list(sources.with_rightsizing_data(snapshot, KINDS)), indent=1))

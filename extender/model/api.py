@@ -480,7 +480,7 @@ class ContainerMetrics(Object):
     usage: ResourceList = None
 
 
-class Metrics(Object):
+class ResourceMetrics(Object):
     """NodeMetrics, which has `usage`, or PodMetrics, which has `containers`."""
 
     metadata: Metadata | None = None

@@ -30,7 +30,7 @@ class Owner(msgspec.Struct, frozen=True, gc=False):
     """The Deployment, Argo Rollout or CronJob above the controller, or else the controller. Same format."""
     replicated: bool
     """Whether its pods are replicas, which should be spread."""
-    rolls: bool
+    is_of_deployment: bool
     """Whether it is a ReplicaSet of a Deployment."""
     is_one_run: bool
     """Whether it is created for one piece of work, as a Job is."""
@@ -70,7 +70,7 @@ def _owner(namespace: str, kind: str, name: str, template_hash: str | None, of_d
         controller=f"{namespace}/{kind}/{name}",
         parent=f"{namespace}/{parent_kind}/{parent}",
         replicated=replicated,
-        rolls=parent_kind == "Deployment",
+        is_of_deployment=parent_kind == "Deployment",
         is_one_run=is_one_run,
         is_per_node=kind in _KINDS_ON_EVERY_NODE,
         keeps_names=replicated and not is_one_run and kind not in ("ReplicaSet", "ReplicationController"),

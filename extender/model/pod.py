@@ -60,7 +60,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     """When the last of its containers started, after any init containers."""
     not_running_since: float = inf
     """When it was bound, if none of its containers is running now. Otherwise infinite."""
-    awaits: str | None = None
+    awaited_scheduler: str | None = None
     """The scheduler that it names, if that is free to attempt it and shows no sign of having done so."""
     failed_attempt: int | None = None
     """A hash of its PodScheduled=False reason and message, which tells one failure from the next."""
@@ -145,7 +145,7 @@ def read_pod(source: api.Pod) -> Pod:
         started_at=started_at,
         not_running_since=_bound_at(metadata, status) if spec.node_name and _runs_nothing(status) else inf,
         # A floor pod is meant to wait for a node, so its waiting says nothing of the scheduler.
-        awaits=None if spec.node_name or is_floor else _awaited_scheduler(spec, status),
+        awaited_scheduler=None if spec.node_name or is_floor else _awaited_scheduler(spec, status),
         failed_attempt=None if spec.node_name else _failed_attempt(status),
         in_group=_in_group(spec),
         cores=(claim or NO_CORES) if pinned else None,

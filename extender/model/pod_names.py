@@ -21,11 +21,11 @@ class WorkloadsByPodName:
     """A lookup from pod name to workload, which learns the naming patterns from the pods that exist now."""
 
     def __init__(self, pods: Iterable[Pod]) -> None:
-        self.of_todays: dict[str, str] = {}
+        self.of_existing_pods: dict[str, str] = {}
         """The workload's key for each existing pod, by namespace/name."""
         self._by_pattern: dict[_NamePattern, str | None] = {}
         for pod in pods:
-            workload = self.of_todays[pod.key] = pod.workload.key if pod.workload else pod.key
+            workload = self.of_existing_pods[pod.key] = pod.workload.key if pod.workload else pod.key
             if not pod.workload:
                 continue
             for pattern in _patterns_of_replicas(pod):
@@ -35,7 +35,7 @@ class WorkloadsByPodName:
 
     def get(self, key: str) -> str | None:
         """Return the key of the workload for a pod's namespace/name, or None if it cannot be told."""
-        if workload := self.of_todays.get(key):
+        if workload := self.of_existing_pods.get(key):
             return workload
         for pattern in _patterns_matching(key):
             if workload := self._by_pattern.get(pattern):

@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
+from extender.bounded_dict import BoundedDict
 from extender.model import api
 from extender.model.constraints.complexity_limits import within_limit
 from extender.model.quantity import CPU, MEMORY, PODS, Amounts, parse_resources, round_up
-from extender.recent import Recent
 
 Nanos = dict[str, int]
 """Resource name to amount in billionths, so that amounts can be summed before they are rounded."""
@@ -30,7 +30,7 @@ class Limits(msgspec.Struct, frozen=True, gc=False):
 
 Sizes = tuple[Amounts, Amounts, Limits]
 """A pod's requests, defaulted requests and limits."""
-_cache = Recent[bytes, Sizes](_CACHE_SIZE)
+_cache = BoundedDict[bytes, Sizes](_CACHE_SIZE)
 
 
 def effective_requests(spec: api.PodSpec, status: api.PodStatus) -> Sizes:

@@ -5,10 +5,10 @@ from hashlib import blake2b
 import msgspec
 from msgspec.structs import replace
 
+from extender.bounded_dict import BoundedDict
 from extender.model import api
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
 from extender.model.disruption.eviction import DO_NOT_DISRUPT, EVICTION_ANNOTATIONS
-from extender.recent import Recent
 
 _ANNOTATIONS = {*EVICTION_ANNOTATIONS, STRATEGY_ANNOTATION}
 _REMEMBERED = 20_000
@@ -18,7 +18,7 @@ class Templates:
     """A cache that reduces pods to their templates, so that replicas share one object."""
 
     def __init__(self) -> None:
-        self._shared = Recent[bytes, api.Pod](_REMEMBERED)
+        self._shared = BoundedDict[bytes, api.Pod](_REMEMBERED)
 
     def of(self, pod: api.Pod) -> api.Pod:
         """Return the pod's template, which must not be changed. It has no name or node."""

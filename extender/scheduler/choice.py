@@ -51,7 +51,7 @@ def rank_nodes(
 
     # The pools' strategies differ. Rank all nodes as `shrink` does, with spare nodes last, and then use the
     # strategy of the winner's pool.
-    pool_by_node = pools.of_node[feasible.columns]
+    pool_by_node = pools.pool_by_column[feasible.columns]
     ranking = rank_with(Strategy.SHRINK, feasible, shrinks=pools.frees_nodes[pool_by_node])
     winning_pool = pool_by_node[ranking.winner]
     strategy = pools.strategies[winning_pool]

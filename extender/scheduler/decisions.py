@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from extender.bounded_dict import BoundedDict
 from extender.model.pod import Pod
-from extender.recent import Recent
 from extender.scheduler.extender_args import CallOutcome
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.shortlist import Shortlist
@@ -51,7 +51,7 @@ class DecisionHistory:
     """The latest decision for each of the last `MAX_DECISIONS` pods."""
 
     def __init__(self) -> None:
-        self._decisions = Recent[str, Decision](MAX_DECISIONS)
+        self._decisions = BoundedDict[str, Decision](MAX_DECISIONS)
 
     def add(self, decision: Decision) -> None:
         self._decisions.put(decision.pod.key, decision)

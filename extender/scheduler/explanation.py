@@ -187,7 +187,7 @@ def _resource_loads(shortlist: Shortlist, place: int) -> dict[str, ResourceLoad]
             held=points(shares.held_load[row, place]),
             rate=points(shares.rate[row, place]),
             projected=points(projected[row, place]),
-            peak=points(shares.peak[row, place]),
+            peak=points(shares.high_estimate[row, place]),
             requested=points(shares.requested[row, place]),
         )
         for row, resource in enumerate(shortlist.resources)

@@ -104,7 +104,7 @@ def overview(scheduler: Scheduler, pool: str | None = None) -> Overview:
 def _nodes(scheduler: Scheduler, pools: PoolLoads, is_shown: Flags) -> list[NodeFill]:
     loads = pools.nodes
     trouble = scheduler.cache.nodes_in_trouble(scheduler.policy)
-    blocker_by_node = scheduler.cache.keepers(scheduler.policy)
+    blocker_by_node = scheduler.cache.scale_down_blockers(scheduler.policy)
     is_over_ceiling = loads.is_over_ceiling(scheduler.policy)
     requested = loads.requested_shares()
     used = loads.utilization(loads.typical_use)

@@ -17,7 +17,7 @@ from extender.scheduler.scoring.policy import Strategy
 
 
 @dataclass(frozen=True)
-class Template:
+class ParsedPod:
     """A pod's API object, whose constraints and preferences are parsed on first use. Replicas share one."""
 
     source: api.Pod
@@ -45,11 +45,11 @@ class PodInfo:
     """A pod as the cache has it, with the rest of what is needed to schedule it."""
 
     pod: Pod
-    template: Template
+    template: ParsedPod
 
     @classmethod
     def of(cls, pod: Pod, source: api.Pod, objects: ObjectStore) -> "PodInfo":
-        return cls(pod, Template(source, objects, bool(pod.node)))
+        return cls(pod, ParsedPod(source, objects, bool(pod.node)))
 
     @property
     def namespace(self) -> str:
@@ -90,6 +90,6 @@ class PodInfo:
         # A replacement would wait for the old pod to let go of a claim that only one pod can mount.
         if self.constraints.unchecked or any(self.constraints.volumes.exclusive.values()):
             return NotEvictable.UNCHECKED_CONSTRAINT
-        if self.preferences.left_to_stock or strategy is Strategy.NONE:
+        if self.preferences.left_to_default_scheduler or strategy is Strategy.NONE:
             return NotEvictable.DEFAULT_SCHEDULER_DECIDES
         return NotEvictable.PINNED_CORES if PIN_CPU in self.pod.requests else None

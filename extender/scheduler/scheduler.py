@@ -4,9 +4,9 @@ import math
 from collections import deque
 
 from extender import logs
+from extender.bounded_dict import BoundedDict
 from extender.model.constraints.preferences import NO_PREFERENCES, STRATEGY_ANNOTATION
 from extender.model.pod import Pod
-from extender.recent import Recent
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.choice import pool_independent_strategy, rank_nodes
 from extender.scheduler.decisions import Decision, DecisionHistory, Observations
@@ -34,7 +34,7 @@ class Scheduler:
         """The number of scheduling attempts, by outcome."""
         self._history = DecisionHistory()
         # `select` has counted these pods, so a `prioritize` in the same attempt must not.
-        self._counted_by_select = Recent[str, None](64)
+        self._counted_by_select = BoundedDict[str, None](64)
         # Work that `finish_decisions` does after the reply. The string is the pod's strategy annotation.
         self._to_shortlist: deque[tuple[Decision, Ranking]] = deque()
         self._to_log: deque[tuple[Decision, str | None]] = deque()
@@ -47,7 +47,7 @@ class Scheduler:
         """
         pod = args.pod
         with self.cache.deciding(args.nodes):
-            self.cache.reconsider(pod.uid, binding_failed=True)
+            self.cache.release_hold(pod.uid, binding_failed=True)
             self._counted_by_select.put(pod.uid or pod.key, None)
             decision = self._new_decision(args, may_decide=True)
             # An advised pod is ranked in `prioritize`, but kube-scheduler skips that call for one node.
@@ -62,7 +62,7 @@ class Scheduler:
         """The outcome, and a score from 0 to 10 by node name. The pod is held on the best node."""
         pod = args.pod
         with self.cache.deciding(args.nodes):
-            self.cache.reconsider(pod.uid, binding_failed=False)
+            self.cache.release_hold(pod.uid, binding_failed=False)
             decision = self._new_decision(args, may_decide=False)
             ranking = self._rank(args, decision)
             if (pod.uid or pod.key) in self._counted_by_select:
@@ -73,7 +73,7 @@ class Scheduler:
             return decision.outcome, {}
         if decision.outcome is not CallOutcome.ADVISED:
             return decision.outcome, dict.fromkeys(args.names, 0)
-        ordered = ranking.candidates.offer.names(ranking.order())
+        ordered = ranking.candidates.feasible.names(ranking.order())
         scores = dict(zip(ordered, scores_by_rank(len(ordered)), strict=True))
         return decision.outcome, scores | {name: 0 for name in args.names if name not in scores}
 
@@ -88,7 +88,7 @@ class Scheduler:
         def some_have_room() -> bool:
             nonlocal shortages
             with self.cache.deciding(args.nodes):
-                feasible = self.cache.offer(args.names)
+                feasible = self.cache.feasible_nodes(args.names)
                 shortages = self.cache.shortages(args.pod.requests, feasible)
             return len(shortages) < len(feasible)
 
@@ -131,13 +131,13 @@ class Scheduler:
             if (
                 decision.outcome is CallOutcome.OBSERVED
                 and decision.choice
-                and not self.cache.is_settled(pod.uid)
+                and not self.cache.is_bound_or_gone(pod.uid)
             ):
                 self._compare_with_bound_node(pod, decision, decision.choice)
 
     def _compare_with_bound_node(self, pod: Pod, decision: Decision, choice: str) -> None:
         """Note how the projection of the node that an observed pod got compares with that of `choice`."""
-        both_nodes = self.cache.offer(list({choice, pod.node}))
+        both_nodes = self.cache.feasible_nodes(list({choice, pod.node}))
         candidates = self.cache.candidates(
             pod, NO_PREFERENCES, both_nodes, self.policy.resources, self.policy
         )
@@ -151,7 +151,7 @@ class Scheduler:
     def _reason_to_fall_back(self, args: ExtenderArgs) -> str | None:
         """Why the pod must be left to the default scheduler, if it must."""
         if pool_independent_strategy(self.cache, self.policy, args.preferences) is Strategy.NONE:
-            return args.preferences.limit_passed or "the strategy is none"
+            return args.preferences.exceeded_limit or "the strategy is none"
         if not args.names:
             return "there are no candidates"
         return self.cache.sync.problem()
@@ -162,8 +162,12 @@ class Scheduler:
         names = args.names
         if self.mode is Mode.ADVISE:
             return "the mode is advise"
-        if preferences.left_to_stock and len(names) > 1 and preferences.nominated_node not in names:
-            return f"kube-scheduler weighs its {' and '.join(preferences.left_to_stock)}"
+        if (
+            preferences.left_to_default_scheduler
+            and len(names) > 1
+            and preferences.nominated_node not in names
+        ):
+            return f"kube-scheduler weighs its {' and '.join(preferences.left_to_default_scheduler)}"
         return None if may_decide else "kube-scheduler asked only for scores"
 
     def _new_decision(self, args: ExtenderArgs, may_decide: bool) -> Decision:
@@ -194,13 +198,13 @@ class Scheduler:
         """Rank the candidates, and hold the pod on the best, unless it is left to kube-scheduler."""
         if decision.outcome is CallOutcome.STEPPED_ASIDE:
             return None
-        feasible = self.cache.offer(args.names)
+        feasible = self.cache.feasible_nodes(args.names)
         decision.strategy, ranking = rank_nodes(self.cache, self.policy, args.pod, args.preferences, feasible)
         if decision.strategy is Strategy.NONE:
             decision.outcome = CallOutcome.STEPPED_ASIDE
             decision.reason = "the strategy of its pool is none"
             return None
-        best_node = ranking.candidates.offer.name(ranking.winner)
+        best_node = ranking.candidates.feasible.name(ranking.winner)
         if not ranking.candidates.is_known[ranking.winner] and best_node != args.preferences.nominated_node:
             decision.outcome = CallOutcome.STEPPED_ASIDE
             decision.reason = "no candidate is a known node"

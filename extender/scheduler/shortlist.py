@@ -7,7 +7,7 @@ import numpy as np
 from extender.arrays import Floats
 from extender.scheduler.scoring.candidates import Key, Shares
 from extender.scheduler.scoring.projection import resource_weights
-from extender.scheduler.scoring.ranking import Gate, Ranking, Rule, Term
+from extender.scheduler.scoring.ranking import Gate, Ranking, Rule, ScoreTerm
 from extender.scheduler.scoring.score import projected
 from extender.scheduler.usage.model import Basis
 
@@ -44,7 +44,7 @@ class Shortlist:
     """By resource and node."""
     keys: list[tuple[Gate, Key]]
     """Each gate, in the order in which they apply, with its sort key by node."""
-    points: list[tuple[Term, Floats]]
+    points: list[tuple[ScoreTerm, Floats]]
     """Each score term, with its points by node."""
     is_winner_over_ceiling: bool
 
@@ -55,7 +55,7 @@ class Shortlist:
         rows = candidates.levelled
         tables = [getattr(candidates.shares, name).take(best, axis=1)[rows] for name in _SHARE_FIELDS]
         return cls(
-            names=candidates.offer.names(best),
+            names=candidates.feasible.names(best),
             resources=list(candidates.levelled_resources),
             pod_load=candidates.pod_load[rows],
             basis=candidates.basis,

@@ -12,7 +12,7 @@ from extender.scheduler.decisions import MAX_DECISIONS
 from extender.scheduler.explanation import explain
 from extender.scheduler.overview import overview
 from extender.scheduler.scheduler import Scheduler
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 from extender.server.metrics import Metrics
 from extender.server.monitoring import create_monitoring_app
 from extender.server.node_pods import node_pods
@@ -25,7 +25,7 @@ HUNG_SECONDS = 2
 _NAMESPACES_LISTED = 10
 
 
-def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
+def create_app(scheduler: Scheduler, feed: ServerFeed, metrics: Metrics) -> Flask:
     """The app for `--listen`: the extender's verbs, /top and /explain, and the metrics and probes."""
     app = create_metrics_app(scheduler, feed, metrics)
     # One byte more, to tell a chunked body that is too long from one that just fits.
@@ -39,20 +39,20 @@ def create_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
     return app
 
 
-def create_metrics_app(scheduler: Scheduler, feed: Feed, metrics: Metrics) -> Flask:
+def create_metrics_app(scheduler: Scheduler, feed: ServerFeed, metrics: Metrics) -> Flask:
     """The app for `--metrics-listen`: only the metrics and probes."""
 
     def liveness_problem() -> str | None:
         if dead := feed.dead_threads():
             return f"a background thread died: {', '.join(dead)}"
-        if not scheduler.cache.responsive(HUNG_SECONDS):
+        if not scheduler.cache.is_responsive(HUNG_SECONDS):
             return "decisions are stuck"
         return None
 
     return create_monitoring_app(metrics.registry, feed, liveness_problem)
 
 
-def _top(scheduler: Scheduler, feed: Feed, scheduler_name: str) -> Response:
+def _top(scheduler: Scheduler, feed: ServerFeed, scheduler_name: str) -> Response:
     if node := request.args.get("node"):
         return json_response(node_pods(scheduler, node, feed.pods_on, scheduler_name))
     return json_response(overview(scheduler, request.args.get("pool") or None))

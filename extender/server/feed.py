@@ -9,10 +9,10 @@ from typing import NoReturn
 from extender import logs
 from extender.clients.api_server.binding import ApiBinder
 from extender.clients.api_server.client import Client
-from extender.clients.api_server.listing import list_catalog, list_pods
-from extender.clients.api_server.outage import Outage
+from extender.clients.api_server.listing import list_objects, list_pods
+from extender.clients.api_server.outage import OutageLog
 from extender.clients.api_server.scheduler_monitor import MonitorSettings, SchedulerMonitor
-from extender.clients.api_server.watch import Kind, Watch, kinds
+from extender.clients.api_server.watch import Watch, WatchedKind, kinds
 from extender.clients.metrics.poller import Poller
 from extender.model import api
 from extender.model.admission.kinds import REFERENCED_BY_PODS
@@ -27,13 +27,13 @@ class CacheFeed:
     """The watches and the usage poller that keep a cache current, each in a thread."""
 
     def __init__(
-        self, cache: ClusterCache, client: Client | None, watched: list[Kind], poller: Poller | None
+        self, cache: ClusterCache, client: Client | None, watched: list[WatchedKind], poller: Poller | None
     ) -> None:
         """With no client nothing is watched, as for a snapshot. With no poller, requests stand for use."""
         self._cache = cache
         self.poller = poller
         self._threads: list[threading.Thread] = []
-        outage = Outage("the watch is back")
+        outage = OutageLog("the watch is back")
         self.watches = [Watch(client, cache, kind, outage) for kind in watched] if client else []
 
     def start(self) -> None:
@@ -63,7 +63,7 @@ class CacheFeed:
         return self._cache.sync.listed and (self.poller is None or self.poller.polls > 0)
 
 
-class Feed(CacheFeed):
+class ServerFeed(CacheFeed):
     """The server's `CacheFeed`, which also monitors kube-scheduler and binds pods with pinned cores."""
 
     def __init__(
@@ -89,11 +89,11 @@ class Feed(CacheFeed):
         if not self._client:
             pairs = zip(self._snapshot.pod_objects, self._snapshot.pods, strict=True)
             on_node = Snapshot.of([], ((source, pod) for source, pod in pairs if pod.node == node), 0)
-            return replace(on_node, catalog=self._snapshot.catalog)
+            return replace(on_node, objects=self._snapshot.objects)
         on_node = Snapshot.of([], list_pods(self._client, fields=f"spec.nodeName={node}"), 0)
-        has_claims = any(map(on_node.catalog.claims_of, on_node.pod_objects))
+        has_claims = any(map(on_node.objects.claims_of, on_node.pod_objects))
         return (
-            replace(on_node, catalog=list_catalog(self._client, REFERENCED_BY_PODS))
+            replace(on_node, objects=list_objects(self._client, REFERENCED_BY_PODS))
             if has_claims
             else on_node
         )

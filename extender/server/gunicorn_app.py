@@ -16,7 +16,7 @@ from extender.model.errors import PlimsollError
 from extender.scheduler.scheduler import Scheduler
 from extender.server.app import create_app, create_metrics_app
 from extender.server.connections import KEEP_ALIVE_SECONDS
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 from extender.server.listening import Address, Tls
 from extender.server.metrics import Metrics
 from extender.server.worker import Site, Worker
@@ -36,7 +36,7 @@ _M_ARENA_MAX = -8
 
 
 def serve(
-    build: Callable[[], tuple[Scheduler, Feed, Metrics]],
+    build: Callable[[], tuple[Scheduler, ServerFeed, Metrics]],
     listen: Address,
     tls: Tls | None,
     metrics_listen: Address | None,

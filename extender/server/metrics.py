@@ -21,7 +21,7 @@ from extender.scheduler.cache.queries.node_loads import NodeLoads
 from extender.scheduler.cache.queries.pool_loads import PoolLoads, PoolSummary
 from extender.scheduler.extender_args import Mode
 from extender.scheduler.scheduler import Scheduler
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
 _USUAL_CALLS = [("/select", "decided"), ("/select", "advised"), ("/prioritize", "advised")]
@@ -34,7 +34,11 @@ class Metrics:
     """The server's Prometheus registry. With `per_node`, it includes the utilization of every node."""
 
     def __init__(
-        self, scheduler: Scheduler, feed: Feed, scheduler_name: str = DEFAULT_SCHEDULER, per_node: bool = True
+        self,
+        scheduler: Scheduler,
+        feed: ServerFeed,
+        scheduler_name: str = DEFAULT_SCHEDULER,
+        per_node: bool = True,
     ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
@@ -72,7 +76,7 @@ class Metrics:
 class _StateCollector(Collector):
     """Reads the scheduler, the cache and the feed at each scrape."""
 
-    def __init__(self, scheduler: Scheduler, feed: Feed, scheduler_name: str, per_node: bool) -> None:
+    def __init__(self, scheduler: Scheduler, feed: ServerFeed, scheduler_name: str, per_node: bool) -> None:
         self._per_node = per_node
         self._scheduler_name = scheduler_name
         self._scheduler = scheduler
@@ -118,11 +122,11 @@ class _StateCollector(Collector):
 
     def _kube_scheduler(self) -> Iterator[Metric]:
         monitor = self._feed.monitor
-        active = {(): monitor is None or monitor.leads}
+        active = {(): monitor is None or monitor.is_leader}
         yield gauge("active", "0 on a standby, whose kube-scheduler does not hold the lease.", active)
         skew = {(): monitor.version_skew} if monitor and monitor.version_skew is not None else {}
         yield gauge("scheduler_version_skew", "Minor versions that the API server is ahead.", skew)
-        waits = self._cache.unattempted(self._scheduler_name)
+        waits = self._cache.unattempted_pod_ages(self._scheduler_name)
         yield gauge(
             "unattempted_pods", "Pods that name this scheduler and await a first attempt.", {(): len(waits)}
         )
@@ -175,7 +179,7 @@ class _StateCollector(Collector):
     def _scale_down(self, loads: PoolLoads) -> Iterator[Metric]:
         pools = loads.pools
         shrinking = {name for name, frees in zip(pools.names, pools.frees_nodes, strict=True) if frees}
-        blocker_by_node = self._cache.keepers(loads.policy, shrinking)
+        blocker_by_node = self._cache.scale_down_blockers(loads.policy, shrinking)
         # Both are keyed by pool and cause.
         nodes = defaultdict[tuple[str, str], int](int)
         pods = defaultdict[tuple[str, str], int](int)
@@ -216,7 +220,7 @@ class _StateCollector(Collector):
         def samples() -> Iterator[Sample]:
             for resource, row in shares.items():
                 for node, share in zip(nodes, row.tolist(), strict=True):
-                    self._cache.give_way()
+                    self._cache.wait_for_decision()
                     if not isnan(share):
                         yield Sample(family.name, {"node": node, "resource": resource}, share)
 

@@ -62,7 +62,7 @@ def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: 
     node = nodes[name]
     pools = tuple(pool for pool in whole.pools if pool.name == node.pool)
     with cache.deciding():
-        pods = [pod for pod in cache.pods_on(name) if cache.is_settled(pod.uid)]
+        pods = [pod for pod in cache.pods_on(name) if cache.is_bound_or_gone(pod.uid)]
         uids = [pod.uid for pod in pods]
         used, is_sampled = cache.use_of(uids)
         latest = cache.latest_use_of(uids)
@@ -125,7 +125,7 @@ def _reasons_to_stay(
     }
     reasons = {}
     for pod, source in zip(on_node.pods, on_node.pod_objects, strict=True):
-        info = PodInfo.of(pod, source, on_node.catalog)
+        info = PodInfo.of(pod, source, on_node.objects)
         eligibility = by_scheduler.get(info.spec.scheduler_name or "", by_scheduler[scheduler_name])
         reasons[pod.uid] = eligibility.why_not(info, own_strategy(info.preferences) or strategy)
     return reasons

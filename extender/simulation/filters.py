@@ -11,7 +11,7 @@ import numpy as np
 
 from extender.arrays import Flags, Ints
 from extender.model import api
-from extender.model.constraints.hard_constraints import HardConstraints, SpreadLimit, Term
+from extender.model.constraints.hard_constraints import HardConstraints, SpreadLimit, TopologyTerm
 from extender.model.constraints.node_filters import (
     obstacle,
     required_node_affinity,
@@ -36,13 +36,13 @@ class Filters:
 
     def __init__(self, cache: ClusterCache, nodes: Sequence[Node], storage: Storage) -> None:
         self._cache, self.nodes = cache, sorted(nodes, key=lambda node: node.name)
-        self.everywhere = cache.offer([node.name for node in self.nodes])
+        self.all_nodes = cache.feasible_nodes([node.name for node in self.nodes])
         self.is_present = np.ones(len(self.nodes), bool)
         """False for a node that the simulation has removed.
 
         It keeps its column, and no pod is placed on it.
         """
-        self.residents = PlacedConstraints()
+        self.placed_constraints = PlacedConstraints()
         self._volume_limits = {
             driver: np.array([limits.get(node.name, np.inf) for node in self.nodes])
             for driver, limits in storage.limits.items()
@@ -59,8 +59,8 @@ class Filters:
         """Each of the pod's constraints, with the nodes that it rules out. A node may be in several."""
         spec = constraints.spec
         yield from self.by_labels_and_taints(spec)
-        if constraints.volumes.reach:
-            yield "a volume's node affinity", ~self.within_reach(constraints.volumes.reach)
+        if constraints.volumes.node_selectors:
+            yield "a volume's node affinity", ~self.within_reach(constraints.volumes.node_selectors)
         for driver in self._volume_limits.keys() & {
             volume.driver for volume in constraints.volumes.attachments
         }:
@@ -69,7 +69,7 @@ class Filters:
                 self._exceeds_volume_limit(driver, constraints.volumes.attachments),
             )
         for port in constraints.ports:
-            for nodes in self.residents.nodes_using(port):
+            for nodes in self.placed_constraints.nodes_using(port):
                 yield f"the host port {port.port}", self._as_mask(nodes)
         if spec.node_name:
             return
@@ -79,7 +79,7 @@ class Filters:
             yield "pod affinity", ~self._meets_affinity(pod, constraints.affinity)
         for term in constraints.anti_affinity:
             yield "pod anti-affinity", self._in_same_domain(self._selected(term) > 0, term)
-        for term, nodes in self.residents.anti_affinity.about(pod.labels):
+        for term, nodes in self.placed_constraints.anti_affinity.about(pod.labels):
             yield "another pod's anti-affinity", self._in_same_domain(self._as_mask(nodes), term)
 
     def by_labels_and_taints(self, spec: api.PodSpec) -> list[RuledOut]:
@@ -97,29 +97,29 @@ class Filters:
     def breaches(self, labels: str) -> list[int]:
         """For each affinity or spread constraint that selects these labels, how many pods violate it now."""
         breaches = []
-        for term, nodes in self.residents.affinity.about(labels):
+        for term, nodes in self.placed_constraints.affinity.about(labels):
             breaches.append(
                 int((self._as_mask(nodes) & ~self._in_same_domain(self._selected(term) > 0, term)).sum())
             )
-        for limit, _ in self.residents.spreading.about(labels):
-            counts, least = self._spread(limit, self.residents.example_of[limit])
+        for limit, _ in self.placed_constraints.spreading.about(labels):
+            counts, least = self._spread(limit, self.placed_constraints.example_of[limit])
             breaches.append(max(0, int(counts.max(initial=0)) - least - limit.max_skew))
         return breaches
 
     def _exceeds_volume_limit(self, driver: str, attachments: list[Attachment]) -> Flags:
         new = sum(
-            ~self._as_mask(self.residents.nodes_with(volume))
+            ~self._as_mask(self.placed_constraints.nodes_with(volume))
             for volume in attachments
             if volume.driver == driver
         )
-        attached, counts = np.zeros(len(self.nodes)), self.residents.attached(driver)
+        attached, counts = np.zeros(len(self.nodes)), self.placed_constraints.attached(driver)
         attached[list(counts)] = list(counts.values())
         return np.asarray((new > 0) & (attached + new > self._volume_limits[driver]))
 
-    def _meets_affinity(self, pod: Pod, terms: list[Term]) -> Flags:
+    def _meets_affinity(self, pod: Pod, terms: list[TopologyTerm]) -> Flags:
         """Only a pod that matches all the terms counts. If none exists, one that matches itself is let in."""
         of_all = tuple(match for term in terms for match in term.selector)
-        has_one = self._selected(Term(of_all, "")) > 0
+        has_one = self._selected(TopologyTerm(of_all, "")) > 0
         near = np.array([self._in_same_domain(has_one, term) for term in terms])
         if not near.any() and selects_pod(of_all, pod.labels):
             near = np.array([self._domains(term) > 0 for term in terms])
@@ -152,7 +152,7 @@ class Filters:
         eligible = counts[np.bincount(domains, counted) > 0]
         return counts, int(eligible.min()) if len(eligible) >= limit.min_domains else 0
 
-    def _in_same_domain(self, nodes: Flags, term: Term) -> Flags:
+    def _in_same_domain(self, nodes: Flags, term: TopologyTerm) -> Flags:
         """The nodes that share a topology domain with one of `nodes`.
 
         A node without the label shares none.
@@ -162,11 +162,11 @@ class Filters:
         has_one[0] = False
         return has_one[domains]
 
-    def _selected(self, term: Term, with_terminating: bool = True) -> Ints:
-        return self._cache.selected_pods(term.selector, self.everywhere, with_terminating)
+    def _selected(self, term: TopologyTerm, with_terminating: bool = True) -> Ints:
+        return self._cache.count_selected_pods(term.selector, self.all_nodes, with_terminating)
 
-    def _domains(self, term: Term) -> Ints:
-        return self._cache.domains(term.topology_key, self.everywhere)
+    def _domains(self, term: TopologyTerm) -> Ints:
+        return self._cache.domains(term.topology_key, self.all_nodes)
 
     def _as_mask(self, nodes: Collection[int]) -> Flags:
         flags = np.zeros(len(self.nodes), bool)

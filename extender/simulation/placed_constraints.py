@@ -9,7 +9,7 @@ from extender.model.constraints.hard_constraints import (
     HardConstraints,
     HostPort,
     SpreadLimit,
-    Term,
+    TopologyTerm,
 )
 from extender.model.constraints.selectors import selects_pod
 from extender.model.constraints.storage import Attachment
@@ -22,11 +22,11 @@ class _ByLabel(Generic[_Key]):
     """Constraints, indexed by a label that their selector requires, so that few are tried against a pod."""
 
     def __init__(self) -> None:
-        self._by_label: defaultdict[tuple[str, str] | None, dict[_Key, Term]] = defaultdict(dict)
+        self._by_label: defaultdict[tuple[str, str] | None, dict[_Key, TopologyTerm]] = defaultdict(dict)
         self.nodes: dict[_Key, Counter[int]] = {}
         """For each constraint, the number of pods on each node that have it."""
 
-    def count(self, key: _Key, term: Term, node: int, sign: int) -> None:
+    def count(self, key: _Key, term: TopologyTerm, node: int, sign: int) -> None:
         if key not in self.nodes:
             self.nodes[key] = Counter()
             required = [match for match in term.selector if match.values is not None and not match.negated]
@@ -52,7 +52,7 @@ class PlacedConstraints:
     """The hard constraints of the placed pods, counted by node column. Pods that have none are not stored."""
 
     def __init__(self) -> None:
-        self.affinity, self.anti_affinity = _ByLabel[Term](), _ByLabel[Term]()
+        self.affinity, self.anti_affinity = _ByLabel[TopologyTerm](), _ByLabel[TopologyTerm]()
         self.spreading = _ByLabel[SpreadLimit]()
         self.example_of: dict[SpreadLimit, HardConstraints] = {}
         """One pod's constraints for each spread limit, since they decide which nodes the limit counts."""

@@ -8,7 +8,7 @@ from extender.model.pinned_cores import PIN_CPU
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
 from extender.scheduler.choice import rank_nodes
-from extender.scheduler.pinning.allocation import Refusal
+from extender.scheduler.pinning.allocation import PinningRefusal
 from extender.scheduler.pinning.allocation import capacity as pinned_capacity
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.simulation import Simulation
@@ -29,7 +29,7 @@ def place(
         pod = replace(pod, uid=uid, key=uid, cores=None)
     if PIN_CPU in pod.requests:
         cores = simulation.cores.cores_for(pod, node)
-        if not isinstance(cores, Refusal):
+        if not isinstance(cores, PinningRefusal):
             pod = replace(pod, cores=cores)
     simulation.put(pod, info)
     return node
@@ -38,13 +38,13 @@ def place(
 def destination(simulation: Simulation, info: PodInfo, among: Flags | None = None) -> str | None:
     """The node that `/select` would give the pod. The pod is not put there."""
     nodes = feasible(simulation, info)
-    candidates = simulation.filters.everywhere.where(
+    candidates = simulation.filters.all_nodes.where(
         simulation.sample_nodes(nodes if among is None else nodes & among)
     )
     if len(candidates) < 2:
         return candidates.name(0) if len(candidates) else None
     _, ranking = rank_nodes(simulation.cache, simulation.policy, info.pod, info.preferences, candidates)
-    return ranking.candidates.offer.name(ranking.winner)
+    return ranking.candidates.feasible.name(ranking.winner)
 
 
 def feasible(simulation: Simulation, info: PodInfo) -> Flags:
@@ -53,17 +53,17 @@ def feasible(simulation: Simulation, info: PodInfo) -> Flags:
     if PIN_CPU in pod.requests:
         has_room = np.minimum.reduce(list(room_for(simulation, pod, 1).values())) > 0
     else:
-        has_room = simulation.cache.fits(pod.requests, filters.everywhere)
+        has_room = simulation.cache.fits(pod.requests, filters.all_nodes)
     passing: Flags = filters.allowed(pod, info.constraints) & has_room
     return passing
 
 
 def room_for(simulation: Simulation, pod: Pod, enough: int) -> dict[str, Ints]:
     """For each resource, how many such pods each node has room for, counting up to `enough`."""
-    requests, all_nodes = pod.requests, simulation.filters.everywhere
+    requests, all_nodes = pod.requests, simulation.filters.all_nodes
     room = {
         resource: np.minimum(fits, enough).astype(np.intp)
-        for resource, fits in simulation.cache.room(requests, all_nodes).items()
+        for resource, fits in simulation.cache.times_it_fits(requests, all_nodes).items()
         if resource != PIN_CPU
     }
     if PIN_CPU in requests:

@@ -12,8 +12,8 @@ from extender.model.quantity import CPU, MEMORY
 from extender.results import Result
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
-from extender.scheduler.pinning.core_book import CoreBook
-from extender.scheduler.pod_info import PodInfo, Template
+from extender.scheduler.pinning.core_allocator import CoreAllocator
+from extender.scheduler.pod_info import ParsedPod, PodInfo
 from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.scheduler.usage.spread import Spread
@@ -50,14 +50,14 @@ class Simulation:
         self.policy = policy
         self._samples_nodes, self._next_start = samples_nodes, 0
         self.cache = basis if isinstance(basis, ClusterCache) else snapshot.to_cache(basis)
-        self.cores = CoreBook(self.cache, policy.max_shared_cores)
+        self.cores = CoreAllocator(self.cache, policy.max_shared_cores)
         self.start = self.cache.node_loads()
         """The nodes' loads before any simulated change."""
         self.pools = self.cache.pool_loads(policy)
         """The pools before any simulated change."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
         sources = {id(source): source for source in snapshot.pod_objects}
-        templates = {key: Template(source, snapshot.catalog, True) for key, source in sources.items()}
+        templates = {key: ParsedPod(source, snapshot.objects, True) for key, source in sources.items()}
         self.running = [
             PodInfo(pod, templates[id(source)])
             for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True)
@@ -65,9 +65,9 @@ class Simulation:
         ]
         """The snapshot's bound, unfinished pods. Simulated changes do not update the list."""
         self._node_order = np.random.default_rng(0).permutation(len(self.start.names))
-        self.filters = Filters(self.cache, snapshot.nodes, snapshot.catalog.storage)
+        self.filters = Filters(self.cache, snapshot.nodes, snapshot.objects.storage)
         for info in self.running:
-            self.filters.residents.put(info.pod.uid, self.column_of[info.pod.node], info.constraints)
+            self.filters.placed_constraints.put(info.pod.uid, self.column_of[info.pod.node], info.constraints)
 
     def put(self, pod: Pod, like: PodInfo) -> None:
         """Put the pod on the node that it names, with the constraints of `like`.
@@ -76,13 +76,13 @@ class Simulation:
         """
         self.cache.put_pod(pod)
         if pod.node in self.column_of:
-            self.filters.residents.put(pod.uid, self.column_of[pod.node], like.constraints)
+            self.filters.placed_constraints.put(pod.uid, self.column_of[pod.node], like.constraints)
         else:
-            self.filters.residents.remove(pod.uid)
+            self.filters.placed_constraints.remove(pod.uid)
 
     def remove(self, uid: str) -> None:
         self.cache.remove_pod(uid)
-        self.filters.residents.remove(uid)
+        self.filters.placed_constraints.remove(uid)
 
     def move(self, info: PodInfo, node: str) -> None:
         """Move the pod, and clear its creation time so that it is no evidence of a new pod becoming Ready."""
@@ -145,7 +145,7 @@ class Simulation:
         if not frees_nodes.any():
             return frees_nodes
         policy = dataclasses.replace(self.policy, ceiling=self.policy.ceiling + more_ceiling)
-        spare: Flags = frees_nodes & self.cache.spare_nodes(policy).flags[self.filters.everywhere.columns]
+        spare: Flags = frees_nodes & self.cache.spare_nodes(policy).flags[self.filters.all_nodes.columns]
         return spare
 
     def hot_nodes(self) -> Flags:

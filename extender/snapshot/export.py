@@ -44,23 +44,23 @@ def as_list(snapshot: Snapshot) -> dict[str, Any]:
     items = [
         *(_item("v1", "Node", node) for node in map(_redacted_node, snapshot.node_objects, snapshot.nodes)),
         *(_item("v1", "Pod", _redacted_pod(pod, selector_keys, images)) for pod in snapshot.pod_objects),
-        *_referenced_items(snapshot.catalog),
+        *_referenced_items(snapshot.objects),
         *(_item("policy/v1", "PodDisruptionBudget", _redacted_budget(budget)) for budget in snapshot.budgets),
         *(
             _item(KINDS[type(stored)].api_version, type(stored).__name__, _redacted_object(stored))
-            for stored in snapshot.catalog
+            for stored in snapshot.objects
             if type(stored) not in REFERENCED_BY_PODS
         ),
         *(_item(_METRICS, "NodeMetrics", sample) for sample in _node_metrics(snapshot)),
         *(_item(_METRICS, "PodMetrics", sample) for sample in _pod_metrics(snapshot)),
     ]
-    keys, already_kept = {*TEMPLATE_HASH_LABELS, *selector_keys}, snapshot.catalog.label_keys
+    keys, already_kept = {*TEMPLATE_HASH_LABELS, *selector_keys}, snapshot.objects.label_keys
     history = StoredHistory.of(snapshot.usage_history) if snapshot.usage_history else None
     header = SnapshotHeader(
         sorted(keys if already_kept is None else keys & already_kept),
         snapshot.cluster,
         history,
-        sorted(kind.__name__ for kind in snapshot.catalog.listed.difference(REFERENCED_BY_PODS)),
+        sorted(kind.__name__ for kind in snapshot.objects.listed.difference(REFERENCED_BY_PODS)),
     )
     return {"apiVersion": "v1", "kind": "List", "plimsoll": msgspec.to_builtins(header), "items": items}
 
@@ -76,8 +76,8 @@ def label_keys_of_first_format(snapshot: Snapshot) -> frozenset[str] | None:
 
 def labels_dropped(snapshot: Snapshot, keys: set[str]) -> set[str]:
     """Those of `keys` that `as_list` may have removed from a pod."""
-    if snapshot.catalog.label_keys is not None:
-        return keys - snapshot.catalog.label_keys
+    if snapshot.objects.label_keys is not None:
+        return keys - snapshot.objects.label_keys
     if _has_other_labels(snapshot) or not snapshot.pod_objects:
         return set()
     return keys - {*TEMPLATE_HASH_LABELS, *_keys_in_any_selector(snapshot)}
@@ -257,19 +257,19 @@ def _times(readings: Readings) -> dict[str, datetime]:
     }
 
 
-def _node_metrics(snapshot: Snapshot) -> Iterator[api.Metrics]:
+def _node_metrics(snapshot: Snapshot) -> Iterator[api.ResourceMetrics]:
     times = _times(snapshot.samples.nodes)
     for name, usage in _usages(snapshot.samples.nodes).items():
         pressure = snapshot.samples.pressure.get(name)
-        yield api.Metrics(api.Metadata(name=name), times[name], usage, plimsoll_pressure=pressure)
+        yield api.ResourceMetrics(api.Metadata(name=name), times[name], usage, plimsoll_pressure=pressure)
 
 
-def _pod_metrics(snapshot: Snapshot) -> Iterator[api.Metrics]:
+def _pod_metrics(snapshot: Snapshot) -> Iterator[api.ResourceMetrics]:
     times = _times(snapshot.samples.pods)
     recent, longer = map(_usages, snapshot.history or (Readings(), Readings()))
     for key, usage in _usages(snapshot.samples.pods).items():
         namespace, _, name = key.partition("/")
-        yield api.Metrics(
+        yield api.ResourceMetrics(
             api.Metadata(name=name, namespace=namespace),
             times[key],
             containers=[api.ContainerMetrics(usage)],

@@ -6,9 +6,9 @@ from dataclasses import replace
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.listing import (
     BUDGETS,
-    list_catalog,
     list_if_allowed,
     list_nodes,
+    list_objects,
     list_pods,
 )
 from extender.model.admission.kinds import REFERENCED_BY_PODS
@@ -23,7 +23,7 @@ def list_cluster(client: Client, as_templates: bool = False) -> Snapshot:
     budgets = list_if_allowed(client, [BUDGETS], PodDisruptionBudget) or ()
     return replace(
         snapshot,
-        catalog=list_catalog(client, REFERENCED_BY_PODS),
+        objects=list_objects(client, REFERENCED_BY_PODS),
         budgets=budgets,
         cluster=client.context or None,
     )

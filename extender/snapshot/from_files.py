@@ -28,7 +28,7 @@ from extender.snapshot.export import label_keys_of_first_format
 from extender.snapshot.header import SnapshotHeader
 from extender.snapshot.history.usage_history import valid_history
 from extender.snapshot.objects import all_of, read_all, read_object_store
-from extender.snapshot.snapshot import Snapshot, at_its_samples
+from extender.snapshot.snapshot import Snapshot, at_newest_sample
 
 
 def load_snapshot(
@@ -57,7 +57,7 @@ def read_snapshot(*paths: Path, with_usage: bool = True) -> Snapshot:
     names = {node.name for node in snapshot.nodes}
     if lost := sorted({pod.node for pod in snapshot.pods if pod.node and not pod.finished} - names):
         logs.warning("leaving out pods on nodes that the snapshot lacks", nodes=", ".join(lost[:10]))
-    return at_its_samples(snapshot)
+    return at_newest_sample(snapshot)
 
 
 def _read(objects: list[Json], with_usage: bool) -> Snapshot:
@@ -66,8 +66,8 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     headers = all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)
     stored = next((header.history for header in reversed(headers) if header.history and with_usage), None)
     measured = objects if with_usage else []
-    of_nodes = read_all(measured, "NodeMetrics", api.Metrics, read_node_metrics)
-    of_pods = read_all(measured, "PodMetrics", api.Metrics, read_pod_metrics)
+    of_nodes = read_all(measured, "NodeMetrics", api.ResourceMetrics, read_node_metrics)
+    of_pods = read_all(measured, "PodMetrics", api.ResourceMetrics, read_pod_metrics)
     history = [read_pod_history(source) for source, _ in of_pods if source.plimsoll_longer_usage]
     pressure = {
         name: source.plimsoll_pressure
@@ -80,14 +80,14 @@ def _read(objects: list[Json], with_usage: bool) -> Snapshot:
             Readings.of(row for _, row in of_nodes), Readings.of(row for _, row in of_pods), pressure
         ),
         budgets=all_of(objects, "PodDisruptionBudget", PodDisruptionBudget),
-        catalog=read_object_store(objects, [kind for header in headers for kind in header.kinds], KINDS),
+        objects=read_object_store(objects, [kind for header in headers for kind in header.kinds], KINDS),
         history=(Readings.of(row for row, _ in history), Readings.of(row for _, row in history))
         if history
         else None,
         usage_history=valid_history(stored.read(), [node for _, node in nodes]) if stored else None,
         cluster=_cluster_of(headers),
     )
-    return replace(snapshot, catalog=replace(snapshot.catalog, label_keys=_label_keys(snapshot, headers)))
+    return replace(snapshot, objects=replace(snapshot.objects, label_keys=_label_keys(snapshot, headers)))
 
 
 def _label_keys(snapshot: Snapshot, headers: Sequence[SnapshotHeader]) -> frozenset[str] | None:

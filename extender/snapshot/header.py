@@ -8,7 +8,7 @@ import numpy as np
 from extender.model import api
 from extender.model.errors import BadInputError
 from extender.scheduler.usage.resources import MEASURED
-from extender.snapshot.history.container_history import FIGURES, ContainerHistory
+from extender.snapshot.history.container_history import FIGURE_COUNT, ContainerHistory
 from extender.snapshot.history.node_history import FormerNode, NodeHistory, Series
 from extender.snapshot.history.usage_history import UsageHistory
 
@@ -41,12 +41,12 @@ class _StoredContainers(api.Object):
             (workload, name): rows for workload, own in self.workloads.items() for name, rows in own.items()
         }
         for (workload, _), rows in stored.items():
-            if len(rows) != _FLOAT32.itemsize * len(self.ends) * FIGURES:
+            if len(rows) != _FLOAT32.itemsize * len(self.ends) * FIGURE_COUNT:
                 raise BadInputError(
                     f"the history of {workload}'s containers does not have {len(self.ends)} parts"
                 )
         figures = np.frombuffer(b"".join(stored.values()), _FLOAT32).reshape(
-            len(stored), len(self.ends), FIGURES
+            len(stored), len(self.ends), FIGURE_COUNT
         )
         if not ((figures >= 0) & (figures < 1e18)).all():
             raise BadInputError("the history has a figure that is negative, too large or not a number")

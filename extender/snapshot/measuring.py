@@ -38,7 +38,7 @@ def with_usage(
     return replace(snapshot, samples=fresh, at=now)
 
 
-def read_history(snapshot: Snapshot, source: UsageSource) -> tuple[Readings, Readings] | None:
+def read_smoothed_usage(snapshot: Snapshot, source: UsageSource) -> tuple[Readings, Readings] | None:
     """Each pod's mean use over the two smoothing windows, if the source can give it."""
     try:
         return source.history(SampleLimits.of(snapshot.nodes))

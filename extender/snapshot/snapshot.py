@@ -34,7 +34,7 @@ class Snapshot:
     pod_objects: Sequence[api.Pod] = ()
     """The API objects that `pods` were read from, in the same order."""
     budgets: Sequence[PodDisruptionBudget] = ()
-    catalog: ObjectStore = field(default_factory=ObjectStore)
+    objects: ObjectStore = field(default_factory=ObjectStore)
     usage_history: UsageHistory | None = None
     """Usage over hours or days, from Prometheus."""
     cluster: str | None = None
@@ -73,7 +73,7 @@ class Snapshot:
         return cache
 
 
-def at_its_samples(snapshot: Snapshot) -> Snapshot:
+def at_newest_sample(snapshot: Snapshot) -> Snapshot:
     """Set `at` to the time of the newest sample, ignoring nodes whose clocks are well ahead of the rest."""
     nodes, pods = snapshot.samples.nodes, snapshot.samples.pods
     node_of_pod = {pod.key: pod.node for pod in snapshot.pods}

@@ -15,7 +15,7 @@ from urllib3.exceptions import InsecureRequestWarning
 
 from extender.clients.api_server.client import ClusterError
 from extender.commands.demo.sandbox.kubelet import running_since
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import Process, free_port, wait_until
 from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.helm import containers, helm_environment
@@ -70,7 +70,7 @@ def run_while_replicas_start(shell, cluster, script):
 
 
 class Replica(NamedTuple):
-    plimsoll: Plimsoll
+    plimsoll: PlimsollProcess
     scheduler: Process
     metrics_url: str
     scheduler_is_ready: Callable[[], bool]

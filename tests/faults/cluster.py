@@ -59,7 +59,7 @@ class Watch:
                 self._cache.remove_node(name)
             self._version, self._nodes, self._pods = self._cluster.version, nodes, pods
         for kind in ("nodes", "pods"):
-            self._cache.sync.heard(kind)
+            self._cache.sync.mark_up_to_date(kind)
 
 
 class Cluster:

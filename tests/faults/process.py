@@ -11,10 +11,10 @@ from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.evicting import GONE
 from extender.clients.api_server.leases import LEASE_SECONDS, NotHeldError
 from extender.clients.metrics.poller import POLL_SECONDS
-from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS, RebalanceController
 from extender.commands.rebalance.evicting.evictor import Evictor
-from extender.commands.rebalance.evicting.journal_store import ANNOTATION, OnLease
-from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
+from extender.commands.rebalance.evicting.journal_store import ANNOTATION, LeaseJournalStore
+from extender.commands.rebalance.floor.floors import Floors, FloorScaler
 from extender.commands.rebalance.view import LiveView
 from extender.model.admission import kinds
 from extender.model.admission.controllers import ControllerObject
@@ -68,7 +68,7 @@ class _Killed(BaseException):
 
 
 class _OwnLease:
-    """What `OwnLease` does, on the test's clock."""
+    """What `LeaseLock` does, on the test's clock."""
 
     key = "default/plimsoll-rebalance"
 
@@ -107,9 +107,9 @@ class Process:
         self._simulation, self._cluster = simulation, simulation.cluster
         cluster, limits = simulation.cluster, simulation.limits
         self.view, self._lease = LiveView(ClusterCache(self.now)), _OwnLease(self, simulation.lease)
-        self.store, self._watch = OnLease(self._lease), Watch(cluster, self.view.cache, self.view)
+        self.store, self._watch = LeaseJournalStore(self._lease), Watch(cluster, self.view.cache, self.view)
         scalers = [
-            FloorKeeper(
+            FloorScaler(
                 Floor(POOL, "default", workload.name, MOST_FLOOR_NODES),
                 self,
                 self.view.cache,
@@ -120,7 +120,7 @@ class Process:
             if workload.is_floor
         ]
         evictor = Evictor(self, self.store, limits, WAIT_SECONDS)
-        self.controller = Controller(
+        self.controller = RebalanceController(
             self.view, self, self.store, evictor, cluster.policy, limits, floors=Floors(scalers)
         )
         self.wakes_at, self.watch_stalled_until = cluster.time, -inf
@@ -135,7 +135,7 @@ class Process:
         """Renew the Lease, and take in the watch's events and any new samples."""
         self._lease.try_to_renew()
         # A process may have been frozen while it held the cache's lock.
-        if not self.view.cache.responsive(timeout=0):
+        if not self.view.cache.is_responsive(timeout=0):
             return
         if self.now() >= self.watch_stalled_until:
             self._watch.catch_up()

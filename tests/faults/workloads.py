@@ -11,7 +11,7 @@ import msgspec
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.model import api
-from extender.model.admission.controllers import Controller
+from extender.model.admission.controllers import ControllerSummary
 from extender.model.pod import read_pod
 from tools.testbed import floor_deployment
 
@@ -60,8 +60,8 @@ class Workload:
         deployment, seconds = f"default/Deployment/{self.name}", self.min_ready_seconds
         replica_set = f"default/ReplicaSet/{self.name}-a1"
         return [
-            Controller(deployment, self.replicas, deployment, min_ready_seconds=seconds),
-            Controller(replica_set, self.replicas, replica_set, deployment, min_ready_seconds=seconds),
+            ControllerSummary(deployment, self.replicas, deployment, min_ready_seconds=seconds),
+            ControllerSummary(replica_set, self.replicas, replica_set, deployment, min_ready_seconds=seconds),
         ]
 
 

@@ -13,10 +13,10 @@ from extender.clients.api_server.client import ClusterError
 from extender.commands.demo.sandbox.cluster import DEFINITIONS, NODES
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.kubelet import (
+    capped_node_metrics,
     pod_metrics,
     publish,
     running_since,
-    sample_of_node,
     serve_metrics_api,
 )
 from extender.commands.demo.sandbox.process import Process, wait_until
@@ -60,7 +60,7 @@ class Kubelets(threading.Thread):
                 publish(self.cluster, pod_metrics(name, {"cpu": f"{self.millicores}m", "memory": "1Mi"}, now))
         for node in self.cluster.items(NODES):
             if node["status"].get("conditions"):
-                publish(self.cluster, sample_of_node(node, used[node["metadata"]["name"]], now))
+                publish(self.cluster, capped_node_metrics(node, used[node["metadata"]["name"]], now))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import yaml
 
 from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, NODES, PODS
 from extender.commands.demo.sandbox.objects import deployment
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import INSTANCE_TYPE
 from tests.e2e.helm import Helm
@@ -62,7 +62,7 @@ def start_watching(plane, stack):
         f"--kubeconfig={kubeconfig}",
     ]
     command = [sys.executable, "-c", WITH_A_SHORT_HOUR, *template["spec"]["containers"][0]["args"], *flags]
-    watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+    watcher = stack.enter_context(PlimsollProcess(command, plane.folder, address))
     stack.callback(lambda: print(watcher.log()))
     watcher.wait_until_ready()
     return watcher

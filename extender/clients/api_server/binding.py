@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import msgspec
 
-from extender.clients.api_server.client import Client, ClusterError, Identified, Page
+from extender.clients.api_server.client import Client, ClusterError, Page, PartialObjectMetadata
 from extender.clients.api_server.paths import pod_path
 from extender.model import api
 from extender.model.errors import BadInputError, reading
@@ -88,7 +88,7 @@ class ApiBinder:
             content_type="application/strategic-merge-patch+json",
         )
         with reading(f"the pod {pod.key}"):
-            return msgspec.json.decode(answer, type=Identified).metadata.resource_version
+            return msgspec.json.decode(answer, type=PartialObjectMetadata).metadata.resource_version
 
     def _pods(self, node: str) -> Iterator[api.Pod]:
         """List the pods on this node, or the unbound pods if `node` is empty."""

@@ -12,7 +12,7 @@ import msgspec
 import urllib3
 
 from extender import __version__
-from extender.clients.api_server.gathering import call_before_waiting
+from extender.clients.api_server.stream_idle import call_before_waiting
 from extender.clients.transport import root_cause as root_cause
 from extender.model import api
 from extender.model.errors import BadInputError, PlimsollError, reading
@@ -70,13 +70,13 @@ class ObjectIdentity(api.Object):
     continue_: str = msgspec.field(default="", name="continue")
 
 
-class Identified(api.Object):
+class PartialObjectMetadata(api.Object):
     """An object's identity alone, which can be decoded even if the rest of the object is malformed."""
 
     metadata: ObjectIdentity = msgspec.field(default_factory=ObjectIdentity)
 
 
-class Page(Identified):
+class Page(PartialObjectMetadata):
     """One page of a list, with its items still as JSON."""
 
     items: list[msgspec.Raw] | None = None

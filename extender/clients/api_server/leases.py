@@ -71,7 +71,7 @@ def leases_named(client: Client, namespace: str, name: str) -> list[Lease] | Non
     )
 
 
-class OwnLease:
+class LeaseLock:
     """A lock on a Lease. Every write carries the resourceVersion that was read, so one candidate wins.
 
     As in client-go, another holder's lease has expired once its record has stayed the same for its duration,
@@ -115,7 +115,7 @@ class OwnLease:
             self._renewed_at, self._problem = began, f"the lease {self.key} was not renewed in time"
 
     @contextmanager
-    def kept(self) -> Iterator[None]:
+    def keep_renewed(self) -> Iterator[None]:
         """Acquire and renew the lease in a background thread during the block, and release it after."""
         done = threading.Event()
 

@@ -13,8 +13,8 @@ from extender.clients.api_server.client import Client, ClusterError
 from extender.clients.api_server.paths import collection_path
 from extender.model import api
 from extender.model.admission.controllers import (
-    Controller,
     ControllerObject,
+    ControllerSummary,
     read_controller,
 )
 from extender.model.admission.kinds import FOR_PLANS, KINDS, Kind, ReplicaSet, StoredObject
@@ -49,7 +49,7 @@ class _Managed(api.Object):
     metadata: _Managers | None = None
 
 
-def list_catalog(
+def list_objects(
     client: Client,
     kinds: Iterable[Kind] = FOR_PLANS,
     namespaces: Collection[str] = (),
@@ -61,7 +61,7 @@ def list_catalog(
     `as_summaries`, every controller is kept instead, but only as a summary in `ObjectStore.controllers`.
     """
     objects: list[StoredObject] = []
-    controllers: dict[str, Controller] = {}
+    controllers: dict[str, ControllerSummary] = {}
     listed = []
     for kind in kinds:
         read = partial(_stored_object, kind, as_summaries)
@@ -75,7 +75,7 @@ def list_catalog(
             continue
         listed.append(kind)
         for item in items:
-            if isinstance(item, Controller):
+            if isinstance(item, ControllerSummary):
                 controllers[item.key] = item
             elif item:
                 objects.append(item)
@@ -123,7 +123,7 @@ def _paths_of(kind: Kind, namespaces: Collection[str]) -> list[str]:
     return [collection_path(root, namespace, served.plural) for namespace in namespaces]
 
 
-def _stored_object(kind: Kind, as_summary: bool, raw: msgspec.Raw) -> StoredObject | Controller | None:
+def _stored_object(kind: Kind, as_summary: bool, raw: msgspec.Raw) -> StoredObject | ControllerSummary | None:
     found: StoredObject = msgspec.json.decode(raw, type=kind)
     if as_summary and isinstance(found, ControllerObject):
         return read_controller(kind.__name__, found)

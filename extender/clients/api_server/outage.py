@@ -5,7 +5,7 @@ import threading
 from extender import logs
 
 
-class Outage:
+class OutageLog:
     """Logs each cause of failure once across callers and retries, and `recovery` when all work again."""
 
     def __init__(self, recovery: str) -> None:

@@ -45,7 +45,7 @@ class SchedulerCheck:
         found = sorted(lease.metadata.namespace for lease in self._leases())
         return self._lease[0] if self._lease_is_named else next(iter(found), "default")
 
-    def why_unfit(self) -> str | None:
+    def why_not_working(self) -> str | None:
         """What is wrong with the scheduler, as the rest of a sentence about it, or None if it works."""
         leases = self._leases()
         if problem := self._lease_problem(leases) or self._pending_pod_problem():
@@ -72,7 +72,7 @@ class SchedulerCheck:
         return {
             pod.uid: pod.key
             for _, pod in list_pods(self._client, fields="spec.nodeName=", as_templates=True)
-            if pod.awaits == self._name and not (pod.terminating or pod.finished)
+            if pod.awaited_scheduler == self._name and not (pod.terminating or pod.finished)
         }
 
     def _lease_problem(self, leases: list[Lease]) -> str | None:

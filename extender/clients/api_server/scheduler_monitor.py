@@ -12,7 +12,7 @@ import msgspec
 from extender import logs
 from extender.clients.api_server.client import Client
 from extender.clients.api_server.leases import get_lease
-from extender.clients.api_server.outage import Outage
+from extender.clients.api_server.outage import OutageLog
 from extender.model import api
 from extender.model.errors import PlimsollError, reading
 
@@ -59,10 +59,10 @@ class SchedulerMonitor:
         self._settings = settings
         self._clock = clock
         self._renewed_by_us_at = 0.0
-        self._outage = Outage("the scheduler's lease and the cluster's version can be read again")
+        self._outage = OutageLog("the scheduler's lease and the cluster's version can be read again")
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return not self._settings.lease or self._clock() - self._renewed_by_us_at < _ABANDONED_SECONDS
 
     def run(self) -> NoReturn:
@@ -71,7 +71,7 @@ class SchedulerMonitor:
             time.sleep(POLL_SECONDS)
 
     def step(self) -> None:
-        led = self.leads
+        led = self.is_leader
         for part, check in {"lease": self._check_lease, "version": self._check_version}.items():
             try:
                 with reading(f"the {part}"):
@@ -79,8 +79,8 @@ class SchedulerMonitor:
                 self._outage.worked(part)
             except PlimsollError as error:
                 self._outage.failed(part, str(error))
-        if self.leads != led:
-            logs.info("this replica is active" if self.leads else "this replica stands by")
+        if self.is_leader != led:
+            logs.info("this replica is active" if self.is_leader else "this replica stands by")
 
     def _check_lease(self) -> None:
         if self._settings.lease:

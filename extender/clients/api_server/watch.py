@@ -9,8 +9,14 @@ from typing import NoReturn
 import msgspec
 
 from extender import logs
-from extender.clients.api_server.client import Client, ClusterError, Identified, ObjectIdentity, Status
-from extender.clients.api_server.outage import Outage
+from extender.clients.api_server.client import (
+    Client,
+    ClusterError,
+    ObjectIdentity,
+    PartialObjectMetadata,
+    Status,
+)
+from extender.clients.api_server.outage import OutageLog
 from extender.model import api
 from extender.model.disruption.budgets import PodDisruptionBudget, read_budget
 from extender.model.errors import BadInputError, reading
@@ -32,7 +38,7 @@ class _WatchEvent(api.Object):
 
 
 @dataclass(frozen=True)
-class Kind:
+class WatchedKind:
     """A kind of object to watch, and how its objects go into the cache."""
 
     plural: str
@@ -51,7 +57,7 @@ def kinds(
     cache: ClusterCache,
     put: Callable[[api.Pod, Pod], None] | None = None,
     remove: Callable[[str], None] | None = None,
-) -> list[Kind]:
+) -> list[WatchedKind]:
     """Nodes, pods and PodDisruptionBudgets, in that order.
 
     Pods have no field selector: deleting an unbound pod ends its hold, and failed pods show a node in
@@ -69,21 +75,21 @@ def kinds(
             cache.put_pod(read_pod(source))
 
     return [
-        Kind(
+        WatchedKind(
             "nodes",
             key=lambda identity: identity.name,
             put=lambda raw: cache.put_node(read_node(nodes.decode(raw))),
             remove=cache.remove_node,
             known=cache.node_names,
         ),
-        Kind(
+        WatchedKind(
             "pods",
             key=lambda identity: identity.uid,
             put=put_pod,
             remove=remove or cache.remove_pod,
             known=cache.pod_uids,
         ),
-        Kind(
+        WatchedKind(
             "poddisruptionbudgets",
             key=lambda identity: f"{identity.namespace}/{identity.name}",
             put=lambda raw: cache.put_budget(read_budget(msgspec.json.decode(raw, type=PodDisruptionBudget))),
@@ -102,7 +108,7 @@ class _MustRelistError(ClusterError):
 class Watch:
     """The list-and-watch loop for one kind. `lists`, `errors` and `skipped` are counters for metrics."""
 
-    def __init__(self, client: Client, cache: ClusterCache, kind: Kind, outage: Outage) -> None:
+    def __init__(self, client: Client, cache: ClusterCache, kind: WatchedKind, outage: OutageLog) -> None:
         self.kind = kind
         self.lists = self.errors = self.skipped = 0
         self._client = client
@@ -176,7 +182,7 @@ class Watch:
         """Detect a restore of etcd, after which a watch from a future version is accepted but silent."""
         answer = self._client.request("GET", self._path, {"limit": 1})
         with reading(self._path):
-            latest = msgspec.json.decode(answer, type=Identified).metadata.resource_version
+            latest = msgspec.json.decode(answer, type=PartialObjectMetadata).metadata.resource_version
         self._require_not_older(version, latest)
 
     def _require_not_older(self, version: str, later: str) -> None:
@@ -209,7 +215,7 @@ class Watch:
     def _wait_to_batch_events(self) -> None:
         """Sleep briefly, since waking for every event would cost more than handling it."""
         self._cache.bring_up_to_date()
-        if not self._cache.needs_news_at_once():
+        if not self._cache.needs_events_without_delay():
             time.sleep(GATHER_SECONDS)
 
     def _handle_event(self, line: bytes) -> bool:
@@ -233,7 +239,7 @@ class Watch:
         identity = ObjectIdentity()
         try:
             with reading(self.kind.plural.removesuffix("s")):
-                identity = msgspec.json.decode(raw, type=Identified).metadata
+                identity = msgspec.json.decode(raw, type=PartialObjectMetadata).metadata
                 if event_type == "BOOKMARK":
                     return identity
                 if not self.kind.key(identity):
@@ -249,15 +255,15 @@ class Watch:
 
     def _mark_interrupted(self) -> None:
         if self.kind.is_required:
-            self._cache.sync.interrupted(self.kind.plural)
+            self._cache.sync.mark_interrupted(self.kind.plural)
 
     def _mark_rolled_back(self) -> None:
         if self.kind.is_required:
-            self._cache.sync.went_back(self.kind.plural)
+            self._cache.sync.mark_etcd_restored(self.kind.plural)
 
     def _mark_in_sync(self) -> None:
         if self.kind.is_required:
-            self._cache.sync.heard(self.kind.plural)
+            self._cache.sync.mark_up_to_date(self.kind.plural)
         self._outage.worked(self.kind.plural)
 
 

@@ -39,12 +39,14 @@ class MetricsApi(UsageSource):
         problem = "the cluster does not serve metrics.k8s.io"
         raise ClusterError(problem) if self._required else NotServedError(problem)
 
-    def _readings(self, root: str, plural: str, read: Callable[[api.Metrics], Reading]) -> Iterator[Reading]:
+    def _readings(
+        self, root: str, plural: str, read: Callable[[api.ResourceMetrics], Reading]
+    ) -> Iterator[Reading]:
         """Decode one item at a time, so that decisions can run in between. Skip a malformed item."""
-        decoder = msgspec.json.Decoder(api.Metrics)
+        decoder = msgspec.json.Decoder(api.ResourceMetrics)
         for page in self._client.pages(f"{root}/{plural}"):
             for raw in page.items or ():
-                self.give_way()
+                self.wait_for_decision()
                 try:
                     with reading(plural):
                         yield read(decoder.decode(raw))

@@ -27,7 +27,7 @@ class UsageSource(ABC):
     """A source of measured CPU and memory usage. Its methods raise PlimsollError when it fails."""
 
     name: str
-    give_way: Callable[[], None] = staticmethod(lambda: None)
+    wait_for_decision: Callable[[], None] = staticmethod(lambda: None)
     """Called between the items of a long response, so that a scheduling decision can run first."""
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Poller:
 
     def __init__(self, source: UsageSource, cache: ClusterCache, seconds: float = POLL_SECONDS) -> None:
         self.source = source
-        source.give_way = cache.give_way
+        source.wait_for_decision = cache.wait_for_decision
         self.polls = self.errors = 0
         self.expects_samples = False
         """False until a source answers or fails. One that is optional and not installed does neither."""

@@ -131,7 +131,7 @@ class Prometheus(UsageSource):
         """
         values = array("d", [nan]) * len(index_of)
         for sample in self._api.instant_query(name, query):
-            self.give_way()
+            self.wait_for_decision()
             if key := key_of(sample.metric):
                 index, value = index_of.setdefault(key, len(index_of)), _float_or_nan(sample.value[1])
                 if index == len(values):

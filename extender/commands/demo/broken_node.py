@@ -4,7 +4,7 @@ import time
 
 from extender.clients.api_server.paths import object_path
 from extender.commands.demo.output import BrokenNode
-from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane
 from extender.commands.demo.sandbox.kubelet import unready_since
 from extender.commands.demo.sandbox.objects import deployment
@@ -38,7 +38,7 @@ def break_a_node(plane: ControlPlane, name: str) -> BrokenNode:
     return BrokenNode(name, NEW_PODS, before, with_default, with_plimsoll)
 
 
-def _make_pods_unready(cluster: Cluster, node: str) -> None:
+def _make_pods_unready(cluster: SandboxCluster, node: str) -> None:
     """Mark the node's pods unready, backdated so that Plimsoll counts them as stuck at once."""
     status = unready_since(time.time() - STUCK_SECONDS) | {"phase": "Running"}
     for pod in cluster.items(PODS, {"fieldSelector": f"spec.nodeName={node}"}):

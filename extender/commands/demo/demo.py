@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from extender.commands.demo.broken_node import break_a_node
 from extender.commands.demo.outcome import levels
-from extender.commands.demo.output import Demo, Levels, SchedulerComparison
+from extender.commands.demo.output import ClusterLoad, Demo, SchedulerComparison
 from extender.commands.demo.rollouts import compare_rollouts
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.control_plane import ControlPlane
@@ -79,7 +79,7 @@ def _compare_by_requests(plane: ControlPlane) -> SchedulerComparison:
     return SchedulerComparison("requests", about, with_default, with_plimsoll)
 
 
-def _deploy(plane: ControlPlane) -> Levels:
+def _deploy(plane: ControlPlane) -> ClusterLoad:
     """Create the Deployments one at a time, and measure the nodes by requests."""
     for deployment in DEPLOYMENTS:
         plane.cluster.create(deployment)

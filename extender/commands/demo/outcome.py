@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import numpy as np
 
-from extender.commands.demo.output import Levels, NodeLoad
+from extender.commands.demo.output import ClusterLoad, NodeLoad
 from extender.commands.demo.sandbox.objects import Json
 from extender.model import api
 from extender.model.node import read_node
@@ -21,7 +21,7 @@ def requests_of(pod: Json) -> Amounts:
 
 def levels(
     nodes: Sequence[Json], bound: Sequence[Json], load_of: Callable[[Json], Amounts] = requests_of
-) -> Levels:
+) -> ClusterLoad:
     """Sum `load_of` over the bound pods of each node, as a percentage of the node's allocatable."""
     sizes = {node.name: node.allocatable for node in map(read_node, msgspec.convert(nodes, list[api.Node]))}
     loads = {name: Counter[str]() for name in sizes}
@@ -39,7 +39,7 @@ def levels(
         )
         for name, size in sizes.items()
     ]
-    return Levels(rows, _spread([row.cpu for row in rows]), _spread([row.memory for row in rows]))
+    return ClusterLoad(rows, _spread([row.cpu for row in rows]), _spread([row.memory for row in rows]))
 
 
 def _spread(percents: list[float]) -> Spread:

@@ -23,7 +23,7 @@ class NodeLoad(Result):
     """Percent of allocatable."""
 
 
-class Levels(Result):
+class ClusterLoad(Result):
     """The load of every node under one scheduler, and how uneven it is."""
 
     nodes: list[NodeLoad]
@@ -37,8 +37,8 @@ class SchedulerComparison(Result):
     name: str
     about: str
     """A description for the reader."""
-    default: Levels = field(name="stock")
-    plimsoll: Levels
+    default: ClusterLoad = field(name="stock")
+    plimsoll: ClusterLoad
 
 
 class BrokenNode(Result):

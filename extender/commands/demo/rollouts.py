@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from extender.clients.api_server.paths import object_path
 from extender.commands.demo.outcome import levels
-from extender.commands.demo.output import Levels
-from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, Cluster
+from extender.commands.demo.output import ClusterLoad
+from extender.commands.demo.sandbox.cluster import DEPLOYMENTS, SandboxCluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane
 from extender.commands.demo.sandbox.kubelet import publish_usage, serve_metrics_api, starting_pods
 from extender.commands.demo.sandbox.objects import Json
@@ -22,7 +22,7 @@ def compare_rollouts(
     use_of: Callable[[Json], Amounts],
     *,
     at_once: bool = False,
-) -> tuple[Levels, Levels]:
+) -> tuple[ClusterLoad, ClusterLoad]:
     """The nodes' load by `use_of` after a rollout under the default scheduler, and after one under Plimsoll.
 
     The nodes must exist, and the controllers must be running. With `at_once`, all Deployments restart
@@ -36,7 +36,7 @@ def compare_rollouts(
     with plane.start_scheduler(), starting_pods(cluster, seconds_ago=3600):
         cluster.create(*deployments)
         cluster.wait_for_placement(pods, seconds=300)
-        roll(cluster, batches, pods)
+        restart_deployments(cluster, batches, pods)
     with_default = levels(nodes, cluster.bound_pods(), use_of)
 
     serve_metrics_api(cluster)
@@ -44,13 +44,13 @@ def compare_rollouts(
     with plane.start_plimsoll() as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
         all_pods_measured = plimsoll.metric("plimsoll_usage_coverage_ratio", kind="pods") == 1
         with starting_pods(cluster):
-            roll(cluster, batches, pods)
+            restart_deployments(cluster, batches, pods)
         if not all_pods_measured or plimsoll.metric("plimsoll_decisions_total", outcome="decided") < pods:
             raise SandboxError("Plimsoll did not place every pod by usage, so there is nothing to compare")
     return with_default, levels(nodes, cluster.bound_pods(), use_of)
 
 
-def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
+def restart_deployments(cluster: SandboxCluster, batches: list[list[str]], pods: int) -> None:
     """Restart each batch of Deployments in turn, and wait until only `pods` pods remain bound."""
     restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": str(time.time())}}}}}
     for names in batches:
@@ -61,7 +61,7 @@ def roll(cluster: Cluster, batches: list[list[str]], pods: int) -> None:
     wait_until("the old pods to be deleted", lambda: len(cluster.bound_pods()) == pods)
 
 
-def _wait_for_rollout(cluster: Cluster, name: str) -> None:
+def _wait_for_rollout(cluster: SandboxCluster, name: str) -> None:
     def rolled_out() -> bool:
         deployment = cluster.get(object_path(DEPLOYMENTS, name))
         status = deployment["status"]

@@ -39,7 +39,7 @@ class AdmittedWorkload:
     notes: list[str] = field(default_factory=list)
 
 
-class Admission:
+class PodAdmission:
     """Admits a manifest's workloads.
 
     `snapshot` includes the manifest's own objects, and `before` holds the cluster's objects without them.
@@ -53,7 +53,7 @@ class Admission:
         dry_run: DryRun | None,
         upgrade: bool,
     ) -> None:
-        self._snapshot, self._objects, self._manifest = snapshot, snapshot.catalog, manifest
+        self._snapshot, self._objects, self._manifest = snapshot, snapshot.objects, manifest
         self._before, self._dry_run, self._upgrade = before, dry_run, upgrade
 
     def admit(self, workload: ManifestWorkload) -> AdmittedWorkload:

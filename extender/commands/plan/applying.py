@@ -21,7 +21,7 @@ from extender.snapshot.snapshot import Snapshot
 
 def as_applied(snapshot: Snapshot, manifest: Manifest) -> Snapshot:
     """The snapshot with the manifest's objects, other than its workloads, in its object store."""
-    existing = snapshot.catalog
+    existing = snapshot.objects
     objects = existing.merged(ObjectStore.of(_after_apply(new, existing) for new in manifest.objects))
     csi_nodes = objects.all(CSINode) if existing.has(CSINode) else None
     objects = dataclasses.replace(
@@ -31,7 +31,7 @@ def as_applied(snapshot: Snapshot, manifest: Manifest) -> Snapshot:
         new_claims=frozenset(manifest.objects.claims.keys() - existing.claims.keys()),
         storage=Storage.of(objects.all(StorageClass), objects.all(CSIDriver), csi_nodes, snapshot.nodes),
     )
-    return dataclasses.replace(snapshot, catalog=objects)
+    return dataclasses.replace(snapshot, objects=objects)
 
 
 def _after_apply(new: StoredObject, existing: ObjectStore) -> StoredObject:

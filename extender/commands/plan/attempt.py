@@ -99,7 +99,7 @@ def _hooks(
 
 def _charge_claims(cluster: PlannedCluster) -> Shortfall | None:
     """Count the manifest's own PersistentVolumeClaims against their quotas."""
-    objects = cluster.snapshot.catalog
+    objects = cluster.snapshot.objects
     for key in sorted(objects.new_claims):
         namespace, _, name = key.partition("/")
         spec = objects.claims[key].spec or api.ClaimSpec()
@@ -118,7 +118,7 @@ def _try_again(waiting: list[PlacementTask]) -> Shortfall | None:
 
 
 def _check_zones(task: PlacementTask) -> None:
-    new_pod = next((info for info in task.placed if info.constraints.volumes.binds_at_once), None)
+    new_pod = next((info for info in task.placed if info.constraints.volumes.binds_immediately), None)
     if (
         new_pod
         and not task.is_hook

@@ -12,7 +12,7 @@ from extender import logs
 from extender.clients.api_server.dry_run import dry_run
 from extender.commands.plan import plan as planning
 from extender.commands.plan.output import as_sentence, show_plan, verdict_of
-from extender.commands.plan.plan import Outcome
+from extender.commands.plan.plan import PlanOutcome
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.options import (
     FILE,
@@ -101,7 +101,9 @@ def plan(
     show(output, result, lambda console: show_plan(result, policy.ceiling, limit, console))
     # Even --no-strict fails if nothing at all could be planned.
     may_pass = not flags["strict"] and (manifest.workloads or not manifest.unplanned)
-    if result.outcome is Outcome.DOES_NOT_FIT or (result.outcome is Outcome.UNCHECKED and not may_pass):
+    if result.outcome is PlanOutcome.DOES_NOT_FIT or (
+        result.outcome is PlanOutcome.UNCHECKED and not may_pass
+    ):
         if output == "json" or not sys.stdout.isatty():
             click.echo(printable(as_sentence(result.verdict)), err=True)
         sys.exit(1)

@@ -66,7 +66,7 @@ def remove_nodes(
             simulation.remove(info.pod.uid)
             if needs_replacement:
                 cluster.placeholders.preempted[info.pod.key] = None
-    objects = cluster.snapshot.catalog
+    objects = cluster.snapshot.objects
     tasks = {
         name: PlacementTask(
             cluster, name, len(pods), [_replacement(info, objects) for info in pods].__getitem__

@@ -49,7 +49,9 @@ def verdict_of(plan: Plan) -> str:
             why += f"; and {len(unchecked) - _MAX_UNCHECKED_SHOWN:,} more"
     else:
         pods = words.count(sum(workload.replicas for workload in plan.workloads), "pod")
-        why = f"{pods} would be placed" + (f", without {words.some(plan.without)}" if plan.without else "")
+        why = f"{pods} would be placed" + (
+            f", without {words.list_names(plan.without)}" if plan.without else ""
+        )
     return f"{plan.outcome}: {why}"
 
 
@@ -59,7 +61,7 @@ def _show_placements(plan: Plan, ceiling: float, limit: int, console: Console) -
         if things:
             sentences.append(f"{title}: {'; '.join(things)}.")
     if plan.gave_way:
-        sentences.append(f"Preempted, as their priority is negative: {words.some(plan.gave_way, 20)}.")
+        sentences.append(f"Preempted, as their priority is negative: {words.list_names(plan.gave_way, 20)}.")
     for sentence in sentences:
         console.print(Text(printable(sentence)))
 
@@ -129,7 +131,7 @@ def _describe_shortfall(shortfall: Shortfall) -> str:
     if shortfall.refused:
         parts.append(shortfall.refused)
     if shortfall.nodes:
-        parts[0] += f", on {words.some(shortfall.nodes, 10)}"
+        parts[0] += f", on {words.list_names(shortfall.nodes, 10)}"
     for resource, nodes in shortfall.ran_out.items():
         missing = words.amount(CPU if resource == PIN_CPU else resource, shortfall.missing[resource])
         name = {PIN_CPU: "cores to pin", PODS: "the pod count"}.get(resource, resource)

@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from extender.commands.plan.admission import Admission, AdmittedWorkload, DryRun
+from extender.commands.plan.admission import AdmittedWorkload, DryRun, PodAdmission
 from extender.commands.plan.applying import as_applied
 from extender.commands.plan.attempt import attempt
 from extender.commands.plan.lost_nodes import is_replaced_elsewhere, matching_nodes, pods_on
@@ -33,7 +33,7 @@ MAX_REPLICAS = 150_000
 _MAX_POD_NODE_PAIRS = 1_000_000
 
 
-class Outcome(StrEnum):
+class PlanOutcome(StrEnum):
     """The verdict on a plan."""
 
     FITS = "fits"
@@ -120,10 +120,10 @@ class Plan(Result):
         return [*reasons, *self.unchecked, *(f"not planned: {name}" for name in self.unplanned)]
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> PlanOutcome:
         if self.shortfall or self.over_limit:
-            return Outcome.DOES_NOT_FIT
-        return Outcome.UNCHECKED if self.all_unchecked else Outcome.FITS
+            return PlanOutcome.DOES_NOT_FIT
+        return PlanOutcome.UNCHECKED if self.all_unchecked else PlanOutcome.FITS
 
 
 def plan(
@@ -141,7 +141,7 @@ def plan(
     if (total := sum(workload.replicas for workload in manifest.workloads)) > MAX_REPLICAS:
         raise BadInputError(f"{total:,} replicas are more than the {MAX_REPLICAS:,} that can be planned")
     removed_nodes, applied = tuple(matching_nodes(snapshot.nodes, without)), as_applied(snapshot, manifest)
-    admission = Admission(applied, snapshot.catalog, manifest, dry_run, upgrade)
+    admission = PodAdmission(applied, snapshot.objects, manifest, dry_run, upgrade)
     workloads = [admission.admit(workload) for workload in manifest.workloads]
     samples_nodes = total * len(snapshot.nodes) > _MAX_POD_NODE_PAIRS
 
@@ -185,7 +185,7 @@ def plan(
     result.unchecked = tuple(_unmeasured(before, placements)) if max_use else ()
     del cluster, tried
     reordered = _smallest_first(workloads, before)
-    order_may_matter = result.outcome is Outcome.FITS and reordered != workloads
+    order_may_matter = result.outcome is PlanOutcome.FITS and reordered != workloads
     if order_may_matter and (
         shortfall := attempt(new_cluster(), reordered, removed_nodes, upgrade).shortfall
     ):
@@ -236,7 +236,7 @@ def _workload_plan(simulation: Simulation, task: PlacementTask) -> WorkloadPlan:
     strategies = {
         own_strategy(preferences) or simulation.pools.strategy_of(simulation.column_of[n]) for n in placements
     }
-    advised = list(preferences.left_to_stock)
+    advised = list(preferences.left_to_default_scheduler)
     if Strategy.NONE in strategies:
         advised.append("strategy none")
     return WorkloadPlan(

@@ -22,9 +22,9 @@ class PlannedCluster:
 
     def __init__(self, simulation: Simulation, snapshot: Snapshot) -> None:
         self.simulation, self.snapshot = simulation, snapshot
-        self.quotas = Quotas(snapshot.catalog, self._existing_charges)
+        self.quotas = Quotas(snapshot.objects, self._existing_charges)
         self.placeholders = PlaceholderPods(simulation)
-        self.mounts = Mounts(simulation, snapshot.catalog.storage)
+        self.mounts = Mounts(simulation, snapshot.objects.storage)
         self.running: defaultdict[str, list[PodInfo]] = defaultdict(list)
         """The pods that ran at the start. Indexed by top owner, as namespace/Kind/name."""
         for info in simulation.running:
@@ -41,7 +41,7 @@ class PlannedCluster:
 
     def why_no_quota(self, new_pod: PodInfo) -> str | None:
         """Why a ResourceQuota would refuse the pod, if one would."""
-        if not self.quotas.apply_in(new_pod.namespace):
+        if not self.quotas.has_quota(new_pod.namespace):
             return None
         refusal = self.quotas.why_refused(new_pod.namespace, new_pod.spec)
         return refusal or self.quotas.why_no_room(new_pod.namespace, new_pod.spec, self._charge_of(new_pod))
@@ -79,7 +79,7 @@ class PlannedCluster:
         return refusal
 
     def _count(self, info: PodInfo, sign: int) -> None:
-        if self.quotas.apply_in(info.namespace):
+        if self.quotas.has_quota(info.namespace):
             self.quotas.add(info.namespace, info.spec, self._charge_of(info), sign)
 
     def _charge_of(self, info: PodInfo) -> Charge:
@@ -98,7 +98,7 @@ class PlannedCluster:
         for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True):
             if pod.key.startswith(prefix) and not pod.finished:
                 yield api.parts(source)[1], charge_of_pod(api.parts(source)[1])
-        objects = snapshot.catalog
+        objects = snapshot.objects
         for key, claim in objects.claims.items():
             if key.startswith(prefix) and claim.spec and key not in objects.new_claims:
                 yield None, charge_of_claim(claim.spec, objects.storage.class_name_of(claim.spec))

@@ -44,15 +44,15 @@ class Mounts:
         for driver in {attachment.driver for attachment in volumes.attachments}:
             if not (self._storage.knows_limits or node in self._storage.limits.get(driver, ())):
                 column = self._simulation.column_of[node]
-                if self._simulation.filters.residents.attached(driver)[column] > _FEW_VOLUMES:
+                if self._simulation.filters.placed_constraints.attached(driver)[column] > _FEW_VOLUMES:
                     yield f"each node's limit on volumes of {driver}"
 
 
 def fits_in_any_zone(simulation: Simulation, new_pod: PodInfo, placements: Counter[str]) -> bool:
     """Whether all the pods fit in each zone that an Immediate StorageClass might pick for their volumes."""
     filters, constraints = simulation.filters, new_pod.constraints
-    zones = simulation.cache.domains(ZONE, filters.everywhere)
-    possible = np.unique(zones[filters.is_present & filters.within_reach(constraints.volumes.reach)])
+    zones = simulation.cache.domains(ZONE, filters.all_nodes)
+    possible = np.unique(zones[filters.is_present & filters.within_reach(constraints.volumes.node_selectors)])
     if len(possible) < 2:
         return True
     if (

@@ -40,7 +40,7 @@ def plan_workload(
     cluster: PlannedCluster, admitted: AdmittedWorkload, running: list[PodInfo], upgrade: bool
 ) -> tuple[PlacementTask, Shortfall | None]:
     """Place one workload's pods. `running` are the pods that it has already."""
-    workload, objects = admitted.workload, cluster.snapshot.catalog
+    workload, objects = admitted.workload, cluster.snapshot.objects
     is_upgrade = bool(running) and upgrade and workload.kind != "CronJob"
     replicas = workload.replicas
     if is_upgrade:
@@ -102,7 +102,7 @@ def _add(task: PlacementTask, workload: ManifestWorkload) -> Shortfall | None:
     is_simple = not (
         new_pod.constraints.is_about_other_pods or workload.claim_templates or cluster.placeholders
     )
-    if is_simple and not cluster.quotas.apply_in(new_pod.namespace):
+    if is_simple and not cluster.quotas.has_quota(new_pod.namespace):
         # Such pods do not affect where the next may go, so a shortfall shows without placing any.
         capacity = np.minimum.reduce(list(room_for(cluster.simulation, new_pod.pod, task.replicas).values()))
         fit = int(capacity[cluster.simulation.filters.allowed(new_pod.pod, new_pod.constraints)].sum())
@@ -163,7 +163,7 @@ def _cover_nodes(task: PlacementTask, workload: ManifestWorkload, running: list[
         cluster.placeholders.make_room(new_pod, columns == node)
     if (lacking := wanted & ~feasible(simulation, new_pod)).any():
         shortfall = task.shortfall(task.replicas - int(lacking.sum()), new_pod, lacking)
-        return replace(shortfall, nodes=tuple(simulation.filters.everywhere.where(lacking).names()))
+        return replace(shortfall, nodes=tuple(simulation.filters.all_nodes.where(lacking).names()))
     old_on = {simulation.column_of[info.pod.node]: info for info in running if surges}
     for node in np.flatnonzero(wanted).tolist():
         if not task.place(0, columns == node):
@@ -202,13 +202,13 @@ def _note_assumptions(task: PlacementTask, admitted: AdmittedWorkload) -> None:
 def _without_devices_from_classes(task: PlacementTask, new_pod: PodInfo) -> PodInfo:
     """Drop requests that only a DeviceClass could meet, since no node advertises those devices."""
     simulation, requests = task.cluster.simulation, dict(new_pod.pod.requests)
-    for device_class in task.cluster.snapshot.catalog.all(DeviceClass):
+    for device_class in task.cluster.snapshot.objects.all(DeviceClass):
         for name in (
             device_class.spec.extended_resource_name,
             f"deviceclass.resource.kubernetes.io/{device_class.metadata.name}",
         ):
             if name in requests:
-                room = simulation.cache.room({name: requests[name]}, simulation.filters.everywhere)
+                room = simulation.cache.times_it_fits({name: requests[name]}, simulation.filters.all_nodes)
                 advertised = room[name]
                 if advertised[simulation.filters.is_present].sum() < task.replicas - len(task.placed):
                     task.unchecked[f"{name}, which the DeviceClass {device_class.metadata.name} offers"] = (
@@ -234,5 +234,5 @@ def _as_more_replicas(new_pod: PodInfo, running: Sequence[PodInfo]) -> PodInfo:
             if value := value_in(same_size_by_owner[owner].pod.labels, key):
                 hashes[key] = value
     source = of_another_revision(new_pod.source, hashes) if hashes else new_pod.source
-    pod = replace(pod, labels=read_pod(source).labels, owner=replace(owner, rolls=False))
+    pod = replace(pod, labels=read_pod(source).labels, owner=replace(owner, is_of_deployment=False))
     return PodInfo.of(pod, source, new_pod.objects)

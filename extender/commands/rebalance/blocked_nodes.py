@@ -7,9 +7,9 @@ from extender.clients.api_server.events import Event
 from extender.commands.rebalance.evicting.cluster import ClusterReader
 from extender.model.disruption.eviction import Immovable
 from extender.scheduler.cache.cluster_cache import ClusterCache
-from extender.scheduler.cache.queries.keeper_messages import why_it_stays
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
+from extender.scheduler.cache.queries.scale_down_messages import describe_blocker
 from extender.scheduler.scoring.policy import Strategy
 
 _REPEAT_SECONDS = 3600
@@ -59,7 +59,7 @@ class BlockedNodes:
         ]
         for node in due[:_EVENTS_PER_STEP]:
             self._reported_at[node] = now
-            message = f"Its pool could do without it, but {why_it_stays(node, blocked[node])}"
+            message = f"Its pool could do without it, but {describe_blocker(node, blocked[node])}"
             logs.warning("scale-down is blocked", node=node, reason=message)
             if not self._dry_run:
                 self._cluster.record(
@@ -70,7 +70,7 @@ class BlockedNodes:
         pools = loads.pools
         chosen = pools.named(self._pool) if self._pool else range(len(pools.names))
         shrinking = [pools.names[pool] for pool in chosen if pools.strategies[pool] is Strategy.SHRINK]
-        blockers = self._cache.keepers(loads.policy, shrinking)
+        blockers = self._cache.scale_down_blockers(loads.policy, shrinking)
         return {node: blocker for node, blocker in blockers.items() if self._needs_attention(blocker)}
 
     def _needs_attention(self, blocker: ScaleDownBlocker) -> bool:

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from extender import logs
 from extender.commands.rebalance.evicting.cluster import ClusterReader, FrozenCluster
-from extender.commands.rebalance.evicting.journal_store import InMemory, JournalStore
+from extender.commands.rebalance.evicting.journal_store import InMemoryJournalStore, JournalStore
 from extender.commands.rebalance.output import describe_progress, show_result
 from extender.commands.rebalance.setup import connect
 from extender.commands.rebalance.single_run import RebalanceResult, SingleRun
@@ -130,7 +130,7 @@ def _run_once(
     sources: Sources, policy: Policy, limits: EvictionLimits, flags: dict[str, Any], stack: ExitStack
 ) -> None:
     client, output = sources.cluster.client(), flags["output"]
-    store: JournalStore = InMemory()
+    store: JournalStore = InMemoryJournalStore()
     cluster, evictor = None, None
     if client:
         # The view is made below, before the lambda is first called.
@@ -147,7 +147,7 @@ def _run_once(
         reader: ClusterReader = cluster
     else:
         view = ListedView(snapshot, sources.settings)
-        reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.catalog)
+        reader = FrozenCluster(snapshot.at, _controllers_to_preview(cluster, limits), snapshot.objects)
     # The view has all that is needed of it, and it may be large.
     del snapshot
     run = SingleRun(

@@ -24,7 +24,7 @@ from extender.commands.rebalance.methods.emptying import CANNOT_EMPTY, Emptying
 from extender.commands.rebalance.methods.method import Allowance, EvictionPlan
 from extender.commands.rebalance.methods.relief import Relief
 from extender.commands.rebalance.movable import Eviction
-from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor, StaleUsageError
+from extender.commands.rebalance.node_monitor import NodeMonitor, StaleUsageError, WatchBehindError
 from extender.commands.rebalance.planning import PlanningContext
 from extender.commands.rebalance.view import LiveView
 from extender.model.errors import BadInputError, PlimsollError
@@ -52,7 +52,7 @@ class PauseReason(StrEnum):
 
 
 _PAUSE_OF_ERROR: dict[type[PlimsollError], PauseReason] = {
-    BehindError: PauseReason.WATCH_BEHIND,
+    WatchBehindError: PauseReason.WATCH_BEHIND,
     StaleUsageError: PauseReason.STALE_USAGE,
     NotHeldError: PauseReason.NO_LEASE,
     SchedulerError: PauseReason.SCHEDULER,
@@ -78,7 +78,7 @@ class _DryRun:
         return MoveOutcome(MoveResult.DRY_RUN)
 
 
-class Controller:
+class RebalanceController:
     """The work of `rebalance --watch`. Call `step` at each poll of usage."""
 
     def __init__(
@@ -171,7 +171,7 @@ class Controller:
     def _scale_floors(self) -> None:
         """Floors are scaled even while a replacement is awaited, or nothing may be evicted."""
         pools = self.monitor.update()
-        with suppress(BehindError, NotHeldError):
+        with suppress(WatchBehindError, NotHeldError):
             self.monitor.require_watch()
             self._store.require_held()
             self.floors.step(pools, self._can_be_emptied)

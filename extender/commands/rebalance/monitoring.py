@@ -9,9 +9,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from extender.commands.rebalance.controller import Controller, PauseReason
+from extender.commands.rebalance.controller import PauseReason, RebalanceController
 from extender.commands.rebalance.floor.floor_count import HoldReason
-from extender.commands.rebalance.floor.floors import FloorKeeper
+from extender.commands.rebalance.floor.floors import FloorScaler
 from extender.server.feed import CacheFeed
 from extender.server.listening import Address
 from extender.server.metrics import counter, gauge
@@ -22,7 +22,7 @@ HUNG_SECONDS = 900
 
 
 class _ControllerCollector(Collector):
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: RebalanceController) -> None:
         self._controller = controller
 
     def collect(self) -> Iterator[Metric]:
@@ -30,7 +30,7 @@ class _ControllerCollector(Collector):
         yield from _floor_metrics(self._controller.floors.scalers)
 
 
-def _eviction_metrics(controller: Controller) -> Iterator[Metric]:
+def _eviction_metrics(controller: RebalanceController) -> Iterator[Metric]:
     results = {
         (str(purpose), result.replace(" ", "_")): count
         for (purpose, result), count in controller.results.items()
@@ -58,7 +58,7 @@ def _eviction_metrics(controller: Controller) -> Iterator[Metric]:
     )
 
 
-def _floor_metrics(scalers: Sequence[FloorKeeper]) -> Iterator[Metric]:
+def _floor_metrics(scalers: Sequence[FloorScaler]) -> Iterator[Metric]:
     by_pool = {scaler.floor.pool: scaler for scaler in scalers}
     replicas = {pool: scaler.replicas for pool, scaler in by_pool.items() if scaler.replicas is not None}
     yield gauge("floor_nodes", "The floor's replicas.", replicas, "pool")
@@ -79,7 +79,7 @@ def _floor_metrics(scalers: Sequence[FloorKeeper]) -> Iterator[Metric]:
     yield gauge("floor_held", "1 for the reason why the floor does not follow use.", holds, "pool", "reason")
 
 
-def create_app(controller: Controller, feed: CacheFeed) -> Flask:
+def create_app(controller: RebalanceController, feed: CacheFeed) -> Flask:
     """The monitoring app, with the controller's metrics and liveness check."""
     registry = CollectorRegistry()
     registry.register(_ControllerCollector(controller))
@@ -93,6 +93,8 @@ def create_app(controller: Controller, feed: CacheFeed) -> Flask:
     return create_monitoring_app(registry, feed, liveness_problem)
 
 
-def monitoring(address: Address, controller: Controller, feed: CacheFeed) -> AbstractContextManager[None]:
+def monitoring(
+    address: Address, controller: RebalanceController, feed: CacheFeed
+) -> AbstractContextManager[None]:
     """A context in which the probes and metrics are served at `address`."""
     return serve_in_thread(create_app(controller, feed), address)

@@ -15,7 +15,7 @@ from extender.scheduler.cache.stuck import STUCK_SECONDS
 from extender.scheduler.eviction.eligibility import Eligibility
 from extender.scheduler.eviction.journal import Purpose
 from extender.scheduler.pod_info import PodInfo
-from extender.scheduler.usage.estimate import PEAK_USE, TYPICAL_USE
+from extender.scheduler.usage.estimate import HIGH_ESTIMATE, TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.placing import destination, feasible
 from extender.simulation.simulation import Simulation
@@ -68,7 +68,7 @@ class MovablePods:
         # Use is in millicores and bytes, with the shape (resources, pods).
         uids = [info.pod.uid for info in self.pods]
         self.typical_use, is_sampled = simulation.cache.use_of(uids, TYPICAL_USE)
-        self.peak_use, _ = simulation.cache.use_of(uids, PEAK_USE)
+        self.peak_use, _ = simulation.cache.use_of(uids, HIGH_ESTIMATE)
         self._current_use = np.where(is_sampled, simulation.cache.latest_use_of(uids), self.typical_use)
 
         self.node_columns = [simulation.column_of[info.pod.node] for info in self.pods]
@@ -174,7 +174,7 @@ class MovablePods:
         column = simulation.column_of[node]
         is_unsampled = simulation.start.measuring and not simulation.start.is_sampled[column]
         # From a node that an autoscaler has marked for removal, the pod would be evicted again.
-        is_marked = simulation.cache.marked_nodes(simulation.filters.everywhere)[column]
+        is_marked = simulation.cache.marked_nodes(simulation.filters.all_nodes)[column]
         if node == info.pod.node or node in self.broken_nodes or is_unsampled or is_marked:
             return False
         return not simulation.would_break_a_constraint(info, node)
@@ -213,7 +213,7 @@ class MovablePods:
         over_with_the_pod = (over + simulation.in_points(self.peak_use[:, [index]])).max(axis=0)
         # Emptying must take no node over the ceiling. Another move must make none hotter than its source.
         limit = 0 if purpose is Purpose.EMPTYING else over[:, self.node_columns[index]].max()
-        worse = frozenset(simulation.filters.everywhere.where(over_with_the_pod > limit).names()) - {node}
+        worse = frozenset(simulation.filters.all_nodes.where(over_with_the_pod > limit).names()) - {node}
         simulation.move(replacement, node)
         self._moves[replacement.pod.uid] = index, simulation.column_of[node]
         return Eviction(self.pods[index], replacement, node, purpose, because, worse)

@@ -18,7 +18,7 @@ _MAX_WATCH_AGE_SECONDS = 35
 _MAX_GAP_SECONDS = 360
 
 
-class BehindError(PlimsollError):
+class WatchBehindError(PlimsollError):
     """The watch is behind, so the cache may not show the cluster as it is."""
 
 
@@ -92,7 +92,7 @@ class NodeMonitor:
         self._in_shrinking_pools = set(compress(loads.names, shrinks))
 
         is_known = loads.is_sampled | (self._fall_back_to_requests and not loads.measuring)
-        utilization = loads.fullest(policy, loads.current_use)
+        utilization = loads.highest_utilization(policy, loads.current_use)
         self._utilization = dict(zip(loads.names, utilization.tolist(), strict=True))
         is_over = loads.is_over_ceiling(policy)
         is_over_by_pods = loads.is_over_ceiling(policy, loads.peak_use)
@@ -145,4 +145,4 @@ class NodeMonitor:
         """Raise unless the watch is current."""
         sync = self._cache.sync
         if not sync.listed or any(age > _MAX_WATCH_AGE_SECONDS for age in sync.ages().values()):
-            raise BehindError(f"refusing to evict while {sync.problem() or 'the watch is behind'}")
+            raise WatchBehindError(f"refusing to evict while {sync.problem() or 'the watch is behind'}")

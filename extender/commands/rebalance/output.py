@@ -63,7 +63,7 @@ def _show_warnings(result: RebalanceResult, console: Console) -> None:
     if hidden > 0:
         console.print(f"The JSON has {words.count(hidden, 'more warning')}.")
     if result.broken_nodes:
-        nodes = words.some(result.broken_nodes)
+        nodes = words.list_names(result.broken_nodes)
         console.print(Text(printable(f"Pods do not become Ready on {nodes}, so none is moved there.")))
 
 
@@ -91,7 +91,7 @@ def _show_pods_left(result: RebalanceResult, console: Console) -> None:
             console.print(Text(f"{count:7,}  {printable(with_fix(reason))}"))
     if result.unchecked:
         hint = "It may need to list PersistentVolumes and their claims."
-        console.print(Text(printable(f"Not checked: {words.some(result.unchecked)}. {hint}")))
+        console.print(Text(printable(f"Not checked: {words.list_names(result.unchecked)}. {hint}")))
 
 
 def _advice(result: RebalanceResult, limits: EvictionLimits) -> Iterator[str]:

@@ -73,7 +73,7 @@ class LiveView:
                 [pod for _, pod in here],
                 self.cache.clock(),
                 pod_objects=[template for template, _ in here],
-                catalog=references,
+                objects=references,
             )
             simulation = Simulation(snapshot, policy, self.cache)
             if nodes is not None:
@@ -94,7 +94,7 @@ class LiveView:
                 by_template[id(template)] = read_hard_constraints(template, references)
             column = simulation.column_of.get(self.cache.pod(uid).node)
             if column is not None:
-                simulation.filters.residents.put(uid, column, by_template[id(template)])
+                simulation.filters.placed_constraints.put(uid, column, by_template[id(template)])
 
     def _forget(self, uid: str) -> None:
         self._template_of.pop(uid, None)
@@ -135,5 +135,5 @@ class ListedView(LiveView):
     def _put_pods(self, snapshot: Snapshot) -> None:
         for source, pod in zip(snapshot.pod_objects, snapshot.pods, strict=True):
             self.put_pod(source, pod)
-        self.references = snapshot.catalog
+        self.references = snapshot.objects
         self.unbound_pods = [pod for pod in snapshot.pods if not pod.node]

@@ -11,8 +11,8 @@ import click
 
 from extender import __version__, logs
 from extender.clients.api_server.watch import kinds
-from extender.commands.rebalance.controller import HOT_FOR_SECONDS, Controller
-from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
+from extender.commands.rebalance.controller import HOT_FOR_SECONDS, RebalanceController
+from extender.commands.rebalance.floor.floors import Floors, FloorScaler
 from extender.commands.rebalance.monitoring import monitoring
 from extender.commands.rebalance.setup import connect
 from extender.commands.rebalance.view import LiveView
@@ -102,13 +102,13 @@ def run_controller(sources: Sources, policy: Policy, limits: EvictionLimits, fla
     with ExitStack() as stack:
         cluster, store, evictor = connect(client, limits, flags, view.pods, stack)
         scalers = [
-            FloorKeeper(floor, cluster, view.cache, flags["hot_for"], flags["apply"])
+            FloorScaler(floor, cluster, view.cache, flags["hot_for"], flags["apply"])
             for floor in flags["floor"]
         ]
         for scaler in scalers:
             scaler.check()
         floors = Floors(scalers, flags["floor_target"])
-        controller = Controller(
+        controller = RebalanceController(
             view, cluster, store, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
         )
         if flags["metrics_listen"]:

@@ -13,7 +13,11 @@ from extender.commands.report import report as reporting
 from extender.commands.report.output.cluster_sentences import ReportContext
 from extender.commands.report.output.page import report_page
 from extender.commands.report.output.text import show_report
-from extender.commands.shared.backtest_options import price_option, require_names, scheduler_name_option
+from extender.commands.shared.backtest_options import (
+    check_pool_and_price_names,
+    price_option,
+    scheduler_name_option,
+)
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.options import (
     option,
@@ -78,12 +82,14 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     with Console(stderr=True).status("Reading the cluster"):
         snapshot = sources.snapshot(window, poll_interval, with_history=False if history else None)
     # With --compare-at, --price may name an instance type that only deleted nodes had.
-    require_names(snapshot, policy, flags["pool"], {} if compare_at else flags["price"])
+    check_pool_and_price_names(snapshot, policy, flags["pool"], {} if compare_at else flags["price"])
     snapshot = sources.with_usage_history(snapshot, history)
     if compare_at and not snapshot.usage_history:
         raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
     backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
-    result = reporting.report(backtest, flags["pool"], flags["price"], compare_at, sources.for_advice)
+    result = reporting.report(
+        backtest, flags["pool"], flags["price"], compare_at, sources.with_rightsizing_data
+    )
     context = _context(sources, policy, snapshot, has_period=bool(result.period))
     if snapshot.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")

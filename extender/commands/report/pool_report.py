@@ -9,7 +9,7 @@ from extender.commands.rightsize.rightsize import PoolSaving
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.results import Change, Result, points
 from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.scoring.policy import Strategy
 from extender.scheduler.usage.spread import Spread
 from extender.simulation.backtest.backtest import Backtest, Placement
@@ -71,11 +71,11 @@ class PoolReport(Result):
     after: Level
     spare_nodes: int
     spare_node_names: list[str]
-    unconfirmed: dict[str, Limit]
+    unconfirmed: dict[str, ScaleDownLimit]
     """Nodes that are spare by the pool's totals, but that the simulation could not remove, and why."""
     kept_by: dict[str, ScaleDownBlocker]
     """What blocks scale-down, by node name."""
-    limited_by: Limit
+    limited_by: ScaleDownLimit
     """Why no further node can be removed."""
     without_spare_nodes: RemainingUtilization
     more_with_requests_near_use: int
@@ -128,13 +128,13 @@ def pool_report(backtest: Backtest, name: str, prices: Floats, resized: PoolSavi
         if history
         else None,
         measured_nodes=measured_nodes if backtest.is_measured else 0,
-        unmeasured_nodes=backtest.today.filters.everywhere.where(lacks_samples & members).names(),
+        unmeasured_nodes=backtest.today.filters.all_nodes.where(lacks_samples & members).names(),
         is_autoscaled=bool(history and history.is_autoscaled(history.with_deleted(peers))),
         empty_nodes=empty,
         before=level(backtest, backtest.before, members),
         after=level(backtest, backtest.after, members),
         spare_nodes=spare_count,
-        spare_node_names=backtest.today.filters.everywhere.where(spare).names(),
+        spare_node_names=backtest.today.filters.all_nodes.where(spare).names(),
         unconfirmed={names[node]: why for node, why in backtest.removal.unconfirmed.items() if members[node]},
         kept_by={
             name: blocker
@@ -191,7 +191,7 @@ def _modelled_share(backtest: Backtest, peers: Flags) -> float:
     DaemonSets are left out, since no scheduler moves them.
     """
     today = backtest.today
-    could_move = peers[backtest.before.homes] & ~_is_per_node(backtest)
+    could_move = peers[backtest.before.node_of_pod] & ~_is_per_node(backtest)
     moved = np.array([reason is None for reason in backtest.why_not_rolled], bool)
     allocatable = np.maximum(today.start.usable[:, peers].sum(axis=1), 1)
     weights = (1 / allocatable) @ backtest.replay.means() * could_move
@@ -200,7 +200,7 @@ def _modelled_share(backtest: Backtest, peers: Flags) -> float:
 
 def _empty_nodes(backtest: Backtest, placement: Placement, members: Flags) -> int:
     is_empty = members.copy()
-    is_empty[placement.homes[~_is_per_node(backtest)]] = False
+    is_empty[placement.node_of_pod[~_is_per_node(backtest)]] = False
     return int(is_empty.sum())
 
 

@@ -125,20 +125,20 @@ def report(
     pool: str | None = None,
     prices: Mapping[str, float] = {},
     compare_at: datetime | None = None,
-    for_advice: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
+    with_rightsizing_data: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
 ) -> Report:
     """Build the report, for one pool or for all.
 
-    `prices` are hourly, by pool or instance type. `for_advice` adds to a snapshot what `rightsize` needs.
+    `prices` are hourly, by pool or instance type. `with_rightsizing_data` adds what `rightsize` needs.
     That can be slow, so it is called only if advice is needed.
     """
     today, snapshot = backtest.today, backtest.snapshot
     monthly = backtest.monthly_prices(prices)
     shown = today.pools.members(pool)
-    pods = shown[backtest.before.homes]
+    pods = shown[backtest.before.node_of_pod]
     resized = None
     if backtest.is_measured and backtest.could_gain_from_requests[shown].any():
-        resized, _ = rightsize(backtest, for_advice(snapshot), pool, (), prices)
+        resized, _ = rightsize(backtest, with_rightsizing_data(snapshot), pool, (), prices)
     savings = {saving.name: saving for saving in resized.by_pool} if resized else {}
     by_pool = [
         pool_report(backtest, name, monthly[: len(shown)], savings.get(name))

@@ -58,8 +58,8 @@ class AdmissionCheck:
 
     def __init__(self, today: Simulation, snapshot: Snapshot) -> None:
         self._today, self._node_of_pod = today, nodes_of_pods(today)
-        self._limit_ranges = cache(partial(snapshot.catalog.all, LimitRange))
-        self._quotas = Quotas(snapshot.catalog, self._charged)
+        self._limit_ranges = cache(partial(snapshot.objects.all, LimitRange))
+        self._quotas = Quotas(snapshot.objects, self._charged)
         is_per_node = np.array([info.pod.is_per_node for info in today.running], bool)
         self._room = today.start.allocatable - sum_by(
             self._node_of_pod, requests_of(today) * is_per_node, len(today.start.names)
@@ -114,7 +114,7 @@ class AdmissionCheck:
 
     def _more_quota(self, workload: Workload, spec: api.PodSpec) -> Charge:
         """The further quota that the workload would use. A cut frees none, since it may never be applied."""
-        if not self._quotas.apply_in(workload.namespace):
+        if not self._quotas.has_quota(workload.namespace):
             return {}
         more = Counter(charge_of_pod(spec)) - Counter(charge_of_pod(workload.spec))
         return {name: amount * len(workload.pods) for name, amount in more.items()}

@@ -118,7 +118,7 @@ def _by_use(use: ContainerUse, requests: Amounts, limits: Amounts, least: Amount
 
     One is raised only if use exceeds it, and up to the limit.
     """
-    used = {CPU: use.busy_cpu, MEMORY: use.most_memory}
+    used = {CPU: use.p95_cpu, MEMORY: use.peak_memory}
     floors = {CPU: max(LEAST_MILLICORES, SHARE_OF_START_UP * use.start_up_cpu), MEMORY: 0}
     changes = {}
     for resource, unit in UNITS.items():

@@ -35,15 +35,15 @@ class Advisor:
         self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, namespaces: Collection[str]
     ) -> None:
         self._backtest, self._snapshot = backtest, snapshot
-        self._autoscalers, history = Autoscalers(snapshot.catalog), snapshot.usage_history
+        self._autoscalers, history = Autoscalers(snapshot.objects), snapshot.usage_history
         self._containers = history.containers if history and backtest.replay.times is not None else None
         self.workloads = [
             workload
-            for workload in workloads_of(backtest.today.running, snapshot.catalog)
+            for workload in workloads_of(backtest.today.running, snapshot.objects)
             if backtest.any_runs_on(workload.pods, nodes)
             and (not namespaces or workload.namespace in namespaces)
         ]
-        self._uses = self._containers.summed_up() if self._containers else self._estimate_uses()
+        self._uses = self._containers.summarize() if self._containers else self._estimate_uses()
         measured = {name for name, _container in self._uses}
         hours_of_data = history.hours_of_data() if history else {}
         self.left: dict[str, Exemption | HeldBack] = {}
@@ -64,7 +64,7 @@ class Advisor:
     def is_estimated(self) -> bool:
         return self._containers is None
 
-    def from_the_whole(self) -> list[Advice]:
+    def from_whole_history(self) -> list[Advice]:
         """The changes that the whole history calls for.
 
         A workload is added to `left` if all its changes are held back, or the raise that it needs is.
@@ -82,8 +82,8 @@ class Advisor:
         replay, containers = self._backtest.replay, self._containers
         if containers is None or replay.times is None:
             return self._advise(workloads, self._uses)
-        learned = containers.of_parts(containers.ends < replay.times[replay.judged][0])
-        return self._advise(workloads, learned.summed_up())
+        learned = containers.of_periods(containers.ends < replay.times[replay.judged][0])
+        return self._advise(workloads, learned.summarize())
 
     def requests_with(self, all_advice: Iterable[Advice]) -> Floats:
         """Every pod's requests with this advice, with shape (resources, pods)."""

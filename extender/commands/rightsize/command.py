@@ -9,7 +9,11 @@ from extender import logs
 from extender.commands.rightsize import rightsize as rightsizing
 from extender.commands.rightsize.output import as_yaml, show_rightsizing
 from extender.commands.rightsize.patches import patches
-from extender.commands.shared.backtest_options import price_option, require_names, scheduler_name_option
+from extender.commands.shared.backtest_options import (
+    check_pool_and_price_names,
+    price_option,
+    scheduler_name_option,
+)
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.options import (
     option,
@@ -64,7 +68,7 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
     with Console(stderr=True).status("Reading the cluster"):
         snapshot = sources.snapshot(with_history=False)
-    require_names(snapshot, policy, flags["pool"], flags["price"])
+    check_pool_and_price_names(snapshot, policy, flags["pool"], flags["price"])
     if unknown := sorted(set(namespaces) - {pod.key.partition("/")[0] for pod in snapshot.pods}):
         raise BadInputError(f"there is no pod in the namespace {unknown[0]!r}")
     if not (sources.prometheus or snapshot.usage_history):
@@ -76,7 +80,7 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
         raise PlimsollError(
             "there is too little history of these pods' use; rightsize needs 3 days of cAdvisor's series"
         )
-    snapshot = sources.for_advice(snapshot)
+    snapshot = sources.with_rightsizing_data(snapshot)
     if not (snapshot.usage_history and snapshot.usage_history.containers):
         raise PlimsollError(f"this snapshot's history is from before it had each container's use: {_HOW}")
     backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)

@@ -50,7 +50,7 @@ def exemption_of(workload: Workload, autoscalers: Autoscalers, hours_of_data: fl
         Exemption.BEST_EFFORT: qos_class == "BestEffort",
         Exemption.POD_LEVEL_RESOURCES: bool(spec.resources),
         Exemption.READS_ITS_REQUESTS: api.reads_its_requests(spec),
-        Exemption.SET_BY_VPA: any(vpa.acts for vpa in autoscalers.vertical(workload)),
+        Exemption.SET_BY_VPA: any(vpa.changes_requests for vpa in autoscalers.vertical(workload)),
         Exemption.SEVERAL_HPAS: len(hpas) > 1,
         Exemption.HPA_HAS_OWNER: any(hpa.metadata.owner_references for hpa in hpas),
         Exemption.HPA_TARGETS_MEMORY: MEMORY in hpa_resources,

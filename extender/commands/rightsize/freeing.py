@@ -14,7 +14,7 @@ from extender.commands.rightsize.choosing import (
     most_cuts,
     nodes_worth_freeing,
 )
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.usage.resources import in_rows
 from extender.simulation.backtest.backtest import Backtest
@@ -51,7 +51,9 @@ class _PeerGroup:
         self._size = np.maximum(today.start.allocatable[:, self.members].mean(axis=1), 1)
         self.removable = [node for node in best.gone if self.members[node]]
         # Today's requests have room to lose the nodes that high use kept, so as many others are no gain.
-        kept = sum(why is Limit.USAGE for node, why in base.unconfirmed.items() if self.members[node])
+        kept = sum(
+            why is ScaleDownLimit.USAGE for node, why in base.unconfirmed.items() if self.members[node]
+        )
         if (~backtest.is_spare[self.removable]).sum() <= kept:
             self.removable = [node for node in self.removable if backtest.is_spare[node]]
         self._not_asked_about = sorted(
@@ -98,7 +100,7 @@ class _PeerGroup:
 
 def free_nodes(backtest: Backtest, advisor: Advisor, nodes: Flags) -> Freeing:
     """Find how many nodes all the advice would free, and then simulate the fewest changes that do so."""
-    if not (advice := advisor.from_the_whole()):
+    if not (advice := advisor.from_whole_history()):
         return Freeing([], [], 0, backtest.removal, backtest.removal)
     requests = advisor.requests_with(advice)
     best, saved = backtest.remove_with(requests, nodes), requests_of(backtest.today) - requests

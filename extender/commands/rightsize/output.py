@@ -14,18 +14,18 @@ from extender.commands.rightsize.rightsize import FromTo, RequestChange, Rightsi
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 
 _NEXT_STEP = (
     "Add `-o patch` for patches that kubectl or kustomize can apply. Under the default scheduler, smaller "
     "requests can make hot nodes, so opt these workloads in to Plimsoll first."
 )
 _LIMITS = {
-    Limit.REQUESTS: "the requests would still leave too little room",
-    Limit.USAGE: "the rest would then run too hot",
-    Limit.CONSTRAINTS: "some pods or nodes must stay where they are",
-    Limit.LAST_NODE: "each zone keeps a node",
-    Limit.UNKNOWN: "too much of the use is unknown",
+    ScaleDownLimit.REQUESTS: "the requests would still leave too little room",
+    ScaleDownLimit.USAGE: "the rest would then run too hot",
+    ScaleDownLimit.CONSTRAINTS: "some pods or nodes must stay where they are",
+    ScaleDownLimit.LAST_NODE: "each zone keeps a node",
+    ScaleDownLimit.UNKNOWN: "too much of the use is unknown",
 }
 
 
@@ -43,7 +43,7 @@ def headline(result: Rightsizing) -> str:
 def summary(result: Rightsizing) -> list[str]:
     sentences, remaining = [], result.heat
     if result.nodes_freed:
-        days = f"{words.span(result.judged_hours)} to {words.day(result.end)}"
+        days = f"{words.hours_or_days(result.judged_hours)} to {words.day(result.end)}"
         hot = (
             f", and run hot for about {words.hours(remaining.hot_node_hours)}"
             if remaining.hot_node_hours
@@ -62,7 +62,7 @@ def summary(result: Rightsizing) -> list[str]:
             sentences.append(
                 f"The raises would cost about {words.count(pool.more_nodes_needed, 'node')}{where}."
             )
-        elif not result.nodes_freed or pool.limited_by is Limit.UNKNOWN:
+        elif not result.nodes_freed or pool.limited_by is ScaleDownLimit.UNKNOWN:
             sentences.append(f"No more could go{where}, since {_LIMITS[pool.limited_by]}.")
     return sentences
 
@@ -133,9 +133,9 @@ def notes(result: Rightsizing) -> list[str]:
 
 def caveats(result: Rightsizing) -> list[str]:
     sentences = [
-        f"The advice comes from {words.span(result.history_hours)} of use, so a longer cycle, such as a "
-        "month's end, was not seen. The nodes were counted in a backtest that took its advice from the first "
-        "half alone, and played the second half against it."
+        f"The advice comes from {words.hours_or_days(result.history_hours)} of use, so a longer cycle, such "
+        "as a month's end, was not seen. The nodes were counted in a backtest that took its advice from the "
+        "first half alone, and played the second half against it."
     ]
     if result.unread:
         sentences.append(
@@ -186,7 +186,7 @@ def _show_left(result: Rightsizing, lists_all: bool, console: Console) -> None:
         by_reason[left.reason].append(left.workload)
     console.print("\nLeft as they are:", style="bold")
     for reason, names in by_reason.items():
-        words.say(console, f"{words.some(names, len(names) if lists_all else 5)}: {reason}.", indent=2)
+        words.say(console, f"{words.list_names(names, len(names) if lists_all else 5)}: {reason}.", indent=2)
 
 
 def as_yaml(result: Rightsizing, patches: Iterable[Json]) -> str:

@@ -15,7 +15,7 @@ from extender.model.admission.kinds import Deployment, LimitRange, ResourceQuota
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Result, points
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.margins import MOST_REQUESTED_AT_PEAK
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.prices import total
@@ -83,7 +83,7 @@ class PoolSaving(Result):
     freed_node_names: list[str]
     more_nodes_needed: int
     """About how many nodes the raises cost, beyond what the cuts make up for."""
-    limited_by: Limit
+    limited_by: ScaleDownLimit
     heat: RemainingUtilization
     workloads: list[str]
     """The workloads whose changes free its nodes, the most useful first."""
@@ -157,7 +157,7 @@ def rightsize(
         more_nodes_with_all=freeing.more_with_others,
         left=[UnchangedWorkload(key, str(advisor.left[key])) for key in sorted(advisor.left)],
         by_pool=by_pool,
-        unread=[kind.__name__ for kind in _KINDS_THAT_AFFECT_ADVICE if not snapshot.catalog.has(kind)],
+        unread=[kind.__name__ for kind in _KINDS_THAT_AFFECT_ADVICE if not snapshot.objects.has(kind)],
         estimated=advisor.is_estimated,
         history_hours=round(len(times) * replay.step_hours, 2),
         judged_hours=round(len(times[replay.judged]) * replay.step_hours, 2),
@@ -231,7 +231,7 @@ def _more_nodes(backtest: Backtest, requests: Floats, nodes: Flags) -> int:
     """
     size = np.maximum(backtest.today.start.allocatable[:, nodes].mean(axis=1), 1)
     old, new = (
-        (amounts[:, nodes[backtest.before.homes]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
+        (amounts[:, nodes[backtest.before.node_of_pod]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
         for amounts in (requests_of(backtest.today), requests)
     )
     history = backtest.whole_history

@@ -49,7 +49,9 @@ scheduler_name_option = option(
 )
 
 
-def require_names(snapshot: Snapshot, policy: Policy, pool: str | None, prices: Mapping[str, float]) -> None:
+def check_pool_and_price_names(
+    snapshot: Snapshot, policy: Policy, pool: str | None, prices: Mapping[str, float]
+) -> None:
     """Reject an empty cluster, or an unknown name in --pool or --price, before the slow backtest starts."""
     if not snapshot.nodes:
         raise BadInputError("the cluster has no nodes")

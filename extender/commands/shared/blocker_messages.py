@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from extender.commands.shared import words
 from extender.model.disruption.autoscalers import Cause
-from extender.scheduler.cache.queries.keeper_messages import why_it_stays
 from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
+from extender.scheduler.cache.queries.scale_down_messages import describe_blocker
 
 _MAX_NODES_DESCRIBED = 5
 
@@ -13,10 +13,10 @@ _MAX_NODES_DESCRIBED = 5
 def sentences(blockers: Mapping[str, ScaleDownBlocker]) -> list[str]:
     """One sentence for the nodes that a floor keeps, then one for each other node. Keys are node names."""
     kept_by_floor = [node for node, blocker in blockers.items() if blocker.cause == Cause.FLOOR]
-    others = [why_it_stays(node, blocker) for node, blocker in blockers.items() if blocker.besides_floor]
+    others = [describe_blocker(node, blocker) for node, blocker in blockers.items() if blocker.besides_floor]
     lines = []
     if kept_by_floor:
-        lines.append(f"The floor keeps {words.some(kept_by_floor)}.")
+        lines.append(f"The floor keeps {words.list_names(kept_by_floor)}.")
     lines += others[:_MAX_NODES_DESCRIBED]
     omitted = len(others) - _MAX_NODES_DESCRIBED
     if omitted > 0:

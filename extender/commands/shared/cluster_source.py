@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from extender.clients.api_server.client import Client
-from extender.clients.api_server.listing import list_catalog
+from extender.clients.api_server.listing import list_objects
 from extender.commands.shared.options import FILE, option, together
 from extender.model.admission.kinds import REFERENCED_BY_PODS, Kind
 from extender.model.errors import PlimsollError
@@ -68,8 +68,8 @@ class ClusterSource:
         """Add objects of these kinds from a live cluster. A snapshot from files is returned unchanged."""
         if self.snapshot:
             return snapshot
-        more = list_catalog(self._client, [kind for kind in kinds if kind not in REFERENCED_BY_PODS])
-        return replace(snapshot, catalog=snapshot.catalog.merged(more))
+        more = list_objects(self._client, [kind for kind in kinds if kind not in REFERENCED_BY_PODS])
+        return replace(snapshot, objects=snapshot.objects.merged(more))
 
     @cached_property
     def _client(self) -> Client:

@@ -32,13 +32,13 @@ from extender.model.node import aliases_of
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.scheduler import Scheduler
 from extender.scheduler.usage.settings import FRESH_SECONDS, UsageSettings
-from extender.server.feed import Feed
+from extender.server.feed import ServerFeed
 from extender.snapshot.from_cluster import list_cluster
 from extender.snapshot.from_files import cache_to_serve_from
 from extender.snapshot.history.container_reader import read_containers
 from extender.snapshot.history.prometheus_reader import HistoryReader
-from extender.snapshot.measuring import read_history, with_usage
-from extender.snapshot.snapshot import Snapshot, at_its_samples
+from extender.snapshot.measuring import read_smoothed_usage, with_usage
+from extender.snapshot.snapshot import Snapshot, at_newest_sample
 
 AUTO = "auto"
 # Seconds.
@@ -224,14 +224,14 @@ class Sources:
         if source:
             snapshot = with_usage(snapshot, source, self.usage != AUTO, window, interval)
             if snapshot.samples.newest() and with_history:
-                snapshot = replace(snapshot, history=read_history(snapshot, source))
+                snapshot = replace(snapshot, history=read_smoothed_usage(snapshot, source))
         if client and window and snapshot.samples.newest():
             # List again, since pods changed during the window. Drop the old lists first to save memory.
             snapshot = replace(snapshot, nodes=(), pods=(), node_objects=(), pod_objects=())
             snapshot = replace(
                 list_cluster(client, as_templates), samples=snapshot.samples, history=snapshot.history
             )
-        return at_its_samples(snapshot)
+        return at_newest_sample(snapshot)
 
     def with_usage_history(self, snapshot: Snapshot, seconds: float | None) -> Snapshot:
         """Add the last `seconds` of usage history. With None, keep whatever history the snapshot has."""
@@ -248,7 +248,7 @@ class Sources:
             )
         return replace(snapshot, usage_history=history)
 
-    def for_advice(self, snapshot: Snapshot, kinds: Iterable[Kind] = FOR_ADVICE) -> Snapshot:
+    def with_rightsizing_data(self, snapshot: Snapshot, kinds: Iterable[Kind] = FOR_ADVICE) -> Snapshot:
         """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
         if self.prometheus and (history := snapshot.usage_history):
             reader = HistoryReader(self.prometheus, snapshot, history.asked_seconds)
@@ -264,9 +264,9 @@ class Sources:
             return cache_to_serve_from(self._snapshot, self.settings)
         return ClusterCache(time.time, self.settings)
 
-    def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> Feed:
+    def feed(self, scheduler: Scheduler, poll_seconds: float, monitor: MonitorSettings | None) -> ServerFeed:
         poller = self.poller(scheduler.cache, poll_seconds)
-        return Feed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
+        return ServerFeed(scheduler, self.cluster.client(), poller, monitor, self._snapshot)
 
     def poller(self, cache: ClusterCache, seconds: float) -> Poller | None:
         source = self._usage_source(self.cluster.client(), cache.node_aliases)

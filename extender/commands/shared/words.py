@@ -44,7 +44,7 @@ def plain_amount(resource: str, value: float) -> str:
     return f"{cores:.1f} cores" if cores >= 1 else f"{cores:.2f} cores"
 
 
-def span(hours: float) -> str:
+def hours_or_days(hours: float) -> str:
     """A duration in hours, or in days from 48 hours up."""
     if hours >= 48:
         return _to_one_decimal(hours / 24, "day")
@@ -90,7 +90,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
+def list_names(names: Sequence[str], most: int = 5) -> str:
     """The first `most` names, and a count of the rest."""
     listed = ", ".join(names[:most])
     if len(names) > most:

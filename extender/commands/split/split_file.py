@@ -199,5 +199,7 @@ def _free_by_node(split_file: SplitFile, snapshot: Snapshot) -> dict[str, Floats
                         f"nodeSelector: pools {pool_of[name]} and {pool.name} both have node {name}"
                     )
             resources = dict.fromkeys([*DIMENSIONS.values(), PODS], 1)
-            free[pool.name] = np.array(list(cache.room(resources, cache.offer(names)).values()))
+            free[pool.name] = np.array(
+                list(cache.times_it_fits(resources, cache.feasible_nodes(names)).values())
+            )
     return free

@@ -88,7 +88,7 @@ def _summary(overview: Overview) -> list[str]:
             more = f" and {len(names) - _MAX_NAMES_LISTED:,} more" if len(names) > _MAX_NAMES_LISTED else ""
             sentences.append(f"In trouble, because {what}: {', '.join(names[:_MAX_NAMES_LISTED])}{more}.")
     if under_pressure := _under_pressure(overview.nodes):
-        sentences.append(f"Under pressure: {words.some(under_pressure, _MAX_NAMES_LISTED)}.")
+        sentences.append(f"Under pressure: {words.list_names(under_pressure, _MAX_NAMES_LISTED)}.")
     if total := sum(observed.pods for observed in overview.observed.values()):
         cooler = overview.observed[ChoiceComparison.COOLER]
         warmer = overview.observed[ChoiceComparison.WARMER]
@@ -104,7 +104,7 @@ def _scale_down_summary(overview: Overview) -> list[str]:
     """Sentences that name the spare nodes, and say what blocks the removal of others."""
     sentences = []
     if spare := [node.name for node in reversed(overview.nodes) if node.spare]:
-        sentences.append(f"Spare: {words.some(spare, _MAX_NAMES_LISTED)}.")
+        sentences.append(f"Spare: {words.list_names(spare, _MAX_NAMES_LISTED)}.")
     shrinking = {pool.name for pool in overview.pools if Strategy(pool.strategy).frees_nodes}
     blocked = {node.name: node.kept_by for node in overview.nodes if node.kept_by and node.pool in shrinking}
     sentences.extend(blocker_messages.sentences(blocked))

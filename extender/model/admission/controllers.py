@@ -35,7 +35,7 @@ class ControllerObject(api.Object):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-class Controller(msgspec.Struct, frozen=True, gc=False):
+class ControllerSummary(msgspec.Struct, frozen=True, gc=False):
     """What `rebalance` keeps of a controller. A cluster has ten old ReplicaSets for each Deployment."""
 
     key: str
@@ -53,7 +53,7 @@ class Controller(msgspec.Struct, frozen=True, gc=False):
     """Only the fields that choose a node and, if it has replicas, its containers' resources."""
 
 
-def read_controller(kind: str, source: ControllerObject) -> Controller:
+def read_controller(kind: str, source: ControllerObject) -> ControllerSummary:
     metadata, spec, status = source.metadata, source.spec, source.status
     parents = (
         f"{metadata.namespace}/{owner.kind}/{owner.name}"
@@ -63,7 +63,7 @@ def read_controller(kind: str, source: ControllerObject) -> Controller:
     template, rolling = api.parts(spec.template)[1], spec.update_strategy.rolling_update
     is_partitioned = rolling and rolling.partition and status.current_revision != status.update_revision
     is_settled = status.observed_generation == metadata.generation and not is_partitioned
-    return Controller(
+    return ControllerSummary(
         key=f"{metadata.namespace}/{kind}/{metadata.name}",
         replicas=spec.replicas,
         uid=metadata.uid,

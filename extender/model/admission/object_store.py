@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from extender.model import api
-from extender.model.admission.controllers import Controller
+from extender.model.admission.controllers import ControllerSummary
 from extender.model.admission.kinds import KINDS, Kind, ReplicaSet, ResourceQuota, StatefulSet, StoredObject
 from extender.model.constraints.storage import Storage
 
@@ -25,7 +25,7 @@ class ObjectStore:
     """Indexed by kind, and then by namespace/name, or by name alone for a cluster-scoped kind."""
     listed: frozenset[Kind] = frozenset()
     """The kinds of which every object was read."""
-    controllers: Mapping[str, Controller] = field(default_factory=dict)
+    controllers: Mapping[str, ControllerSummary] = field(default_factory=dict)
     """Summaries that `rebalance` reads instead of whole controllers. Indexed by namespace/Kind/name."""
     label_keys: frozenset[str] | None = None
     """The only pod labels that a snapshot has kept. None if pods have all of their labels."""

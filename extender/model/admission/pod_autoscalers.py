@@ -98,6 +98,6 @@ class VerticalPodAutoscaler(api.Object):
         return f"{self.spec.target_ref.kind}/{self.spec.target_ref.name}"
 
     @property
-    def acts(self) -> bool:
+    def changes_requests(self) -> bool:
         """Whether it changes pods' requests. With no update mode, it does."""
         return (self.spec.update_policy or _UpdatePolicy()).update_mode not in ("Off", False)

@@ -38,7 +38,7 @@ class Quotas:
         self._objects, self._charged = objects, charged
         self._accounts: dict[str, list[_Account]] = {}
 
-    def apply_in(self, namespace: str) -> bool:
+    def has_quota(self, namespace: str) -> bool:
         """Whether the namespace has any quota."""
         if namespace not in self._accounts:
             self._accounts[namespace] = [
@@ -73,7 +73,7 @@ class Quotas:
             account.used.update({name: sign * amount for name, amount in charge.items()})
 
     def _covering(self, namespace: str, spec: api.PodSpec | None) -> Iterator[_Account]:
-        self.apply_in(namespace)
+        self.has_quota(namespace)
         return (account for account in self._accounts[namespace] if account.covers(spec))
 
     def _new_account(self, quota: ResourceQuota, namespace: str) -> _Account:

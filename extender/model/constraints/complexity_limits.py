@@ -18,7 +18,7 @@ MAX_RESOURCES = 64
 MAX_LABELS = 64
 
 
-def limit_passed(spec: api.PodSpec) -> str | None:
+def exceeded_limit(spec: api.PodSpec) -> str | None:
     """Return which limit the pod exceeds, if any. Such a pod is left to the default scheduler."""
     for count, limit, what in _counts(spec):
         if count > limit:

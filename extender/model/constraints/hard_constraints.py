@@ -16,7 +16,7 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 ANY_ADDRESS = "0.0.0.0"
 
 
-class Term(NamedTuple):
+class TopologyTerm(NamedTuple):
     """The pods that a selector matches, counted in each domain of a topology key."""
 
     selector: Selector
@@ -26,7 +26,7 @@ class Term(NamedTuple):
 class SpreadLimit(NamedTuple):
     """A topology spread constraint with DoNotSchedule."""
 
-    term: Term
+    term: TopologyTerm
     max_skew: int
     min_domains: int
     honours_node_affinity: bool
@@ -49,8 +49,8 @@ class HardConstraints:
     """The pod's spec, for its nodeName, nodeSelector, required node affinity and tolerations."""
     volumes: VolumeNeeds
     ports: list[HostPort]
-    affinity: list[Term]
-    anti_affinity: list[Term]
+    affinity: list[TopologyTerm]
+    anti_affinity: list[TopologyTerm]
     spreading: list[SpreadLimit]
     unchecked: list[str]
     """The constraints that are left out of the other fields because too little is known, in words."""
@@ -139,7 +139,7 @@ class _TermReader:
         self._label_keys = label_keys
         self.unchecked: list[str] = []
 
-    def terms(self, affinity: api.PodAffinity | None, kind: str) -> list[Term]:
+    def terms(self, affinity: api.PodAffinity | None, kind: str) -> list[TopologyTerm]:
         terms = []
         for term in (affinity and affinity.required) or ():
             # The first format of snapshot said that a pod had such a term, and nothing more.
@@ -148,7 +148,7 @@ class _TermReader:
                 continue
             selector = (*pod_selector(term, self._labels, None), *self._namespaces(term, kind))
             if self._knows_labels(selector, kind) or kind != "pod affinity":
-                terms.append(Term(selector, term.topology_key))
+                terms.append(TopologyTerm(selector, term.topology_key))
         return terms
 
     def spread_limits(self, spec: api.PodSpec) -> list[SpreadLimit]:
@@ -163,7 +163,7 @@ class _TermReader:
             self._knows_labels(selector, kind)
             limits.append(
                 SpreadLimit(
-                    term=Term(selector, constraint.topology_key),
+                    term=TopologyTerm(selector, constraint.topology_key),
                     max_skew=constraint.max_skew,
                     min_domains=constraint.min_domains or 1,
                     honours_node_affinity=constraint.node_affinity_policy != "Ignore",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from extender.model import api
-from extender.model.constraints.complexity_limits import limit_passed
+from extender.model.constraints.complexity_limits import exceeded_limit
 from extender.model.constraints.selectors import Selector, pod_selector
 from extender.model.images import images_of
 
@@ -33,11 +33,11 @@ class Preferences(msgspec.Struct, frozen=True):
     nominated_node: str | None
     tolerations: Sequence[api.Toleration]
     node_affinity: Sequence[api.PreferredNodeTerm]
-    apart: Sequence[SoftAntiAffinity]
+    soft_anti_affinities: Sequence[SoftAntiAffinity]
     """Its soft anti-affinities, heaviest first."""
-    left_to_stock: Sequence[str]
+    left_to_default_scheduler: Sequence[str]
     """The kinds of preference that it has and that only the default scheduler can score."""
-    limit_passed: str | None = None
+    exceeded_limit: str | None = None
     """The complexity limit that the pod exceeds, if any. Its preferences are then left unread."""
     images: Collection[str] = ()
     """The keys of its images, from `image_key`. It starts sooner on a node that has them."""
@@ -56,18 +56,18 @@ NO_PREFERENCES = Preferences(None, None, (), (), (), ())
 
 def read_preferences(source: api.Pod) -> Preferences:
     metadata, spec, status = api.parts(source)
-    if passed := limit_passed(spec):
+    if passed := exceeded_limit(spec):
         return Preferences(None, None, (), (), (), (), passed)
     labels, namespace = metadata.labels or {}, metadata.namespace or "default"
     affinity = spec.affinity or api.Affinity()
-    apart, left_to_stock = [], set()
+    apart, left_to_default_scheduler = [], set()
 
     for preferred in (affinity.pod_anti_affinity or api.PodAffinity()).preferred or ():
         term = preferred.pod_affinity_term or api.PodAffinityTerm()
         # Plimsoll does not watch namespaces, so of their selectors it can follow only the empty one.
         by_namespace = term.namespace_selector
         if by_namespace and (by_namespace.match_labels or by_namespace.match_expressions):
-            left_to_stock.add("pod anti-affinity")
+            left_to_default_scheduler.add("pod anti-affinity")
         elif term.label_selector:
             namespaces = None if term.namespace_selector else term.namespaces or [namespace]
             selector = pod_selector(term, labels, namespaces)
@@ -79,16 +79,16 @@ def read_preferences(source: api.Pod) -> Preferences:
                 SoftAntiAffinity(selector, constraint.topology_key, _SCHEDULE_ANYWAY_WEIGHT, needs_label=True)
             )
     if affinity.pod_affinity and affinity.pod_affinity.preferred:
-        left_to_stock.add("pod affinity")
+        left_to_default_scheduler.add("pod affinity")
     if spec.resource_claims:
-        left_to_stock.add("resource claims")
+        left_to_default_scheduler.add("resource claims")
 
     return Preferences(
         strategy=(metadata.annotations or {}).get(STRATEGY_ANNOTATION),
         nominated_node=status.nominated_node_name,
         tolerations=spec.tolerations or (),
         node_affinity=(affinity.node_affinity or api.NodeAffinity()).preferred or (),
-        apart=sorted(apart, key=lambda term: -term.weight),
-        left_to_stock=sorted(left_to_stock),
+        soft_anti_affinities=sorted(apart, key=lambda term: -term.weight),
+        left_to_default_scheduler=sorted(left_to_default_scheduler),
         images=images_of(spec),
     )

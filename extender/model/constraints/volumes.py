@@ -12,12 +12,12 @@ from extender.model.constraints.storage import Attachment
 class VolumeNeeds:
     """The constraints that a pod's PersistentVolumeClaims and ephemeral volumes put on its node."""
 
-    reach: list[api.NodeSelector] = field(default_factory=list)
+    node_selectors: list[api.NodeSelector] = field(default_factory=list)
     """The node must match every one of these."""
     attachments: list[Attachment] = field(default_factory=list)
     exclusive: dict[str, bool] = field(default_factory=dict)
     """By namespace/name, the claims that only one node can mount. The value is whether only one pod can."""
-    binds_at_once: bool = False
+    binds_immediately: bool = False
     """Whether one of its volumes would be provisioned before the pod has a node."""
     is_known: bool = True
     """False if a claim has neither a known volume nor a class that would provision one."""
@@ -27,11 +27,11 @@ def volume_needs(pod: api.Pod, objects: ObjectStore) -> VolumeNeeds:
     needs = VolumeNeeds()
     for key, claim in objects.claims_of(pod):
         if volume := objects.get(api.PersistentVolume, (claim and claim.volume_name) or ""):
-            needs.reach += storage.node_selectors_of_volume(volume)
+            needs.node_selectors += storage.node_selectors_of_volume(volume)
             driver = volume.spec and storage.driver_of_volume(volume.spec)
         elif storage_class := claim and objects.storage.class_that_makes(claim):
-            needs.reach += storage.node_selectors_of_class(storage_class)
-            needs.binds_at_once |= storage_class.volume_binding_mode == "Immediate"
+            needs.node_selectors += storage.node_selectors_of_class(storage_class)
+            needs.binds_immediately |= storage_class.volume_binding_mode == "Immediate"
             driver = storage.driver_of_class(storage_class)
         else:
             needs.is_known = False

@@ -97,7 +97,7 @@ class ScaleDownRules(NamedTuple):
     """Why an autoscaler would not evict it."""
     immovable: Immovable | None = None
     """Why `rebalance` would not evict it, by default."""
-    needs_a_sibling: bool = False
+    needs_another_replica: bool = False
     """Whether `rebalance` would move it only if its workload has another replica."""
 
 

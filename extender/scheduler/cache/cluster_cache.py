@@ -14,7 +14,7 @@ from extender.model.node import Node, aliases_of
 from extender.model.pod import Pod
 from extender.model.pools import POOL_LABELS
 from extender.model.quantity import Amounts
-from extender.scheduler.cache.holds import Ending
+from extender.scheduler.cache.holds import HoldOutcome
 from extender.scheduler.cache.pools import Pools, most_selected_label
 from extender.scheduler.cache.queries import resource_fit
 from extender.scheduler.cache.queries.candidates import read_candidates, read_packing
@@ -22,7 +22,7 @@ from extender.scheduler.cache.queries.confirmed_use import confirmed_use
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
 from extender.scheduler.cache.queries.pool_loads import PoolLoads, pool_loads
 from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods, ScaleDownBlocker
-from extender.scheduler.cache.queries.spare import Spare, SpareNodeFinder
+from extender.scheduler.cache.queries.spare import SpareNodeFinder, SpareNodes
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.cache.sync import WatchSync
 from extender.scheduler.cache.trouble import Trouble, TroubledNodes
@@ -149,14 +149,14 @@ class ClusterCache:
                 for node in unseen:
                     self._state.remove_node_from_tables(node.name)
 
-    def offer(self, names: Sequence[str]) -> FeasibleNodes:
+    def feasible_nodes(self, names: Sequence[str]) -> FeasibleNodes:
         """Look up nodes by name.
 
         The result is valid until a node is added or removed, so use it inside `deciding` on a live cache.
         """
         with self._lock:
             self._expire_holds()
-            return self._state.nodes.by_name().offer(names)
+            return self._state.nodes.by_name().feasible_nodes(names)
 
     def candidates(
         self,
@@ -198,14 +198,14 @@ class ClusterCache:
                 return self._state.nodes.pools((policy.pool_label,), policy.strategy)
             return self._state.nodes.pools(self._pool_labels or POOL_LABELS, policy.strategy)
 
-    def spare_nodes(self, policy: Policy) -> Spare:
+    def spare_nodes(self, policy: Policy) -> SpareNodes:
         """The nodes that their pools can do without. The result may be a second old."""
         with self._lock:
             return self._spare_node_finder.find(
                 self.pools(policy), policy.ceiling, policy.autoscaler_flags, self.clock()
             )
 
-    def room(self, requests: Amounts, feasible: FeasibleNodes) -> dict[str, Floats]:
+    def times_it_fits(self, requests: Amounts, feasible: FeasibleNodes) -> dict[str, Floats]:
         """By resource: how many times the request fits on each node, beside its bound pods."""
         with self._lock:
             return resource_fit.times_it_fits(self._state.nodes, requests, feasible)
@@ -232,7 +232,7 @@ class ClusterCache:
             if wait and self._changed.wait_for(satisfied, wait.seconds):
                 wait.end_early(self.clock())
 
-    def needs_news_at_once(self) -> bool:
+    def needs_events_without_delay(self) -> bool:
         """Whether watch events must be applied without delay, because a filter may have refused a pod.
 
         kube-scheduler retries a refused pod as soon as another ends, and the cache must show that end too.
@@ -247,21 +247,23 @@ class ClusterCache:
         with self._lock:
             self._state.hold(pod, node, decided, self.clock())
 
-    def reconsider(self, uid: str, binding_failed: bool) -> None:
+    def release_hold(self, uid: str, binding_failed: bool) -> None:
         """End the pod's hold at the start of a new attempt, so that the pod does not count against itself.
 
         With `binding_failed`, later attempts avoid the node that was chosen for it.
         """
         with self._lock:
             self._state.holds.supersede(uid, binding_failed)
-            self._state.end_hold(uid, Ending.REPLACED, self.clock())
+            self._state.end_hold(uid, HoldOutcome.REPLACED, self.clock())
 
     def _expire_holds(self) -> None:
         # While the watch is behind, a hold may be the only record of a pod that has been bound.
         if not self.sync.is_behind("pods"):
             self._state.expire_holds(self.clock())
 
-    def selected_pods(self, selector: Selector, feasible: FeasibleNodes, with_terminating: bool) -> Ints:
+    def count_selected_pods(
+        self, selector: Selector, feasible: FeasibleNodes, with_terminating: bool
+    ) -> Ints:
         """The number of pods that the selector matches on each node."""
         with self._lock:
             pods = self._state.pods
@@ -319,10 +321,10 @@ class ClusterCache:
             self._expire_holds()
             return list(pods.records[pods.pinned_by_node.columns(node)])
 
-    def is_settled(self, uid: str) -> bool:
+    def is_bound_or_gone(self, uid: str) -> bool:
         """Whether the watch has shown the pod bound, finished or deleted."""
         with self._lock:
-            return self._state.is_settled(uid)
+            return self._state.is_bound_or_gone(uid)
 
     # Reads for `top`, the metrics, `rebalance` and the reports.
 
@@ -348,7 +350,7 @@ class ClusterCache:
             self._expire_holds()
             return pool_loads(self._state, policy, self.pools(policy), self.spare_nodes(policy), self.clock())
 
-    def keepers(
+    def scale_down_blockers(
         self, policy: Policy, pool_names: Collection[str] | None = None
     ) -> dict[str, ScaleDownBlocker]:
         """What blocks the removal of each node that its pool can do without. By default, in every pool."""
@@ -419,23 +421,23 @@ class ClusterCache:
         with self._lock:
             return dict(self._state.usage.sampler.dropped)
 
-    def hold_counts(self) -> tuple[int, dict[Ending, int]]:
+    def hold_counts(self) -> tuple[int, dict[HoldOutcome, int]]:
         """The number of current holds, and the number that have ended with each outcome."""
         with self._lock:
             self._expire_holds()
             return len(self._state.holds.began_at), dict(self._state.holds.outcome_counts)
 
-    def unattempted(self, scheduler_name: str) -> list[float]:
+    def unattempted_pod_ages(self, scheduler_name: str) -> list[float]:
         """The seconds that each pod which names this scheduler has waited for a first attempt."""
         with self._lock:
             return self._state.unattempted_pods.ages(scheduler_name, self._state.holds.began_at, self.clock())
 
-    def give_way(self) -> None:
+    def wait_for_decision(self) -> None:
         """Wait for any decision in progress. Long loops in other threads call it, to free the CPU."""
         with self._lock:
             pass
 
-    def responsive(self, timeout: float) -> bool:
+    def is_responsive(self, timeout: float) -> bool:
         """Whether the lock can be taken within `timeout` seconds."""
         acquired = self._lock.acquire(timeout=timeout)
         if acquired:

@@ -16,7 +16,7 @@ GROUP_HOLD_SECONDS = 10
 _REMEMBER_ATTEMPTS_SECONDS = 3 * HOLD_SECONDS
 
 
-class Ending(StrEnum):
+class HoldOutcome(StrEnum):
     """How a hold ended. The values are metric labels."""
 
     LANDED = "landed"
@@ -48,7 +48,7 @@ class Holds:
         """The start of each current hold, oldest first."""
         self._group_began_at: OrderedDict[str, float] = OrderedDict()
         """The part of `began_at` that is for members of a PodGroup."""
-        self.outcome_counts = dict.fromkeys(Ending, 0)
+        self.outcome_counts = dict.fromkeys(HoldOutcome, 0)
         self._attempts: OrderedDict[str, _PodAttempts] = OrderedDict()
 
     def begin(self, uid: str, decided_node: str | None, now: float, in_group: bool) -> None:
@@ -61,7 +61,7 @@ class Holds:
         self._attempts[uid] = _PodAttempts(now, decided_node, self.failed_nodes(uid))
         self._attempts.move_to_end(uid)
 
-    def end(self, uid: str, outcome: Ending) -> None:
+    def end(self, uid: str, outcome: HoldOutcome) -> None:
         del self.began_at[uid]
         self._group_began_at.pop(uid, None)
         self.outcome_counts[outcome] += 1

@@ -52,7 +52,7 @@ class PodTable(NumberedTable):
         """Why it blocks, as an index into `CAUSES`. Shaped like `blocks_until`."""
         self.is_immovable = self._array("is_immovable", bool)
         """The pod would have to move for its node to be removed, and `rebalance` does not move it."""
-        self.needs_a_sibling = self._array("needs_a_sibling", bool)
+        self.needs_another_replica = self._array("needs_another_replica", bool)
         """The pod would have to move, and `rebalance` moves it unless it is a single replica."""
         self._single_replica_from = self._array("_single_replica_from", np.uint32, NEVER)
         """The time in seconds from which the pod counts as a single replica, or `NEVER`."""
@@ -133,7 +133,7 @@ class PodTable(NumberedTable):
         return np.flatnonzero(self.label_sets.selected_by(selector).take(self.label_set))
 
     def _put_scale_down_rules(self, column: int, pod: Pod) -> None:
-        blocks, immovable, needs_a_sibling = pod.scale_down
+        blocks, immovable, needs_another_replica = pod.scale_down
         for block in blocks:
             for has_budget in block.has_budget:
                 cell = int(block.autoscaler), int(has_budget), column
@@ -141,7 +141,7 @@ class PodTable(NumberedTable):
                 self.block_cause[cell] = CAUSES.index(block.cause)
         has_to_move = pod.is_reschedulable
         self.is_immovable[column] = has_to_move and immovable is not None
-        self.needs_a_sibling[column] = has_to_move and needs_a_sibling
+        self.needs_another_replica[column] = has_to_move and needs_another_replica
 
     def _update_single_replica_times(self, owner: Owner | None, changed_at: float) -> None:
         """Call it after a pod was added or removed. A single replica may have one pod in each revision."""

@@ -25,9 +25,9 @@ class Pools:
     """Indexed by pool."""
     frees_nodes: Flags
     """Indexed by pool: whether its strategy tries to empty nodes."""
-    of_node: Ints
+    pool_by_column: Ints
     """Indexed by node column: the number of the node's pool."""
-    is_open: Flags
+    accepts_pods: Flags
     """Indexed by node column: whether it accepts the pods that its pool does. A cordoned node does not."""
     labels: Sequence[str]
     """The first of these labels that a node has names its pool."""
@@ -65,12 +65,12 @@ class Pools:
 
     def strategy_of(self, column: int) -> Strategy:
         """The strategy of the pool of the node in this column."""
-        strategy: Strategy = self.strategies[self.of_node[column]]
+        strategy: Strategy = self.strategies[self.pool_by_column[column]]
         return strategy
 
     def strategies_among(self, columns: Ints) -> set[Strategy]:
         """The strategies of the nodes' pools, or the default if none of the nodes is known."""
-        present = np.bincount(self.of_node[columns]).nonzero()[0].tolist()
+        present = np.bincount(self.pool_by_column[columns]).nonzero()[0].tolist()
         return {self.strategies[pool] for pool in present if pool} or {self.strategies[0]}
 
 

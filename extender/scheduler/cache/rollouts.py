@@ -46,7 +46,7 @@ class Rollouts:
 
     def note_change(self, owner: Owner) -> None:
         """Call it after a pod of this owner was added to the pod table, updated or removed."""
-        if not (owner.rolls or owner.parent in self._outgoing):
+        if not (owner.is_of_deployment or owner.parent in self._outgoing):
             return
         if len(self._pods.controllers_of.get(owner.parent, ())) > 1:
             self._outgoing[owner.parent] = None
@@ -58,7 +58,7 @@ class Rollouts:
 
         The old pods of other rollouts are included, since a GitOps sync rolls many Deployments at once.
         """
-        own = self._replaced_by_new_pod(owner, now) if owner and owner.rolls else _NO_COLUMNS
+        own = self._replaced_by_new_pod(owner, now) if owner and owner.is_of_deployment else _NO_COLUMNS
         if not (owner and len(own)):
             return NO_OUTGOING_PODS
         outgoing = [own]

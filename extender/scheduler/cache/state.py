@@ -12,11 +12,11 @@ from math import inf
 import msgspec
 
 from extender import logs
+from extender.bounded_dict import BoundedDict
 from extender.model.node import Node
 from extender.model.owner import Owner
 from extender.model.pod import Pod
-from extender.recent import Recent
-from extender.scheduler.cache.holds import Ending, Holds
+from extender.scheduler.cache.holds import HoldOutcome, Holds
 from extender.scheduler.cache.nodes import NodeTable
 from extender.scheduler.cache.pods import PodTable
 from extender.scheduler.cache.rejections import KubeletRejections
@@ -45,8 +45,8 @@ class ClusterState:
         self.stuck = StuckNodes(self.nodes, self.pods)
         self.unattempted_pods = UnattemptedPods()
         # The watch can report a pod's end before kube-scheduler's call for it arrives.
-        self._gone_uids = Recent[str, None](4096)
-        self._evicted_from = Recent[str, tuple[str, float]](1000)
+        self._gone_uids = BoundedDict[str, None](4096)
+        self._evicted_from = BoundedDict[str, tuple[str, float]](1000)
         """By controller: the node and the time of its latest eviction."""
         self.change_count = 0
         """Rises whenever a node's requests or use may have changed."""
@@ -83,7 +83,7 @@ class ClusterState:
             self._put_bound_pod(pod, now)
         elif pod.finished or pod.terminating:
             self.remove_pod(pod.uid, now)
-        elif self.is_settled(pod.uid):
+        elif self.is_bound_or_gone(pod.uid):
             # A pod that was bound or deleted becomes pending again only after a restore of etcd.
             self._gone_uids.pop(pod.uid, None)
             self._remove_from_tables(pod.uid, now)
@@ -93,7 +93,7 @@ class ClusterState:
             held_pod = self.pods.get(pod.uid)
             known_failure = held_pod.failed_attempt if held_pod else None
             if known_failure is None or (known_failure != pod.failed_attempt and not may_be_outdated):
-                self.end_hold(pod.uid, Ending.FAILED, now)
+                self.end_hold(pod.uid, HoldOutcome.FAILED, now)
 
     def remove_pod(self, uid: str, now: float) -> None:
         pod = self.pods.get(uid)
@@ -103,25 +103,25 @@ class ClusterState:
         self._gone_uids.put(uid, None)
         self.unattempted_pods.forget(uid)
         self.holds.forget(uid)
-        self.end_hold(uid, Ending.DELETED, now)
+        self.end_hold(uid, HoldOutcome.DELETED, now)
         self._remove_from_tables(uid, now)
 
     def hold(self, pod: Pod, node: str, decided: bool, now: float) -> None:
-        self.end_hold(pod.uid, Ending.REPLACED, now)
-        if pod.uid and not self.is_settled(pod.uid):
+        self.end_hold(pod.uid, HoldOutcome.REPLACED, now)
+        if pod.uid and not self.is_bound_or_gone(pod.uid):
             self.holds.begin(pod.uid, node if decided else None, now, pod.in_group)
             self._add_to_tables(msgspec.structs.replace(pod, node=node), now, held=True)
 
-    def end_hold(self, uid: str, outcome: Ending, now: float) -> None:
+    def end_hold(self, uid: str, outcome: HoldOutcome, now: float) -> None:
         if uid in self.holds.began_at:
             self.holds.end(uid, outcome)
             self._remove_from_tables(uid, now)
 
     def expire_holds(self, now: float) -> None:
         for uid in self.holds.expire(now):
-            self.end_hold(uid, Ending.EXPIRED, now)
+            self.end_hold(uid, HoldOutcome.EXPIRED, now)
 
-    def is_settled(self, uid: str) -> bool:
+    def is_bound_or_gone(self, uid: str) -> bool:
         """Whether the watch has shown the pod bound, finished or deleted."""
         return uid in self._gone_uids or (uid in self.pods.column_of and uid not in self.holds.began_at)
 
@@ -144,7 +144,7 @@ class ClusterState:
         if pod.claims_too_many_cores and not (before and before.claims_too_many_cores):
             logs.warning("ignoring a claim to more cores than the pod requests", pod=pod.key, node=pod.node)
         if before and pod.uid in self.holds.began_at:
-            self.holds.end(pod.uid, Ending.LANDED if before.node == pod.node else Ending.ELSEWHERE)
+            self.holds.end(pod.uid, HoldOutcome.LANDED if before.node == pod.node else HoldOutcome.ELSEWHERE)
         elif before == pod:
             return
         self.rejections.observe(pod, before, now)

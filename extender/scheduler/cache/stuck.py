@@ -75,12 +75,12 @@ class StuckNodes:
 
     def choose_among(self, suspects: dict[str, int], pools: Pools, now: float) -> None:
         """Set the stuck nodes to the worst suspects of each pool. In a tie, one that is stuck stays so."""
-        pool_sizes = np.bincount(pools.of_node)
+        pool_sizes = np.bincount(pools.pool_by_column)
         stuck_by_pool = Counter[int]()
         before = self.tried_at
         self.tried_at = {}
         for node in sorted(suspects, key=lambda node: (-suspects[node], node not in before, node)):
-            pool = pools.of_node[self._nodes.column_of[node]]
+            pool = pools.pool_by_column[self._nodes.column_of[node]]
             if stuck_by_pool[pool] < max(1, pool_sizes[pool] // _NODES_PER_STUCK_NODE):
                 stuck_by_pool[pool] += 1
                 self.tried_at[node] = before.get(node, now)

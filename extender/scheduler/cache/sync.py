@@ -39,7 +39,7 @@ class WatchSync:
         self._progress = dict.fromkeys(WATCHED_KINDS, _WatchProgress())
         self._frozen = False
 
-    def heard(self, kind: str) -> None:
+    def mark_up_to_date(self, kind: str) -> None:
         """Note that the watch of this kind has just shown that it is up to date."""
         before, now = self._progress[kind], self._clock()
         caught_up_at = before.caught_up_at
@@ -48,7 +48,7 @@ class WatchSync:
             caught_up_at = max(caught_up_at, now + min(now - before.interrupted_at, CUT_OFF_SECONDS))
         self._progress[kind] = _WatchProgress(now, now + CUT_OFF_SECONDS, caught_up_at=caught_up_at)
 
-    def interrupted(self, kind: str) -> None:
+    def mark_interrupted(self, kind: str) -> None:
         """Note that no events of this kind arrive for now, because its watch failed or a list began."""
         if self._progress[kind].interrupted_at is None:
             self._progress[kind] = replace(self._progress[kind], interrupted_at=self._clock())
@@ -64,7 +64,7 @@ class WatchSync:
             cut_off_at = min(now + CUT_OFF_SECONDS, before.up_to_date_at + MAX_RELIST_SECONDS)
             self._progress[kind] = replace(before, cut_off_at=cut_off_at, most_listed=listed)
 
-    def went_back(self, kind: str) -> None:
+    def mark_etcd_restored(self, kind: str) -> None:
         """Note that etcd was restored, so the cached objects of this kind are wrong until a new list ends."""
         self._progress[kind] = replace(self._progress[kind], etcd_restored=True)
 

@@ -19,8 +19,8 @@ class UnattemptedPods:
         """By pod UID: the scheduler that the pod names, and the time at which its wait began."""
 
     def observe(self, pod: Pod, now: float) -> None:
-        if pod.awaits:
-            self._pods.setdefault(pod.uid, (pod.awaits, now))
+        if pod.awaited_scheduler:
+            self._pods.setdefault(pod.uid, (pod.awaited_scheduler, now))
         else:
             self.forget(pod.uid)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from extender.model import api
-from extender.model.admission.controllers import Controller
+from extender.model.admission.controllers import ControllerSummary
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
 from extender.model.constraints.selectors import Selector, selects
@@ -44,7 +44,7 @@ class EvictionLimits:
     """The workloads to leave alone because they were moved in the last hour, as namespace/Kind/name."""
 
 
-def is_available(pod: Pod, controller: Controller | None, now: float) -> bool:
+def is_available(pod: Pod, controller: ControllerSummary | None, now: float) -> bool:
     """Whether the pod has been Ready for its controller's minReadySeconds."""
     seconds = controller.min_ready_seconds if controller else 0
     return pod.serving and (not seconds or (pod.changed_at or 0) + seconds <= now)
@@ -151,7 +151,7 @@ class Eligibility:
             defaulted_requests=_larger(pod.defaulted_requests, defaulted),
         )
 
-    def _controller_of(self, pod: Pod) -> Controller | None:
+    def _controller_of(self, pod: Pod) -> ControllerSummary | None:
         return self._objects.controllers.get(pod.owner.controller) if pod.owner else None
 
     def _check_selection(self, info: PodInfo) -> NotEvictable | None:

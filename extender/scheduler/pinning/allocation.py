@@ -10,7 +10,7 @@ from enum import StrEnum
 from extender.model.pinned_cores import CORE, Cores
 
 
-class Refusal(StrEnum):
+class PinningRefusal(StrEnum):
     """Why a pod cannot be pinned on a node. The texts have no figures, so that Events can group them."""
 
     NO_REQUEST = "a pinned pod must request CPU"
@@ -19,13 +19,13 @@ class Refusal(StrEnum):
     CAP_REACHED = "no shared core has room, and --max-shared-cores allows no more"
 
 
-def allocate(free: Sequence[int], millicores: int, max_shared: int | None) -> Cores | Refusal:
+def allocate(free: Sequence[int], millicores: int, max_shared: int | None) -> Cores | PinningRefusal:
     """Choose the cores for a request, lowest IDs first.
 
     The fraction goes to the fullest shared core that has room, or else to an unused core.
     """
     if millicores <= 0:
-        return Refusal.NO_REQUEST
+        return PinningRefusal.NO_REQUEST
     whole, fraction = divmod(millicores, CORE)
     unused = [core for core, left in enumerate(free) if left == CORE]
     shared = [core for core, left in enumerate(free) if 0 < left < CORE]
@@ -33,12 +33,12 @@ def allocate(free: Sequence[int], millicores: int, max_shared: int | None) -> Co
     needs_new_shared_core = fraction > 0 and not with_room
     unused_needed = whole + 1 if needs_new_shared_core else whole
     if len(unused) < unused_needed:
-        return Refusal.TOO_FEW_FREE
+        return PinningRefusal.TOO_FEW_FREE
     if not needs_new_shared_core:
         shared_core = min(with_room, key=free.__getitem__) if fraction else None
         return Cores(tuple(unused[:whole]), shared_core, fraction)
     if max_shared is not None and len(shared) >= max_shared:
-        return Refusal.CAP_REACHED
+        return PinningRefusal.CAP_REACHED
     return Cores(tuple(unused[1 : whole + 1]), unused[0], fraction)
 
 
@@ -57,7 +57,7 @@ def capacity(free: Sequence[int], millicores: int, max_shared: int | None, enoug
     left = list(free)
     for count in range(enough):
         cores = allocate(left, millicores, max_shared)
-        if isinstance(cores, Refusal):
+        if isinstance(cores, PinningRefusal):
             return count
         take(left, cores)
     return enough

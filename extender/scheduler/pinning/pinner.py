@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from extender import logs
+from extender.bounded_dict import BoundedDict
 from extender.model.errors import PlimsollError
 from extender.model.pinned_cores import CPUSET, PIN_CPU
 from extender.model.pod import Pod
-from extender.recent import Recent
 from extender.scheduler.cache.cluster_cache import ClusterCache
-from extender.scheduler.pinning.allocation import Refusal
-from extender.scheduler.pinning.core_book import CoreBook, CoreReservation
+from extender.scheduler.pinning.allocation import PinningRefusal
+from extender.scheduler.pinning.core_allocator import CoreAllocator, CoreReservation
 
 MAX_REMEMBERED = 10_000
 # Each binding occupies one of the server's connections while it waits for the API server.
@@ -46,28 +46,28 @@ class Pinner:
 
     def __init__(self, cache: ClusterCache, max_shared: int | None, binder: Binder) -> None:
         self._cache = cache
-        self.book = CoreBook(cache, max_shared)
+        self.allocator = CoreAllocator(cache, max_shared)
         self._binder = binder
         self._binding_slots = threading.Semaphore(MAX_BINDINGS_AT_ONCE)
         # A bind call has only the pod's name and UID, so the pod is remembered from the filter call.
-        self._filtered_pods = Recent[str, Pod](MAX_REMEMBERED)
+        self._filtered_pods = BoundedDict[str, Pod](MAX_REMEMBERED)
 
-    def filter(self, pod: Pod, names: Sequence[str]) -> dict[str, Refusal]:
+    def filter(self, pod: Pod, names: Sequence[str]) -> dict[str, PinningRefusal]:
         """The nodes on which the pod cannot be pinned, each with the reason."""
-        refusals: dict[str, Refusal] = {}
+        refusals: dict[str, PinningRefusal] = {}
 
         def some_have_cores() -> bool:
             refusals.clear()
             for name in names:
-                cores = self.book.cores_after_held_pods(pod, name)
-                if isinstance(cores, Refusal):
+                cores = self.allocator.cores_after_held_pods(pod, name)
+                if isinstance(cores, PinningRefusal):
                     refusals[name] = cores
             return len(refusals) < len(set(names))
 
         with self._cache.deciding():
             self._require_a_current_cache()
             # A new attempt begins with this filter. A hold from the last one would keep cores from others.
-            self._cache.reconsider(pod.uid, binding_failed=True)
+            self._cache.release_hold(pod.uid, binding_failed=True)
             self._filtered_pods.put(pod.uid, pod)
             # A pod that ends makes kube-scheduler try again at once, perhaps before our watch has shown it.
             if PIN_CPU in pod.requests:
@@ -77,12 +77,12 @@ class Pinner:
     def bind(self, uid: str, node: str) -> None:
         """Assign cores to a pod that has passed `filter`, and bind it to the node."""
         if not self._binding_slots.acquire(blocking=False):
-            self._cache.reconsider(uid, binding_failed=False)
+            self._cache.release_hold(uid, binding_failed=False)
             raise NotBoundError(f"{MAX_BINDINGS_AT_ONCE} bindings are waiting for the API server already")
         try:
             self._bind(uid, node)
         except PlimsollError:
-            self._cache.reconsider(uid, binding_failed=True)
+            self._cache.release_hold(uid, binding_failed=True)
             raise
         finally:
             self._binding_slots.release()
@@ -104,16 +104,16 @@ class Pinner:
             self._binder.bind(pod, node, annotations, version)
         except NotBoundError:
             with self._cache.deciding():
-                self.book.release(reservation)
+                self.allocator.release(reservation)
             raise
         logs.info("pinned", pod=pod.key, node=node, cpuset=annotations[CPUSET])
 
     def _reserve(self, pod: Pod, node: str, listed: Sequence[Pod]) -> CoreReservation:
         with self._cache.deciding():
-            cores = self.book.cores_for(pod, node, listed)
-            if isinstance(cores, Refusal):
+            cores = self.allocator.cores_for(pod, node, listed)
+            if isinstance(cores, PinningRefusal):
                 raise NotBoundError(f"the cores have gone meanwhile: {cores}")
-            return self.book.reserve(pod.uid, node, cores)
+            return self.allocator.reserve(pod.uid, node, cores)
 
     def _require_a_current_cache(self) -> None:
         if problem := self._cache.sync.problem():

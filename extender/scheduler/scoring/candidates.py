@@ -33,7 +33,7 @@ class NodeClasses:
     of_candidates: Ints
     """Each candidate's class, as an index into `examples`."""
 
-    def each(self, measure: Callable[[Node], float]) -> Floats:
+    def per_candidate(self, measure: Callable[[Node], float]) -> Floats:
         """Return `measure` of every candidate, calling it only once for each class."""
         measures = np.zeros(len(self.examples))
         for number in np.bincount(self.of_candidates).nonzero()[0].tolist():
@@ -93,7 +93,7 @@ class Shares:
     """The load of the held pods, which have been given the node but are not yet seen bound."""
     rate: Floats
     """The pod's own load."""
-    peak: Floats
+    high_estimate: Floats
     """The high estimate of the bound pods, the held pods and the pod itself."""
     requested: Floats
     """The requests of the bound pods, the held pods and the pod itself."""
@@ -123,7 +123,7 @@ class Candidates:
     whole units for the rest. Shares are from 0 to 1.
     """
 
-    offer: FeasibleNodes
+    feasible: FeasibleNodes
     preferences: Preferences
     ceiling: float
     """The share of a node that its use should stay under."""
@@ -155,7 +155,7 @@ class Candidates:
     allocatable: Floats
     """Shape (resources, candidates)."""
     shares: Shares
-    leaving_peak: Floats | None
+    leaving_high_estimate: Floats | None
     """The old pods' part of the high estimate in `shares`. None unless several Deployments roll at once."""
     pod_slots_share: Floats
     """The share of the node's allocatable `pods` that would be taken."""
@@ -184,12 +184,14 @@ class Candidates:
     is_over_ceiling: Flags = field(init=False)
 
     def __post_init__(self) -> None:
-        self.fullest_share = np.maximum.reduce(self.shares.peak[self.levelled])
+        self.fullest_share = np.maximum.reduce(self.shares.high_estimate[self.levelled])
         self.is_over_ceiling = self.fullest_share > self.ceiling
-        if self.leaving_peak is not None:
+        if self.leaving_high_estimate is not None:
             # While several Deployments roll, many nodes pass the ceiling until their old pods are deleted.
             # If new pods avoided those nodes, they would be left idle afterwards.
-            afterwards = np.maximum.reduce((self.shares.peak - self.leaving_peak)[self.levelled])
+            afterwards = np.maximum.reduce(
+                (self.shares.high_estimate - self.leaving_high_estimate)[self.levelled]
+            )
             is_far_over = self.fullest_share > CEILING_DURING_ROLLOUTS
             self.is_over_ceiling &= (afterwards > self.ceiling) | is_far_over
 

@@ -25,7 +25,7 @@ MEMORY_TROUBLE_SHARE = 0.95
 @gate("nominated node", "nomination", "preemption has made room for the pod on another node")
 def nominated(candidates: Candidates) -> list[Key]:
     name = candidates.preferences.nominated_node
-    return [~candidates.offer.is_named(name)] if name else []
+    return [~candidates.feasible.is_named(name)] if name else []
 
 
 @gate("known node", "unknown node", "Plimsoll had not seen this node")
@@ -35,7 +35,9 @@ def known_node(candidates: Candidates) -> list[Key]:
 
 @gate("trouble", "trouble", "pods are stuck or rejected there, a binding failed, or memory would pass 95%")
 def not_in_trouble(candidates: Candidates) -> list[Key]:
-    is_short_of_memory = candidates.is_sampled & (candidates.shares.peak[ROW[MEMORY]] > MEMORY_TROUBLE_SHARE)
+    is_short_of_memory = candidates.is_sampled & (
+        candidates.shares.high_estimate[ROW[MEMORY]] > MEMORY_TROUBLE_SHARE
+    )
     if candidates.is_failing is None:
         return [is_short_of_memory]
     return [is_short_of_memory | candidates.is_failing]
@@ -54,14 +56,14 @@ def few_soft_taints(candidates: Candidates) -> list[Key]:
     def untolerated(node: Node) -> int:
         return sum(is_untolerated(taint.key, taint.value, taint.effect) for taint in node.soft_taints)
 
-    return [candidates.classes.each(untolerated)]
+    return [candidates.classes.per_candidate(untolerated)]
 
 
 @gate("preferences to be apart", "spreading", "it is nearer the pods that this one asks to be apart from")
 def soft_anti_affinity(candidates: Candidates) -> list[Key]:
     return [
         np.where(near.domain == 0, np.inf if term.needs_label else 0, near.count)
-        for term, near in zip(candidates.preferences.apart, candidates.neighbours, strict=True)
+        for term, near in zip(candidates.preferences.soft_anti_affinities, candidates.neighbours, strict=True)
     ]
 
 
@@ -76,7 +78,7 @@ def preferred_node_affinity(candidates: Candidates) -> list[Key]:
     def matched_weight(node: Node) -> int:
         return sum(term.weight for term in terms if term_matches(term.preference, node))
 
-    weights = candidates.classes.each(matched_weight)
+    weights = candidates.classes.per_candidate(matched_weight)
     # A node that would be more than full earns nothing for matching.
     return [-weights * (candidates.fullest_share <= 1)]
 
@@ -126,7 +128,7 @@ def known_use_under_ceiling(candidates: Candidates) -> list[Key]:
 
 def _known_use_if_over_ceiling(candidates: Candidates) -> Floats:
     if not candidates.packing:
-        return np.zeros(len(candidates.offer))
+        return np.zeros(len(candidates.feasible))
     fullest: Floats = np.maximum.reduce(candidates.packing.known_use[candidates.levelled])
     return fullest * (fullest > candidates.ceiling)
 

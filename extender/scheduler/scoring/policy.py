@@ -42,7 +42,7 @@ def strategy_named(name: str | None) -> Strategy | None:
 
 def own_strategy(preferences: Preferences) -> Strategy | None:
     """Return the strategy that the pod has on any node. If it has none, its node's pool decides."""
-    return Strategy.NONE if preferences.limit_passed else strategy_named(preferences.strategy)
+    return Strategy.NONE if preferences.exceeded_limit else strategy_named(preferences.strategy)
 
 
 _LEVELLING = Order(gates.LEVELLING_GATES, score.TERMS)

@@ -32,7 +32,7 @@ class Gate(Rule):
 
 
 @dataclass(frozen=True)
-class Term(Rule):
+class ScoreTerm(Rule):
     """A rule that adds points to a node's score. The lowest score wins."""
 
     points: TermPoints
@@ -43,9 +43,9 @@ def gate(name: str, lost_on: str, sentence: str) -> Callable[[GateKeys], Gate]:
     return lambda keys: Gate(name, lost_on, sentence, keys)
 
 
-def term(name: str, lost_on: str, sentence: str) -> Callable[[TermPoints], Term]:
+def term(name: str, lost_on: str, sentence: str) -> Callable[[TermPoints], ScoreTerm]:
     """Decorate a function to make it a score term."""
-    return lambda points: Term(name, lost_on, sentence, points)
+    return lambda points: ScoreTerm(name, lost_on, sentence, points)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Order:
     """The rules by which one strategy orders nodes."""
 
     gates: Sequence[Gate]
-    terms: Sequence[Term] = ()
+    terms: Sequence[ScoreTerm] = ()
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Ranking:
     candidates: Candidates
     keys: list[tuple[Gate, Key]]
     """The gates' sort keys, most important first. Those that are 0 for every candidate are left out."""
-    points: list[tuple[Term, Floats]]
+    points: list[tuple[ScoreTerm, Floats]]
     """The points of each term that applies, indexed by candidate."""
     score: Floats
     """The sum of `points`, indexed by candidate."""
@@ -78,7 +78,7 @@ class Ranking:
 
 def rank(candidates: Candidates, order: Order) -> Ranking:
     # The leaders are the candidates that are tied for first place so far.
-    leaders = np.ones(len(candidates.offer), bool)
+    leaders = np.ones(len(candidates.feasible), bool)
     keys = []
     for gate in order.gates:
         for key in gate.keys(candidates):

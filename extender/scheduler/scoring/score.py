@@ -60,7 +60,7 @@ def crowded_zone(candidates: Candidates, leaders: Flags) -> Floats | None:
         return None
     # How many more replicas the zone has than the emptiest zone among the leaders.
     surplus: Floats = np.maximum(replicas.in_zone - replicas.in_zone[leaders].min(), 0.0)
-    if candidates.preferences.apart:
+    if candidates.preferences.soft_anti_affinities:
         # The pod asks to be spread, so its zones get equal numbers of replicas, whatever their sizes.
         return CROWDED_POINTS * surplus * surplus
     # A zone whose nodes have all lost at a gate still needs a size, to rank them among themselves.
@@ -137,7 +137,7 @@ def recent_eviction(candidates: Candidates, _: Flags) -> Floats | None:
     """Whoever evicted it may have seen a rise in load that our averages do not show yet."""
     if not candidates.evicted_from:
         return None
-    return _points_where(candidates.offer.is_named(candidates.evicted_from), RECENT_EVICTION_POINTS)
+    return _points_where(candidates.feasible.is_named(candidates.evicted_from), RECENT_EVICTION_POINTS)
 
 
 def _points_where(flags: Flags, points: float) -> Floats | None:

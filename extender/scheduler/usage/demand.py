@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints, NumberedTable, sum_by
+from extender.bounded_dict import BoundedDict
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
-from extender.recent import Recent
 from extender.scheduler.usage.resources import MEASURED, ROW, in_rows
 from extender.scheduler.usage.smoothing import smooth
 
@@ -48,7 +48,7 @@ class DemandTable(NumberedTable):
         """For each workload, the sets of requests that have a column."""
         self._unlearned: set[DemandKey] = set()
         self._pods: Counter[DemandKey] = Counter()
-        self._idle = Recent[DemandKey, None](MAX_IDLE)
+        self._idle = BoundedDict[DemandKey, None](MAX_IDLE)
         """The keys that have no pods now, and whose columns are kept for their next run."""
 
     def find(self, key: DemandKey) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from extender.arrays import Flags, Floats
 from extender.scheduler.usage.settings import UsageSettings
 
-FIGURES = TYPICAL_USE, PEAK_USE, LOAD, KNOWN_USE = range(4)
+FIGURES = TYPICAL_USE, HIGH_ESTIMATE, LOAD, KNOWN_USE = range(4)
 """The indexes of an estimate's first axis. The package's docstring defines each figure."""
 
 

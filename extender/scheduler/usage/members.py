@@ -1,7 +1,7 @@
 """What the members of StatefulSets and their like have used. A primary may use far more than the rest."""
 
+from extender.bounded_dict import BoundedDict
 from extender.model.pod import Pod
-from extender.recent import Recent
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.tables import PodUsage
 
@@ -16,7 +16,7 @@ class StatefulSetMembers:
     def __init__(self, pods: PodUsage) -> None:
         self._pods = pods
         self._column_of: dict[str, int] = {}
-        self._departed = Recent[str, Use](MAX_DEPARTED)
+        self._departed = BoundedDict[str, Use](MAX_DEPARTED)
 
     def earlier_use(self, pod: Pod) -> Use:
         """Return what the last pod of this name used, by resource, or zeros."""

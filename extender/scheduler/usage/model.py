@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.arrays import Flags, Floats, Ints, sum_by
+from extender.bounded_dict import BoundedDict
 from extender.model.node import Node
 from extender.model.pod import Pod
-from extender.recent import Recent
 from extender.scheduler.usage.demand import DemandKey, DemandTable, demand_key
-from extender.scheduler.usage.estimate import PEAK_USE, TYPICAL_USE, EstimateInputs, estimate, load_of
+from extender.scheduler.usage.estimate import HIGH_ESTIMATE, TYPICAL_USE, EstimateInputs, estimate, load_of
 from extender.scheduler.usage.guess import DEFAULT_GUESS, guess_for, guess_without_a_request, lacks_request
 from extender.scheduler.usage.members import StatefulSetMembers
 from extender.scheduler.usage.resources import in_rows
@@ -61,7 +61,7 @@ class UsageModel:
         self._recounted_at = now
         self._any_estimate_due = False
         self._members = StatefulSetMembers(self.pods)
-        self._of_new_pods = Recent[_NewPodKey, tuple[Floats, Basis]](_NEW_PODS_REMEMBERED)
+        self._of_new_pods = BoundedDict[_NewPodKey, tuple[Floats, Basis]](_NEW_PODS_REMEMBERED)
         self._guess_without_a_request = DEFAULT_GUESS
         self._is_guessing = False
         self.has_pressure = False
@@ -164,11 +164,11 @@ class UsageModel:
         columns = self.pods.columns()
         return sum_by(self.pods.node[columns], self.current_use_of(columns, now), self.nodes.capacity)
 
-    def peak_use_kept_for_stopped_pods(self, now: float) -> Floats:
+    def high_estimate_of_stopped_pods(self, now: float) -> Floats:
         """Return the high estimate of the pods that run no container, with shape (resources, nodes)."""
         pods = self.pods
         (stopped,) = pods.uses_nothing(slice(None), now).nonzero()
-        return sum_by(pods.node[stopped], pods.estimate[PEAK_USE][:, stopped], self.nodes.capacity)
+        return sum_by(pods.node[stopped], pods.estimate[HIGH_ESTIMATE][:, stopped], self.nodes.capacity)
 
     def bring_up_to_date(self, now: float) -> None:
         """Compute the estimates that are due. Call it before reading any estimate or sum."""

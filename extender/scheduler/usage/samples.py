@@ -93,18 +93,18 @@ class Samples:
         return max(times, default=None)
 
 
-def read_node_metrics(source: api.Metrics) -> Reading:
+def read_node_metrics(source: api.ResourceMetrics) -> Reading:
     metadata = source.metadata or api.Metadata()
     return _reading(metadata.name, [source.usage], source.timestamp)
 
 
-def read_pod_metrics(source: api.Metrics) -> Reading:
+def read_pod_metrics(source: api.ResourceMetrics) -> Reading:
     metadata = source.metadata or api.Metadata()
     key = f"{metadata.namespace or 'default'}/{metadata.name}"
     return _reading(key, [container.usage for container in source.containers or ()], source.timestamp)
 
 
-def read_pod_history(source: api.Metrics) -> tuple[Reading, Reading]:
+def read_pod_history(source: api.ResourceMetrics) -> tuple[Reading, Reading]:
     """Return the pod's means over the pod and demand smoothing windows, which only snapshots have."""
     key, *_ = read_pod_metrics(source)
     recent, longer = source.plimsoll_recent_usage, source.plimsoll_longer_usage

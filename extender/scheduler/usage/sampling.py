@@ -16,7 +16,7 @@ from extender.scheduler.usage.samples import Readings
 from extender.scheduler.usage.settings import FRESH_SECONDS, UsageSettings, is_fresh
 from extender.scheduler.usage.smoothing import smooth, weight_of_sample
 from extender.scheduler.usage.tables import NodeUsage, PodUsage
-from extender.scheduler.usage.validation import SLACK, highest_possible, is_measurement_of_pod
+from extender.scheduler.usage.validation import SAMPLE_TOLERANCE, highest_possible, is_measurement_of_pod
 
 
 class Sampler:
@@ -91,7 +91,7 @@ class Sampler:
         self._smooth_outside(columns, use - reserved - (measured + estimated), seconds[usable])
 
     def record_pressure(self, columns: Ints, shares: Floats, now: float) -> None:
-        is_possible = (shares >= 0) & (shares <= SLACK)
+        is_possible = (shares >= 0) & (shares <= SAMPLE_TOLERANCE)
         self.dropped["pressure"] += int((~is_possible & (columns > 0)).sum())
         valid = is_possible & (columns > 0)
         self._nodes.pressure[columns[valid]] = np.minimum(shares[valid], 1)

@@ -13,7 +13,7 @@ from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.samples import Readings, Samples
 
 # A rate is computed from two timestamps that are each a little off, so a saturated node can read over 100%.
-SLACK = 1.1
+SAMPLE_TOLERANCE = 1.1
 
 
 def highest_possible(capacity: Floats) -> Floats:
@@ -22,7 +22,7 @@ def highest_possible(capacity: Floats) -> Floats:
     A node of unknown size is taken to be as large as the largest.
     """
     largest = capacity.max(axis=1, initial=0, keepdims=True)
-    return SLACK * np.where(capacity > 0, capacity, np.where(largest > 0, largest, np.inf))
+    return SAMPLE_TOLERANCE * np.where(capacity > 0, capacity, np.where(largest > 0, largest, np.inf))
 
 
 def is_measurement_of_pod(amounts: NDArray[np.floating]) -> Flags:

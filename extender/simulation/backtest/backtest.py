@@ -8,13 +8,13 @@ import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.model.node import INSTANCE_TYPE
-from extender.scheduler.cache.queries.spare import Limit, Spare
+from extender.scheduler.cache.queries.spare import ScaleDownLimit, SpareNodes
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
-from extender.simulation.backtest.heating import by_pool, hot_steps_and_peak
 from extender.simulation.backtest.measured_history import MeasuredHistory
 from extender.simulation.backtest.metric_gaps import MetricGaps
 from extender.simulation.backtest.prices import check_prices, monthly_prices
+from extender.simulation.backtest.remaining_nodes import by_pool, hot_steps_and_peak
 from extender.simulation.backtest.removal import Removal, RemovalRules
 from extender.simulation.backtest.replay import UsageReplay, nodes_of_pods, utilization_percent
 from extender.simulation.backtest.rollouts import roll_everything, why_not_simulated
@@ -29,7 +29,7 @@ Progress = Callable[[str, Sequence[Any]], Iterable[Any]]
 class Placement:
     """Where each pod runs, and the use that the replay gives each node as a result."""
 
-    homes: Ints
+    node_of_pod: Ints
     """Each pod's node, as a column."""
     use: Floats
     """Shape (resources, nodes, judged steps), in millicores and bytes."""
@@ -69,12 +69,12 @@ class Backtest:
         """The part of `whole_history` in which placements are judged."""
         self.metric_gaps = self._find_metric_gaps()
 
-        simulation = today if self.replay is moment else self._with_pods_at(self.before.homes)
+        simulation = today if self.replay is moment else self._with_pods_at(self.before.node_of_pod)
         # Without current samples, the history is a better guide to use than requests are.
         source_of_loads = today if today.start.measuring else simulation
         self.spare = source_of_loads.cache.pool_loads(policy)
         """The pools, with the nodes that `top` would call spare now."""
-        self.scale_down_blockers = source_of_loads.cache.keepers(policy)
+        self.scale_down_blockers = source_of_loads.cache.scale_down_blockers(policy)
         rolled = roll_everything(
             simulation,
             self.metric_gaps.is_unmeasured,
@@ -101,15 +101,15 @@ class Backtest:
         )
         no_nodes = np.zeros(len(today.start.names), bool)
         self.removal = self._remove(
-            self._with_pods_at(self.after.homes), no_nodes, self.spare.spare, self.spare.spare_in_order
+            self._with_pods_at(self.after.node_of_pod), no_nodes, self.spare.spare, self.spare.spare_in_order
         )
         self.is_spare: Flags = ~self.removal.is_present
         """The nodes that the simulation could remove, with today's requests."""
 
-    def limit(self, pool: int, removal: Removal | None = None) -> Limit:
+    def limit(self, pool: int, removal: Removal | None = None) -> ScaleDownLimit:
         """Why the pool cannot lose more nodes, by default with today's requests."""
         if self.metric_gaps.pool_has_gaps[self.today.pools.pool == pool].any():
-            return Limit.UNKNOWN
+            return ScaleDownLimit.UNKNOWN
         removal = removal or self.removal
         return removal.limits.get(pool) or removal.spare.limit(pool)
 
@@ -121,14 +121,14 @@ class Backtest:
 
     def _could_gain(self, pool: int) -> bool:
         limit = self.limit(pool)
-        if limit is Limit.USAGE:
+        if limit is ScaleDownLimit.USAGE:
             # One pod that spikes can keep a spare node, while only requests keep the rest of the pool.
             limit = self.removal.spare.limit(pool)
-        return limit in (Limit.REQUESTS, Limit.CONSTRAINTS)
+        return limit in (ScaleDownLimit.REQUESTS, ScaleDownLimit.CONSTRAINTS)
 
     def any_runs_on(self, pods: list[int], nodes: Flags) -> bool:
         """Whether one of these pods is on one of these nodes today."""
-        return bool(nodes[self.before.homes[pods]].any())
+        return bool(nodes[self.before.node_of_pod[pods]].any())
 
     def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
         """Run the removal again among `nodes`, with `requests` of shape (resources, pods).
@@ -164,7 +164,7 @@ class Backtest:
             return MetricGaps.of_history(self.judged_history, len(today.start.names))
         is_sampled = self.is_sampled | self.replay.has_history
         return MetricGaps.of_one_moment(
-            today.pools.pool, today.start.is_sampled, self.before.homes, is_sampled
+            today.pools.pool, today.start.is_sampled, self.before.node_of_pod, is_sampled
         )
 
     def _allowed_hot_time(self) -> Floats:
@@ -199,7 +199,7 @@ class Backtest:
         simulation.pools = self.today.pools
         return simulation
 
-    def _remove(self, simulation: Simulation, gone: Flags, spare: Spare, among: list[int]) -> Removal:
+    def _remove(self, simulation: Simulation, gone: Flags, spare: SpareNodes, among: list[int]) -> Removal:
         removal = Removal(simulation, self._rules, gone, spare)
         removal.run(among, lambda nodes: self._progress("Simulating the removal of nodes", nodes))
         return removal

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.scheduler.cache.queries.spare import Limit, Spare
+from extender.scheduler.cache.queries.spare import ScaleDownLimit, SpareNodes
 from extender.scheduler.margins import MOST_REQUESTED, MOST_REQUESTED_AT_PEAK
 from extender.scheduler.pod_info import PodInfo
-from extender.simulation.backtest.heating import RemainingNodes
 from extender.simulation.backtest.measured_history import MeasuredHistory
 from extender.simulation.backtest.peak_demand import PeakDemand, peak_demands
+from extender.simulation.backtest.remaining_nodes import RemainingNodes
 from extender.simulation.backtest.replay import UsageReplay, nodes_of_pods, requests_of
 from extender.simulation.draining import drain
 from extender.simulation.placing import place
@@ -45,7 +45,7 @@ class Removal:
     Pods, nodes and pools are all identified by index.
     """
 
-    def __init__(self, simulation: Simulation, rules: RemovalRules, gone: Flags, spare: Spare) -> None:
+    def __init__(self, simulation: Simulation, rules: RemovalRules, gone: Flags, spare: SpareNodes) -> None:
         self.spare = spare
         self._simulation, self._rules, self._pool = simulation, rules, simulation.pools.pool
         self.node_of_pod, self.is_present = nodes_of_pods(simulation), simulation.filters.is_present
@@ -54,7 +54,7 @@ class Removal:
         is_movable = np.array([info.pod.is_reschedulable for info in simulation.running], bool)
         for pod in np.flatnonzero(is_movable).tolist():
             self._pods_on[self.node_of_pod[pod]].append(pod)
-        self._takes_pods = simulation.pools.is_open & ~rules.has_gaps
+        self._takes_pods = simulation.pools.accepts_pods & ~rules.has_gaps
         requests = requests_of(simulation)
         # The pods of a node with metric gaps stay on it, so neither they nor its room count.
         counted = is_movable & ~rules.has_gaps[self.node_of_pod]
@@ -72,9 +72,9 @@ class Removal:
         """The nodes that `run` removed, in order."""
         self.unschedulable: list[PodInfo] = []
         """The pods that found no node with room for their requests."""
-        self.unconfirmed: dict[int, Limit] = {}
+        self.unconfirmed: dict[int, ScaleDownLimit] = {}
         """By node: why a spare node could not be removed."""
-        self.limits: dict[int, Limit] = {}
+        self.limits: dict[int, ScaleDownLimit] = {}
         """By pool: the main reason in `unconfirmed`."""
 
     def run(self, spare: Sequence[int], progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> None:
@@ -86,12 +86,14 @@ class Removal:
                 self._try_to_remove(node) if failures[pool] < _MAX_FAILURES_PER_POOL else self.limits[pool]
             )
             if limit:
-                if limit in (Limit.REQUESTS, Limit.USAGE):
+                if limit in (ScaleDownLimit.REQUESTS, ScaleDownLimit.USAGE):
                     failures[pool] += 1
                 self.unconfirmed[node] = limit
-                # Report a lack of room in preference to a node that was skipped. `Limit` is in that order.
+                # Report a lack of room in preference to a node that was skipped. The enum is in that order.
                 if failures[pool] <= 1:
-                    self.limits[pool] = min(limit, self.limits.get(pool, limit), key=list(Limit).index)
+                    self.limits[pool] = min(
+                        limit, self.limits.get(pool, limit), key=list(ScaleDownLimit).index
+                    )
 
     def shortfall(self, group: int, gone: Sequence[int]) -> Floats:
         """By resource, how far some peer pools' peak requests exceed their room without the nodes `gone`."""
@@ -100,45 +102,45 @@ class Removal:
         shortfall: Floats = requests - (self._room @ members - self._room[:, gone].sum(axis=1)).clip(0)
         return shortfall
 
-    def _try_to_remove(self, node: int) -> Limit | None:
+    def _try_to_remove(self, node: int) -> ScaleDownLimit | None:
         """Remove the node, or change nothing and return why it must stay."""
         simulation, pods = self._simulation, self._pods_on[node]
         if self._rules.has_gaps[node]:
-            return Limit.UNKNOWN
+            return ScaleDownLimit.UNKNOWN
         if self._rules.is_made_hot[node]:
-            return Limit.USAGE
+            return ScaleDownLimit.USAGE
         if self._rules.must_stay[pods].any():
-            return Limit.CONSTRAINTS
+            return ScaleDownLimit.CONSTRAINTS
         place_one = partial(place, simulation, among=~self._rules.has_gaps)
         drained = drain(simulation, [simulation.running[pod] for pod in pods], place_one, gone=[node])
         moves = {pod: simulation.column_of[name] for pod, name in zip(pods, drained.went_to, strict=False)}
         limit = self._why_unschedulable(drained.stuck) if drained.stuck else self._limit_at_peak(node)
         if limit or not self.remaining_nodes.try_remove(node, moves):
             drained.undo()
-            return limit or Limit.USAGE
+            return limit or ScaleDownLimit.USAGE
         for pod, destination in moves.items():
             self.node_of_pod[pod] = destination
             self._pods_on[destination].append(pod)
         self.gone.append(node)
         return None
 
-    def _why_unschedulable(self, info: PodInfo) -> Limit:
+    def _why_unschedulable(self, info: PodInfo) -> ScaleDownLimit:
         is_allowed = self._simulation.filters.allowed(info.pod, info.constraints).any()
         if not is_allowed:
-            return Limit.CONSTRAINTS
+            return ScaleDownLimit.CONSTRAINTS
         self.unschedulable.append(info)
-        return Limit.REQUESTS
+        return ScaleDownLimit.REQUESTS
 
-    def _limit_at_peak(self, node: int) -> Limit | None:
+    def _limit_at_peak(self, node: int) -> ScaleDownLimit | None:
         simulation = self._simulation
         if (group := simulation.pools.groups[node]) not in self.peaks:
             return None
         members = simulation.pools.groups == group
         if (self.shortfall(group, np.flatnonzero(members & ~self.is_present).tolist()) > 0).any():
-            return Limit.REQUESTS
+            return ScaleDownLimit.REQUESTS
         room = (
             simulation.policy.ceiling
             * simulation.start.usable
             @ (members & self.is_present & self._takes_pods)
         )
-        return Limit.USAGE if (self.peaks[group].use > room).any() else None
+        return ScaleDownLimit.USAGE if (self.peaks[group].use > room).any() else None

@@ -81,11 +81,11 @@ def _roll_workload(
 ) -> None:
     """A Deployment makes new pods before it deletes old ones. Any other controller deletes each pod first."""
     batch = in_order_of_deletion(batch)
-    new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.rolls else owner
+    new_owner = replace(owner, controller=f"{owner.parent} (rolled)") if owner.is_of_deployment else owner
 
     def start(number: int) -> bool:
         info = batch[number]
-        template_pod = _next_revision(info) if owner.rolls else info
+        template_pod = _next_revision(info) if owner.is_of_deployment else info
         # A new pod has no samples yet, and counts its workload's demand.
         new = replace(
             template_pod.pod,
@@ -100,7 +100,7 @@ def _roll_workload(
     def stop(number: int) -> None:
         simulation.stop(batch[number])
 
-    roll(len(batch), len(batch), RollingUpdate() if owner.rolls else ONE_BY_ONE, start, stop)
+    roll(len(batch), len(batch), RollingUpdate() if owner.is_of_deployment else ONE_BY_ONE, start, stop)
     for info in batch:
         if info.pod.uid in rolled.went_to:
             simulation.remove(info.pod.uid)

@@ -9,7 +9,7 @@ from extender.results import Range, Result
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.spread import Spread, spread_over_time
 from extender.simulation.backtest.backtest import Backtest, Placement
-from extender.simulation.backtest.heating import RemainingNodes
+from extender.simulation.backtest.remaining_nodes import RemainingNodes
 from extender.simulation.simulation import Level
 
 

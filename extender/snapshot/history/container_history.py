@@ -12,8 +12,8 @@ from extender.arrays import Flags, Floats
 PERCENTILES = np.array([10, 20, 30, 40, 50, 60, 70, 75, 80, 85, 88, 90, 92, 94, 95, 96, 98, 99, 100])
 """The CPU percentiles kept for each period, from which one over several periods is estimated."""
 # Indices on the last axis of `ContainerHistory.figures`. SAMPLES counts the CPU samples.
-SAMPLES, MOST_MEMORY, START_UP_CPU, OOM_KILLS, FIRST_PERCENTILE = range(5)
-FIGURES = FIRST_PERCENTILE + len(PERCENTILES)
+SAMPLES, PEAK_MEMORY, START_UP_CPU, OOM_KILLS, FIRST_PERCENTILE = range(5)
+FIGURE_COUNT = FIRST_PERCENTILE + len(PERCENTILES)
 """The length of the last axis of `ContainerHistory.figures`."""
 
 ContainerKey = tuple[str, str]
@@ -23,9 +23,9 @@ ContainerKey = tuple[str, str]
 class ContainerUse(NamedTuple):
     """One container's usage, across all the pods of its workload."""
 
-    busy_cpu: float
+    p95_cpu: float
     """The 95th percentile of 5-minute CPU use, in millicores."""
-    most_memory: float
+    peak_memory: float
     """The highest working set, in bytes."""
     start_up_cpu: float = 0
     """The highest CPU use in a container's first 10 minutes, in millicores."""
@@ -40,19 +40,19 @@ class ContainerHistory:
     ends: Floats
     """The end of each period, in seconds since the epoch."""
     figures: NDArray[np.float32]
-    """Shape (containers, periods, FIGURES). CPU is in millicores and memory in bytes."""
+    """Shape (containers, periods, FIGURE_COUNT). CPU is in millicores and memory in bytes."""
 
-    def of_parts(self, periods: Flags) -> "ContainerHistory":
+    def of_periods(self, periods: Flags) -> "ContainerHistory":
         """The history of only the periods that the mask selects."""
         return replace(self, ends=self.ends[periods], figures=self.figures[:, periods])
 
-    def summed_up(self) -> dict[ContainerKey, ContainerUse]:
+    def summarize(self) -> dict[ContainerKey, ContainerUse]:
         """Each container's usage over all periods. One without both CPU and memory samples is left out."""
         maxima = self.figures.max(axis=1, initial=0).tolist()
         return {
-            key: ContainerUse(_p95_cpu(periods), peak[MOST_MEMORY], peak[START_UP_CPU], peak[OOM_KILLS] > 0)
+            key: ContainerUse(_p95_cpu(periods), peak[PEAK_MEMORY], peak[START_UP_CPU], peak[OOM_KILLS] > 0)
             for key, periods, peak in zip(self.keys, self.figures, maxima, strict=True)
-            if peak[SAMPLES] and peak[MOST_MEMORY]
+            if peak[SAMPLES] and peak[PEAK_MEMORY]
         }
 
 
@@ -63,7 +63,7 @@ def percentiles_of(samples: Floats) -> Floats:
 
 
 def _p95_cpu(periods: NDArray[np.float32]) -> float:
-    """The 95th percentile of CPU over all periods, from figures of shape (periods, FIGURES).
+    """The 95th percentile of CPU over all periods, from figures of shape (periods, FIGURE_COUNT).
 
     Each stored percentile stands for all samples between it and the one before, so the result errs upwards.
     """

@@ -7,13 +7,13 @@ from extender.clients.metrics import promql
 from extender.clients.metrics.labels import pod_key, unit_scale
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import ROW
-from extender.snapshot.history.container_history import MOST_MEMORY, OOM_KILLS, START_UP_CPU, ContainerHistory
-from extender.snapshot.history.container_recording import ContainerRecorder, ContainerValues, parts_of
+from extender.snapshot.history.container_history import OOM_KILLS, PEAK_MEMORY, START_UP_CPU, ContainerHistory
+from extender.snapshot.history.container_recording import ContainerRecorder, ContainerValues, periods_of
 from extender.snapshot.history.prometheus_reader import HistoryReader, is_valid_sample
 from extender.snapshot.history.usage_history import UsageHistory
 
 _RATE_SECONDS = 300
-MOST_RATES = 3_000_000
+MAX_RATES = 3_000_000
 """If the history has more 5-minute CPU rates than this, only every fifth or seventh is read."""
 # 5 and 7 share no factor with the 12 rates in an hour, so an hourly job is neither always seen nor missed.
 _STRIDES = (1, 5, 7)
@@ -27,10 +27,10 @@ def read_containers(
     reader: HistoryReader, history: UsageHistory, progress: Progress = iter
 ) -> ContainerHistory:
     """Read the containers' usage over the same time as `history`."""
-    periods, selector = parts_of(history), reader.selector
+    periods, selector = periods_of(history), reader.selector
     recorder = ContainerRecorder(reader.snapshot.pods, [end for _, end in periods])
     rates = len(reader.snapshot.pods) * (periods[-1][1] - periods[0][0]) / _RATE_SECONDS
-    stride = next((stride for stride in _STRIDES if rates / stride <= MOST_RATES), _STRIDES[-1])
+    stride = next((stride for stride in _STRIDES if rates / stride <= MAX_RATES), _STRIDES[-1])
     step_seconds = _RATE_SECONDS * stride
     series = _ContainerSeries(reader, history)
     shards = reader.pod_shards()
@@ -41,9 +41,9 @@ def read_containers(
             period,
             series.read_cpu("container-cpu", queries, min(start + step_seconds, end), end, step_seconds),
         )
-        recorder.add_most(period, MOST_MEMORY, series.read_peak_memory(start, end))
+        recorder.add_max(period, PEAK_MEMORY, series.read_peak_memory(start, end))
         queries = (promql.oom_kills(selector, shard, end - start) for shard in shards)
-        recorder.add_most(period, OOM_KILLS, series.read("oom-kills", queries, end, end, end - start))
+        recorder.add_max(period, OOM_KILLS, series.read("oom-kills", queries, end, end, end - start))
         # One new pod of each workload shows what it takes to start.
         new_pods = (
             pod for pod, at in series.first_seen.items() if at > max(start, periods[0][0] + step_seconds)
@@ -51,7 +51,7 @@ def read_containers(
         names = sorted({recorder.workload_of(pod): pod.partition("/")[2] for pod in new_pods}.values())
         queries = (promql.start_up_cpu(selector, batch) for batch in _in_batches(names))
         span = start - 2 * step_seconds, end, _START_UP_STEP_SECONDS
-        recorder.add_most(period, START_UP_CPU, series.read_cpu("start-up", queries, *span))
+        recorder.add_max(period, START_UP_CPU, series.read_cpu("start-up", queries, *span))
     return recorder.history()
 
 

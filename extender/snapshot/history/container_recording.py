@@ -11,7 +11,7 @@ from extender.arrays import Floats
 from extender.model.pod import Pod
 from extender.model.pod_names import WorkloadsByPodName
 from extender.snapshot.history.container_history import (
-    FIGURES,
+    FIGURE_COUNT,
     FIRST_PERCENTILE,
     SAMPLES,
     ContainerHistory,
@@ -26,7 +26,7 @@ ContainerValues = tuple[str, str, Floats]
 """A pod's namespace/name, a container's name, and its samples in millicores or bytes."""
 
 
-def parts_of(history: UsageHistory) -> list[tuple[float, float]]:
+def periods_of(history: UsageHistory) -> list[tuple[float, float]]:
     """Each period's start and end, in seconds since the epoch.
 
     One boundary is at the middle of the history, because a backtest learns from the first half alone.
@@ -46,7 +46,7 @@ class ContainerRecorder:
     def __init__(self, pods: Sequence[Pod], ends: Sequence[float]) -> None:
         self.workload_of = cache(WorkloadsByPodName(pod for pod in pods if pod.node and not pod.finished).get)
         self._ends = ends
-        self._figures = defaultdict[ContainerKey, Floats](lambda: np.zeros((len(ends), FIGURES)))
+        self._figures = defaultdict[ContainerKey, Floats](lambda: np.zeros((len(ends), FIGURE_COUNT)))
 
     def add_cpu(self, period: int, series: Iterable[ContainerValues]) -> None:
         """Record the count and the percentiles of each container's CPU samples in the period."""
@@ -55,7 +55,7 @@ class ContainerRecorder:
             self._figures[key][period, SAMPLES] = len(pooled)
             self._figures[key][period, FIRST_PERCENTILE:] = percentiles_of(pooled)
 
-    def add_most(self, period: int, figure: int, series: Iterable[ContainerValues]) -> None:
+    def add_max(self, period: int, figure: int, series: Iterable[ContainerValues]) -> None:
         """Record each container's highest value in the period under `figure`, such as OOM_KILLS."""
         for key, samples in self._by_workload(series).items():
             self._figures[key][period, figure] = np.concatenate(samples).max()
@@ -64,7 +64,7 @@ class ContainerRecorder:
         keys = sorted(self._figures)
         figures = np.array([self._figures[key] for key in keys], np.float32)
         return ContainerHistory(
-            keys, np.array(self._ends, float), figures.reshape(len(keys), len(self._ends), FIGURES)
+            keys, np.array(self._ends, float), figures.reshape(len(keys), len(self._ends), FIGURE_COUNT)
         )
 
     def _by_workload(self, series: Iterable[ContainerValues]) -> dict[ContainerKey, list[Floats]]:

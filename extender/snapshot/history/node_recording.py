@@ -67,7 +67,7 @@ class NodeRecorder:
         if node:
             self._seen[node][steps] = True
 
-    def note(self, sample: NodeMetadataSample) -> None:
+    def add_metadata(self, sample: NodeMetadataSample) -> None:
         self.mark_seen(sample.node, sample.steps)
         self._has_node_list[sample.steps] |= sample.is_listed
         if sample.address:

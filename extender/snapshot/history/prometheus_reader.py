@@ -31,15 +31,15 @@ from extender.model.pools import POOL_LABELS, may_name_pools
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import MEASURED, ROW
 from extender.snapshot.history.node_recording import NodeMetadataSample
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from extender.snapshot.history.usage_history import UsageHistory
 from extender.snapshot.snapshot import Snapshot
 
 # A week has this many steps of 30 minutes. A shorter history has shorter steps, down to 5 minutes.
-MOST_STEPS = 336
+MAX_STEPS = 336
 SHORTEST_STEP_SECONDS = 300
-STEPS_A_QUERY = 48
-PODS_A_QUERY = 30_000
+STEPS_PER_QUERY = 48
+PODS_PER_QUERY = 30_000
 _CLUSTER_CHECK_POINTS = 12
 _MAX_SAMPLE = 1e20
 
@@ -58,7 +58,7 @@ class Steps:
     @classmethod
     def ending_by(cls, moment: float, span: float) -> "Steps":
         """Steps that cover `span` seconds, and end at or before `moment`."""
-        seconds = SHORTEST_STEP_SECONDS * ceil(span / MOST_STEPS / SHORTEST_STEP_SECONDS)
+        seconds = SHORTEST_STEP_SECONDS * ceil(span / MAX_STEPS / SHORTEST_STEP_SECONDS)
         count = ceil(span / seconds)
         return cls((moment // seconds - count + 1) * seconds, seconds, count)
 
@@ -88,14 +88,14 @@ class HistoryReader:
 
     def read(self, progress: Progress = iter) -> UsageHistory:
         steps, end = self.steps, self.steps.time_of(self.steps.count - 1)
-        recorder = Recorder(self.snapshot.nodes, self.snapshot.pods, steps.count)
+        recorder = HistoryRecorder(self.snapshot.nodes, self.snapshot.pods, steps.count)
         # A query reaches one step past each end of its batch, to show which pods began or ended in it.
-        for batch in progress(steps.in_batches(STEPS_A_QUERY - 2)):
+        for batch in progress(steps.in_batches(STEPS_PER_QUERY - 2)):
             wider = range(steps.count)[max(batch.start - 1, 0) : batch.stop + 1]
             # The nodes' sizes come first, since they say which samples are possible.
             if "node-cpu" not in self._user_queries:
                 for sample in self._node_metadata(batch):
-                    recorder.nodes.note(sample)
+                    recorder.nodes.add_metadata(sample)
             # Memory comes before CPU, since only memory tells a sandboxed pod from an idle one.
             sandboxed: set[str] = set()
             for resource in (MEMORY, CPU):
@@ -106,7 +106,7 @@ class HistoryReader:
     def pod_shards(self) -> list[str]:
         """Groups of last characters of pod names, one group per query. An empty group means all pods."""
         characters = digits + ascii_lowercase
-        queries = min(ceil(len(self.snapshot.pods) / PODS_A_QUERY), len(characters))
+        queries = min(ceil(len(self.snapshot.pods) / PODS_PER_QUERY), len(characters))
         return [characters[number::queries] for number in range(queries)] if queries > 1 else [""]
 
     def _detect_selector(self) -> str:
@@ -117,7 +117,7 @@ class HistoryReader:
         current = [labels for labels, points in seen if points[:, 0].max(initial=0) > self.snapshot.at - 1]
         return own_cluster_selector([labels for labels, _ in seen], current, self._aliases)
 
-    def _pod_series(self, resource: str, batch: range, sandboxed: set[str]) -> Iterator[Line]:
+    def _pod_series(self, resource: str, batch: range, sandboxed: set[str]) -> Iterator[UsageSeries]:
         """A pod whose containers have no memory is added to `sandboxed`, and read from its own cgroup."""
         name = f"pod-{resource}"
         query = partial(step_mean_query, name, self.selector, self.steps.seconds)
@@ -133,19 +133,21 @@ class HistoryReader:
                 usage for pod, usage in self._query_pods(resource, of_cgroups, batch) if pod in sandboxed
             )
 
-    def _query_pods(self, resource: str, queries: Iterable[str], batch: range) -> Iterator[tuple[str, Line]]:
+    def _query_pods(
+        self, resource: str, queries: Iterable[str], batch: range
+    ) -> Iterator[tuple[str, UsageSeries]]:
         for query in queries:
             for labels, at, values in self._query(f"pod-{resource}", query, batch):
                 host, pod = host_of(labels.get("instance", "")), pod_key(labels)
                 node = historical_node_name(labels, self._aliases) or self._aliases.get(host, host)
-                yield pod, Line(pod, node or None, at, unit_scale(resource) * values)
+                yield pod, UsageSeries(pod, node or None, at, unit_scale(resource) * values)
 
-    def _node_series(self, resource: str, batch: range) -> Iterator[Line]:
+    def _node_series(self, resource: str, batch: range) -> Iterator[UsageSeries]:
         name = f"node-{resource}"
         query = self._user_queries.get(name) or step_mean_query(name, self.selector, self.steps.seconds)
         for labels, at, values in self._query(name, query, batch):
             address = host_of(labels.get("instance", ""))
-            yield Line(
+            yield UsageSeries(
                 None, historical_node_name(labels, self._aliases), at, unit_scale(resource) * values, address
             )
 

@@ -24,7 +24,7 @@ _HALF_WEIGHT_STEPS = 4
 _CPU_ROW = ROW[CPU]
 
 
-class Line(NamedTuple):
+class UsageSeries(NamedTuple):
     """One pod's or one node's use of one resource over time."""
 
     pod: str | None
@@ -43,16 +43,16 @@ class Line(NamedTuple):
         return self.steps[kept] - steps.start, self.amounts[kept]
 
 
-class Recorder:
+class HistoryRecorder:
     """Builds a `UsageHistory` of `steps` steps for the snapshot's nodes and pods."""
 
     def __init__(self, nodes: Sequence[Node], pods: Sequence[Pod], steps: int) -> None:
         self._nodes = {node.name: node for node in nodes}
         self._node_row = {name: row for row, name in enumerate(self._nodes)}
         self._names = WorkloadsByPodName(pod for pod in pods if pod.node and not pod.finished)
-        self._workloads = sorted(set(self._names.of_todays.values()))
+        self._workloads = sorted(set(self._names.of_existing_pods.values()))
         self._workload_row = {name: row for row, name in enumerate(self._workloads)}
-        self._pod_row = {key: row for row, key in enumerate(self._names.of_todays)}
+        self._pod_row = {key: row for row, key in enumerate(self._names.of_existing_pods)}
         shape = len(MEASURED), len(self._workloads), steps
         self._means, self._pods = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         # Shape (resources, current pods): a pod's summed use, its workload's mean summed over the same
@@ -65,7 +65,9 @@ class Recorder:
         self._unmatched = np.zeros((len(MEASURED) + 1, len(self._nodes), steps), np.float32)
         self._total, self._unmatched_total, self._without_a_node = np.zeros((3, len(MEASURED)))
 
-    def add(self, resource: int, steps: range, of_pods: Iterable[Line], of_nodes: Iterable[Line]) -> None:
+    def add(
+        self, resource: int, steps: range, of_pods: Iterable[UsageSeries], of_nodes: Iterable[UsageSeries]
+    ) -> None:
         """Add all the series of one resource over these steps. `resource` is an index in MEASURED.
 
         A pod is assumed to start and end with its series, so the series of a pod that ran before or after

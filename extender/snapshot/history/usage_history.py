@@ -15,7 +15,7 @@ from extender.scheduler.usage.resources import MEASURED, ROW
 from extender.scheduler.usage.validation import SampleLimits, is_measurement_of_pod
 from extender.snapshot.history.container_history import (
     FIRST_PERCENTILE,
-    MOST_MEMORY,
+    PEAK_MEMORY,
     START_UP_CPU,
     ContainerHistory,
 )
@@ -71,7 +71,7 @@ class UsageHistory:
         use, pods = self.use[..., steps], self.pods[:, steps]
         unmatched = {node: rows[:, steps] for node, rows in self.unmatched.items()}
         nodes = self.nodes and self.nodes.over(steps)
-        containers = self.containers and self.containers.of_parts(self.containers.ends > self.end - seconds)
+        containers = self.containers and self.containers.of_periods(self.containers.ends > self.end - seconds)
         return replace(
             self,
             asked_seconds=seconds,
@@ -104,7 +104,7 @@ def valid_history(history: UsageHistory, nodes: Iterable[Node]) -> UsageHistory:
         # An impossible figure has hidden the real one, so nothing is known of that container.
         peaks = containers.figures.max(axis=1, initial=0)
         peak_cpu = np.maximum(peaks[:, START_UP_CPU], peaks[:, FIRST_PERCENTILE:].max(axis=1))
-        is_kept = (peak_cpu <= highest[ROW[CPU]]) & (peaks[:, MOST_MEMORY] <= highest[ROW[MEMORY]])
+        is_kept = (peak_cpu <= highest[ROW[CPU]]) & (peaks[:, PEAK_MEMORY] <= highest[ROW[MEMORY]])
         keys = list(compress(containers.keys, is_kept))
         history = replace(
             history, containers=replace(containers, keys=keys, figures=containers.figures[is_kept])

@@ -17,7 +17,7 @@ from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.scheduler_monitor import minor_version
 from extender.commands import main
 from extender.commands.demo.sandbox import objects
-from extender.commands.demo.sandbox.cluster import NODES, Cluster, collection_of
+from extender.commands.demo.sandbox.cluster import NODES, SandboxCluster, collection_of
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.kubelet import (
     node_metrics,
@@ -26,7 +26,7 @@ from extender.commands.demo.sandbox.kubelet import (
     serve_metrics_api,
     starting_pods,
 )
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.pinned_cores import CPUSET, PIN_CPU
 from tests.e2e.checks import assert_answered, deploy, make_lopsided
@@ -216,7 +216,7 @@ def test_a_service_triples_its_use_and_its_node_cools_with_nobody_watching(plane
         publish_with(web_cores=2)
         before = {pod["metadata"]["name"] for pod in cluster.bound_pods()}
         stack.enter_context(starting_pods(cluster))
-        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher = stack.enter_context(PlimsollProcess(command, plane.folder, address))
         watcher.wait_until_ready()
         time.sleep(3)
         assert (watcher.metric("plimsoll_rebalance_evictions_total"), watcher.status("/healthz")) == (0, 200)
@@ -288,7 +288,7 @@ def test_a_floor_rises_under_the_charts_account_and_its_pending_pods_stop_no_rel
             cluster.patch(f"{NODES}/{name}", {"metadata": {"labels": {"plimsoll/pool": "web"}}})
         publish_usage(cluster, cluster.items(NODES), lambda _: {"cpu": 2600, "memory": 2**30})
         stack.enter_context(starting_pods(cluster))
-        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher = stack.enter_context(PlimsollProcess(command, plane.folder, address))
         watcher.wait_until_ready()
         watcher.wait_for(lambda: watcher.metric("plimsoll_floor_nodes", pool="web") == 3)
         watcher.wait_for(lambda: watcher.metric("plimsoll_floor_pods_pending") == 1)
@@ -300,7 +300,7 @@ def test_a_floor_rises_under_the_charts_account_and_its_pending_pods_stop_no_rel
     (event,) = cluster.items(f"/api/v1/{OURS}/events", {"fieldSelector": "reason=FloorRaised"})
     assert "from 1 to 3 nodes" in event["message"]
     with pytest.raises(ClusterError, match="forbidden"):
-        Cluster(kubeconfig).patch(f"{DEPLOYMENT}/scale", {"spec": {"replicas": 0}})
+        SandboxCluster(kubeconfig).patch(f"{DEPLOYMENT}/scale", {"spec": {"replicas": 0}})
 
 
 class TestNamespaceOptIn:

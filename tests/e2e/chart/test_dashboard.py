@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.kubelet import node_metrics, publish, serve_metrics_api
 from extender.commands.demo.sandbox.objects import deployment, node
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import HOSTNAME
 from extender.scheduler.scoring.policy import Strategy
@@ -66,7 +66,7 @@ def scraped(require, programs, tmp_path_factory):
             f"--metrics-listen={address}",
         ]
         command = [sys.executable, "-m", "extender", "rebalance", f"--kubeconfig={plane.kubeconfig}", *flags]
-        watcher = stack.enter_context(Plimsoll(command, plane.folder, address))
+        watcher = stack.enter_context(PlimsollProcess(command, plane.folder, address))
         watcher.wait_until_ready()
         jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
         # Pressure needs Prometheus as the source of usage, which those three do not have.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from extender.commands.demo.sandbox.cluster import NODES, PODS
 from extender.commands.demo.sandbox.objects import pod
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import wait_until
 from extender.server.scheduler_config import extender_entry
 from tests.e2e.checks import assert_in_charge, burst
@@ -77,7 +77,7 @@ def test_frozen_in_mid_burst_and_thawed_to_questions_that_are_long_settled(clust
 def test_a_background_thread_dies_and_the_probe_asks_for_a_restart(plane, cluster, tmp_path):
     cluster.create(*BIG_AND_SMALL)
     command = [sys.executable, "-c", SERVE_WITH_A_BUG, "serve", f"--kubeconfig={plane.kubeconfig}"]
-    with Plimsoll(command, tmp_path) as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
+    with PlimsollProcess(command, tmp_path) as plimsoll, plane.start_scheduler(extender_entry(plimsoll.url)):
         plimsoll.wait_until_ready()
         assert plimsoll.status("/healthz") == 200
         cluster.create(pod("poison", 1), *burst(10))

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import urllib3
 
-from extender.commands.demo.rollouts import roll
+from extender.commands.demo.rollouts import restart_deployments
 from extender.commands.demo.sandbox.kubelet import starting_pods
 from extender.commands.demo.sandbox.objects import deployment, node
 from tests.e2e.checks import assert_answered
@@ -42,7 +42,7 @@ def test_a_roll_leaves_spare_nodes_empty_in_one_pool_and_levels_the_other(plane,
     plimsoll = start()
     # If the new pods seemed an hour old too, the rollout would seem stalled, and its old pods would count.
     with starting_pods(cluster):
-        roll(cluster, [[name] for name in names], pods)
+        restart_deployments(cluster, [[name] for name in names], pods)
     assert_answered(plimsoll, pods)
     assert on_small > 2
     assert in_use_under_stock > 0.8 * size

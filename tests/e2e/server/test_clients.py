@@ -11,7 +11,7 @@ import pytest
 import trustme
 import urllib3
 
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import wait_until
 from extender.server.gunicorn_app import MAX_CONNECTIONS, MAX_MONITORING_CONNECTIONS
 from tests.e2e.server.test_serve import REQUEST, SERVE, SNAPSHOT
@@ -62,8 +62,8 @@ def test_silent_clients_hold_nobody_up_and_are_dropped_while_a_kept_connection_s
     context = ssl.create_default_context(cafile=ca)
     context.load_cert_chain(pem)
     with (
-        Plimsoll([*SERVE, SNAPSHOT], tmp_path) as plain,
-        Plimsoll([*SERVE, SNAPSHOT, *tls], tmp_path) as secure,
+        PlimsollProcess([*SERVE, SNAPSHOT], tmp_path) as plain,
+        PlimsollProcess([*SERVE, SNAPSHOT, *tls], tmp_path) as secure,
         urllib3.PoolManager(ssl_context=context, retries=False, timeout=30) as pool,
     ):
         for server in (plain, secure):
@@ -100,7 +100,7 @@ def test_a_malformed_chunked_body_is_a_bad_request(tmp_path, connect):
         whole + b"0\r\nno header\r\n\r\n",
         whole[:50],
     ]
-    with Plimsoll([*SERVE, SNAPSHOT], tmp_path) as plimsoll:
+    with PlimsollProcess([*SERVE, SNAPSHOT], tmp_path) as plimsoll:
         plimsoll.wait_until_ready()
         for body in malformed:
             client = connect(plimsoll.url, head + body)
@@ -115,7 +115,9 @@ def test_a_malformed_chunked_body_is_a_bad_request(tmp_path, connect):
 
 
 def test_more_idle_clients_than_it_may_have_files_shut_nobody_out(tmp_path, connect):
-    with Plimsoll([*WITH_FEW_FILES, *SERVE, SNAPSHOT, "--metrics-listen=127.0.0.1:0"], tmp_path) as plimsoll:
+    with PlimsollProcess(
+        [*WITH_FEW_FILES, *SERVE, SNAPSHOT, "--metrics-listen=127.0.0.1:0"], tmp_path
+    ) as plimsoll:
         plimsoll.wait_until_ready()
         metrics = "http://" + re.search(r"metrics=(\S+)", plimsoll.log())[1]
         worker = Path(f"/proc/{plimsoll.pid}/task/{plimsoll.pid}/children").read_text().strip()

@@ -11,7 +11,7 @@ import urllib3
 from click.testing import CliRunner
 
 from extender.commands import main
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.server.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
@@ -28,7 +28,7 @@ REQUEST = (EXAMPLES / "request.json").read_bytes()
 
 def test_it_logs_one_json_line_an_event_and_ends_cleanly_with_a_connection_open(tmp_path):
     with (
-        Plimsoll([*SERVE, SNAPSHOT, "--log-format=json"], tmp_path) as plimsoll,
+        PlimsollProcess([*SERVE, SNAPSHOT, "--log-format=json"], tmp_path) as plimsoll,
         urllib3.PoolManager() as pool,
     ):
         plimsoll.wait_until_ready()
@@ -41,7 +41,7 @@ def test_it_logs_one_json_line_an_event_and_ends_cleanly_with_a_connection_open(
 
 
 def test_the_metrics_listener_serves_nothing_else(tmp_path):
-    with Plimsoll([*SERVE, SNAPSHOT, "--metrics-listen=127.0.0.1:0"], tmp_path) as plimsoll:
+    with PlimsollProcess([*SERVE, SNAPSHOT, "--metrics-listen=127.0.0.1:0"], tmp_path) as plimsoll:
         plimsoll.wait_until_ready()
         url = "http://" + re.search(r"metrics=(\S+)", plimsoll.log())[1]
         assert [urllib3.request("GET", url + route).status for route in ("/healthz", "/readyz")] == [200, 200]
@@ -52,7 +52,9 @@ def test_the_metrics_listener_serves_nothing_else(tmp_path):
 
 def test_an_unreachable_cluster_gets_one_line_and_every_pod_falls_back(tmp_path):
     server = f"http://127.0.0.1:{free_port()}"
-    with Plimsoll([*SERVE, f"--kubeconfig={write_kubeconfig(tmp_path, server)}"], tmp_path) as plimsoll:
+    with PlimsollProcess(
+        [*SERVE, f"--kubeconfig={write_kubeconfig(tmp_path, server)}"], tmp_path
+    ) as plimsoll:
         plimsoll.wait_for(lambda: plimsoll.status("/healthz") == 200)
         wait_until("retries", lambda: plimsoll.metric("plimsoll_watch_errors_total") >= 6)
         _cluster, _serving, warning = plimsoll.log().splitlines()
@@ -79,7 +81,7 @@ def test_over_tls_kube_scheduler_is_answered_and_a_caller_without_a_certificate_
         f"--tls-key={server}",
         f"--tls-client-ca={ca}",
     ]
-    with Plimsoll([*SERVE, *flags], tmp_path) as plimsoll:
+    with PlimsollProcess([*SERVE, *flags], tmp_path) as plimsoll:
         plimsoll.wait_for(lambda: "listed pods" in plimsoll.log() and "listed nodes" in plimsoll.log())
         url = plimsoll.url.replace("http", "https")
         with plane.start_scheduler(
@@ -98,7 +100,7 @@ def test_over_tls_kube_scheduler_is_answered_and_a_caller_without_a_certificate_
 
 @pytest.mark.parametrize(("flags", "series"), [([], 8), (["--no-node-metrics"], 0)])
 def test_the_metrics_by_node_can_be_switched_off(tmp_path, flags, series):
-    with Plimsoll([*SERVE, SNAPSHOT, *flags], tmp_path) as plimsoll:
+    with PlimsollProcess([*SERVE, SNAPSHOT, *flags], tmp_path) as plimsoll:
         plimsoll.wait_until_ready()
         scraped = urllib3.request("GET", f"{plimsoll.url}/metrics").data
     assert scraped.count(b'node="') == series

@@ -98,12 +98,12 @@ class TestWaiting:
         assert waits[-1] == 0.1
 
     def test_the_watch_stops_gathering_events_while_a_refused_pod_may_be_retried(self, world, waits):
-        assert not world.cache.needs_news_at_once()
+        assert not world.cache.needs_events_without_delay()
         world.ask("cores/filter", pod(32, devices={PIN_CPU: 1}))
         world.now += 300
-        assert world.cache.needs_news_at_once()
+        assert world.cache.needs_events_without_delay()
         world.now += 60
-        assert not world.cache.needs_news_at_once()
+        assert not world.cache.needs_events_without_delay()
 
     def test_a_wait_that_ends_early_leaves_the_rest_to_others(self, world, waits, monkeypatch):
         def wait_for(_satisfied, seconds):

@@ -131,21 +131,21 @@ class TestFallingBack:
 
     def test_until_both_nodes_and_pods_are_listed(self):
         world = World(sized("S"), sized("L"), synced=False)
-        world.cache.sync.heard("nodes")
+        world.cache.sync.mark_up_to_date("nodes")
         self.assert_falls_back(world)
         assert world.http.get("/readyz").status_code == 503
-        world.cache.sync.heard("pods")
+        world.cache.sync.mark_up_to_date("pods")
         assert world.http.get("/readyz").status_code == 200
         assert world.passed(pod(1)) == ["L"]
 
     def test_while_either_watch_is_cut_off_for_a_minute(self):
         world = World(sized("S"), sized("L"), synced=False)
-        world.cache.sync.heard("pods")
+        world.cache.sync.mark_up_to_date("pods")
         world.now += 61
-        world.cache.sync.heard("nodes")
+        world.cache.sync.mark_up_to_date("nodes")
         self.assert_falls_back(world)
         assert world.metric("watch_age_seconds", kind="pods") == 61
-        world.cache.sync.heard("pods")
+        world.cache.sync.mark_up_to_date("pods")
         assert world.passed(pod(1)) == ["L"]
 
 

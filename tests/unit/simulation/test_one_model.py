@@ -12,7 +12,7 @@ from extender.model import api
 from extender.model.admission.manifest import Manifest, read_workload
 from extender.scheduler.pod_info import PodInfo
 from extender.scheduler.scoring.policy import ORDERS, Policy, Strategy
-from extender.scheduler.scoring.ranking import Gate, Order, Term, rank
+from extender.scheduler.scoring.ranking import Gate, Order, ScoreTerm, rank
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.rollouts import roll_everything
 from extender.simulation.placing import destination
@@ -23,7 +23,7 @@ from tests.world import START, World, pod, record_of, replica, running, sized, s
 
 def test_a_new_term_needs_only_its_place_in_the_list_to_order_nodes_and_be_explained():
     level = ORDERS[Strategy.LEVEL]
-    size = Term("cores", "size", "it is larger", lambda candidates, _: candidates.allocatable[0] / 100)
+    size = ScoreTerm("cores", "size", "it is larger", lambda candidates, _: candidates.allocatable[0] / 100)
     world = World(sized("S"), sized("L"), orders={Strategy.LEVEL: Order(level.gates, [*level.terms, size])})
     waiting = pod(1)
     assert world.select(waiting) == "S"
@@ -40,7 +40,7 @@ numbers = st.lists(st.sampled_from([-1.0, 0.0, 0.5, np.nan]), min_size=5, max_si
 def test_the_winner_is_the_first_of_the_whole_order(keys, points):
     world = World(*(sized(f"M{number}") for number in range(5)))
     gate = Gate("", "", "", lambda _: list(map(np.array, keys)))
-    term = Term("", "", "", lambda *_: np.array(points))
+    term = ScoreTerm("", "", "", lambda *_: np.array(points))
     ranking = rank(world.candidates(pod(1), list(world.names)), Order([gate], [term]))
     assert ranking.winner == ranking.order()[0]
 
@@ -82,7 +82,7 @@ def test_a_replacement_goes_where_a_live_decision_sends_it_in_mid_rollout(cluste
         labels = source["metadata"]["labels"]
         new = replica(labels["app"], "500m", "1Gi", revision=labels["pod-template-hash"])
         assert (
-            destination(simulation, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.catalog))
+            destination(simulation, PodInfo.of(record_of(new), msgspec.convert(new, api.Pod), listed.objects))
             == world.order(new)[0]
         )
 

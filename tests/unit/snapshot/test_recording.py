@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from tests.commands import service
 from tests.world import START, sized, snapshot_of
 
@@ -16,14 +16,16 @@ def recorded(lives, node_memory=0):
     names = [f"{today['metadata']['ownerReferences'][0]['name']}-{n}" for n in range(len(lives))]
     today["metadata"]["name"] = names[-1]
     listed = snapshot_of([sized("M1"), today])
-    recorder = Recorder(listed.nodes, listed.pods, STEPS)
+    recorder = HistoryRecorder(listed.nodes, listed.pods, STEPS)
     cpu = [
-        Line(f"default/{name}", "M1", first + np.arange(len(use)), np.array(use, float))
+        UsageSeries(f"default/{name}", "M1", first + np.arange(len(use)), np.array(use, float))
         for name, (first, use) in zip(names, lives, strict=True)
     ]
     memory = [line._replace(amounts=np.full(len(line.steps), GIB)) for line in cpu]
     recorder.add(0, range(STEPS), cpu, [])
-    recorder.add(1, range(STEPS), memory, [Line(None, "M1", np.arange(STEPS), np.full(STEPS, node_memory))])
+    recorder.add(
+        1, range(STEPS), memory, [UsageSeries(None, "M1", np.arange(STEPS), np.full(STEPS, node_memory))]
+    )
     return recorder.history(STEPS * 1800, START, 1800)
 
 

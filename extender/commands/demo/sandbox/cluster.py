@@ -26,7 +26,7 @@ def collection_of(body: Json) -> str:
     return collection_path(f"/{root}/{body['apiVersion']}", namespace, plural)
 
 
-class Cluster:
+class SandboxCluster:
     """A client of the sandbox's API server that takes and returns objects as plain dictionaries."""
 
     def __init__(self, kubeconfig: Path) -> None:

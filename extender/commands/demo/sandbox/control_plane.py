@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from extender.clients.api_server.client import ClusterError
-from extender.commands.demo.sandbox.cluster import Cluster
+from extender.commands.demo.sandbox.cluster import SandboxCluster
 from extender.commands.demo.sandbox.objects import Json
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import Process, free_port
 from extender.server.scheduler_config import scheduler_configuration
 
@@ -38,7 +38,7 @@ class ControlPlane:
         self._etcd_url, self._peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self.etcd = self.start_etcd()
         self.api_server = self.start_api_server()
-        self.cluster = Cluster(self.kubeconfig)
+        self.cluster = SandboxCluster(self.kubeconfig)
 
     def write_kubeconfig(self, user: str, token: str) -> Path:
         cluster = {
@@ -118,9 +118,9 @@ class ControlPlane:
 
     def start_plimsoll(
         self, flags: Sequence[str] = (), kubeconfig: Path | None = None, address: str | None = None
-    ) -> Plimsoll:
+    ) -> PlimsollProcess:
         command = [sys.executable, "-m", "extender", "serve", f"--kubeconfig={kubeconfig or self.kubeconfig}"]
-        plimsoll = self._stack.enter_context(Plimsoll([*command, *flags], self.folder, address))
+        plimsoll = self._stack.enter_context(PlimsollProcess([*command, *flags], self.folder, address))
         plimsoll.wait_until_ready()
         return plimsoll
 
@@ -144,7 +144,7 @@ class ControlPlane:
         if not self._key.exists():
             return False
         try:
-            client = Cluster(self.kubeconfig).client
+            client = SandboxCluster(self.kubeconfig).client
             return all(client.request("GET", path) for path in ("/readyz", "/api/v1/namespaces/default"))
         except ClusterError:
             return False

@@ -12,7 +12,7 @@ import msgspec
 from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.paths import object_path
 from extender.clients.metrics.metrics_server import ROOT
-from extender.commands.demo.sandbox.cluster import PODS, Cluster
+from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.objects import Json
 from extender.model import api
 from extender.model.node import read_node
@@ -46,7 +46,7 @@ def unready_since(seconds: float) -> Json:
 
 
 @contextmanager
-def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
+def starting_pods(cluster: SandboxCluster, seconds_ago: float = 0) -> Iterator[None]:
     """Within the block, mark every bound pod Ready, with a start time `seconds_ago` in the past."""
     done = threading.Event()
     query = {"watch": "true", "fieldSelector": "spec.nodeName!=,status.phase=Pending", "timeoutSeconds": "1"}
@@ -72,7 +72,7 @@ def starting_pods(cluster: Cluster, seconds_ago: float = 0) -> Iterator[None]:
     thread.join()
 
 
-def serve_metrics_api(cluster: Cluster) -> None:
+def serve_metrics_api(cluster: SandboxCluster) -> None:
     """Stand in for metrics-server with two custom resources at its paths, so that RBAC applies as usual."""
     cluster.define("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", "Cluster")
     cluster.define("metrics.k8s.io/v1beta1", "PodMetrics", "pods", "Namespaced")
@@ -87,14 +87,14 @@ def pod_metrics(name: str, usage: Mapping[str, str], at: float) -> Json:
     return _metrics("PodMetrics", {"name": name, "namespace": "default"}, at) | {"containers": containers}
 
 
-def publish(cluster: Cluster, *samples: Json) -> None:
+def publish(cluster: SandboxCluster, *samples: Json) -> None:
     """Write NodeMetrics and PodMetrics objects, replacing any earlier ones with the same names."""
     for sample in samples:
         collection = NODE_METRICS if sample["kind"] == "NodeMetrics" else POD_METRICS
         cluster.apply(object_path(collection, sample["metadata"]["name"]), sample)
 
 
-def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:
+def publish_usage(cluster: SandboxCluster, nodes: list[Json], use_of: Callable[[Json], Amounts]) -> None:
     """Publish a sample for each bound pod, and for each node the sum over its pods."""
     pods = {pod["metadata"]["name"]: (pod["spec"]["nodeName"], use_of(pod)) for pod in cluster.bound_pods()}
     totals = {node["metadata"]["name"]: Counter[str]() for node in nodes}
@@ -102,10 +102,10 @@ def publish_usage(cluster: Cluster, nodes: list[Json], use_of: Callable[[Json], 
         totals[node_name].update(use)
     now = time.time()
     publish(cluster, *(pod_metrics(name, quantities(use), now) for name, (_, use) in pods.items()))
-    publish(cluster, *(sample_of_node(node, totals[node["metadata"]["name"]], now) for node in nodes))
+    publish(cluster, *(capped_node_metrics(node, totals[node["metadata"]["name"]], now) for node in nodes))
 
 
-def sample_of_node(node: Json, wanted: Amounts, at: float) -> Json:
+def capped_node_metrics(node: Json, wanted: Amounts, at: float) -> Json:
     """The NodeMetrics of a node whose pods would use `wanted`, capped at the node's capacity."""
     record = read_node(msgspec.convert(node, api.Node))
     use = {resource: min(wanted.get(resource, 0), record.capacity[resource]) for resource in (CPU, MEMORY)}

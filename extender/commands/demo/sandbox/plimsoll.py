@@ -21,7 +21,7 @@ def total(exposition: str, name: str, **labels: str) -> float:
     )
 
 
-class Plimsoll(Process):
+class PlimsollProcess(Process):
     """A child process that serves Plimsoll's HTTP routes at `url`."""
 
     def __init__(self, command: Sequence[str | Path], folder: Path, address: str | None = None) -> None:

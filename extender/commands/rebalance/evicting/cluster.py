@@ -93,14 +93,14 @@ class ApiServerCluster:
         self._check_scheduler = check_scheduler
 
     def controllers(self, namespaces: Collection[str]) -> ObjectStore:
-        controllers = listing.list_catalog(self._client, FOR_EVICTIONS, namespaces, as_summaries=True)
+        controllers = listing.list_objects(self._client, FOR_EVICTIONS, namespaces, as_summaries=True)
         missing = [KINDS[kind].plural for kind in _NEEDED_TO_EVICT if not controllers.has(kind)]
         if missing and self._check_scheduler:
             raise PlimsollError(f"--apply needs the permission to list {', '.join(missing)}")
         return controllers
 
     def references(self) -> ObjectStore:
-        return listing.list_catalog(self._client, REFERENCED_BY_PODS)
+        return listing.list_objects(self._client, REFERENCED_BY_PODS)
 
     def pods_in(self, namespace: str) -> list[tuple[api.Pod, Pod]]:
         return listing.list_pods(self._client, namespace, as_templates=True)

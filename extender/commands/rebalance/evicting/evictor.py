@@ -13,7 +13,7 @@ from extender.clients.api_server.evicting import FORBIDDEN, GONE, NOT_AUTHORIZED
 from extender.commands.rebalance.evicting.cluster import ClusterClient
 from extender.commands.rebalance.evicting.journal_store import JournalStore
 from extender.commands.rebalance.movable import Eviction
-from extender.model.admission.controllers import Controller
+from extender.model.admission.controllers import ControllerSummary
 from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import PlimsollError
@@ -84,9 +84,9 @@ class BackingOffError(PlimsollError):
 class _Checked:
     """What was read for an eviction that may go ahead."""
 
-    controller: Controller
+    controller: ControllerSummary
     """The pod's ReplicaSet or StatefulSet."""
-    top_owner: Controller
+    top_owner: ControllerSummary
     earlier_pods: frozenset[str]
     """The UIDs of the pods in its namespace."""
 
@@ -291,7 +291,7 @@ def _check_placement(eviction: Eviction, available: list[Pod]) -> MoveOutcome:
     return MoveOutcome(MoveResult.MOVED)
 
 
-def _has_changed(before: Controller, objects: ObjectStore) -> bool:
+def _has_changed(before: ControllerSummary, objects: ObjectStore) -> bool:
     """Whether the workload has been scaled down, deleted or rolled out, so that no replacement need come."""
     latest = objects.controllers.get(before.key)
     if (

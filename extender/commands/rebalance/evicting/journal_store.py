@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from extender.clients.api_server.leases import Annotations, OwnLease
+from extender.clients.api_server.leases import Annotations, LeaseLock
 from extender.model.errors import reading
 from extender.scheduler.eviction.journal import Journal
 
@@ -29,7 +29,7 @@ class JournalStore(Protocol):
         """Edit the latest journal and store it. If `edit` raises, nothing is stored."""
 
 
-class InMemory:
+class InMemoryJournalStore:
     """A journal that ends with the process."""
 
     def __init__(self) -> None:
@@ -47,10 +47,10 @@ class InMemory:
         self._encoded = msgspec.json.encode(journal)
 
 
-class OnLease:
+class LeaseJournalStore:
     """A journal in an annotation of the Lease."""
 
-    def __init__(self, lease: OwnLease) -> None:
+    def __init__(self, lease: LeaseLock) -> None:
         self._lease = lease
 
     def require_held(self) -> None:

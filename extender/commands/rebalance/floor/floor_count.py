@@ -59,7 +59,7 @@ def selected_nodes(pools: PoolLoads, pool_name: str, spec: api.PodSpec) -> Flags
         name, its_pool = pools.nodes.names[outside[0]], pools.name_of(outside[0])
         message = f"its pods may run on {name}, which is in the pool {its_pool} and not in {pool_name}"
         raise HoldError(HoldReason.SELECTOR, message)
-    sizes = pools.nodes.allocatable[: len(ROW), selected & pools.is_open]
+    sizes = pools.nodes.allocatable[: len(ROW), selected & pools.accepts_pods]
     if sizes.size and (sizes.max(axis=1) > _MAX_SIZE_RATIO * sizes.min(axis=1)).any():
         message = "its pods may run on nodes of several sizes; select one instance type"
         raise HoldError(HoldReason.SELECTOR, message)
@@ -78,27 +78,27 @@ class NodeCounter:
         self._pools = pools
         loads = pools.nodes
         rows = [ROW[resource] for resource in pools.policy.resources if resource in ROW]
-        total, staying = loads.floor_use.total[rows], loads.floor_use.staying[rows]
+        total, staying = loads.floor_use.total[rows], loads.floor_use.per_node[rows]
         self._room = (target * loads.usable[rows] - staying).clip(0)
         """What each node can hold at the target, beside its DaemonSets. Shape (resources, nodes)."""
         self._use = self._sum_by_pool(total - staying)
         """The use of the pods that could run on another node. Shape (resources, pools)."""
-        self._free = (self._sum_by_pool(self._room * pools.is_open) - self._use).clip(0)
+        self._free = (self._sum_by_pool(self._room * pools.accepts_pods) - self._use).clip(0)
         """The room that is left for other pools' use. Shape (resources, pools)."""
         self._requested = self._sum_by_pool(loads.requested[: len(ROW)])
         unrequested = (loads.allocatable - loads.requested)[: len(ROW)].clip(0)
-        self._unrequested = self._sum_by_pool(unrequested * pools.is_open)
+        self._unrequested = self._sum_by_pool(unrequested * pools.accepts_pods)
 
     def room_per_node(self, selected: Flags) -> Floats | None:
         """By resource, the mean room of the selected nodes. None if none of them is measured."""
-        measured = selected & self._pools.is_open & self._pools.nodes.is_sampled
+        measured = selected & self._pools.accepts_pods & self._pools.nodes.is_sampled
         return self._room[:, measured].mean(axis=1) if measured.any() else None
 
     def count(self, pool: int, selected: Flags, room_per_node: Floats | None) -> int:
         """How many nodes like the selected ones the pool needs, for the use that fits nowhere else."""
         pools = self._pools
         members = pools.pool == pool
-        unselected_room = self._room[:, members & pools.is_open & ~selected].sum(axis=1)
+        unselected_room = self._room[:, members & pools.accepts_pods & ~selected].sum(axis=1)
         need = (self._use[:, pool] - unselected_room).clip(0)
         is_in_same_group = np.isin(pools.groups, pools.groups[members])
         for peer in np.unique(pools.pool[is_in_same_group & ~members]).tolist():

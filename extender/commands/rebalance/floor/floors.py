@@ -64,7 +64,7 @@ class _Stopwatch:
         return has_jumped
 
 
-class FloorKeeper:
+class FloorScaler:
     """Scales one floor's Deployment to follow its pool's use."""
 
     def __init__(
@@ -203,7 +203,7 @@ class FloorKeeper:
         pool_indexes = pools.pools.named(self.floor.pool)
         members = np.isin(pools.pool, pool_indexes)
         has_floor_pod = np.array([name in floor_pods for name in pools.nodes.names], bool)
-        available = selected & (pools.is_open | has_floor_pod)
+        available = selected & (pools.accepts_pods | has_floor_pod)
         if not pool_indexes:
             return PoolState(pools, members, available, wanted=0)
         _require_fresh_usage(pools, members)
@@ -227,7 +227,7 @@ class FloorKeeper:
 
     def _long_empty_nodes(self, pools: PoolLoads, floor_pods: dict[str, Pod], now: float) -> list[str]:
         """The nodes that the floor keeps, and that have had no workload for `hot_for`."""
-        columns = np.flatnonzero(pools.is_open & ~pools.nodes.is_in_use)
+        columns = np.flatnonzero(pools.accepts_pods & ~pools.nodes.is_in_use)
         names = (pools.nodes.names[column] for column in columns)
         self._empty_since = {name: self._empty_since.get(name, now) for name in names if name in floor_pods}
         return [name for name, since in self._empty_since.items() if now - since >= self._hot_for]
@@ -276,7 +276,7 @@ class FloorKeeper:
 class Floors:
     """All the floors, counted together so that no two count the same room."""
 
-    def __init__(self, scalers: Sequence[FloorKeeper] = (), target: float = FLOOR_TARGET) -> None:
+    def __init__(self, scalers: Sequence[FloorScaler] = (), target: float = FLOOR_TARGET) -> None:
         self.scalers = scalers
         self._target = target
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from extender.commands.report.pool_report import WORTHWHILE_SHARE, Verdict
 from extender.commands.report.report import BacktestPeriod, Report
 from extender.commands.shared import coverage, words
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.scoring.policy import Strategy
 
 _INSTALL = (
@@ -37,8 +37,8 @@ def headline(report: Report) -> str:
         return _headline_when_installed(report)
     if report.verdict is Verdict.CANNOT_TELL:
         unsure = [pool for pool in report.by_pool if pool.verdict is Verdict.CANNOT_TELL]
-        if any(pool.limited_by is Limit.UNKNOWN for pool in unsure):
-            where = f" of {words.some([pool.name for pool in unsure])}" if report.pools > 1 else ""
+        if any(pool.limited_by is ScaleDownLimit.UNKNOWN for pool in unsure):
+            where = f" of {words.list_names([pool.name for pool in unsure])}" if report.pools > 1 else ""
             return f"Plimsoll cannot tell: too much of the use{where} is unknown."
         return "Plimsoll cannot tell: it could not model most of the load."
     hours, gaining = (
@@ -94,7 +94,7 @@ def basis(report: Report, context: ReportContext) -> str:
         f"{context.cluster}, {words.day(report.period.end if report.period else context.at)}: {size}{pools}."
     )
     if period := report.period:
-        judged = f"was judged on the {words.span(period.judged_hours)} to {words.day(period.end)}"
+        judged = f"was judged on the {words.hours_or_days(period.judged_hours)} to {words.day(period.end)}"
         return f"{about} Plimsoll learned from the use since {words.day(period.start)}, and {judged}."
     if not report.measured:
         return f"{about} There are no metrics, so this goes by requests."
@@ -137,7 +137,7 @@ def _about_the_history(period: BacktestPeriod) -> list[str]:
         "against today's pods. Plimsoll placed them without seeing the days on which it is judged.",
     ]
     if period.covered_hours < 0.98 * period.asked_hours:
-        covered, asked = words.span(period.covered_hours), words.span(period.asked_hours)
+        covered, asked = words.hours_or_days(period.covered_hours), words.hours_or_days(period.asked_hours)
         notes.append(f"There is data for only {covered} of the {asked} asked for.")
     if hours := period.unattributed_node_hours:
         notes.append(
@@ -183,7 +183,7 @@ def _next_step_for_placement(report: Report, context: ReportContext) -> tuple[st
     if report.is_on_plimsoll or report.verdict is Verdict.LITTLE_TO_GAIN:
         needless = "There is no need to install it. " if not report.is_on_plimsoll else ""
         return _step_with_history(f"{needless}When the cluster has changed, ask again", "report", context)
-    if any(pool.limited_by is Limit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
+    if any(pool.limited_by is ScaleDownLimit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
         return _step_with_history(
             "Next, see that every node is scraped, and later ask again", "report", context
         )

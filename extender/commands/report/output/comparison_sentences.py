@@ -24,7 +24,7 @@ def rows(comparison: PeriodComparison) -> list[tuple[str, str, str]]:
     def figures(side: MeasuredPeriod) -> dict[str, str]:
         cost = {} if side.monthly_cost is None else {"Cost a month": f"{side.monthly_cost:,.0f}"}
         return {
-            "Measured for": words.span(side.hours),
+            "Measured for": words.hours_or_days(side.hours),
             "Hot node-hours a day": f"{side.hot_node_hours_a_day:,.1f}",
             "Peak": f"{side.peak:.0f}%",
             "Mean nodes": f"{side.mean_nodes:,.1f}",

@@ -3,17 +3,17 @@
 from extender.commands.report.pool_report import PoolReport, Verdict
 from extender.commands.report.report import Report
 from extender.commands.shared import blocker_messages, words
-from extender.scheduler.cache.queries.spare import Limit
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.scoring.policy import Strategy
 from extender.simulation.backtest.utilization import BeforeAndAfter, RemainingUtilization
 
 _MAX_NAMED_NODES = 50
 _LIMITS = {
-    Limit.REQUESTS: "the pods' requests would no longer fit",
-    Limit.USAGE: "the rest would then run too hot",
-    Limit.CONSTRAINTS: "some pods or nodes must stay where they are",
-    Limit.LAST_NODE: "each zone keeps a node, and room for its replicas",
-    Limit.UNKNOWN: "too much of the use is unknown",
+    ScaleDownLimit.REQUESTS: "the pods' requests would no longer fit",
+    ScaleDownLimit.USAGE: "the rest would then run too hot",
+    ScaleDownLimit.CONSTRAINTS: "some pods or nodes must stay where they are",
+    ScaleDownLimit.LAST_NODE: "each zone keeps a node, and room for its replicas",
+    ScaleDownLimit.UNKNOWN: "too much of the use is unknown",
 }
 _STRATEGIES = {
     Strategy.LEVEL: "level",
@@ -86,7 +86,7 @@ def _measured_hot_nodes(pool: PoolReport, hours: BeforeAndAfter, over: str, afte
 
 
 def _missing_samples(pool: PoolReport) -> list[str]:
-    names = words.some(pool.unmeasured_nodes) or "nodes that have gone"
+    names = words.list_names(pool.unmeasured_nodes) or "nodes that have gone"
     if pool.unknown_node_hours:
         return [f"The use of {words.hours(pool.unknown_node_hours, 'node-hour')} is unknown, on {names}."]
     return [f"There is no sample of {names}."] if pool.unmeasured_nodes and pool.measured_nodes else []
@@ -114,30 +114,30 @@ def _remarks(pool: PoolReport, report: Report) -> list[str]:
 
 def _spare_nodes(pool: PoolReport, report: Report) -> list[str]:
     limit = _LIMITS[pool.limited_by]
-    if pool.limited_by is Limit.USAGE and not report.measured:
+    if pool.limited_by is ScaleDownLimit.USAGE and not report.measured:
         limit = "the pods' requests would pass the ceiling"
-    if pool.limited_by is Limit.REQUESTS and report.period:
+    if pool.limited_by is ScaleDownLimit.REQUESTS and report.period:
         limit = "the pods' requests would leave too little room"
     if pool.spare_nodes:
         saving = f", saving {pool.monthly_saving:,.0f} a month" if pool.monthly_saving else ""
-        named = words.some(pool.spare_node_names, _MAX_NAMED_NODES)
+        named = words.list_names(pool.spare_node_names, _MAX_NAMED_NODES)
         sentences = [f"{words.count(pool.spare_nodes, 'node')} could go{saving}: {named}."]
         if report.measured:
             sentences.append(_remaining_nodes(pool.without_spare_nodes, report.ceiling))
         if pool.is_autoscaled:
             sentences.append("That counts on its autoscaler to add nodes for the busier hours, as it has.")
         sentences.append(f"No more could go, since {limit}.")
-        if pool.limited_by is Limit.REQUESTS:
+        if pool.limited_by is ScaleDownLimit.REQUESTS:
             sentences.append(
                 f"Any scheduler could free {'these nodes' if pool.spare_nodes > 1 else 'that node'}."
             )
-    elif pool.limited_by is Limit.UNKNOWN:
+    elif pool.limited_by is ScaleDownLimit.UNKNOWN:
         return [f"No node is counted as spare, since {limit}."]
     else:
         sentences = [f"No node could go, since {limit}."]
     if names := list(pool.unconfirmed):
         sentences.append(
-            f"By the pool's totals at this moment, {words.some(names)} would be spare too, "
+            f"By the pool's totals at this moment, {words.list_names(names)} would be spare too, "
             "but that did not hold when the pods were placed."
         )
     if more := pool.more_with_requests_near_use:
@@ -162,6 +162,6 @@ def _strategy_advice(pool: PoolReport) -> list[str]:
     sentences = [f"The strategy to use is {_STRATEGIES[Strategy(pool.recommended_strategy)]}."]
     if pool.peers:
         sentences.append(
-            f"It is judged together with {words.some(pool.peers)}, since pods may move between them."
+            f"It is judged together with {words.list_names(pool.peers)}, since pods may move between them."
         )
     return sentences

@@ -3,9 +3,9 @@
 import numpy as np
 
 from extender.arrays import Flags, Ints, NumberedTable
+from extender.bounded_dict import BoundedDict
 from extender.model.constraints.selectors import Selector
 from extender.model.pod_labels import value_in
-from extender.recent import Recent
 
 _MAX_INDEXED_KEYS = 64
 
@@ -22,7 +22,7 @@ class LabelSets(NumberedTable):
         """The labels, in the text form of `extender.model.pod_labels`."""
         self.pod_count = self._array("pod_count", np.intp)
         self._column_of: dict[str, int] = {}
-        self._values_by_key = Recent[str, Ints](_MAX_INDEXED_KEYS)
+        self._values_by_key = BoundedDict[str, Ints](_MAX_INDEXED_KEYS)
         """By label key: the hash of its value in each column."""
 
     def __len__(self) -> int:

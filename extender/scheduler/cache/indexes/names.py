@@ -25,7 +25,7 @@ class NameIndex:
         """For each of the sorted hashes, the position of its name in `_names`."""
         self._hashes = hashes[self._positions]
 
-    def offer(self, names: Sequence[str]) -> FeasibleNodes:
+    def feasible_nodes(self, names: Sequence[str]) -> FeasibleNodes:
         """Look up the nodes. A name that is given twice counts once, and an unknown one gets column 0."""
         # The search is quicker for hashes that ascend.
         hashes = np.sort(_hashes(names))

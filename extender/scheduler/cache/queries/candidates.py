@@ -14,7 +14,7 @@ from extender.scheduler.cache.queries.neighbours import neighbours, replicas
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.candidates import Candidates, MemoryLimits, NodeClasses, Packing, Shares
 from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
-from extender.scheduler.usage.estimate import KNOWN_USE, LOAD, PEAK_USE
+from extender.scheduler.usage.estimate import HIGH_ESTIMATE, KNOWN_USE, LOAD
 from extender.scheduler.usage.resources import MEASURED, ROW
 from extender.scheduler.usage.settings import is_fresh
 
@@ -62,7 +62,7 @@ def read_candidates(
 
     if len(outgoing):
         bound[LOAD] -= outgoing_use(LOAD)
-    high_estimate = bound[PEAK_USE] + held[PEAK_USE]
+    high_estimate = bound[HIGH_ESTIMATE] + held[HIGH_ESTIMATE]
     sampled_at = usage.nodes.sampled_at[columns]
     is_sampled = is_fresh(sampled_at, now)
     pod_load = fill_unmeasured_rows(pod_estimate[LOAD], pod_requests[:-1])
@@ -72,10 +72,10 @@ def read_candidates(
 
     outgoing_high_estimate = None
     if is_of_several_rollouts:
-        outgoing_high_estimate = share(outgoing_use(PEAK_USE), np.zeros(requested.shape))
+        outgoing_high_estimate = share(outgoing_use(HIGH_ESTIMATE), np.zeros(requested.shape))
 
     return Candidates(
-        offer=feasible,
+        feasible=feasible,
         preferences=preferences,
         ceiling=ceiling,
         resources=resources,
@@ -96,24 +96,24 @@ def read_candidates(
             load=share(bound[LOAD], bound_requests),
             held_load=share(held[LOAD], held_requests),
             rate=pod_load / usable[:-1],
-            peak=share(high_estimate + pod_estimate[PEAK_USE], requested),
+            high_estimate=share(high_estimate + pod_estimate[HIGH_ESTIMATE], requested),
             requested=requested_share[:-1],
         ),
-        leaving_peak=outgoing_high_estimate,
+        leaving_high_estimate=outgoing_high_estimate,
         pod_slots_share=requested_share[-1],
         memory_limits=_memory_limits(nodes, pod, columns, high_estimate[ROW[MEMORY]], usable[ROW[MEMORY]]),
         pressure=usage.nodes.pressure[columns] if usage.has_pressure else None,
         idle_accelerators=_idle_accelerators(nodes, pod, columns),
         classes=_classes(nodes, preferences, columns),
-        replicas=replicas(state, pod, preferences.apart, replaced, columns),
-        neighbours=[neighbours(state, pod.owner, term, columns) for term in preferences.apart],
+        replicas=replicas(state, pod, preferences.soft_anti_affinities, replaced, columns),
+        neighbours=[neighbours(state, pod.owner, term, columns) for term in preferences.soft_anti_affinities],
         bytes_to_pull=nodes.images.bytes_to_pull(preferences.images, columns, nodes.capacity),
     )
 
 
 def read_packing(state: ClusterState, pod: Pod, candidates: Candidates) -> Packing:
     """The further figures that the `pack` strategy and the ranking of spare nodes need."""
-    nodes, usage, columns = state.nodes, state.usage.nodes, candidates.offer.columns
+    nodes, usage, columns = state.nodes, state.usage.nodes, candidates.feasible.columns
     divisor = np.where(candidates.allocatable > 0, candidates.allocatable, np.inf)
     # A node's own sample includes pods that have no sample and no learned demand.
     latest = usage.latest_use.take(columns, axis=1) * candidates.is_sampled

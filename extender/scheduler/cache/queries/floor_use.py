@@ -10,7 +10,7 @@ from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.resources import ROW
 from extender.scheduler.usage.settings import is_fresh
-from extender.scheduler.usage.validation import SLACK
+from extender.scheduler.usage.validation import SAMPLE_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class FloorUse:
 
     total: Floats
     """Never more than the node's own latest sample."""
-    staying: Floats
+    per_node: Floats
     """The part of `total` that every node has: its DaemonSets and its host."""
 
 
@@ -37,7 +37,7 @@ def floor_use(state: ClusterState, columns: Ints, by_pods: Floats, per_node: Flo
     total = nodes.latest_use[:, columns]
     # A sample far above both the previous one and the sum of the node's pods may be wrong, so it is capped.
     expected = np.maximum(nodes.previous_use[:, columns], by_pods)
-    total = np.where(total > SLACK * expected, expected, total)
+    total = np.where(total > SAMPLE_TOLERANCE * expected, expected, total)
     total = np.where(is_fresh(nodes.sampled_at[columns], now), total, np.minimum(total, by_pods))
 
     (excluded,) = pods.is_lowest_priority.nonzero()

@@ -53,7 +53,7 @@ def _nodes_of_selected(state: ClusterState, owner: Owner | None, term: SoftAntiA
     """
     pods = state.pods
     selected = pods.selected_by(term.selector)
-    if owner and owner.rolls:
+    if owner and owner.is_of_deployment:
         for controller in pods.controllers_of.get(owner.parent, ()):
             if controller != owner.controller:
                 other_revision = pods.by_controller.columns((owner.parent, controller))

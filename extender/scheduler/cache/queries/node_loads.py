@@ -11,7 +11,7 @@ from extender.scheduler.cache.queries.candidates import fill_unmeasured_rows
 from extender.scheduler.cache.queries.floor_use import FloorUse, floor_use
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.policy import Policy
-from extender.scheduler.usage.estimate import PEAK_USE, TYPICAL_USE
+from extender.scheduler.usage.estimate import HIGH_ESTIMATE, TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED, ROW
 from extender.scheduler.usage.settings import is_fresh
 
@@ -72,7 +72,7 @@ class NodeLoads:
         """The share of running pods that have a fresh sample, or 1 if there are none."""
         return self.sampled_pods / self.running_pods if self.running_pods else 1.0
 
-    def fullest(self, policy: Policy, use: Floats) -> Floats:
+    def highest_utilization(self, policy: Policy, use: Floats) -> Floats:
         """Each node's highest utilization, as a share, among the measured resources that have a ceiling."""
         rows = [ROW[resource] for resource in policy.resources if resource in ROW]
         shares = use[rows] / np.where(self.usable[rows] > 0, self.usable[rows], np.inf)
@@ -80,7 +80,9 @@ class NodeLoads:
 
     def is_over_ceiling(self, policy: Policy, use: Floats | None = None) -> Flags:
         """The one definition of a hot node. It uses `current_use`, unless a simulation passes its own."""
-        return self.fullest(policy, self.current_use if use is None else use) > policy.ceiling + 1e-9
+        return (
+            self.highest_utilization(policy, self.current_use if use is None else use) > policy.ceiling + 1e-9
+        )
 
     def utilization(self, use: Floats) -> dict[str, Floats]:
         """Each resource's row of `use` as shares of the nodes, with NaN where a node lacks the resource."""
@@ -122,8 +124,8 @@ def node_loads(state: ClusterState, resources: Sequence[str], now: float) -> Nod
     is_sampled = is_fresh(usage.nodes.sampled_at[columns], now)
     by_pods = usage.use_of_running_pods(now)[:, columns]
     per_node = per_node_use(state)[:, columns]
-    peak_use = usage.nodes.bound[PEAK_USE] - outside[PEAK_USE] + outside[TYPICAL_USE]
-    peak_use -= usage.peak_use_kept_for_stopped_pods(now)
+    peak_use = usage.nodes.bound[HIGH_ESTIMATE] - outside[HIGH_ESTIMATE] + outside[TYPICAL_USE]
+    peak_use -= usage.high_estimate_of_stopped_pods(now)
     return NodeLoads(
         names=names,
         resources=rows,

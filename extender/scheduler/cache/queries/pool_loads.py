@@ -15,7 +15,7 @@ from extender.results import Result, points
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
 from extender.scheduler.cache.queries.peer_pools import MovableLoad, peer_groups
-from extender.scheduler.cache.queries.spare import Spare
+from extender.scheduler.cache.queries.spare import SpareNodes
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.scoring.policy import Policy, Strategy
 from extender.scheduler.usage.estimate import TYPICAL_USE
@@ -53,9 +53,9 @@ class PoolLoads:
     pools: Pools
     pool: Ints
     """By node: the number of its pool."""
-    is_open: Flags
+    accepts_pods: Flags
     """By node: as in `Pools`."""
-    spare: Spare
+    spare: SpareNodes
     records: Sequence[Node]
     _columns: Ints
     """By node: its column in the node table."""
@@ -118,7 +118,9 @@ class PoolLoads:
         first_member = int(members.argmax())
         peers = self.groups == self.groups[first_member]
         # A node that accepts no pods adds no room, unless the whole pool is like that for the moment.
-        is_available = self.is_open if self.is_open[members].any() else np.ones_like(self.is_open)
+        is_available = (
+            self.accepts_pods if self.accepts_pods[members].any() else np.ones_like(self.accepts_pods)
+        )
         available_members = members & is_available
 
         peer_utilization = self._utilization(peers, peers & is_available)
@@ -155,7 +157,7 @@ class PoolLoads:
         }
 
 
-def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, now: float) -> PoolLoads:
+def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: SpareNodes, now: float) -> PoolLoads:
     nodes = node_loads(state, policy.resources, now)
     columns = state.nodes.known_columns(nodes.names)
     accelerators = tuple(filter(is_accelerator, state.nodes.allocatable.total))
@@ -167,8 +169,8 @@ def pool_loads(state: ClusterState, policy: Policy, pools: Pools, spare: Spare, 
         nodes=nodes,
         policy=policy,
         pools=pools,
-        pool=pools.of_node[columns],
-        is_open=pools.is_open[columns],
+        pool=pools.pool_by_column[columns],
+        accepts_pods=pools.accepts_pods[columns],
         spare=spare,
         records=state.nodes.records[columns].tolist(),
         _columns=columns,
@@ -186,7 +188,7 @@ def _movable_load(state: ClusterState, nodes: NodeLoads, pools: Pools) -> Movabl
     share_of_cluster = (1 / cluster_size) @ pod_usage.estimate[TYPICAL_USE][:, copied]
     return MovableLoad(
         records=pods.records[copied].copy(),
-        pools=pools.of_node[pods.node[copied]],
+        pools=pools.pool_by_column[pods.node[copied]],
         needs_digest=pods.needs_digest[copied].copy(),
         weights=share_of_cluster * ~pods.is_per_node[copied],
     )

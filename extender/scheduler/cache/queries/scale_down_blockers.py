@@ -93,7 +93,7 @@ def _pods_blocked_by_budgets(state: ClusterState, now: float) -> Ints:
 def _immovable_pods(state: ClusterState, now: float) -> Ints:
     """The columns of the pods that `rebalance` does not move by default."""
     pods = state.pods
-    return np.flatnonzero(pods.is_immovable | (pods.needs_a_sibling & pods.is_single_replica(now)))
+    return np.flatnonzero(pods.is_immovable | (pods.needs_another_replica & pods.is_single_replica(now)))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ _MIN_SHARE_KEPT_IN_ZONE = 0.5
 _ROUNDING_TOLERANCE = 1e-3
 
 
-class Limit(StrEnum):
+class ScaleDownLimit(StrEnum):
     """What prevents a pool from losing one more node."""
 
     REQUESTS = "requests"
@@ -43,7 +43,7 @@ class Limit(StrEnum):
 
 
 @dataclass(frozen=True)
-class Spare:
+class SpareNodes:
     """Which nodes are spare, computed from a copy of the tables that needs no lock.
 
     The arrays have an entry for each node that accepts pods, in the order in which they should be removed.
@@ -93,19 +93,19 @@ class Spare:
         is_never_emptied = self._is_spare & self.is_hard_to_empty & pool_shrinks[self.pools]
         return (self.is_kept & self._would_be_spare) | is_never_emptied
 
-    def limit(self, pool: int) -> Limit:
+    def limit(self, pool: int) -> ScaleDownLimit:
         """What prevents the pool from having one more spare node."""
         members = self.pools == pool
         if self._would_be_spare[members].sum() > self._is_spare[members].sum():
-            return Limit.CONSTRAINTS
+            return ScaleDownLimit.CONSTRAINTS
         could_be_next = members & ~self._is_spare & self._is_removable(np.zeros_like(members))
         slack_left = self.slack[:, pool] - self.room[:, members & self._is_spare].sum(axis=1)
         # Shape (rows, nodes that could be next).
         exceeds_slack = self.room[:, could_be_next] > slack_left[:, None] + _ROUNDING_TOLERANCE
         if not (could_be_next.any() and exceeds_slack.any(axis=0).all()):
-            return Limit.LAST_NODE
+            return ScaleDownLimit.LAST_NODE
         exceeds_by_requests = exceeds_slack[: -len(MEASURED)].any(axis=0)
-        return Limit.REQUESTS if exceeds_by_requests.all() else Limit.USAGE
+        return ScaleDownLimit.REQUESTS if exceeds_by_requests.all() else ScaleDownLimit.USAGE
 
     @cached_property
     def _is_spare(self) -> Flags:
@@ -176,12 +176,12 @@ class SpareNodeFinder:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._result: Spare | None = None
+        self._result: SpareNodes | None = None
         self._pools: Pools | None = None
         self._settings: tuple[float, AutoscalerFlags] | None = None
         self._expiry = CacheExpiry(state)
 
-    def find(self, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> Spare:
+    def find(self, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float) -> SpareNodes:
         has_same_inputs = self._pools is pools and self._settings == (ceiling, flags)
         if self._result is None or not has_same_inputs or self._expiry.has_expired(now):
             self._state.usage.bring_up_to_date(now)
@@ -194,7 +194,7 @@ class SpareNodeFinder:
 
 def _read_spare_nodes(
     state: ClusterState, pools: Pools, ceiling: float, flags: AutoscalerFlags, now: float
-) -> Spare:
+) -> SpareNodes:
     nodes, usage = state.nodes, state.usage
     # Of equal nodes the last by name is spare first, since the first by name is the first to get a pod.
     columns = nodes.by_name().columns[::-1]
@@ -210,10 +210,10 @@ def _read_spare_nodes(
     measured, common = slice(len(MEASURED)), slice(len(COMMON_RESOURCES))
     limits = np.concatenate([allocatable, ceiling * nodes.table(nodes.usable, MEASURED, columns)])
     limits[common] *= MOST_REQUESTED
-    accepts_pods, is_marked = pools.is_open[columns], nodes.is_marked[columns]
+    accepts_pods, is_marked = pools.accepts_pods[columns], nodes.is_marked[columns]
     room = (limits - np.concatenate([per_node_requests, per_node_usage])) * accepts_pods
     movable = np.concatenate([bound + held - per_node_requests, use - per_node_usage])
-    slack = sum_by(pools.of_node[columns], room - movable, len(pools.names))
+    slack = sum_by(pools.pool_by_column[columns], room - movable, len(pools.names))
 
     fullness = (movable[measured] / np.maximum(allocatable[measured], 1)).max(axis=0)
     # Cluster Autoscaler has already found a marked node empty enough, whatever its threshold.
@@ -224,10 +224,10 @@ def _read_spare_nodes(
     sort_keys = [fullness[accepts_pods], is_hard_to_empty[accepts_pods], ~is_marked[accepts_pods]]
     order = np.flatnonzero(accepts_pods)[np.lexsort(sort_keys)]
     ordered_columns = columns[order]
-    return Spare(
+    return SpareNodes(
         capacity=nodes.capacity,
         columns=ordered_columns,
-        pools=pools.of_node[ordered_columns],
+        pools=pools.pool_by_column[ordered_columns],
         zones=nodes.domains(ZONE)[ordered_columns],
         is_kept=nodes_blocked_for_autoscaler(state, flags, now)[ordered_columns],
         is_marked=is_marked[order],

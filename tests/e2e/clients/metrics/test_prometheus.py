@@ -10,7 +10,7 @@ from extender.clients.metrics.poller import Poller
 from extender.clients.metrics.prometheus import Prometheus
 from extender.clients.metrics.prometheus_api import PrometheusSettings
 from extender.commands.demo.sandbox.objects import deployment
-from extender.commands.demo.sandbox.plimsoll import Plimsoll
+from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import wait_until
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.usage.settings import UsageSettings
@@ -143,7 +143,7 @@ def test_a_snapshot_carries_the_history_and_a_window_answers_at_once(url, tmp_pa
 def test_serve_reads_it(url, tmp_path):
     (tmp_path / "snapshot.json").write_text(json.dumps(CLUSTER))
     flags = [f"--snapshot={tmp_path}/snapshot.json", "--usage=prometheus", f"--prometheus-url={url}"]
-    with Plimsoll([sys.executable, "-m", "extender", "serve", *flags], tmp_path) as plimsoll:
+    with PlimsollProcess([sys.executable, "-m", "extender", "serve", *flags], tmp_path) as plimsoll:
         plimsoll.wait_until_ready()
         assert plimsoll.metric("plimsoll_usage_source", source="prometheus") == 1
         assert plimsoll.metric("plimsoll_node_utilization_ratio", node="Mv6", resource="memory") == 0.75

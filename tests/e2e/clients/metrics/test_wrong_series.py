@@ -73,6 +73,6 @@ def test_a_sandboxed_pods_history_is_that_of_its_cgroup(reader):
 
 
 def test_an_impossible_sample_does_not_become_a_containers_maximum(reader):
-    use = read_containers(reader, reader.read()).summed_up()
-    most = {workload.rpartition("/")[2]: figures.most_memory for (workload, _), figures in use.items()}
+    use = read_containers(reader, reader.read()).summarize()
+    most = {workload.rpartition("/")[2]: figures.peak_memory for (workload, _), figures in use.items()}
     assert most == {"runc": GIB, "spiking": GIB}

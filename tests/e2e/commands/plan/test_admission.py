@@ -12,7 +12,7 @@ from extender.commands import main
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.objects import deployment, node, pod
 from extender.commands.demo.sandbox.process import wait_until
-from extender.commands.plan.plan import Outcome
+from extender.commands.plan.plan import PlanOutcome
 from tests.unit.commands.plan.kinds import job, of_kind, quota, storage_class, thing, with_claims
 from tools.testbed import kubeconfig_of
 from tools.webhook import DENY_LABEL, INJECT_LABEL, injecting
@@ -176,6 +176,6 @@ def test_an_account_that_may_only_read_goes_by_the_running_pods(plane):
 
 def test_a_sample_of_the_oracle_has_no_plan_that_passes_and_leaves_a_pod_unplaced(programs):
     judged = list(judge(programs, range(20_000, 20_020), with_plimsoll=True))
-    passed = [each for each in judged if each.live.outcome is Outcome.FITS]
+    passed = [each for each in judged if each.live.outcome is PlanOutcome.FITS]
     assert [each.case.name for each in passed if each.unplaced] == []
     assert min(len(passed), sum(bool(each.unplaced) for each in judged)) >= 3

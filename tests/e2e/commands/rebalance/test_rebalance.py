@@ -21,7 +21,7 @@ from extender.commands.demo.sandbox.cluster import (
     NODES,
     PODS,
     REPLICA_SETS,
-    Cluster,
+    SandboxCluster,
 )
 from extender.commands.demo.sandbox.kubelet import (
     NODE_METRICS,
@@ -130,7 +130,7 @@ def account(plane, name, *rules):
     plane.cluster.post(f"{RBAC}/clusterroles", named | {"rules": rules})
     binding = {"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject]}
     plane.cluster.post(f"{RBAC}/clusterrolebindings", named | binding)
-    seen = Cluster(kubeconfig_of(plane, "default", name))
+    seen = SandboxCluster(kubeconfig_of(plane, "default", name))
     wait_until("the role to count", lambda: not status_of(seen.get, NODES))
     return seen
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from extender.clients.api_server import leases
-from extender.clients.api_server.leases import LEASE_SECONDS, RENEW_SECONDS, NotHeldError, OwnLease
+from extender.clients.api_server.leases import LEASE_SECONDS, RENEW_SECONDS, LeaseLock, NotHeldError
 from tests.world import START
 
 DAY = 86400
@@ -19,7 +19,7 @@ class HeldLease:
         monkeypatch.setattr(leases, "time", self)
         self.is_alive, self.holder_ahead, self.we_are_ahead = is_alive, holder_ahead, we_are_ahead
         self.seconds, self.holder = 0, "other"
-        self.ours = OwnLease(self, "default", "rebalance")
+        self.ours = LeaseLock(self, "default", "rebalance")
 
     def monotonic(self):
         return self.seconds

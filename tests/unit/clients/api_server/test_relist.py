@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.commands.rebalance.node_monitor import BehindError, NodeMonitor
+from extender.commands.rebalance.node_monitor import NodeMonitor, WatchBehindError
 from extender.scheduler.cache.holds import HOLD_SECONDS
 from extender.scheduler.scoring.policy import Policy
 from tests.unit.clients.api_server.test_watch import GONE, event, events, failure, page
@@ -24,7 +24,7 @@ class Relist:
 
     def wait(self, seconds):
         self.world.now += seconds
-        self.world.cache.sync.heard("nodes")
+        self.world.cache.sync.mark_up_to_date("nodes")
 
     def decides(self, waiting=None):
         before = self.world.metric("decisions_total", outcome="decided")
@@ -66,7 +66,7 @@ def test_it_decides_while_pages_of_nodes_arrive(relist):
     def slow_page(name, more):
         def answer(call):
             relist.world.now += 40
-            relist.world.cache.sync.heard("pods")
+            relist.world.cache.sync.mark_up_to_date("pods")
             relist.decided.append(relist.decides())
             page(sized(name), more=more)(call)
 
@@ -131,7 +131,7 @@ def test_after_a_restore_of_etcd_it_falls_back_until_the_list_is_complete(relist
 def test_no_pod_is_evicted_during_a_long_relist(relist):
     relist.script.play(*relist.slow_pages(2, 40), failure(500))
     assert relist.decides()
-    with pytest.raises(BehindError):
+    with pytest.raises(WatchBehindError):
         NodeMonitor(relist.world.cache, Policy(), None, 0, 0).require_watch()
 
 

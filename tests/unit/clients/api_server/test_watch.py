@@ -66,7 +66,7 @@ def script(tmp_path, monkeypatch):
         client, cache, outage = (
             Client(write_kubeconfig(tmp_path, url)),
             script.world.cache,
-            watching.Outage("back"),
+            watching.OutageLog("back"),
         )
         script.watches = {k.plural: watching.Watch(client, cache, k, outage) for k in watching.kinds(cache)}
         script.world.feed.watches = list(script.watches.values())

@@ -4,8 +4,8 @@ from rich.console import Console
 
 from extender.commands.demo.output import (
     BrokenNode,
+    ClusterLoad,
     Demo,
-    Levels,
     NodeLoad,
     SchedulerComparison,
     Spread,
@@ -14,7 +14,7 @@ from extender.commands.demo.output import (
 
 
 def level(percent):
-    return Levels([NodeLoad("[red]n", 8, 32, 1, percent, 10)], Spread(1.25, percent), Spread(0, 10))
+    return ClusterLoad([NodeLoad("[red]n", 8, 32, 1, percent, 10)], Spread(1.25, percent), Spread(0, 10))
 
 
 def test_a_comparison_puts_bars_side_by_side_in_80_columns_of_any_encoding():

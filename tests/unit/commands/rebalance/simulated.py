@@ -11,10 +11,10 @@ from extender.arrays import sum_by
 from extender.commands.demo.sandbox.kubelet import running_since, stamp, unready_since
 from extender.commands.rebalance import controller
 from extender.commands.rebalance.evicting.evictor import Evictor
-from extender.commands.rebalance.evicting.journal_store import InMemory
+from extender.commands.rebalance.evicting.journal_store import InMemoryJournalStore
 from extender.commands.rebalance.view import LiveView
 from extender.model import api
-from extender.model.admission.controllers import Controller
+from extender.model.admission.controllers import ControllerSummary
 from extender.model.admission.kinds import ReplicaSet
 from extender.model.admission.object_store import ObjectStore
 from extender.model.node import read_node
@@ -70,7 +70,7 @@ class Cluster:
         self.sends_to = None
         self.before_each_step = lambda: None
         self.after_evicting = lambda: None
-        self.store = InMemory()
+        self.store = InMemoryJournalStore()
         self.scheduler = Scheduler(self._cache(), self.policy)
         self.scheduler.cache.sync.freeze()
         self.restart()
@@ -81,7 +81,7 @@ class Cluster:
         for pod in self.pods:
             self.view.put_pod(*pod.shown)
         evictor = Evictor(self, self.store, self.limits, 300) if self._applies else None
-        self.controller = controller.Controller(
+        self.controller = controller.RebalanceController(
             self.view, self, self.store, evictor, self.policy, self.limits, spare_for=self._spare_for
         )
 
@@ -133,7 +133,7 @@ class Cluster:
                 pod.fails_at = self.time + self.services[pod.app].fails_after
             self.delete(pod) if pod.gone_at <= self.time else self._show(pod)
         for kind in ("nodes", "pods") if self.is_watched else ():
-            self.view.cache.sync.heard(kind)
+            self.view.cache.sync.mark_up_to_date(kind)
         if self.is_measured:
             samples = self._samples()
             for cache in (self.scheduler.cache, self.view.cache):
@@ -141,7 +141,7 @@ class Cluster:
 
     def controllers(self, namespaces):
         found = (
-            Controller(
+            ControllerSummary(
                 f"default/ReplicaSet/{app}-a1",
                 service.replicas,
                 parent=f"default/Deployment/{app}",

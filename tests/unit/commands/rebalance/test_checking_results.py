@@ -8,7 +8,7 @@ import pytest
 from extender.clients.api_server.client import ClusterError
 from extender.clients.api_server.leases import NotHeldError
 from extender.commands.rebalance.controller import PauseReason
-from extender.commands.rebalance.evicting.journal_store import ANNOTATION, OnLease
+from extender.commands.rebalance.evicting.journal_store import ANNOTATION, LeaseJournalStore
 from extender.commands.rebalance.methods.method import NoPlan
 from extender.model import api
 from extender.model.admission.replacement import replacement_spec
@@ -285,7 +285,7 @@ class HeldLease:
 
 def test_a_corrupt_journal_stops_evictions_and_not_floors(monkeypatch):
     cluster, steps = with_a_hot_node(), []
-    cluster.store = OnLease(HeldLease("{"))
+    cluster.store = LeaseJournalStore(HeldLease("{"))
     cluster.restart()
     monkeypatch.setattr(
         cluster.controller.floors, "step", lambda _pools, can_empty: steps.append(can_empty("M1"))
@@ -296,5 +296,5 @@ def test_a_corrupt_journal_stops_evictions_and_not_floors(monkeypatch):
 
 def test_the_journal_of_the_last_release_opens_whole():
     stored = (ROOT / "tests/samples/journal-with-emptied-nodes.json").read_text()
-    journal = OnLease(HeldLease(stored)).read()
+    journal = LeaseJournalStore(HeldLease(stored)).read()
     assert msgspec.to_builtins(journal) == msgspec.json.decode(stored)

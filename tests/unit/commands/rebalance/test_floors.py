@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from extender.commands.rebalance.floor.floor_count import HoldReason
-from extender.commands.rebalance.floor.floors import FloorKeeper, Floors
+from extender.commands.rebalance.floor.floors import Floors, FloorScaler
 from extender.model.admission.controllers import ControllerObject
 from extender.model.disruption.floor import Floor, parse_floor
 from extender.model.errors import BadInputError, PlimsollError
@@ -31,7 +31,7 @@ class Pools(World):
         calls = {name: getattr(self, name) for name in ("deployment", "scale", "evict", "record")}
         self.cluster = SimpleNamespace(now=lambda: self.now, **calls)
         self.scalers = [
-            FloorKeeper(Floor(n, "default", n, maximum), self.cluster, self.cache, hot_for, applies)
+            FloorScaler(Floor(n, "default", n, maximum), self.cluster, self.cache, hot_for, applies)
             for n in floors
         ]
         self.add(*things)
@@ -420,4 +420,4 @@ class TestFloorPods:
     def test_one_that_waits_is_no_fault_of_the_scheduler(self):
         waiting = self.floor_pod()
         waiting["spec"]["schedulerName"] = "plimsoll"
-        assert (World(waiting).metric("unattempted_pods"), record_of(waiting).awaits) == (0, None)
+        assert (World(waiting).metric("unattempted_pods"), record_of(waiting).awaited_scheduler) == (0, None)

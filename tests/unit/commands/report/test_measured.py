@@ -97,7 +97,7 @@ class TestLives:
         for row in range(2):
             recorder.add(row, [(node, "10.0.0.1", np.array(at), np.ones(len(at))) for node, at in lines])
         for sample in sightings:
-            recorder.note(sample)
+            recorder.add_metadata(sample)
         nodes, _ = recorder.finish(self.TIMES)
         states = nodes.existed.astype(int) + nodes.is_known
         return {name: "".join(" ?#"[n] for n in row) for name, row in zip(nodes.names, states, strict=True)}

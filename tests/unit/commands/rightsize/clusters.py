@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from extender.snapshot.header import SnapshotHeader, StoredHistory
-from extender.snapshot.history.container_history import MOST_MEMORY, OOM_KILLS, START_UP_CPU
-from extender.snapshot.history.container_recording import ContainerRecorder, parts_of
+from extender.snapshot.history.container_history import OOM_KILLS, PEAK_MEMORY, START_UP_CPU
+from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
 from tests.histories import with_history
 from tests.world import snapshot_of
 
@@ -28,7 +28,7 @@ def with_use(things, **use):
         msgspec.convert(snapshot["plimsoll"], SnapshotHeader).history.read(),
         snapshot_of(things),
     )
-    parts, times = parts_of(history), history.end - 3600 * np.arange(HOURS)[::-1]
+    parts, times = periods_of(history), history.end - 3600 * np.arange(HOURS)[::-1]
     recorder = ContainerRecorder(listed.pods, [end for _, end in parts])
     containers = [
         (pod.key, container.name, *of(pod, container.name))
@@ -40,12 +40,12 @@ def with_use(things, **use):
         recorder.add_cpu(
             part, [(pod, name, cpu[hours & np.isfinite(cpu)]) for pod, name, cpu, *_ in containers]
         )
-        for figure in (MOST_MEMORY, START_UP_CPU, OOM_KILLS):
+        for figure in (PEAK_MEMORY, START_UP_CPU, OOM_KILLS):
             lines = [
-                (p, n, np.array([({MOST_MEMORY: mib * MIB} | more).get(figure, 0)]))
+                (p, n, np.array([({PEAK_MEMORY: mib * MIB} | more).get(figure, 0)]))
                 for p, n, _, mib, more in containers
             ]
-            recorder.add_most(part, figure, lines)
+            recorder.add_max(part, figure, lines)
     stored = StoredHistory.of(replace(history, containers=recorder.history()))
     return snapshot | {"plimsoll": msgspec.to_builtins(SnapshotHeader(history=stored))}
 

@@ -66,7 +66,7 @@ def test_the_books_match_the_pods_that_remain(steps):
 def test_candidates_come_in_the_order_of_their_names_whether_or_not_they_are_known(names, data):
     column_of = {name: column for column, name in enumerate(data.draw(st.permutations(sorted(names))), 1)}
     asked = data.draw(st.lists(st.sampled_from([*sorted(names), "stranger"]), unique=True))
-    feasible = NameIndex(column_of).offer(asked)
+    feasible = NameIndex(column_of).feasible_nodes(asked)
     assert (feasible.names(), feasible.columns.tolist()) == (
         sorted(asked),
         [column_of.get(name, 0) for name in sorted(asked)],

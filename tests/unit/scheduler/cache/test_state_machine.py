@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from extender.clients.api_server.client import Page
-from extender.clients.api_server.outage import Outage
+from extender.clients.api_server.outage import OutageLog
 from extender.clients.api_server.watch import Watch, kinds
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.demo.sandbox.objects import node
@@ -48,7 +48,7 @@ class Server:
     def __init__(self, cache, kind, key):
         self.true, self.told, self.connected = {}, {}, True
         self._key, self._events = key, []
-        self._watch = Watch(self, cache, kind, Outage("back"))
+        self._watch = Watch(self, cache, kind, OutageLog("back"))
         self._watch.list_all()
 
     def change(self, thing, deleted=False):
@@ -182,7 +182,7 @@ class ClusterCacheMachine(RuleBasedStateMachine):
         self.world.now += seconds
         # So that Plimsoll decides on what it has, as it does for the first minute of a lost watch.
         for kind in WATCHED_KINDS:
-            self.world.cache.sync.heard(kind)
+            self.world.cache.sync.mark_up_to_date(kind)
 
     @rule()
     def usage_is_polled(self):
@@ -280,7 +280,7 @@ class ClusterCacheMachine(RuleBasedStateMachine):
         self.relist()
         cache = self.world.cache
         assert cache.hold_counts()[0] == 0
-        assert not cache.unattempted("default-scheduler")
+        assert not cache.unattempted_pod_ages("default-scheduler")
         nodes, pods = cache._state.nodes, cache._state.pods
         for table in (nodes, pods):
             assert not table.column_of
@@ -294,7 +294,9 @@ class ClusterCacheMachine(RuleBasedStateMachine):
 def figures(candidates):
     classes = candidates.classes
     soft_taints = (
-        classes.each(lambda example: len(example.soft_taints)) if classes else np.zeros(len(candidates.offer))
+        classes.per_candidate(lambda example: len(example.soft_taints))
+        if classes
+        else np.zeros(len(candidates.feasible))
     )
     return {
         **{name: getattr(candidates, name) for name in ("allocatable", "cluster_allocatable", "is_sampled")},

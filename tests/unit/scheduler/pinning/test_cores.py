@@ -15,7 +15,7 @@ from extender.commands.plan.plan import plan
 from extender.model.admission.manifest import Manifest, read_workload
 from extender.model.pinned_cores import CPUSET, OWN_CPUS, PIN_CPU, SHARED_CPU, Cores, cpu_list
 from extender.scheduler.pinning import pinner
-from extender.scheduler.pinning.allocation import Refusal, allocate, capacity, take
+from extender.scheduler.pinning.allocation import PinningRefusal, allocate, capacity, take
 from extender.scheduler.scoring.policy import Policy
 from tests.servers import serving, write_kubeconfig
 from tests.world import World, bound, parse_cpu_list, pod, sized, snapshot_of
@@ -178,7 +178,7 @@ def test_a_bind_fails_if_the_cores_have_gone_since_the_filter(cluster):
 def test_the_filter_leaves_room_for_held_pods_until_they_are_asked_about_again(cluster):
     first, second = pinned(3), pinned(3)
     cluster.select(first)
-    assert cluster.refusals(second) == {"S": f"Plimsoll: {Refusal.TOO_FEW_FREE}"}
+    assert cluster.refusals(second) == {"S": f"Plimsoll: {PinningRefusal.TOO_FEW_FREE}"}
     assert cluster.refusals(first) == cluster.refusals(second) == {}
 
 
@@ -209,10 +209,10 @@ def test_a_binding_that_may_have_been_written_keeps_them_even_if_its_retry_is_re
 def test_each_refusal_has_its_reason(cluster):
     cluster.pin(pinned("700m"))
     for cpu, name, reason in [
-        ("700m", "S", Refusal.CAP_REACHED),
-        (4, "S", Refusal.TOO_FEW_FREE),
-        (None, "S", Refusal.NO_REQUEST),
-        (1, "new", Refusal.UNKNOWN_NODE),
+        ("700m", "S", PinningRefusal.CAP_REACHED),
+        (4, "S", PinningRefusal.TOO_FEW_FREE),
+        (None, "S", PinningRefusal.NO_REQUEST),
+        (1, "new", PinningRefusal.UNKNOWN_NODE),
     ]:
         assert cluster.refusals(pinned(cpu), [name]) == {name: f"Plimsoll: {reason}"}
 

@@ -236,7 +236,7 @@ class TestUnknownPods:
         world = World(sized("M"), starting)
         world.sample((starting, "2", "1Gi"))
         shares = world.candidates(pod(0), ["M"]).shares
-        assert (shares.load[0, 0], shares.peak[0, 0], world.percent("M")) == (0.5, 0.25, 25)
+        assert (shares.load[0, 0], shares.high_estimate[0, 0], world.percent("M")) == (0.5, 0.25, 25)
         world.sample((starting, "2", "1Gi"), seconds=330)
         assert world.candidates(pod(0), ["M"]).shares.load[0, 0] == 0.25
 
@@ -294,7 +294,7 @@ class TestLoadOutsidePods:
         world.sample(seconds=3600, M=10)
         world.sample(seconds=30, M=70)
         assert world.percent("M") == 11
-        assert world.candidates(pod(0), ["M"]).shares.peak[0, 0] == pytest.approx(0.7)
+        assert world.candidates(pod(0), ["M"]).shares.high_estimate[0, 0] == pytest.approx(0.7)
 
     def test_skew_between_node_and_pod_samples_cancels_out(self):
         busy = running(pod(1), "M")

@@ -12,9 +12,9 @@ from extender.clients.metrics.poller import UsageSource
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics, stamp
 from extender.commands.demo.sandbox.objects import deployment
 from extender.scheduler.usage.samples import Readings, Samples
-from extender.scheduler.usage.validation import SLACK
+from extender.scheduler.usage.validation import SAMPLE_TOLERANCE
 from extender.snapshot.header import StoredHistory
-from extender.snapshot.history.recording import Line, Recorder
+from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from extender.snapshot.history.usage_history import valid_history
 from extender.snapshot.measuring import with_usage
 from tests.commands import answer, measured, run, service
@@ -47,7 +47,7 @@ def decisions_after(polls):
     seed=st.integers(0, 2**32),
     polls=st.integers(1, 10),
     wrong=st.tuples(st.integers(0, 9), st.sampled_from([*NODES, *KEYS]), st.sampled_from([0, 1])),
-    times_capacity=st.floats(SLACK * 1.001, 3) | st.floats(3, 1e9),
+    times_capacity=st.floats(SAMPLE_TOLERANCE * 1.001, 3) | st.floats(3, 1e9),
 )
 def test_an_impossible_sample_changes_no_later_decision(seed, polls, wrong, times_capacity):
     random, history = np.random.default_rng(seed), []
@@ -92,9 +92,12 @@ def test_an_impossible_sample_stays_out_of_a_window():
 def history_of(millicores, memory=GIB):
     (web,) = service("web", "S")
     listed, steps = snapshot_of([sized("S"), sized("L"), web]), np.arange(len(millicores))
-    recorder = Recorder(listed.nodes, listed.pods, len(steps))
+    recorder = HistoryRecorder(listed.nodes, listed.pods, len(steps))
     for row, amounts in enumerate([np.array(millicores, float), np.full(len(steps), float(memory))]):
-        lines = [Line(listed.pods[0].key, "S", steps, amounts)], [Line(None, "S", steps, amounts)]
+        lines = (
+            [UsageSeries(listed.pods[0].key, "S", steps, amounts)],
+            [UsageSeries(None, "S", steps, amounts)],
+        )
         recorder.add(row, range(len(steps)), *lines)
     return listed.nodes, recorder.history(1800 * len(steps), START, 1800)
 

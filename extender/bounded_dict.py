@@ -7,7 +7,7 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
-class Recent(OrderedDict[_Key, _Value]):
+class BoundedDict(OrderedDict[_Key, _Value]):
     """A dict of the `size` entries that were most recently `put`, oldest first. Reading changes no order."""
 
     def __init__(self, size: int) -> None:

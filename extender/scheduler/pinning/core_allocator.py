@@ -7,7 +7,7 @@ from extender.model.pinned_cores import CORE, MAX_CORES, Cores
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
 from extender.scheduler.cache.cluster_cache import ClusterCache
-from extender.scheduler.pinning.allocation import Refusal, allocate, take
+from extender.scheduler.pinning.allocation import PinningRefusal, allocate, take
 
 # A binding whose response was lost may still have been written. After this long, the watch has shown it.
 RESERVATION_SECONDS = 600
@@ -23,7 +23,7 @@ class CoreReservation:
     reserved_at: float
 
 
-class CoreBook:
+class CoreAllocator:
     """Finds cores for pods, from the cache's pinned pods and the reservations of bindings in progress.
 
     It has no lock of its own. On a live cache, call it inside `cache.deciding()`.
@@ -56,18 +56,18 @@ class CoreBook:
             take(free, cores)
         return free
 
-    def cores_for(self, pod: Pod, node: str, listed: Iterable[Pod] = ()) -> Cores | Refusal:
+    def cores_for(self, pod: Pod, node: str, listed: Iterable[Pod] = ()) -> Cores | PinningRefusal:
         """The cores that the pod would get on the node now. `listed` is as in `free`."""
         return self._allocate(pod, self.free(node, pod.uid, listed))
 
-    def cores_after_held_pods(self, pod: Pod, node: str) -> Cores | Refusal:
+    def cores_after_held_pods(self, pod: Pod, node: str) -> Cores | PinningRefusal:
         """Like `cores_for`, but leaves room for the node's held pods, which are about to be bound."""
         free = self.free(node, pod.uid)
         reserved = {reservation.uid for reservation in self._reservations.get(node, ())}
         for other in self._cache.pinned_pods(node):
             if free and other.cores is None and other.uid not in reserved:
                 cores = self._allocate(other, free)
-                if not isinstance(cores, Refusal):
+                if not isinstance(cores, PinningRefusal):
                     take(free, cores)
         return self._allocate(pod, free)
 
@@ -89,13 +89,13 @@ class CoreBook:
         kept = [
             reservation
             for reservation in self._reservations.pop(node, ())
-            if reservation.reserved_at > oldest and not self._cache.is_settled(reservation.uid)
+            if reservation.reserved_at > oldest and not self._cache.is_bound_or_gone(reservation.uid)
         ]
         if kept:
             self._reservations[node] = kept
         return kept
 
-    def _allocate(self, pod: Pod, free: list[int] | None) -> Cores | Refusal:
+    def _allocate(self, pod: Pod, free: list[int] | None) -> Cores | PinningRefusal:
         if free is None:
-            return Refusal.UNKNOWN_NODE
+            return PinningRefusal.UNKNOWN_NODE
         return allocate(free, pod.requests.get(CPU, 0), self._max_shared)

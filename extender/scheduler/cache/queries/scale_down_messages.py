@@ -24,7 +24,7 @@ _POD_PHRASE_BY_CAUSE: dict[str, str] = {
 }
 
 
-def why_it_stays(node: str, blocker: ScaleDownBlocker) -> str:
+def describe_blocker(node: str, blocker: ScaleDownBlocker) -> str:
     """Sentences on every cause except floor pods, and on the annotations that would lift them."""
     causes = blocker.besides_floor
     sentences = [f"{node} is kept by {'; and by '.join(map(_describe_cause, causes))}."]
