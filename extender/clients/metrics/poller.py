@@ -29,6 +29,8 @@ class UsageSource(ABC):
     name: str
     wait_for_decision: Callable[[], None] = staticmethod(lambda: None)
     """Called between the items of a long response, so that a scheduling decision can run first."""
+    allows_partial_answers = False
+    """Whether to use an answer that lacks some of a distributed store's series, rather than fail."""
 
     @abstractmethod
     def poll(self) -> Samples:
@@ -89,6 +91,8 @@ class Poller:
     def __init__(self, source: UsageSource, cache: ClusterCache, seconds: float = POLL_SECONDS) -> None:
         self.source = source
         source.wait_for_decision = cache.wait_for_decision
+        # The cache estimates whatever has no sample, which is better than having no sample at all.
+        source.allows_partial_answers = True
         self.polls = self.errors = 0
         self.expects_samples = False
         """False until a source answers or fails. One that is optional and not installed does neither."""

@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, repeat
 from math import inf, isfinite, isnan, nan
@@ -12,7 +12,7 @@ from extender import logs
 from extender.clients.metrics import promql
 from extender.clients.metrics.labels import node_name, own_cluster_selector, pod_key, unit_scale
 from extender.clients.metrics.poller import UsageSource
-from extender.clients.metrics.prometheus_api import Labels, PrometheusApi, PrometheusSettings
+from extender.clients.metrics.prometheus_api import Labels, PrometheusApi, PrometheusSettings, Sample
 from extender.model.errors import PlimsollError
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.samples import Readings, Samples
@@ -60,8 +60,7 @@ class Prometheus(UsageSource):
             return
         if time.monotonic() - self._clusters_checked_at >= _CLUSTER_CHECK_SECONDS:
             self._nodes_seen = [
-                sample.metric
-                for sample in self._api.instant_query("clusters", promql.nodes_with_containers())
+                sample.metric for sample in self._query("clusters", promql.nodes_with_containers())
             ]
             self._clusters_checked_at = time.monotonic()
         self._selector = own_cluster_selector(self._nodes_seen, self._nodes_seen, aliases)
@@ -130,7 +129,7 @@ class Prometheus(UsageSource):
         New keys are added to `index_of`, so the results of queries that share it line up.
         """
         values = array("d", [nan]) * len(index_of)
-        for sample in self._api.instant_query(name, query):
+        for sample in self._query(name, query):
             self.wait_for_decision()
             if key := key_of(sample.metric):
                 index, value = index_of.setdefault(key, len(index_of)), _float_or_nan(sample.value[1])
@@ -139,6 +138,9 @@ class Prometheus(UsageSource):
                 elif isnan(values[index]) or value > values[index]:
                     values[index] = value
         return values
+
+    def _query(self, name: str, query: str) -> Iterator[Sample]:
+        return self._api.instant_query(name, query, allow_partial=self.allows_partial_answers)
 
 
 def _highest(limits: SampleLimits) -> dict[str, float]:

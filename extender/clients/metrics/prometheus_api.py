@@ -1,14 +1,13 @@
-"""An HTTP client for Prometheus's query API, and its settings."""
+"""Queries to Prometheus or a compatible store, which give a whole answer or an error.
 
-import re
+Only the parameters that every store knows are sent: Google's service refuses any other.
+"""
+
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, count
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from threading import Lock
 from typing import TypeVar
-from urllib.parse import urlencode
 
 import msgspec
 import numpy as np
@@ -16,204 +15,197 @@ import urllib3
 
 from extender import logs
 from extender.arrays import Floats
-from extender.clients.api_server.client import (
-    CONNECT_SECONDS,
-    MAX_RETRIES,
-    READ_SECONDS,
-    ClusterError,
-    root_cause,
+from extender.clients.api_server.client import READ_SECONDS, ClusterError
+from extender.clients.metrics.prometheus_answers import (
+    Labels,
+    QueryAnswer,
+    Sample,
+    decode_sample,
+    decode_series,
+    is_about_a_limit,
+    shortened,
 )
-from extender.clients.transport import basic_auth, pool_for, verifying_context
-from extender.model.errors import BadInputError, PlimsollError, reading
+from extender.clients.metrics.prometheus_connection import (
+    PrometheusConnection,
+    PrometheusSettings,
+    parse_header,
+)
+from extender.clients.transport import root_cause
+from extender.model.errors import reading
 
-_BODY_HEADERS = ("content-type", "content-length", "transfer-encoding")
+__all__ = [
+    "MAX_QUERY_BYTES",
+    "Labels",
+    "PrometheusApi",
+    "PrometheusSettings",
+    "QueryLimitError",
+    "Sample",
+    "parse_header",
+]
+
+# VictoriaMetrics takes 16 KB, and a proxy that turns the form into a URL often only 8 KB.
+MAX_QUERY_BYTES = 8000
 # Prometheus's default query timeout.
-RANGE_SECONDS = 120
-_CHUNK_BYTES = 2**17
+HISTORY_SECONDS = 120
+PARTIAL_RETRY_SECONDS = (1, 3)
+"""How long to wait before each further attempt after a partial answer."""
+# Splitting ends once this many queries in a row have hit a limit, or none has succeeded for this long.
+MAX_REFUSALS = 40
+MAX_REFUSED_SECONDS = 480
 
 _T = TypeVar("_T")
-Labels = Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class PrometheusSettings:
-    """How to reach Prometheus, and the user's changes to the default queries."""
-
-    url: str
-    token_file: Path | None = None
-    ca_file: Path | None = None
-    queries: Mapping[str, str] = field(default_factory=dict)
-    """The user's replacements for default queries, keyed by `promql.QUERY_NAMES`."""
-    headers: Sequence[tuple[str, str]] = ()
-    selector: str = ""
-    """Label matchers for the default queries."""
-    pressure_query: str = ""
-    """Replaces the default pressure query. Unlike `queries`, it leaves cluster detection on."""
-
-
-def parse_header(text: str) -> tuple[str, str]:
-    """Split `Name: value`. No error repeats the value, which may be a secret."""
-    name, colon, value = (part.strip(" ") for part in text.partition(":"))
-    if not (colon and re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name)):
-        raise BadInputError("a header is a name, a colon and a value, such as 'X-Scope-OrgID: prod'")
-    if not (value and value.isascii() and value.isprintable()):
-        raise BadInputError(f"the value of {name} must be one line of ASCII text")
-    if name.lower() in _BODY_HEADERS:
-        raise BadInputError(f"{name} is set by Plimsoll")
-    return name, value
-
-
-class Sample(msgspec.Struct, gc=False):
-    """One element of an instant vector."""
-
-    metric: dict[str, str]
-    value: tuple[float, str]
-    """The query's time in seconds since the epoch, and the value as a string."""
-
-
-class _Series(msgspec.Struct, gc=False):
-    metric: dict[str, str]
-    values: list[tuple[float, float]] = []
-
-
-class _Result(msgspec.Struct, rename="camel"):
-    result_type: str
-    result: list[msgspec.Raw]
-
-
-class _Response(msgspec.Struct):
-    data: _Result | None = None
-    error: str = ""
-    warnings: list[str] = []
+class QueryLimitError(ClusterError):
+    """A query is too long, too slow or reads too much. One for fewer series may succeed."""
 
 
 class PrometheusApi:
-    """Runs instant and range queries. A query's `name` is used only in messages."""
+    """Runs instant and range queries. Several threads may use it at once.
+
+    A query's `purpose` names it in messages. Times are in seconds since the epoch. The store is asked
+    during the call, and the series are decoded as they are iterated.
+    """
 
     def __init__(self, settings: PrometheusSettings) -> None:
-        self._settings = settings
-        self._warnings: dict[str, list[str]] = {}
-        self._url = urllib3.util.parse_url(settings.url)
-        self._shown_url = self._url._replace(auth=None).url
-        try:
-            context = verifying_context(settings.ca_file)
-        except OSError as error:
-            raise PlimsollError(f"Prometheus's CA file {settings.ca_file}: {error.strerror}") from None
-        self._pool = pool_for(settings.url, context, retries=False)
-        self._ca_pem = b""
-        if self._credentials() and "Authorization" in urllib3.HTTPHeaderDict(settings.headers):
-            raise PlimsollError(
-                "give Prometheus an Authorization header, or else a token file or a password in its URL"
-            )
+        self._connection = PrometheusConnection(settings)
+        self._users_texts = [*settings.queries.values(), settings.pressure_query, settings.selector]
+        self._warnings: dict[str, str] = {}
+        self._most_steps: dict[tuple[str, float], int] = {}
+        """By purpose and step, the number of steps that a query had to be cut to."""
+        self._refused_at: list[float] = []
+        """When each query since the last answer hit a limit."""
+        self._lock = Lock()
 
-    def instant_query(self, name: str, query: str) -> Iterator[Sample]:
-        return self._query(name, {"query": query}, msgspec.json.Decoder(Sample).decode)
+    def instant_query(
+        self, purpose: str, query: str, at: float | None = None, *, allow_partial: bool = False
+    ) -> Iterator[Sample]:
+        """The samples at the time `at`, which makes this a query of history, or else now."""
+        if at is None:
+            result = self._ask(purpose, {"query": query}, READ_SECONDS, allow_partial)
+        else:
+            self._check_length(purpose, query)
+            result = self._ask_of_history(purpose, {"query": query, "time": at})
+        return self._decoded(purpose, result, decode_sample)
 
     def range_query(
-        self, name: str, query: str, start: float, end: float, step: float
+        self, purpose: str, query: str, start: float, end: float, step: float
     ) -> Iterator[tuple[Labels, Floats]]:
-        """Yield each series' labels and points. Times are in seconds since the epoch.
+        """Each series' labels and points, which have shape (samples, 2): a time and a value.
 
-        The points have shape (samples, 2): a time and a value.
+        `start` should be a multiple of `step`, since some stores round it down to one. A range that hits
+        a limit is halved until it fits, and QueryLimitError means that not even one step does.
         """
-        # Prometheus writes numbers as strings. msgspec converts all but "+Inf", which is replaced below.
-        decode = msgspec.json.Decoder(_Series, strict=False).decode
-        # Thanos reads only raw samples unless it is told otherwise, and may have kept none of the older days.
-        resolution = "1h" if step >= 2 * 3600 else "5m"
-        fields = {
-            "query": query,
-            "start": start,
-            "end": end,
-            "step": step,
-            "max_source_resolution": resolution,
-        }
-        for series in self._query(
-            name, fields, lambda raw: decode(bytes(raw).replace(b'"+Inf"]', b'"NaN"]'))
-        ):
-            yield series.metric, np.fromiter(chain.from_iterable(series.values), float).reshape(-1, 2)
+        self._check_length(purpose, query)
+        steps = int((end - start) // step) + 1
+        most_steps = self._most_steps.get((purpose, step), steps)
+        parts: list[list[msgspec.Raw]] = []
+        done = 0
+        while done < steps:
+            length = min(most_steps, steps - done)
+            span = {"start": start + done * step, "end": start + (done + length - 1) * step, "step": step}
+            try:
+                parts.append(self._ask_of_history(purpose, {"query": query, **span}))
+                done += length
+            except QueryLimitError:
+                if length == 1:
+                    raise
+                most_steps = (length + 1) // 2
+        if len(parts) == 1:
+            return self._decoded(purpose, parts[0], decode_series)
+        self._most_steps[purpose, step] = most_steps
+        return _joined(self._decoded(purpose, part, decode_series) for part in parts)
 
-    def _query(
-        self, name: str, fields: Mapping[str, object], decode: Callable[[msgspec.Raw], _T]
-    ) -> Iterator[_T]:
-        if "step" in fields:
-            route, result_type, seconds = "query_range", "matrix", RANGE_SECONDS
-        else:
-            route, result_type, seconds = "query", "vector", READ_SECONDS
+    def _check_length(self, purpose: str, query: str) -> None:
+        """What the user wrote does not count, since it cannot be split and their store may well take it."""
+        for text in self._users_texts:
+            query = query.replace(text, "")
+        if len(query.encode()) > MAX_QUERY_BYTES:
+            raise QueryLimitError(f"the {purpose} query is longer than {MAX_QUERY_BYTES:,} bytes")
+
+    def _ask_of_history(self, purpose: str, fields: Mapping[str, object]) -> list[msgspec.Raw]:
+        """Once the store seems to refuse every query, raise a plain ClusterError, to end the splitting."""
         try:
-            response, body = self._post(route, fields, seconds)
-        except urllib3.exceptions.HTTPError as error:
-            raise ClusterError(f"cannot reach {self._shown_url}: {root_cause(error)}") from None
-        status = f"{response.status} {response.reason}"
-        with reading(f"{self._shown_url} answered the {name} query with {status}"):
-            is_readable = response.status == 200 or body.startswith(b"{")
-            answer = msgspec.json.decode(body, type=_Response) if is_readable else _Response()
-            if response.status != 200 and not answer.error:
-                raise ClusterError(f"{self._shown_url} answered {status}")
-            if answer.data is None or answer.data.result_type != result_type:
-                raise ClusterError(
-                    f"the {name} query failed: {answer.error or 'it must give an instant vector'}"
-                )
-            if answer.warnings and answer.warnings != self._warnings.get(name):
-                logs.warning("Prometheus warns", query=name, warnings="; ".join(answer.warnings))
-            self._warnings[name] = answer.warnings
-            yield from map(decode, answer.data.result)
+            result = self._ask(purpose, fields, HISTORY_SECONDS)
+        except QueryLimitError as error:
+            with self._lock:
+                self._refused_at.append(time.monotonic())
+                refusals, seconds = len(self._refused_at), self._refused_at[-1] - self._refused_at[0]
+            if refusals >= MAX_REFUSALS or seconds >= MAX_REFUSED_SECONDS:
+                raise ClusterError(str(error), error.status) from None
+            raise
+        with self._lock:
+            self._refused_at.clear()
+        return result
 
-    def _post(
-        self, route: str, fields: Mapping[str, object], seconds: float
-    ) -> tuple[urllib3.BaseHTTPResponse, bytearray]:
-        """Send a query and read its response within `seconds`, including any retries after a 429."""
-        self._reload_ca()
-        deadline = time.monotonic() + seconds
-        headers = urllib3.HTTPHeaderDict({"Accept-Encoding": "gzip"})
-        headers.update(self._settings.headers)
-        headers.update(self._credentials() | {"Content-Type": "application/x-www-form-urlencoded"})
-        for retries in count():
-            response = self._pool.request(
-                "POST",
-                f"{self._shown_url}/api/v1/{route}",
-                body=urlencode(fields),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=seconds),
-                preload_content=False,
-            )
-            body = self._read(response, deadline, seconds)
-            retry_after = response.headers.get("Retry-After", "")
-            wait = int(retry_after) if re.fullmatch("[0-9]{1,9}", retry_after) else 2**retries
-            if response.status != 429 or retries == MAX_RETRIES or time.monotonic() + wait > deadline:
-                break
+    def _ask(
+        self, purpose: str, fields: Mapping[str, object], seconds: float, allow_partial: bool = False
+    ) -> list[msgspec.Raw]:
+        """The series of a whole answer, not yet decoded."""
+        waits = iter(PARTIAL_RETRY_SECONDS)
+        answer, result = self._ask_once(purpose, fields, seconds)
+        while answer.why_partial and not allow_partial:
+            message = f"the {purpose} query was answered only in part: {shortened(answer.why_partial)}"
+            # Thanos reports a limit of one of its stores as a warning.
+            if is_about_a_limit(answer.why_partial):
+                raise QueryLimitError(message)
+            if (wait := next(waits, None)) is None:
+                raise ClusterError(message)
             time.sleep(wait)
-        return response, body
+            answer, result = self._ask_once(purpose, fields, seconds)
+        warnings = answer.why_partial or "; ".join(answer.warnings or ())
+        if warnings and warnings != self._warnings.get(purpose):
+            logs.warning("Prometheus warns", query=purpose, warnings=shortened(warnings))
+        self._warnings[purpose] = warnings
+        return result
 
-    def _read(self, response: urllib3.BaseHTTPResponse, deadline: float, seconds: float) -> bytearray:
-        body = bytearray()
+    def _ask_once(
+        self, purpose: str, fields: Mapping[str, object], seconds: float
+    ) -> tuple[QueryAnswer, list[msgspec.Raw]]:
+        route, result_type = ("query_range", "matrix") if "step" in fields else ("query", "vector")
+        url, failed = self._connection.shown_url, f"the {purpose} query failed"
         try:
-            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
-                body += chunk
-                if time.monotonic() > deadline:
-                    raise ClusterError(f"{self._shown_url} did not finish its answer within {seconds:g} s")
-        finally:
-            # A fully read response has already released its connection. Any other must not be reused.
-            response.close()
-            response.release_conn()
-        return body
+            response, body = self._connection.post(route, fields, seconds)
+        except (TimeoutError, urllib3.exceptions.ReadTimeoutError):
+            raise QueryLimitError(f"{failed}: {url} did not finish its answer within {seconds:g} s") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise ClusterError(f"cannot reach {url}: {root_cause(error)}") from None
+        status = f"{response.status} {response.reason}"
+        if response.status != 200:
+            message = _error_message(body, response.headers.get("Content-Type", ""))
+            # 413 is Content Too Large, and 504 is Gateway Timeout.
+            is_limit = response.status in (413, 504) or is_about_a_limit(message)
+            raise (QueryLimitError if is_limit else ClusterError)(
+                f"{failed}: {shortened(message) or f'{url} answered {status}'}", response.status
+            )
+        with reading(f"{url} answered the {purpose} query with {status}"):
+            answer = msgspec.json.decode(body, type=QueryAnswer)
+        if answer.data is None or answer.data.result_type != result_type:
+            raise ClusterError(
+                f"{failed}: {shortened(answer.error_message) or 'it must give an instant vector'}"
+            )
+        return answer, answer.data.result or []
 
-    def _reload_ca(self) -> None:
-        """Pick up a rotated CA file. Keep the last CA while the file is missing, empty or half written."""
-        if path := self._settings.ca_file:
-            with suppress(OSError):
-                if (pem := path.read_bytes()) != self._ca_pem:
-                    self._pool = pool_for(self._settings.url, verifying_context(path), retries=False)
-                    self._ca_pem = pem
+    def _decoded(
+        self, purpose: str, result: list[msgspec.Raw], decode: Callable[[msgspec.Raw], _T]
+    ) -> Iterator[_T]:
+        with reading(f"{self._connection.shown_url} answered the {purpose} query with 200 OK"):
+            yield from map(decode, result)
 
-    def _credentials(self) -> dict[str, str]:
-        """The Authorization header, if any. The token is read on every call, since it may rotate."""
-        path = self._settings.token_file
-        if path is None:
-            return {"Authorization": basic_auth(self._url.auth)} if self._url.auth else {}
-        try:
-            token = path.read_text("utf-8-sig", "replace").strip()
-        except OSError as error:
-            raise PlimsollError(f"Prometheus's token file {path}: {error.strerror}") from None
-        if not (token and token.isascii() and token.isprintable()):
-            raise PlimsollError(f"Prometheus's token file {path} must hold one line of ASCII text")
-        return {"Authorization": f"Bearer {token}"}
+
+def _error_message(body: bytearray, content_type: str) -> str:
+    """The message in a failed response. The query frontends of Thanos and Cortex send some as plain text."""
+    try:
+        return msgspec.json.decode(body, type=QueryAnswer).error_message
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return body.decode(errors="replace") if content_type.startswith("text/plain") else ""
+
+
+def _joined(parts: Iterable[Iterable[tuple[Labels, Floats]]]) -> Iterator[tuple[Labels, Floats]]:
+    """The series of consecutive time ranges, each once, and ordered by its labels as Prometheus does."""
+    points_of = defaultdict[tuple[tuple[str, str], ...], list[Floats]](list)
+    for part in parts:
+        for labels, points in part:
+            points_of[tuple(sorted(labels.items()))].append(points)
+    for pairs in sorted(points_of):
+        yield dict(pairs), np.concatenate(points_of.pop(pairs))

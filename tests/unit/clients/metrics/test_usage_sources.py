@@ -200,7 +200,9 @@ class TestPrometheus:
         def answer(call):
             if b"avg_over_time" in call.body:
                 return call.reply({"error": "timed out"}, 503)
-            return call.reply(vector() | {"warnings": ["partial"] if b"MemTotal" in call.body else []})
+            return call.reply(
+                vector() | {"warnings": ["PromQL info: odd"] if b"MemTotal" in call.body else []}
+            )
 
         with self.polling(world, answer) as poller:
             poller.step()
@@ -228,14 +230,12 @@ class TestPrometheus:
             poller.step()
         assert poller.errors == errors
 
-    def test_a_history_is_asked_for_compressed_and_downsampled_and_infinity_is_no_sample(self):
+    def test_a_history_is_asked_for_compressed_and_infinity_is_no_sample(self):
         series = {"metric": {"pod": "+Inf"}, "values": [[0, "1"], [300, "+Inf"], [600, "-Inf"], [900, "2"]]}
         body, calls = json.dumps({"data": {"resultType": "matrix", "result": [series]}}).encode(), []
 
         def answer(call):
-            calls.append(
-                (call.headers["Accept-Encoding"], parse_qs(call.body.decode())["max_source_resolution"])
-            )
+            calls.append((call.headers["Accept-Encoding"], set(parse_qs(call.body.decode()))))
             call.reply(gzip.compress(body), headers={"Content-Encoding": "gzip"})
 
         with serving(answer) as url:
@@ -244,7 +244,7 @@ class TestPrometheus:
             {"pod": "+Inf"},
             [[0, 1], [900, 2]],
         )
-        assert calls == [("gzip", ["5m"])]
+        assert calls == [("gzip", {"query", "start", "end", "step"})]
 
     def test_a_source_that_hangs_blocks_no_decision_and_readiness_only_until_it_times_out(
         self, world, monkeypatch
