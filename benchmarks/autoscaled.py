@@ -17,7 +17,8 @@ from benchmarks.traces.peers import DefaultScheduler, MostAllocated
 from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.rebalancing import Watching
 from benchmarks.traces.simulation import Figures, SchedulerModel
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 
 AUTOSCALERS: dict[str, type[AutoscaledReplay]] = {
     "Cluster Autoscaler": ClusterAutoscaler,

@@ -24,7 +24,8 @@ from benchmarks.traces.simulation import Figures, SchedulerModel
 from extender.arrays import Floats
 from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
 

@@ -21,10 +21,11 @@ from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.scenario import SCENARIOS, write_script
 from benchmarks.traces.simulation import Figures, TraceReplay
 from extender.scheduler.scoring.candidates import Candidates
-from extender.scheduler.scoring.policy import ORDERS, Policy, Strategy
+from extender.scheduler.scoring.policy import ORDERS, Policy
 from extender.scheduler.scoring.projection import projection
 from extender.scheduler.scoring.ranking import Order, Ranking, rank
 from extender.scheduler.scoring.score import over_ceiling, projected
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.scheduler.usage.smoothing import FIRST_SAMPLE_SECONDS
 

@@ -15,9 +15,8 @@ from extender.commands.shared.options import (
     parse_lease,
     parse_name,
     parsed_by,
-    policy_from,
-    policy_options,
 )
+from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.sources import Sources, poll_interval_option, usage_options
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import DEFAULT_SCHEDULER

@@ -7,8 +7,9 @@ from extender.model.constraints.preferences import Preferences
 from extender.model.pod import Pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
-from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
+from extender.scheduler.scoring.policy import Policy, own_strategy
 from extender.scheduler.scoring.ranking import Ranking, rank
+from extender.scheduler.strategy import Strategy
 
 
 def pool_independent_strategy(

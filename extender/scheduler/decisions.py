@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 
 from extender.bounded_dict import BoundedDict
 from extender.model.pod import Pod
 from extender.scheduler.extender_args import CallOutcome
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.results.overview import ChoiceComparison
 from extender.scheduler.shortlist import Shortlist
+from extender.scheduler.strategy import Strategy
 
 MAX_DECISIONS = 2000
 # Two projections that differ by fewer percentage points than this print the same.
@@ -96,14 +96,6 @@ def _workload_keys(pod: Pod) -> Iterator[str]:
     if pod.owner:
         yield pod.owner.parent
         yield pod.owner.controller
-
-
-class ChoiceComparison(StrEnum):
-    """Whether Plimsoll's choice was less (cooler) or more utilized than the node that a pod got."""
-
-    COOLER = "cooler"
-    SAME = "same"
-    WARMER = "warmer"
 
 
 class Observations:

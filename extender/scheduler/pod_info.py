@@ -13,7 +13,7 @@ from extender.model.disruption.eviction import was_created_on_node
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pinned_cores import PIN_CPU
 from extender.model.pod import Pod
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.choice import pool_independent_strategy, rank_nodes
 from extender.scheduler.decisions import Decision, DecisionHistory, Observations
 from extender.scheduler.extender_args import CallOutcome, ExtenderArgs, Mode
-from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
+from extender.scheduler.scoring.policy import Policy, own_strategy
 from extender.scheduler.scoring.projection import projection
 from extender.scheduler.scoring.ranking import Ranking, scores_by_rank
 from extender.scheduler.shortlist import Shortlist
+from extender.scheduler.strategy import Strategy
 
 
 class Scheduler:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from extender.arrays import Floats
+from extender.scheduler.results.explanation import Basis
 from extender.scheduler.scoring.candidates import Key, Shares
 from extender.scheduler.scoring.projection import resource_weights
 from extender.scheduler.scoring.ranking import Gate, Ranking, Rule, ScoreTerm
 from extender.scheduler.scoring.score import projected
-from extender.scheduler.usage.model import Basis
 
 _LENGTH = 5
 _SHARE_FIELDS = [field.name for field in fields(Shares)]

@@ -18,8 +18,9 @@ from extender.arrays import Floats
 from extender.clients.metrics.poller import REQUESTS
 from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduler.cache.queries.node_loads import NodeLoads
-from extender.scheduler.cache.queries.pool_loads import PoolLoads, PoolSummary
+from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.extender_args import Mode
+from extender.scheduler.results.overview import PoolSummary
 from extender.scheduler.scheduler import Scheduler
 from extender.server.feed import ServerFeed
 

@@ -12,13 +12,14 @@ from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import BadInputError, PlimsollError
 from extender.model.pod import Pod
-from extender.results import Result
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.eviction.eligibility import Eligibility, EvictionLimits
-from extender.scheduler.overview import Overview, overview
+from extender.scheduler.overview import overview
 from extender.scheduler.pod_info import PodInfo
+from extender.scheduler.results.node_pods import NodePods, PodUse
 from extender.scheduler.scheduler import Scheduler
-from extender.scheduler.scoring.policy import Strategy, own_strategy
+from extender.scheduler.scoring.policy import own_strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.snapshot.snapshot import Snapshot
 
@@ -26,31 +27,6 @@ _NAMES_SUGGESTED = 5
 
 PodsOn = Callable[[str], Snapshot]
 """Reads a node's pods in full, since the cache keeps too little of a pod to say whether it may move."""
-
-
-class PodUse(Result):
-    """One pod of the node. Amounts are by resource, in millicores and bytes."""
-
-    name: str
-    workload: str
-    used: dict[str, int]
-    """Smoothed, or estimated where there is no sample."""
-    latest: dict[str, int] | None
-    """The latest sample, if there is one."""
-    requested: dict[str, int]
-    movable: bool | None
-    """None if the pod could not be read in full."""
-    stays_because: str | None
-    """A `NotEvictable`, or why the pod could not be read."""
-
-
-class NodePods(Overview, kw_only=True):
-    """The JSON of `plimsoll top NODE`: the overview of one node, and its pods."""
-
-    pods: list[PodUse]
-    """The pod that uses most of the node's fuller resource comes first."""
-    outside_pods: dict[str, int]
-    """By resource, what the node uses outside its pods, in millicores and bytes."""
 
 
 def node_pods(scheduler: Scheduler, name: str, pods_on: PodsOn, scheduler_name: str) -> NodePods:

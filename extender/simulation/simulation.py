@@ -14,7 +14,8 @@ from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.pinning.core_allocator import CoreAllocator
 from extender.scheduler.pod_info import ParsedPod, PodInfo
-from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
+from extender.scheduler.scoring.policy import Policy, own_strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.scheduler.usage.spread import Spread
 from extender.simulation.filters import Filters

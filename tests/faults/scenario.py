@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from random import Random
 
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from tests.faults.cluster import Cluster
 from tests.faults.faults import KINDS, RandomFaults, break_new_pods
 from tests.faults.invariants import CEILING, Invariants

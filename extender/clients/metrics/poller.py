@@ -9,8 +9,8 @@ from typing import NoReturn
 from extender import logs
 from extender.model.errors import PlimsollError
 from extender.scheduler.cache.cluster_cache import ClusterCache
+from extender.scheduler.thresholds import LOW_COVERAGE
 from extender.scheduler.usage.samples import Readings, RunningMean, Samples
-from extender.scheduler.usage.settings import LOW_COVERAGE
 from extender.scheduler.usage.validation import NO_LIMITS, SampleLimits
 
 POLL_SECONDS = 15

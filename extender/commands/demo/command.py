@@ -6,7 +6,7 @@ import sys
 import click
 
 from extender.commands.demo.output import show_demo
-from extender.commands.shared.options import output_option, show
+from extender.commands.shared.printing import output_option, show
 
 
 @click.command(epilog="\b\nExample:\n  plimsoll demo -o json")

@@ -7,16 +7,10 @@ from typing import Any
 import click
 
 from extender.commands.explain.output import show_explanation
-from extender.commands.shared.options import (
-    client_tls,
-    client_tls_options,
-    option,
-    output_option,
-    show,
-    url_option,
-)
+from extender.commands.shared.options import client_tls, client_tls_options, option, url_option
+from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.server_client import NotFoundError, ask
-from extender.scheduler.explanation import Explanation
+from extender.scheduler.results.explanation import Explanation
 
 # An argument that begins like this more likely names a workload than a namespace and a pod.
 _WORKLOAD_KIND = re.compile(r"(deploy(ment)?|sts|statefulset|replicaset|(cron)?job|app|workload)s?[./]", re.I)

@@ -10,9 +10,8 @@ from rich.text import Text
 from extender.commands.shared import words
 from extender.commands.shared.bars import bar
 from extender.logs import printable
-from extender.scheduler.explanation import Candidate, Explanation, RecentPod
 from extender.scheduler.extender_args import CallOutcome
-from extender.scheduler.usage.model import Basis
+from extender.scheduler.results.explanation import Basis, Candidate, Explanation, RecentPod
 
 _OUTCOME_SENTENCES = {
     CallOutcome.DECIDED: "Plimsoll chose {node}",

@@ -14,16 +14,9 @@ from extender.commands.plan import plan as planning
 from extender.commands.plan.output import as_sentence, show_plan, verdict_of
 from extender.commands.plan.plan import PlanOutcome
 from extender.commands.shared.cluster_source import cluster_options
-from extender.commands.shared.options import (
-    FILE,
-    option,
-    output_option,
-    parse_share,
-    parsed_by,
-    policy_from,
-    policy_options,
-    show,
-)
+from extender.commands.shared.options import FILE, option, parse_share, parsed_by
+from extender.commands.shared.policy_options import policy_from, policy_options
+from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.sources import Sources, usage_options
 from extender.logs import printable
 from extender.model.admission.kinds import FOR_PLANS

@@ -22,7 +22,8 @@ from extender.model.quantity import MEMORY
 from extender.model.requests import effective_requests
 from extender.results import Change, Result, points
 from extender.scheduler.cache.queries.node_loads import NodeLoads
-from extender.scheduler.scoring.policy import Policy, Strategy, own_strategy
+from extender.scheduler.scoring.policy import Policy, own_strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.simulation import Simulation

@@ -8,9 +8,9 @@ from extender.commands.rebalance.evicting.cluster import ClusterReader
 from extender.model.disruption.eviction import Immovable
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
-from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 from extender.scheduler.cache.queries.scale_down_messages import describe_blocker
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.results.scale_down import ScaleDownBlocker
+from extender.scheduler.strategy import Strategy
 
 _REPEAT_SECONDS = 3600
 # Each Event is a call to the API server, and relief must not wait for hundreds of them.

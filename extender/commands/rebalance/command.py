@@ -17,17 +17,9 @@ from extender.commands.rebalance.single_run import RebalanceResult, SingleRun
 from extender.commands.rebalance.view import ListedView
 from extender.commands.rebalance.watch_command import run_controller, watch_options
 from extender.commands.shared.cluster_source import cluster_options
-from extender.commands.shared.options import (
-    option,
-    output_option,
-    parse_lease,
-    parse_name,
-    parsed_by,
-    policy_from,
-    policy_options,
-    pool_option,
-    show,
-)
+from extender.commands.shared.options import option, parse_lease, parse_name, parsed_by, pool_option
+from extender.commands.shared.policy_options import policy_from, policy_options
+from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.sources import Sources, usage_options, window_options
 from extender.model.admission.kinds import ReplicaSet
 from extender.model.admission.object_store import ObjectStore

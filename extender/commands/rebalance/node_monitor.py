@@ -8,7 +8,8 @@ from extender import logs
 from extender.model.errors import PlimsollError
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 
 # The share of nodes that must have a fresh sample. With fewer, too much is a guess.
 _MIN_COVERAGE = 0.9

@@ -19,15 +19,9 @@ from extender.commands.shared.backtest_options import (
     scheduler_name_option,
 )
 from extender.commands.shared.cluster_source import cluster_options
-from extender.commands.shared.options import (
-    option,
-    parsed_by,
-    policy_from,
-    policy_options,
-    pool_option,
-    show,
-    with_progress,
-)
+from extender.commands.shared.options import option, parsed_by, pool_option
+from extender.commands.shared.policy_options import policy_from, policy_options
+from extender.commands.shared.printing import show, with_progress
 from extender.commands.shared.sources import (
     LONGEST_HISTORY,
     SHORTEST_HISTORY,

@@ -8,9 +8,9 @@ from extender.arrays import Flags, Floats
 from extender.commands.rightsize.rightsize import PoolSaving
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.results import Change, Result, points
-from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.results.scale_down import ScaleDownBlocker
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.spread import Spread
 from extender.simulation.backtest.backtest import Backtest, Placement
 from extender.simulation.backtest.prices import total

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from extender.commands.shared import words
 from extender.model.disruption.autoscalers import Cause
-from extender.scheduler.cache.queries.scale_down_blockers import ScaleDownBlocker
 from extender.scheduler.cache.queries.scale_down_messages import describe_blocker
+from extender.scheduler.results.scale_down import ScaleDownBlocker
 
 _MAX_NODES_DESCRIBED = 5
 

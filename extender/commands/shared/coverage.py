@@ -1,7 +1,7 @@
 """Warnings about pods and nodes that have no fresh usage sample."""
 
 from extender.commands.shared import words
-from extender.scheduler.usage.settings import LOW_COVERAGE
+from extender.scheduler.thresholds import LOW_COVERAGE
 
 
 def is_low(pod_coverage: float) -> bool:

@@ -1,25 +1,18 @@
 """Flags and value types that several commands share."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import click
-import msgspec
-from rich.console import Console
-from rich.progress import track
 
 from extender import logs
-from extender.model.disruption.autoscalers import AutoscalerFlags
 from extender.model.errors import BadInputError, PlimsollError
-from extender.scheduler.scoring.policy import Policy, Strategy
 from extender.server.listening import Tls
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_Item = TypeVar("_Item")
 _Decorator = Callable[[_Command], _Command]
 
 FILE = click.Path(path_type=Path, readable=False)
@@ -105,71 +98,6 @@ def parse_url(text: str) -> str:
     return text.strip().rstrip("/")
 
 
-policy_options = together(
-    option(
-        "--strategy",
-        type=click.Choice([strategy.value for strategy in Strategy]),
-        default=Policy.strategy.value,
-        help="Where neither a pod's annotation nor its pool's label plimsoll/strategy names one.",
-    ),
-    option(
-        "--pool-label",
-        metavar="LABEL",
-        show_default="the provider's",
-        callback=parsed_by(parse_label_key),
-        help="The node label whose value names a node's pool.",
-    ),
-    option(
-        "--resources",
-        default=",".join(Policy.resources),
-        metavar="LIST",
-        callback=parsed_by(parse_resources),
-        help="The resources to level.",
-    ),
-    option(
-        "--ceiling",
-        default=f"{Policy.ceiling:.0%}",
-        metavar="PERCENT",
-        callback=parsed_by(parse_share),
-        help="A node that would be fuller than this comes last.",
-    ),
-    option(
-        "--max-shared-cores",
-        type=click.IntRange(0),
-        metavar="N",
-        show_default="no cap",
-        help="How many of a node's cores pinned pods may share at once.",
-    ),
-    option(
-        "--skip-nodes-with-local-storage",
-        type=bool,
-        default="true",
-        metavar="true|false",
-        help="As Cluster Autoscaler runs. With false, a hostPath or emptyDir keeps no node.",
-    ),
-    option(
-        "--skip-nodes-with-system-pods",
-        type=bool,
-        default="true",
-        metavar="true|false",
-        help="As Cluster Autoscaler runs. With false, kube-system's pods are like any others.",
-    ),
-)
-
-
-def policy_from(flags: dict[str, Any]) -> Policy:
-    return Policy(
-        Strategy(flags["strategy"]),
-        flags["resources"],
-        flags["ceiling"],
-        flags["max_shared_cores"],
-        flags["pool_label"],
-        autoscaler_flags=AutoscalerFlags(
-            flags["skip_nodes_with_local_storage"], flags["skip_nodes_with_system_pods"]
-        ),
-    )
-
-
 pool_option = option("--pool", metavar="NAME", show_default="all", help="Only the nodes of this pool.")
 
 
@@ -179,10 +107,6 @@ url_option = option(
     metavar="URL",
     callback=parsed_by(parse_url),
     help="Where Plimsoll listens.",
-)
-
-output_option = option(
-    "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The format."
 )
 
 client_tls_options = together(
@@ -212,25 +136,3 @@ def client_tls(
 log_format_option = option(
     "--log-format", type=click.Choice(list(logs.FORMATTERS)), default="text", help="One line an event."
 )
-
-
-def with_progress(description: str, items: Sequence[_Item]) -> Iterable[_Item]:
-    """Show a bar on standard error, if that is a terminal, until the work is done."""
-    console = Console(stderr=True)
-    return track(
-        items,
-        description,
-        console=console,
-        transient=True,
-        refresh_per_second=4,
-        disable=not console.is_terminal,
-    )
-
-
-def show(output: str, result: object, as_text: Callable[[Console], None]) -> None:
-    """Print a command's result in the format that `--output` asks for."""
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
-    else:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        as_text(Console(highlight=False))

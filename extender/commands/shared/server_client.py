@@ -6,11 +6,12 @@ from typing import TypeVar
 import msgspec
 import urllib3
 
-from extender.clients.api_server.client import CONNECT_SECONDS, READ_SECONDS, root_cause
+from extender.clients.transport import root_cause
 from extender.model.errors import PlimsollError, reading
 from extender.server.listening import Tls
 
 _T = TypeVar("_T")
+_TIMEOUT = urllib3.Timeout(connect=5, read=30)
 
 
 class NotFoundError(PlimsollError):
@@ -23,10 +24,9 @@ class _ErrorResponse(msgspec.Struct, rename="pascal"):
 
 def ask(url: str, route: str, query: Mapping[str, str], answer: type[_T], tls: Tls | None) -> _T:
     """GET a route, and decode the JSON response as the type `answer`."""
-    timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS)
     context = tls.client_context() if tls else None
     try:
-        with urllib3.PoolManager(ssl_context=context, timeout=timeout, retries=False) as pool:
+        with urllib3.PoolManager(ssl_context=context, timeout=_TIMEOUT, retries=False) as pool:
             response = pool.request("GET", url + route, fields=query)
     except urllib3.exceptions.HTTPError as error:
         raise PlimsollError(f"cannot reach Plimsoll at {url}: {root_cause(error)}") from None

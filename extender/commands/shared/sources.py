@@ -16,15 +16,8 @@ from extender.clients.metrics.prometheus import Prometheus
 from extender.clients.metrics.prometheus_api import PrometheusSettings, parse_header
 from extender.clients.metrics.promql import QUERY_NAMES, parse_selector
 from extender.commands.shared.cluster_source import ClusterSource
-from extender.commands.shared.options import (
-    FILE,
-    option,
-    parse_share,
-    parse_url,
-    parsed_by,
-    together,
-    with_progress,
-)
+from extender.commands.shared.options import FILE, option, parse_share, parse_url, parsed_by, together
+from extender.commands.shared.printing import with_progress
 from extender.model.admission.kinds import FOR_ADVICE, Kind
 from extender.model.duration import parse_duration
 from extender.model.errors import BadInputError, PlimsollError

@@ -8,7 +8,8 @@ import click
 from extender import logs
 from extender.clients.documents import name_of, read_only_document
 from extender.commands.shared.cluster_source import ClusterSource, cluster_options
-from extender.commands.shared.options import FILE, output_option, show
+from extender.commands.shared.options import FILE
+from extender.commands.shared.printing import output_option, show
 from extender.commands.split import split as splitting
 from extender.commands.split.output import show_split
 from extender.commands.split.split_file import NO_NODES, as_problem, read_split_file

@@ -4,21 +4,14 @@ from typing import Any
 
 import click
 
-from extender.commands.shared.options import (
-    client_tls,
-    client_tls_options,
-    option,
-    output_option,
-    pool_option,
-    show,
-    url_option,
-)
+from extender.commands.shared.options import client_tls, client_tls_options, option, pool_option, url_option
+from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.server_client import ask
 from extender.commands.top.node_output import show_node_pods
 from extender.commands.top.output import show_overview
 from extender.model.errors import PlimsollError
-from extender.scheduler.overview import Overview
-from extender.server.node_pods import NodePods
+from extender.scheduler.results.node_pods import NodePods
+from extender.scheduler.results.overview import Overview
 
 
 @click.command(

@@ -9,7 +9,7 @@ from extender.commands.top.output import show_nodes
 from extender.logs import printable
 from extender.model.disruption.not_evictable import FIXES, LIFTED_BY_ALWAYS
 from extender.model.quantity import CPU, MEMORY
-from extender.server.node_pods import NodePods, PodUse
+from extender.scheduler.results.node_pods import NodePods, PodUse
 
 
 def show_node_pods(result: NodePods, console: Console, limit: int) -> None:

@@ -8,12 +8,16 @@ from extender.commands.shared import blocker_messages, coverage, words
 from extender.commands.shared.bars import bar
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY
-from extender.scheduler.cache.queries.pool_loads import PoolSummary
-from extender.scheduler.cache.trouble import Trouble
-from extender.scheduler.decisions import ChoiceComparison
-from extender.scheduler.overview import Fill, NodeFill, Overview
-from extender.scheduler.scoring.policy import Strategy
-from extender.scheduler.scoring.score import PRESSURE_IGNORED_PERCENT
+from extender.scheduler.results.overview import (
+    ChoiceComparison,
+    Fill,
+    NodeFill,
+    Overview,
+    PoolSummary,
+    Trouble,
+)
+from extender.scheduler.strategy import Strategy
+from extender.scheduler.thresholds import PRESSURE_IGNORED_PERCENT
 
 _NAME_WIDTH = 19
 _BAR_WIDTH = 16

@@ -21,15 +21,18 @@ from extender.scheduler.cache.queries.candidates import read_candidates, read_pa
 from extender.scheduler.cache.queries.confirmed_use import confirmed_use
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
 from extender.scheduler.cache.queries.pool_loads import PoolLoads, pool_loads
-from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods, ScaleDownBlocker
+from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods
 from extender.scheduler.cache.queries.spare import SpareNodeFinder, SpareNodes
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.cache.sync import WatchSync
-from extender.scheduler.cache.trouble import Trouble, TroubledNodes
+from extender.scheduler.cache.trouble import TroubledNodes
 from extender.scheduler.cache.wait_budget import WaitBudget
+from extender.scheduler.results.overview import Trouble
+from extender.scheduler.results.scale_down import ScaleDownBlocker
 from extender.scheduler.scoring.candidates import Candidates, Packing
 from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings, is_fresh

@@ -14,7 +14,7 @@ from extender.scheduler.cache.indexes.images import ImageIndex
 from extender.scheduler.cache.indexes.names import NameIndex
 from extender.scheduler.cache.indexes.resource_sums import ResourceSums
 from extender.scheduler.cache.pools import Pools
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.resources import MEASURED
 
 _MAX_CACHED_GROUPINGS = 32

@@ -10,7 +10,8 @@ from extender.arrays import Flags, Ints
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pools import STRATEGY_LABEL, PoolName, are_open, may_name_pools, pool_of
-from extender.scheduler.scoring.policy import Strategy, strategy_named
+from extender.scheduler.scoring.policy import strategy_named
+from extender.scheduler.strategy import Strategy
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,13 @@
 """Nodes in trouble: they are Ready, but pods do not run on them."""
 
 from collections.abc import Callable
-from enum import StrEnum
 
 from extender.scheduler.cache.expiry import CacheExpiry
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.cache.stuck import RETRY_SECONDS
+from extender.scheduler.results.overview import Trouble
 from extender.scheduler.scoring.policy import Policy
-
-
-class Trouble(StrEnum):
-    """Why a node is in trouble: its pods do not become Ready, or its kubelet rejects them."""
-
-    STUCK = "pods_stuck"
-    REJECTED = "pods_rejected"
 
 
 class TroubledNodes:

@@ -23,7 +23,7 @@ from extender.model.quantity import Amounts
 from extender.model.requests import effective_requests
 from extender.scheduler.eviction.journal import Journal
 from extender.scheduler.pod_info import PodInfo
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
 
 

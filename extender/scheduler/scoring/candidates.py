@@ -9,8 +9,8 @@ from extender.arrays import Flags, Floats, Ints
 from extender.model.constraints.preferences import Preferences
 from extender.model.node import Node
 from extender.model.quantity import CPU, MEMORY
+from extender.scheduler.results.explanation import Basis
 from extender.scheduler.scoring.feasible_nodes import FeasibleNodes
-from extender.scheduler.usage.model import Basis
 from extender.scheduler.usage.resources import ROW
 
 # While several Deployments roll at once, their old and new pods together may fill this share of a node.

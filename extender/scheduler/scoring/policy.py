@@ -2,35 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from extender.model.constraints.preferences import Preferences
 from extender.model.disruption.autoscalers import AutoscalerFlags
 from extender.model.pinned_cores import PIN_CPU
 from extender.scheduler.scoring import gates, score
 from extender.scheduler.scoring.ranking import Order
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.resources import MEASURED
-
-
-class Strategy(StrEnum):
-    """How nodes are chosen.
-
-    The flag sets the default, and a pool's label or a pod's annotation overrides it.
-    """
-
-    LEVEL = "level"
-    """Keep the nodes equally loaded."""
-    SHRINK = "shrink"
-    """Level, but use spare nodes last, so that an autoscaler can remove them."""
-    PACK = "pack"
-    """Fill the most requested node first."""
-    NONE = "none"
-    """Leave the choice to the default scheduler."""
-
-    @property
-    def frees_nodes(self) -> bool:
-        return self in (Strategy.SHRINK, Strategy.PACK)
-
 
 _BY_NAME: Mapping[str | None, Strategy] = {strategy.value: strategy for strategy in Strategy}
 

@@ -10,6 +10,7 @@ from extender.model.quantity import CPU
 from extender.scheduler.scoring.candidates import Candidates, fuller_of_cpu_and_memory
 from extender.scheduler.scoring.projection import projection
 from extender.scheduler.scoring.ranking import term
+from extender.scheduler.thresholds import PRESSURE_IGNORED_PERCENT
 from extender.scheduler.usage.resources import ROW
 
 OVER_CEILING_POINTS = 60.0
@@ -21,8 +22,6 @@ SHORT_OF_LIMIT_POINTS = 20.0
 OVERCOMMITTED_POINTS = 10.0
 MAX_IMAGE_POINTS = 10.0
 RECENT_EVICTION_POINTS = 60.0
-# A healthy node that reads from its disk waits a little too.
-PRESSURE_IGNORED_PERCENT = 10.0
 MAX_PRESSURE_POINTS = 40.0
 
 

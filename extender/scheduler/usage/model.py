@@ -1,6 +1,5 @@
 """Every pod's estimate, and each node's sum of them, kept ready as pods come and go."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.bounded_dict import BoundedDict
 from extender.model.node import Node
 from extender.model.pod import Pod
+from extender.scheduler.results.explanation import Basis
 from extender.scheduler.usage.demand import DemandKey, DemandTable, demand_key
 from extender.scheduler.usage.estimate import HIGH_ESTIMATE, TYPICAL_USE, EstimateInputs, estimate, load_of
 from extender.scheduler.usage.guess import DEFAULT_GUESS, guess_for, guess_without_a_request, lacks_request
@@ -23,14 +23,6 @@ FADE_HALF_LIFE_SECONDS = 15 * 60
 RECOUNT_SECONDS = 30
 _NEW_PODS_REMEMBERED = 1024
 _PODS_PER_BATCH = 20_000
-
-
-class Basis(StrEnum):
-    """Where a new pod's load comes from."""
-
-    LEARNED = "learned"
-    GUESSED = "guessed"
-    REQUESTS = "requests"
 
 
 class _NewPodKey(NamedTuple):

@@ -6,8 +6,6 @@ from extender.arrays import Flags, Floats
 
 FRESH_SECONDS = 180
 """A sample that is older than this is stale."""
-LOW_COVERAGE = 0.8
-"""Users are warned if a smaller share of pods has a fresh sample. A few are always too new for one."""
 
 
 @dataclass(frozen=True)

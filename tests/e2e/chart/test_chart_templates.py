@@ -13,7 +13,7 @@ from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS
 from extender.commands.serve import serve
-from extender.commands.shared.options import policy_from
+from extender.commands.shared.policy_options import policy_from
 from extender.model import api
 from extender.model.disruption.floor import parse_floor, why_no_floor
 from extender.scheduler.margins import FLOOR_TARGET

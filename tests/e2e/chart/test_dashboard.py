@@ -19,7 +19,7 @@ from extender.commands.demo.sandbox.objects import deployment, node
 from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import HOSTNAME
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.samples import Samples
 from extender.server.scheduler_config import extender_entry
 from tests.e2e.checks import deploy

@@ -11,8 +11,9 @@ from extender.commands.plan.plan import plan
 from extender.model import api
 from extender.model.admission.manifest import Manifest, read_workload
 from extender.scheduler.pod_info import PodInfo
-from extender.scheduler.scoring.policy import ORDERS, Policy, Strategy
+from extender.scheduler.scoring.policy import ORDERS, Policy
 from extender.scheduler.scoring.ranking import Gate, Order, ScoreTerm, rank
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.rollouts import roll_everything
 from extender.simulation.placing import destination

@@ -26,7 +26,8 @@ from extender.scheduler.eviction.eligibility import (
 )
 from extender.scheduler.eviction.journal import EvictionRecord, Journal, Replacement
 from extender.scheduler.pod_info import PodInfo
-from extender.scheduler.scoring.policy import Strategy, own_strategy
+from extender.scheduler.scoring.policy import own_strategy
+from extender.scheduler.strategy import Strategy
 
 POLL_SECONDS = 1
 _MAX_POLL_SECONDS = 15

@@ -21,7 +21,7 @@ from extender.model.pod import Pod
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
 from extender.scheduler.margins import FLOOR_TARGET
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 
 # A floor scales down only to the most that use has called for in this time.
 PEAK_SECONDS = 3600

@@ -8,7 +8,7 @@ from extender.commands.report.pool_report import WORTHWHILE_SHARE, Verdict
 from extender.commands.report.report import BacktestPeriod, Report
 from extender.commands.shared import coverage, words
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 
 _INSTALL = (
     "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace "

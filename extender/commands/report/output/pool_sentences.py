@@ -4,7 +4,7 @@ from extender.commands.report.pool_report import PoolReport, Verdict
 from extender.commands.report.report import Report
 from extender.commands.shared import blocker_messages, words
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from extender.simulation.backtest.utilization import BeforeAndAfter, RemainingUtilization
 
 _MAX_NAMED_NODES = 50

@@ -11,34 +11,18 @@ from extender.arrays import Flags, Floats, Ints
 from extender.model.errors import BadInputError
 from extender.model.node import Node
 from extender.model.quantity import is_accelerator
-from extender.results import Result, points
+from extender.results import points
 from extender.scheduler.cache.pools import Pools
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
 from extender.scheduler.cache.queries.peer_pools import MovableLoad, peer_groups
 from extender.scheduler.cache.queries.spare import SpareNodes
 from extender.scheduler.cache.state import ClusterState
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.results.overview import PoolSummary
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.resources import MEASURED
 from extender.scheduler.usage.spread import Spread, spread_of
-
-
-class PoolSummary(Result):
-    """One pool's figures, as `top` and the metrics show them. Points are percentage points."""
-
-    name: str
-    strategy: str
-    nodes: int
-    spare_nodes: int
-    nodes_over_ceiling: int
-    used: dict[str, float]
-    """By resource: the pool's utilization, in points."""
-    sd: dict[str, float]
-    """By resource: the standard deviation of node utilization in the pool and its peers, in points."""
-    headroom: float
-    """How many points under the ceiling the nodes of the pool and its peers would be if they were level."""
-    nodes_needed: int
-    """The fewest nodes like its own that would keep it under the ceiling, with enough accelerators."""
 
 
 @dataclass(frozen=True)

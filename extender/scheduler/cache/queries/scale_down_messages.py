@@ -2,7 +2,7 @@
 
 from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Cause
 from extender.model.disruption.eviction import EVICT_ALWAYS, Immovable
-from extender.scheduler.cache.queries.scale_down_blockers import BlockingCause, ScaleDownBlocker
+from extender.scheduler.results.scale_down import BlockingCause, ScaleDownBlocker
 
 _POD_PHRASE_BY_CAUSE: dict[str, str] = {
     Cause.NOT_SAFE_TO_EVICT: "is annotated as not safe to evict",

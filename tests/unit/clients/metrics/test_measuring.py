@@ -15,7 +15,7 @@ from extender.commands import main
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.top.output import show_overview
 from extender.model.errors import PlimsollError
-from extender.scheduler.overview import Overview
+from extender.scheduler.results.overview import Overview
 from extender.scheduler.usage.samples import Readings, Samples
 from tests.commands import answer, measured, run, service
 from tests.servers import serving, write_kubeconfig

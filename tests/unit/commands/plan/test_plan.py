@@ -15,7 +15,8 @@ from extender.commands.plan.plan import plan
 from extender.model.admission.manifest import Manifest, read_workload
 from extender.model.node import ZONE
 from extender.model.pinned_cores import OWN_CPUS, PIN_CPU
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
 from tests.world import EXAMPLES, GPU, ROOT, START, World, filler, pod, replica, share_of, sized, snapshot_of

@@ -15,7 +15,8 @@ from extender.model.admission.replacement import replacement_spec
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.requests import effective_requests
 from extender.scheduler.eviction.journal import DAY, HOUR, WEEK, Journal
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from tests.unit.commands.rebalance.simulated import Cluster
 from tests.unit.commands.rebalance.test_watching import moved, with_a_hot_node
 from tests.world import ROOT

@@ -8,7 +8,8 @@ from extender.clients.api_server.leases import NotHeldError
 from extender.commands.rebalance.controller import PauseReason
 from extender.commands.rebalance.methods.method import NoPlan
 from extender.model.disruption.not_evictable import NotEvictable
-from extender.scheduler.scoring.policy import Policy, Strategy
+from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.strategy import Strategy
 from tests.unit.commands.rebalance.simulated import Cluster
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from extender.commands.demo.sandbox.objects import node
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pools import POOL_LABELS
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.commands import answer, measured, run, service
 from tests.world import EXAMPLES, GPU, World, pod, replica, running, share_of, sized
 

@@ -11,7 +11,7 @@ from extender.model.disruption.autoscalers import FLOOR_LABEL, AutoscalerFlags
 from extender.model.disruption.eviction import DO_NOT_DISRUPT, EVICT, SAFE_TO_EVICT
 from extender.model.node import REMOVAL_MARK
 from extender.scheduler.cache.pods import SINGLE_REPLICA_AFTER_SECONDS
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.commands import answer, service
 from tests.unit.scheduler.cache.test_scale_down_blockers import (
     CA,

@@ -8,7 +8,7 @@ from extender.commands.demo.sandbox.kubelet import node_metrics, stamp
 from extender.model.disruption.autoscalers import FLOOR_LABEL, NODE_POOL_LABEL
 from extender.model.disruption.eviction import DO_NOT_DISRUPT, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT
 from extender.model.node import REMOVAL_MARK
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.commands import answer, run, service
 from tests.world import EXAMPLES, START, World, pod, replica, running, sized
 

@@ -4,7 +4,7 @@ import pytest
 
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.demo.sandbox.objects import node
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.world import GPU, START, World, bound, filler, pod, prefers, replica, sized
 
 SOFT = {"key": "leaving", "effect": "PreferNoSchedule"}

@@ -7,7 +7,7 @@ import pytest
 
 from extender.commands.demo.sandbox.objects import node
 from extender.model.node import REMOVAL_MARK
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.world import (
     GPU,
     World,

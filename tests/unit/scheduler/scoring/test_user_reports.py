@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from extender.commands.demo.sandbox.objects import node
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from tests.world import GPU, World, bound, filler, pod, replica, running, share_of, sized
 
 

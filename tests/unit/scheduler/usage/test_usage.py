@@ -5,7 +5,7 @@ import json
 import pytest
 
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics, stamp
-from extender.scheduler.scoring.policy import Strategy
+from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage import demand
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.scheduler.usage.settings import UsageSettings
