@@ -24,13 +24,17 @@ class MeasuredPeriod(Result):
     hot_node_hours_a_day: float
     peak: float
     """The highest utilization of any node, in percent."""
-    mean_nodes: float
+    mean_nodes: float | None
+    """None if deleted nodes that may have been in the chosen pools could not be counted."""
     mean_use: float
     """The use of the fuller resource, in percent of all the nodes' allocatable."""
     load: dict[str, int]
     """The mean use of all the nodes together, by resource, in millicores and bytes."""
     unknown_node_hours: float
+    unattributed_node_hours: float
+    """The time of the deleted nodes that left the number of nodes or the cost in doubt."""
     monthly_cost: float | None
+    """None without prices, or if the cost would leave out deleted nodes whose pool is unknown or gone."""
     unpriced_node_hours: float | None
 
 
@@ -56,17 +60,31 @@ def compare(
         if side.steps_with_samples(nodes).sum() * history.step_hours < _MIN_HOURS - 1e-6:
             problem = f"there is not an hour of samples {word} {_format_time(at.timestamp())}"
             raise BadInputError(problem + _history_range_hint(history))
-    before, after = (_measure(side, nodes, ceiling, prices) for side in sides.values())
+    # Leaving out deleted nodes would make a pool that shrank look as if it had not, or had grown.
+    existed = np.any([side.existed.any(axis=1) for side in sides.values()], axis=0)
+    uncounted = existed & history.is_pool_unknown & ~nodes
+    unpriced = existed & nodes & (history.pool == 0) & (prices is not None and np.isnan(prices))
+    before, after = (_measure(side, nodes, ceiling, prices, uncounted, unpriced) for side in sides.values())
     differs = [
         resource
         for resource in MEASURED
-        if abs(after.load[resource] - before.load[resource])
+        if not uncounted.any()
+        and abs(after.load[resource] - before.load[resource])
         > _SIGNIFICANT_LOAD_CHANGE * before.load[resource]
     ]
     return PeriodComparison(at, before, after, differs)
 
 
-def _measure(history: MeasuredHistory, nodes: Flags, ceiling: float, prices: Floats | None) -> MeasuredPeriod:
+def _measure(
+    history: MeasuredHistory,
+    nodes: Flags,
+    ceiling: float,
+    prices: Floats | None,
+    uncounted: Flags,
+    unpriced: Flags,
+) -> MeasuredPeriod:
+    """`uncounted` and `unpriced` are the deleted nodes that are missing from `nodes` and from `prices`."""
+    in_doubt = uncounted | unpriced
     steps = history.steps_with_samples(nodes)
     existed, is_known = history.existed[nodes][:, steps], history.is_known[nodes][:, steps]
     utilization = history.points[nodes][:, steps]
@@ -81,11 +99,14 @@ def _measure(history: MeasuredHistory, nodes: Flags, ceiling: float, prices: Flo
         hours=history.node_hours(steps),
         hot_node_hours_a_day=round(24 * float((utilization > ceiling).sum(axis=0).mean()), 2),
         peak=round(float(utilization.max()), 2),
-        mean_nodes=round(float(share_of_time_present.sum()), 2),
+        mean_nodes=None if uncounted.any() else round(float(share_of_time_present.sum()), 2),
         mean_use=points(shares.max()),
         load=dict(zip(MEASURED, map(round, load.tolist()), strict=True)),
         unknown_node_hours=history.node_hours(existed & ~is_known),
-        monthly_cost=None if prices is None else total(prices[nodes] * share_of_time_present),
+        unattributed_node_hours=history.node_hours(history.existed[in_doubt]),
+        monthly_cost=None
+        if prices is None or in_doubt.any()
+        else total(prices[nodes] * share_of_time_present),
         unpriced_node_hours=None if prices is None else history.node_hours(existed[np.isnan(prices[nodes])]),
     )
 

@@ -7,7 +7,6 @@ import numpy as np
 from extender.arrays import Flags, Floats, Ints
 from extender.model.node import INSTANCE_TYPE, Node
 from extender.model.pools import UNLABELLED, pool_of
-from extender.scheduler.cache.pools import Pools
 from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.backtest.replay import utilization_percent
 from extender.simulation.simulation import Simulation
@@ -17,6 +16,8 @@ from extender.snapshot.history.usage_history import UsageHistory
 _UNDESCRIBED = FormerNode([0] * len(MEASURED), {})
 # A pool is taken to be autoscaled if on most days its count of nodes varies by this share.
 _DAILY_SWING = 0.1
+# Machines of one size differ in allocatable by what each pool reserves, and slightly in memory.
+_SAME_SIZE_WITHIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class MeasuredHistory:
     names: list[str]
     pool: Ints
     """Each node's pool number. It is 0 for a deleted node whose pool is unknown or no longer exists."""
+    is_pool_unknown: Flags
+    """The deleted nodes that might have been in any pool."""
     instance_types: list[str]
     allocatable: Floats
     """Shape (resources, nodes), in millicores and bytes."""
@@ -61,12 +64,14 @@ class MeasuredHistory:
             *(node.labels for node in today.filters.nodes),
             *(former.labels for former in deleted.values()),
         ]
+        instance_types = [node_labels.get(INSTANCE_TYPE, "") for node_labels in labels]
+        finder = _PoolFinder(today)
+        pools: list[int | None] = [*today.pools.pool.tolist(), *map(finder.pool_of, deleted.values())]
         return cls(
             names,
-            np.array(
-                [*today.pools.pool, *(_pool_of(former, today.pools.pools) for former in deleted.values())]
-            ),
-            [node_labels.get(INSTANCE_TYPE, "") for node_labels in labels],
+            np.array([pool or 0 for pool in pools]),
+            np.array([pool is None for pool in pools]),
+            instance_types,
             allocatable,
             use,
             utilization_percent(today.policy, allocatable, use),
@@ -122,9 +127,25 @@ class MeasuredHistory:
         return bool(len(days) and (swings >= _DAILY_SWING * days.mean(axis=1)).mean() > 0.5)
 
 
-def _pool_of(former: FormerNode, pools: Pools) -> int:
-    name = pool_of(Node("", {}, former.labels, ()), pools.labels)
-    if name.short == UNLABELLED:
-        # Without a label, its pool is known only if the cluster has just one, which is number 1.
-        return int(len(pools.names) == 2)
-    return pools.aliases.index(name) if name in pools.aliases else 0
+class _PoolFinder:
+    """Finds a deleted node's pool by its label, or else by today's nodes of its instance type or size."""
+
+    def __init__(self, today: Simulation) -> None:
+        self._pools, self._pool, self._sizes = today.pools.pools, today.pools.pool, today.start.usable
+        self._types = np.array([node.labels.get(INSTANCE_TYPE, "") for node in today.filters.nodes])
+
+    def pool_of(self, former: FormerNode) -> int | None:
+        """The pool's number, 0 if that pool no longer exists, or None if it is unknown."""
+        name = pool_of(Node("", {}, former.labels, ()), self._pools.labels)
+        if name.short != UNLABELLED:
+            return self._pools.aliases.index(name) if name in self._pools.aliases else 0
+        candidates: list[int] = np.unique(self._pool).tolist()
+        if len(candidates) > 1:
+            candidates = np.unique(self._pool[self._is_like(former)]).tolist()
+        return candidates[0] if len(candidates) == 1 else None
+
+    def _is_like(self, former: FormerNode) -> Flags:
+        if instance_type := former.labels.get(INSTANCE_TYPE):
+            return np.asarray(self._types == instance_type)
+        size = np.array(former.allocatable)[:, None]
+        return np.asarray((abs(self._sizes - size) < _SAME_SIZE_WITHIN * size).all(axis=0))

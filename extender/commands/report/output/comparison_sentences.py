@@ -13,8 +13,9 @@ def headline(comparison: PeriodComparison) -> str:
         text = "no node was seen to run hot"
     else:
         text = "no node ran hot, as before"
-    if abs(after.mean_nodes - before.mean_nodes) >= 0.5:
-        text += f", and there were {after.mean_nodes:,.1f} nodes on average, against {before.mean_nodes:,.1f}"
+    old_nodes, new_nodes = before.mean_nodes, after.mean_nodes
+    if old_nodes is not None and new_nodes is not None and abs(new_nodes - old_nodes) >= 0.5:
+        text += f", and there were {new_nodes:,.1f} nodes on average, against {old_nodes:,.1f}"
     return f"Since {words.moment(comparison.at)}, {text}."
 
 
@@ -22,12 +23,13 @@ def rows(comparison: PeriodComparison) -> list[tuple[str, str, str]]:
     """The table's rows: a label, the figure before, and the figure after."""
 
     def figures(side: MeasuredPeriod) -> dict[str, str]:
+        nodes = {} if side.mean_nodes is None else {"Mean nodes": f"{side.mean_nodes:,.1f}"}
         cost = {} if side.monthly_cost is None else {"Cost a month": f"{side.monthly_cost:,.0f}"}
         return {
             "Measured for": words.hours_or_days(side.hours),
             "Hot node-hours a day": f"{side.hot_node_hours_a_day:,.1f}",
             "Peak": f"{side.peak:.0f}%",
-            "Mean nodes": f"{side.mean_nodes:,.1f}",
+            **nodes,
             "Mean use": f"{side.mean_use:.0f}%",
             **{f"{words.RESOURCES[r]} load": words.plain_amount(r, load) for r, load in side.load.items()},
             **cost,
@@ -53,7 +55,18 @@ def notes(comparison: PeriodComparison) -> list[str]:
         sentences.append(
             f"The use of {words.hours(unknown, 'node-hour')} is unknown, and none of it counts as hot."
         )
-    if unpriced := (before.unpriced_node_hours or 0) + (after.unpriced_node_hours or 0):
+    unattributed = words.hours(before.unattributed_node_hours + after.unattributed_node_hours, "node-hour")
+    if before.mean_nodes is None:
+        sentences.append(
+            f"No number of nodes or cost is given, because nothing tells the pool of {unattributed} of nodes "
+            "that have gone. The other figures leave those nodes out. Without --pool they are counted."
+        )
+    elif before.unattributed_node_hours or after.unattributed_node_hours:
+        sentences.append(
+            f"No cost is given, because {unattributed} of nodes that have gone have no price and are in no "
+            "known pool. Give prices by instance type."
+        )
+    elif unpriced := (before.unpriced_node_hours or 0) + (after.unpriced_node_hours or 0):
         sentences.append(f"The cost leaves out {words.hours(unpriced, 'node-hour')} with no price.")
     return sentences
 
