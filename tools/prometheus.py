@@ -1,6 +1,7 @@
-"""A real Prometheus on loopback, and days of samples for it in cAdvisor's shape."""
+"""A real Prometheus or VictoriaMetrics on loopback, and days of samples in cAdvisor's shape."""
 
 import json
+import re
 import shutil
 import subprocess
 from bisect import bisect_left
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import urllib3
 
 from extender.arrays import Floats
 from extender.commands.demo.sandbox.objects import Json
@@ -52,7 +54,9 @@ def find_programs() -> Path:
 
 
 @contextmanager
-def prometheus(folder: Path, jobs: Sequence[Json], history: Sequence[str] = ()) -> Iterator[str]:
+def prometheus(
+    folder: Path, jobs: Sequence[Json], history: Sequence[str] = (), extra_flags: Sequence[str] = ()
+) -> Iterator[str]:
     """Run Prometheus and yield its URL. `history` is OpenMetrics lines with timestamps, to load first."""
     if history:
         _load(folder, iter(f"{line}\n" for line in history))
@@ -64,10 +68,48 @@ def prometheus(folder: Path, jobs: Sequence[Json], history: Sequence[str] = ()) 
         f"--config.file={folder}/prometheus.json",
         f"--storage.tsdb.path={folder}/data",
         "--storage.tsdb.max-block-duration=2h",
+        *extra_flags,
     ]
     with Process("prometheus", ["prometheus", *flags, f"--web.listen-address={address}"], folder) as process:
         process.wait_for(lambda: "Server is ready" in process.log())
         yield f"http://{address}"
+
+
+def find_victoria_metrics() -> Path:
+    if not (found := shutil.which("victoria-metrics")):
+        raise UnavailableError(
+            "VictoriaMetrics is missing: install Debian's or Ubuntu's package victoria-metrics"
+        )
+    return Path(found)
+
+
+@contextmanager
+def victoria_metrics(folder: Path, series: Sequence[Json], extra_flags: Sequence[str] = ()) -> Iterator[str]:
+    """Run VictoriaMetrics and yield its URL. `series` is a matrix from Prometheus's API, to load first."""
+    address = f"127.0.0.1:{free_port()}"
+    flags = [f"-storageDataPath={folder}/data", f"-httpListenAddr={address}", "-retentionPeriod=100y"]
+    lines = (
+        {
+            "metric": each["metric"],
+            "timestamps": [round(1000 * at) for at, _ in each["values"]],
+            "values": [float(value) for _, value in each["values"]],
+        }
+        for each in series
+    )
+    with Process("victoria-metrics", ["victoria-metrics", *flags, *extra_flags], folder) as process:
+        process.wait_for(lambda: "started VictoriaMetrics" in process.log())
+        url, retries = f"http://{address}", urllib3.Retry(connect=5, backoff_factor=0.1)
+        body = "\n".join(map(json.dumps, lines))
+        urllib3.request("POST", f"{url}/api/v1/import", body=body, retries=retries, timeout=60)
+
+        def has_every_sample() -> bool:
+            urllib3.request("GET", f"{url}/internal/force_flush", timeout=60)
+            metrics = urllib3.request("GET", f"{url}/metrics", timeout=60).data.decode()
+            rows = re.findall(r'^vm_rows{type="storage/\w+"} (\d+)$', metrics, re.MULTILINE)
+            return sum(map(int, rows)) == sum(len(each["values"]) for each in series)
+
+        process.wait_for(has_every_sample)
+        yield url
 
 
 def backfill(
@@ -77,9 +119,10 @@ def backfill(
     scrapes: int,
     outage: range = range(0),
     gauges: Sequence[Gauge] = (),
+    scrape_seconds: int = SCRAPE_SECONDS,
 ) -> None:
     """Write samples from Unix time `start` into the folder's database, except for the scrapes in `outage`."""
-    times = start + SCRAPE_SECONDS * np.arange(scrapes)
+    times = start + scrape_seconds * np.arange(scrapes)
     line_endings = [f" {at}\n" for at in times.tolist()]
 
     def series(metric: str, labels: dict[str, str], indices: list[int], values: Floats) -> str:
@@ -94,7 +137,7 @@ def backfill(
             if missed:
                 indices = [scrape for scrape in indices if scrape not in missed]
             if indices:
-                seconds = use[0].cumsum(dtype=float) * SCRAPE_SECONDS / 1000
+                seconds = use[0].cumsum(dtype=float) * scrape_seconds / 1000
                 columns = np.subtract(indices, first)
                 yield series("container_cpu_usage_seconds_total", labels, indices, seconds[columns])
                 yield series("container_memory_working_set_bytes", labels, indices, use[1, columns].round())

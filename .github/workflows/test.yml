@@ -23,5 +23,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       # The runner has Chrome already.
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus prometheus-node-exporter
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus prometheus-node-exporter victoria-metrics
       - run: make test

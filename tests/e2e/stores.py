@@ -11,7 +11,7 @@ from tests.servers import serving
 
 
 def unchanged(fields, ask):
-    """Each behaviour takes a request's fields and a function that asks the store, and gives status and body."""
+    """A behaviour takes a request's fields and a function that asks the store. It gives status and body."""
     return ask(fields)
 
 
