@@ -18,6 +18,9 @@ from extender.model.errors import BadInputError, PlimsollError
 _BODY_HEADERS = ("content-type", "content-length", "transfer-encoding")
 _CHUNK_BYTES = 2**17
 _KEPT_CONNECTIONS = 8
+# gzip makes an answer five times smaller, but triples Prometheus's CPU time, which pays only on a slow link.
+SLOW_BYTES_PER_SECOND = 4e6
+_TIMED_BYTES = 2**19
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class PrometheusConnection:
         self._settings = settings
         self._url = urllib3.util.parse_url(settings.url)
         self.shown_url = self._url._replace(auth=None).url
+        self._wants_gzip = not re.fullmatch(r"localhost|127\.[0-9.]+|\[::1\]", self._url.host or "")
         try:
             context = verifying_context(settings.ca_file)
         except OSError as error:
@@ -75,7 +79,7 @@ class PrometheusConnection:
         """
         self._reload_ca()
         deadline = time.monotonic() + seconds
-        headers = urllib3.HTTPHeaderDict({"Accept-Encoding": "gzip"})
+        headers = urllib3.HTTPHeaderDict({"Accept-Encoding": "gzip" if self._wants_gzip else "identity"})
         headers.update(self._settings.headers)
         headers.update(self._credentials() | {"Content-Type": "application/x-www-form-urlencoded"})
         for retries in count():
@@ -96,7 +100,7 @@ class PrometheusConnection:
         return response, body
 
     def _read(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytearray:
-        body = bytearray()
+        body, began = bytearray(), time.monotonic()
         try:
             while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
                 body += chunk
@@ -106,6 +110,9 @@ class PrometheusConnection:
             # A fully read response has already released its connection. Any other must not be reused.
             response.close()
             response.release_conn()
+        # A loopback address may be `kubectl port-forward` to a distant cluster.
+        if len(body) >= _TIMED_BYTES and time.monotonic() - began > len(body) / SLOW_BYTES_PER_SECOND:
+            self._wants_gzip = True
         return body
 
     def _reload_ca(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from extender.clients.api_server.client import ClusterError
-from extender.clients.metrics import prometheus_api
+from extender.clients.metrics import prometheus_api, prometheus_connection
 from extender.clients.metrics.poller import Poller
 from extender.clients.metrics.prometheus import Prometheus
 from extender.clients.metrics.prometheus_api import (
@@ -168,6 +168,32 @@ def test_a_partial_answer_fails_a_command_but_serve_uses_it(mark):
             source.poll()
         assert len(calls) == 3
         assert list(Poller(source, world.cache).source.poll().nodes.keys) == ["M1"]
+
+
+@pytest.mark.parametrize(
+    ("host", "slow_below", "expected"),
+    [
+        ("127.0.0.1", 1, ["identity", "identity"]),
+        ("127.0.0.1", np.inf, ["identity", "gzip"]),
+        ("prometheus.test", 1, ["gzip", "gzip"]),
+    ],
+)
+def test_gzip_is_asked_for_unless_the_link_is_local_and_fast(monkeypatch, host, slow_below, expected):
+    monkeypatch.setattr(prometheus_connection, "SLOW_BYTES_PER_SECOND", slow_below)
+    encodings = []
+
+    def answer(call):
+        encodings.append(call.headers["Accept-Encoding"])
+        call.reply(*result("vector", padding=" " * 2**20))
+
+    with serving(answer) as url:
+        # The server is also the proxy, through which the name is reached.
+        monkeypatch.setenv("HTTP_PROXY", url)
+        monkeypatch.setenv("NO_PROXY", "localhost")
+        api = PrometheusApi(PrometheusSettings(url.replace("127.0.0.1", host)))
+        for _ in expected:
+            api.instant_query("up", "up")
+    assert encodings == expected
 
 
 def points_of(values):

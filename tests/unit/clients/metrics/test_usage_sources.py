@@ -230,7 +230,7 @@ class TestPrometheus:
             poller.step()
         assert poller.errors == errors
 
-    def test_a_history_is_asked_for_compressed_and_infinity_is_no_sample(self):
+    def test_a_history_may_be_compressed_and_infinity_is_no_sample(self):
         series = {"metric": {"pod": "+Inf"}, "values": [[0, "1"], [300, "+Inf"], [600, "-Inf"], [900, "2"]]}
         body, calls = json.dumps({"data": {"resultType": "matrix", "result": [series]}}).encode(), []
 
@@ -244,7 +244,7 @@ class TestPrometheus:
             {"pod": "+Inf"},
             [[0, 1], [900, 2]],
         )
-        assert calls == [("gzip", {"query", "start", "end", "step"})]
+        assert calls == [("identity", {"query", "start", "end", "step"})]
 
     def test_a_source_that_hangs_blocks_no_decision_and_readiness_only_until_it_times_out(
         self, world, monkeypatch
