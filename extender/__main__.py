@@ -3,6 +3,8 @@
 In a container the program is PID 1, and the kernel drops any signal that PID 1 has no handler for.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,8 +18,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(status))
     # numpy's threads would each reserve much memory, and our arrays are too small to gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # At exit Python would search every object for cycles, which takes a fifth of a short command's time.
+    atexit.register(gc.freeze)
     from extender import commands
 
+    if len(sys.argv) > 1 and sys.argv[1] in commands.SUBCOMMANDS:
+        commands.SUBCOMMANDS[sys.argv[1]].load()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
     commands.main()
 

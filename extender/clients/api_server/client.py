@@ -13,7 +13,7 @@ import urllib3
 
 from extender import __version__
 from extender.clients.api_server.stream_idle import call_before_waiting
-from extender.clients.transport import root_cause as root_cause
+from extender.clients.transport import root_cause
 from extender.model import api
 from extender.model.errors import BadInputError, PlimsollError, reading
 

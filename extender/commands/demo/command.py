@@ -5,7 +5,10 @@ import sys
 
 import click
 
+from extender.commands.demo import demo as scenario
 from extender.commands.demo.output import show_demo
+from extender.commands.demo.sandbox.control_plane import control_plane
+from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
 from extender.commands.shared.printing import output_option, show
 
 
@@ -16,11 +19,6 @@ def demo(output: str) -> None:
 
     It runs a throwaway control plane on loopback, and never touches a cluster of yours.
     """
-    # Imported here so that other commands do not load the sandbox.
-    from extender.commands.demo import demo as scenario
-    from extender.commands.demo.sandbox.control_plane import control_plane
-    from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, control_plane_programs
-
     # Exit through Python when the terminal closes, so that the temporary files are removed.
     signal.signal(signal.SIGHUP, lambda received, _frame: sys.exit(128 + received))
 

@@ -13,7 +13,6 @@ from extender import __version__, logs
 from extender.clients.api_server.watch import kinds
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS, RebalanceController
 from extender.commands.rebalance.floor.floors import Floors, FloorScaler
-from extender.commands.rebalance.monitoring import monitoring
 from extender.commands.rebalance.setup import connect
 from extender.commands.rebalance.view import LiveView
 from extender.commands.shared.options import log_format_option, option, parse_share, parsed_by, together
@@ -112,6 +111,9 @@ def run_controller(sources: Sources, policy: Policy, limits: EvictionLimits, fla
             view, cluster, store, evictor, policy, limits, flags["hot_for"], floors, flags["spare_for"]
         )
         if flags["metrics_listen"]:
+            # Importing Flask is slow, and a single run does not need it.
+            from extender.commands.rebalance.monitoring import monitoring
+
             stack.enter_context(monitoring(flags["metrics_listen"], controller, feed))
         logs.info("watching", version=__version__, evicts=bool(evictor))
         feed.start()

@@ -11,7 +11,6 @@ from urllib3.util import parse_url
 from extender import logs
 from extender.commands.report import report as reporting
 from extender.commands.report.output.cluster_sentences import ReportContext
-from extender.commands.report.output.page import report_page
 from extender.commands.report.output.text import show_report
 from extender.commands.shared.backtest_options import (
     check_pool_and_price_names,
@@ -88,6 +87,9 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     if snapshot.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")
     if output == "html":
+        # Importing Jinja is slow, and only the page needs it.
+        from extender.commands.report.output.page import report_page
+
         click.echo(report_page(result, backtest, context))
     else:
         show(output, result, lambda console: show_report(result, context, limit, console))

@@ -1,5 +1,6 @@
 import json
 import logging
+import pkgutil
 import platform
 import pwd
 import socket
@@ -8,12 +9,13 @@ import sys
 
 import pytest
 import yaml
+from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 from kubernetes.config import incluster_config
 
-from extender import logs
+from extender import commands, logs
 from extender.clients.api_server.client import Client
-from extender.commands import main
+from extender.commands import SUBCOMMANDS, main
 from extender.commands.shared.options import parse_share
 from tests.servers import write_kubeconfig
 from tests.world import EXAMPLES, ROOT
@@ -26,14 +28,29 @@ def run(*arguments, **environment):
     return CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", SUBCOMMANDS)
 def test_every_flag_has_a_variable_and_is_in_the_help_and_the_reference(name):
     shown = " ".join(run(name, "--help").stdout.split())
     reference = (ROOT / "docs" / "configuration.md").read_text()
     assert f"Example: plimsoll {name}" in shown
-    for flag in (p.opts[0] for p in main.commands[name].params if p.param_type_name == "option"):
+    for flag in (p.opts[0] for p in SUBCOMMANDS[name].load().params if p.param_type_name == "option"):
         assert f"PLIMSOLL_{flag[2:].upper().replace('-', '_')}" in shown
         assert f"`{flag}" in reference
+
+
+def test_the_help_lists_every_command_on_a_line_of_its_own():
+    listed = run("--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
+    modules = {module.name for module in pkgutil.iter_modules(commands.__path__)} - {"shared"}
+    assert {line.split()[0].replace("-", "_") for line in listed} == modules
+
+
+def test_a_shell_completes_commands_and_their_flags():
+    def completions(words, word):
+        return [item.value for item in ShellComplete(main, {}, "plimsoll", "").get_completions(words, word)]
+
+    assert completions([], "re") == ["rebalance", "report"]
+    assert completions(["top"], "--li") == ["--limit"]
+    assert completions(["nothing"], "--li") == []
 
 
 def test_the_recommended_configuration():
