@@ -1,5 +1,7 @@
 """A percentage as a bar of text."""
 
+from itertools import groupby
+
 from rich.console import Console
 from rich.text import Text
 
@@ -29,7 +31,9 @@ def bar(
     cells += [(empty, "bright_black")] * (width - len(cells))
     if ceiling is not None:
         cells.insert(round(width * ceiling / 100), (line, "bold"))
-    return Text.assemble(*cells)
+    # rich's time grows with the number of styled pieces, so equal cells become one piece.
+    pieces = [(symbol * len(list(run)), colour) for (symbol, colour), run in groupby(cells)]
+    return Text.assemble(*pieces)
 
 
 def _colour(percent: float, ceiling: float | None) -> str:
