@@ -50,7 +50,7 @@ HISTORY_SECONDS = 120
 PARTIAL_RETRY_SECONDS = (1, 3)
 """How long to wait before each further attempt after a partial answer."""
 # Splitting ends once this many queries in a row have hit a limit, or none has succeeded for this long.
-MAX_REFUSALS = 40
+MAX_REFUSALS = 60
 MAX_REFUSED_SECONDS = 480
 
 _T = TypeVar("_T")
@@ -99,17 +99,23 @@ class PrometheusApi:
         self._check_length(purpose, query)
         steps = int((end - start) // step) + 1
         most_steps = self._most_steps.get((purpose, step), steps)
+
+        def ask(first: int, length: int) -> list[msgspec.Raw]:
+            span = {"start": start + first * step, "end": start + (first + length - 1) * step, "step": step}
+            return self._ask_of_history(purpose, {"query": query, **span})
+
         parts: list[list[msgspec.Raw]] = []
         done = 0
         while done < steps:
             length = min(most_steps, steps - done)
-            span = {"start": start + done * step, "end": start + (done + length - 1) * step, "step": step}
             try:
-                parts.append(self._ask_of_history(purpose, {"query": query, **span}))
+                parts.append(ask(done, length))
                 done += length
             except QueryLimitError:
                 if length == 1:
                     raise
+                # No shorter range gets under a limit on series, and one step shows that at little cost.
+                ask(done + length - 1, 1)
                 most_steps = (length + 1) // 2
         if len(parts) == 1:
             return self._decoded(purpose, parts[0], decode_series)

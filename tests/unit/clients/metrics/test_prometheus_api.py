@@ -89,8 +89,8 @@ WHOLE = [(pod, [[at, at] for at in range(first, 1001, 100)]) for pod, first in [
 @pytest.mark.parametrize("refusal", LIMITS)
 def test_a_range_that_hits_a_limit_is_halved_and_the_next_starts_small(refusal):
     with store(at_most(3, refusal)) as (api, asked):
-        assert (eleven_steps(api), len(asked)) == (WHOLE, 2 + 4)
-        assert (eleven_steps(api), len(asked)) == (WHOLE, 2 + 4 + 4)
+        assert (eleven_steps(api), len(asked)) == (WHOLE, 8)
+        assert (eleven_steps(api), len(asked)) == (WHOLE, 8 + 4)
 
 
 def test_threads_share_a_client():
@@ -108,7 +108,7 @@ def test_a_store_that_refuses_everything_ends_the_splitting():
     with store(lambda _: TOO_MANY) as (api, asked):
         with pytest.raises(QueryLimitError, match=r"the cpu query failed: .* too many samples"):
             eleven_steps(api)
-        assert len(asked) == 5
+        assert len(asked) == 2
         while len(asked) < MAX_REFUSALS - 1:
             with pytest.raises(QueryLimitError):
                 api.instant_query("peak", "x", at=1000)
