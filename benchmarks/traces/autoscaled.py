@@ -63,8 +63,8 @@ def with_hpas(script: Script) -> Script:
             if event.change == "replace":
                 current[event.position], replicas[event.position] = event.workload, event.replicas
         factors = NIGHT + (DAY - NIGHT) * (1 + np.sin(2 * np.pi * (step / STEPS_A_DAY + shifts))) / 2
-        for position, workload in enumerate(current):
-            wanted = round(workload.replicas * factors[position])
+        for position, (workload, factor) in enumerate(zip(current, factors.tolist(), strict=True)):
+            wanted = round(workload.replicas * factor)
             if workload.replicas >= LEAST_REPLICAS_WITH_AN_HPA and wanted != replicas[position]:
                 replicas[position] = wanted
                 steps[-1].append(WorkloadEvent(position, "scale", workload, wanted))

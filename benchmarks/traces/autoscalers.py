@@ -80,7 +80,7 @@ class AutoscaledReplay(TraceReplay):
         return free
 
     def _pods_on(self, node: int) -> list[Replica]:
-        pods = [self._bound[number] for number in np.flatnonzero(self._node_of_pod == node)]
+        pods = [self._bound[number] for number in np.flatnonzero(self._node_of_pod == node).tolist()]
         return sorted(pods, key=lambda pod: -pod.workload.requests[0])
 
     def _room(self) -> Floats:
@@ -89,19 +89,25 @@ class AutoscaledReplay(TraceReplay):
 
     def _room_without(self, node: int, room: Floats) -> Floats | None:
         """The room left once a node's pods have moved, or None if one blocks removal or fits nowhere."""
-        pods, room = self._pods_on(node), room.copy()
+        pods = self._pods_on(node)
         if any(pod.workload.blocker in self.BLOCKED_BY for pod in pods):
             return None
-        room[:, node] = 0
-        to_place = [[*pod.workload.requests, 0] for pod in pods]
+        # Most pods fit on one of the first nodes, which a loop over lists finds sooner than numpy does.
+        nodes = [other for other in np.flatnonzero(self._exists).tolist() if other != node]
+        room_by_node = room.T[nodes].tolist()
+        to_place = [[*pod.workload.requests.tolist(), 0] for pod in pods]
         if node in self._floor_nodes:
             to_place.append([0, 0, 1])
-        for requests in to_place:
-            fits = (room >= np.array(requests)[:, None]).all(axis=0)
-            if not fits.any():
+        for cpu, memory, slots in to_place:
+            for free in room_by_node:
+                if free[0] >= cpu and free[1] >= memory and free[2] >= slots:
+                    free[:] = free[0] - cpu, free[1] - memory, free[2] - slots
+                    break
+            else:
                 return None
-            room[:, fits.argmax()] -= requests
-        return room
+        left = np.zeros_like(room)
+        left.T[nodes] = np.reshape(room_by_node, (-1, len(room)))
+        return left
 
     def _remove(self, node: int) -> None:
         """Remove a node, and send its pods back through the scheduler."""
@@ -156,10 +162,14 @@ class Karpenter(AutoscaledReplay):
     def _remove_nodes(self) -> None:
         nodes = np.flatnonzero(self._exists)
         budget = ceil(len(nodes) / 10)
+        room, has_room = self._room(), self._is_within_total_room()
         for node in nodes[self._pod_count[nodes].argsort(kind="stable")].tolist():
-            room = self._room()
-            # Most nodes are ruled out by the totals alone.
-            has_room = (room[:-1].sum(axis=1) >= self._fleet.allocatable[:, node]).all()
-            if budget and has_room and self._room_without(node, room) is not None:
+            if budget and has_room[node] and self._room_without(node, room) is not None:
                 budget -= 1
                 self._remove(node)
+                room, has_room = self._room(), self._is_within_total_room()
+
+    def _is_within_total_room(self) -> Flags:
+        """By node, whether the pool has as much free as the node's size. This alone rules out most nodes."""
+        total = self._room()[:-1].sum(axis=1, keepdims=True)
+        return np.asarray((self._fleet.allocatable <= total).all(axis=0))

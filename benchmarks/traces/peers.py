@@ -18,10 +18,14 @@ class DefaultScheduler(SchedulerModel):
 
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng([seed, 1])
-        self._marked: list[int] = []
+
+    def take_over(self, fleet: Fleet, nodes: Ints) -> None:
+        super().take_over(fleet, nodes)
+        self._is_marked = np.zeros(len(fleet.names), bool)
 
     def marked(self, nodes: set[int]) -> None:
-        self._marked = list(nodes)
+        self._is_marked[:] = False
+        self._is_marked[list(nodes)] = True
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         share = ((requested + pod.workload.requests[:, None]) / self.fleet.allocatable)[:, feasible]
@@ -31,7 +35,7 @@ class DefaultScheduler(SchedulerModel):
             + balanced
             + 2 * _spreading(self.fleet.zones, feasible, siblings)
             + self.plugin_score(pod)[feasible]
-            - 300 * np.isin(feasible, self._marked)
+            - 300 * self._is_marked[feasible]
         )
         return int(self._random.choice(feasible[score == score.max()]))
 

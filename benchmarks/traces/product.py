@@ -86,7 +86,7 @@ class PlimsollScheduler(SchedulerModel):
 
     def choose(self, pod: Replica, feasible: Ints, requested: Floats, siblings: Ints) -> int | None:
         _, (winner,) = self._scheduler.select(
-            ExtenderArgs.about(_api_pod(pod), [self.fleet.names[node] for node in feasible])
+            ExtenderArgs.about(_api_pod(pod), [self.fleet.names[node] for node in feasible.tolist()])
         )
         return self.fleet.names.index(winner)
 

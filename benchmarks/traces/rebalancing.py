@@ -1,6 +1,5 @@
 """`rebalance` beside Plimsoll's scheduler, in its two forms, on the simulation's clock."""
 
-from collections import Counter
 from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
@@ -38,16 +37,23 @@ class RebalancingScheduler(PlimsollScheduler):
         super().__init__(policy=policy)
         self.evicted = self.came_back = 0
         self._evicted_from: int | None = None
+        self._replicas: dict[str, Replica] = {}
+        """The bound pods, by UID."""
 
     def _move(self, uid: str, evict: Callable[[Replica], None]) -> None:
-        pod = next(pod for pod in self._pods if pod.name == uid)
+        pod = self._replicas[uid]
         self.evicted, self._evicted_from = self.evicted + 1, pod.node
         evict(pod)
         self._evicted_from = None
 
     def bound(self, pod: Replica) -> None:
         super().bound(pod)
+        self._replicas[pod.name] = pod
         self.came_back += pod.node == self._evicted_from
+
+    def deleted(self, pod: Replica) -> None:
+        super().deleted(pod)
+        del self._replicas[pod.name]
 
 
 class HourlyRebalancing(RebalancingScheduler):
@@ -73,6 +79,7 @@ class Watching(RebalancingScheduler):
         self._view, self._slept = LiveView(ClusterCache(lambda: self._now)), 0.0
         self._view.cache.sync.freeze()
         self._caches.append(self._view.cache)
+        self._replica_sets: dict[str, ControllerSummary] = {}
         journal_store, limits = InMemoryJournalStore(), WATCH_LIMITS
         evictor = Evictor(self, journal_store, limits, wait_seconds=300)
         self._controller = controller.RebalanceController(
@@ -90,6 +97,7 @@ class Watching(RebalancingScheduler):
     def bound(self, pod: Replica) -> None:
         super().bound(pod)
         self._view.put_pod(*self._pods[pod])
+        self._scale_replica_set(pod, +1)
 
     def terminating(self, pod: Replica) -> None:
         super().terminating(pod)
@@ -97,8 +105,17 @@ class Watching(RebalancingScheduler):
         self._view.put_pod(source, replace(record, terminating=True, is_evicted=True))
 
     def deleted(self, pod: Replica) -> None:
+        self._scale_replica_set(pod, -1)
         super().deleted(pod)
         self._view.remove_pod(pod.name)
+
+    def _scale_replica_set(self, pod: Replica, change: int) -> None:
+        """Each ReplicaSet wants as many pods as it has bound, and is deleted with the last."""
+        if owner := self._pods[pod][1].owner:
+            key = owner.controller
+            before = self._replica_sets.pop(key, None)
+            if replicas := (before.replicas if before else 0) + change:
+                self._replica_sets[key] = ControllerSummary(key, replicas, parent=owner.parent)
 
     def now(self) -> float:
         return self._now + self._slept
@@ -107,12 +124,7 @@ class Watching(RebalancingScheduler):
         self._slept += seconds
 
     def controllers(self, namespaces: Collection[str]) -> ObjectStore:
-        replicas = Counter(pod.owner for _, pod in self._pods.values() if pod.owner)
-        by_key = {
-            owner.controller: ControllerSummary(owner.controller, count, parent=owner.parent)
-            for owner, count in replicas.items()
-        }
-        return ObjectStore(controllers=by_key, listed=frozenset([ReplicaSet]))
+        return ObjectStore(controllers=dict(self._replica_sets), listed=frozenset([ReplicaSet]))
 
     def references(self) -> ObjectStore:
         return ObjectStore()
@@ -124,10 +136,8 @@ class Watching(RebalancingScheduler):
         return None
 
     def evict(self, pod: Pod, dry_run: bool) -> str | None:
-        if any(
-            replica.name == pod.uid and replica.workload.blocker is BlockerKind.STRICT_BUDGET
-            for replica in self._pods
-        ):
+        replica = self._replicas.get(pod.uid)
+        if replica and replica.workload.blocker is BlockerKind.STRICT_BUDGET:
             return "its disruption budget refuses"
         if not dry_run:
             self._move(pod.uid, self._evict)

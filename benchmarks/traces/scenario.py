@@ -143,10 +143,10 @@ class Script:
     """Millicores and bytes used by each host itself, with shape (steps, resources, nodes)."""
 
 
-def replica_factor(seed: int, workload: int, serial: int) -> Floats:
+def replica_factor(seed: int, workload: int, serial: int) -> list[float]:
     """The ratio of one replica's CPU and memory use to the typical replica's."""
     random = Random(f"{seed}/{workload}/{serial}")
-    return np.array([random.uniform(1 - most, 1 + most) for most in REPLICAS_DIFFER_BY])
+    return [random.uniform(1 - most, 1 + most) for most in REPLICAS_DIFFER_BY]
 
 
 def write_script(scenario: Scenario, data: Path, seed: int) -> Script:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from math import ceil
 
 import numpy as np
@@ -29,12 +31,12 @@ class Replica:
     revision: int
     serial: int
     """Counts the pods that its Deployment has created."""
-    factor: Floats
+    factor: list[float]
     """The ratio of its CPU and memory use to the typical replica's."""
     node: int = -1
     """An index into the fleet, or -1 while the pod is Pending."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"app{self.workload.number}-r{self.revision}-{self.serial}"
 
@@ -170,7 +172,7 @@ class TraceReplay:
         measured = []
         for step in steps:
             events = self._script.events[step]
-            pod_use = self._use[step][:, self._workload_of_pod] * self._factors
+            pod_use = self._use[step].take(self._workload_of_pod, 1) * self._factors
             node_use = sum_by(self._node_of_pod, pod_use, len(self._exists)) + self._script.outside_pods[step]
             self._record(pod_use, node_use)
             measured.append(self._measure(node_use))
@@ -220,7 +222,7 @@ class TraceReplay:
 
     def _sample_of_nodes(self, step: int, node_use: Floats) -> Floats:
         """A node is scraped at another moment than its pods, so its sample is not quite the sum of theirs."""
-        earlier_pods = self._use[max(step - 1, 0)][:, self._workload_of_pod] * self._factors
+        earlier_pods = self._use[max(step - 1, 0)].take(self._workload_of_pod, 1) * self._factors
         earlier = sum_by(self._node_of_pod, earlier_pods, len(self._exists)) + self._script.outside_pods[step]
         lagged = node_use + self._random.random(len(self._exists)) * (earlier - node_use)
         sample: Floats = lagged * self._random.normal(1, SCRAPE_NOISE, node_use.shape)
@@ -248,7 +250,9 @@ class TraceReplay:
 
     def _evict(self, pod: Replica) -> None:
         """The replacement is a new replica, and is placed while the old one is still terminating."""
-        deployment = next(owner for owner in self._deployments if pod in owner.pods)
+        deployment = next(
+            owner for owner in self._deployments if owner.workload.number == pod.workload.number
+        )
         self._evictions += 1
         self._model.terminating(pod)
         self._create(deployment)
@@ -294,10 +298,10 @@ class TraceReplay:
 
     def _delete(self, deployment: SimulatedDeployment, among: list[Replica], count: int) -> None:
         """As the ReplicaSet controller does: pending pods first, then the most crowded, then the youngest."""
-        pods_by_node = Counter(pod.node for pod in deployment.pods)
-        for pod in sorted(among, key=lambda p: (p.node >= 0, -pods_by_node[p.node], -p.serial))[
-            : max(0, count)
-        ]:
+        if count <= 0:
+            return
+        pods_by_node = Counter([pod.node for pod in deployment.pods])
+        for pod in sorted(among, key=lambda p: (p.node >= 0, -pods_by_node[p.node], -p.serial))[:count]:
             deployment.pods.remove(pod)
             if self._pending.pop(pod, None) is None:
                 self._count(pod, -1)
@@ -312,9 +316,10 @@ class TraceReplay:
         self._bound = [pod for deployment in self._deployments for pod in deployment.pods if pod.node >= 0]
         self._node_of_pod = np.array([pod.node for pod in self._bound])
         self._workload_of_pod = np.array([pod.workload.number for pod in self._bound])
-        self._factors = np.array([pod.factor for pod in self._bound]).T
-        in_zone = np.zeros((len(self._script.workloads), 3), int)
-        np.add.at(in_zone, (self._workload_of_pod, self._fleet.zones[self._node_of_pod]), 1)
+        factors = np.fromiter(chain.from_iterable([pod.factor for pod in self._bound]), float)
+        self._factors = factors.reshape(len(self._bound), -1).T
+        cells = 3 * self._workload_of_pod + self._fleet.zones[self._node_of_pod]
+        in_zone = np.bincount(cells, minlength=3 * len(self._script.workloads)).reshape(-1, 3)
         replicated = in_zone[in_zone.sum(axis=1) > 1]
         missing = (replicated > 0).sum(axis=1) < np.minimum(3, replicated.sum(axis=1))
         self._missing_a_zone = 100 * missing.mean()
