@@ -1,30 +1,61 @@
-"""How long `plan`, `split` and `report` take, each beside a baseline."""
+"""The CPU time and the memory that `plan`, `split`, `report` and `snapshot` take on large inputs."""
 
 import json
+import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
+
+import click
 
 from benchmarks.reporting import print_table
+from benchmarks.week_snapshot import PODS_PER_NODE, write_snapshot
 from extender.commands.demo.sandbox import objects
-from extender.commands.demo.sandbox.kubelet import pod_metrics, running_since
 from tools.testbed import requiring, spreading
 
 NODES, REPLICAS = 5000, 10_000
 JOB_REPLICAS, POOLS = 200, 16
+_THIS_CHECKOUT = Path(__file__).parent.parent
 
 
-def seconds_to_run(*arguments: str | Path) -> float:
-    """The whole command, with starting Python and reading its files."""
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "extender", *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
+class Cost(NamedTuple):
+    """What a whole command took, with starting Python and reading its files."""
+
+    cpu_seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu_seconds:.1f} s, {self.peak_mib:,.0f} MiB"
 
 
-def measure_plan(folder: Path) -> list[list[str]]:
+def cost_of(checkout: Path, *arguments: str | Path) -> Cost:
+    command = [sys.executable, "-m", "extender", *arguments]
+    process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    # macOS counts in bytes, and Linux in KiB.
+    return Cost(
+        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
+    )
+
+
+def measure(title: str, baseline: Path | None, *arguments: str | Path) -> list[str]:
+    """The table's row for one command."""
+    cost = cost_of(_THIS_CHECKOUT, *arguments)
+    if not baseline:
+        return [title, str(cost)]
+    other = cost_of(baseline, *arguments)
+    ratios = (f"{own / theirs:.2f}×" for own, theirs in zip(cost, other, strict=True))
+    return [title, str(cost), str(other), *ratios]
+
+
+def measure_plan(folder: Path, baseline: Path | None) -> list[list[str]]:
     generator, cluster = random.Random(1), []
     for number in range(NODES):
         name, cores = f"node-{number}", generator.choice([8, 16, 32, 64])
@@ -45,58 +76,34 @@ def measure_plan(folder: Path) -> list[list[str]]:
         for name in ("web", "api")
     ]
     cases = {
-        "one replica": [objects.deployment("web", 1, "500m", "1Gi")],
-        "plain": [objects.deployment("web", REPLICAS, "500m", "1Gi")],
-        "anti-affinity": with_anti_affinity,
+        f"`plan`: one replica on {NODES:,} nodes": [objects.deployment("web", 1, "500m", "1Gi")],
+        f"`plan`: {REPLICAS:,} replicas on {NODES:,} nodes": [
+            objects.deployment("web", REPLICAS, "500m", "1Gi")
+        ],
+        "The same, with required anti-affinity and zone spreading": with_anti_affinity,
     }
-    seconds = {}
-    for case, manifest in cases.items():
+    rows = []
+    for title, manifest in cases.items():
         (folder / "web.json").write_text(json.dumps(manifest))
-        seconds[case] = seconds_to_run("plan", folder / "web.json", "--snapshot", folder / "cluster.json")
-    baseline = seconds["one replica"]
-    titles = {
-        "plain": f"`plan`: {REPLICAS:,} replicas on {NODES:,} nodes",
-        "anti-affinity": "The same, with required anti-affinity and zone spreading",
-    }
-    return [
-        [
-            title,
-            f"{seconds[case]:.1f} s",
-            f"{baseline:.1f} s, to plan one replica ({seconds[case] / baseline:.1f}×)",
-        ]
-        for case, title in titles.items()
-    ]
-
-
-def measure_report(folder: Path) -> list[list[str]]:
-    smaller, larger = (_seconds_to_report(folder, nodes) for nodes in (100, 1000))
-    baseline = f"{smaller:.1f} s, on a tenth of them ({larger / smaller:.1f}×)"
-    return [["`report`, at one moment: 1,000 nodes and 30,000 pods", f"{larger:.1f} s", baseline]]
-
-
-def _seconds_to_report(folder: Path, nodes: int) -> float:
-    generator, now = random.Random(1), time.time()
-    cluster = [
-        objects.node(f"node-{n}", 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
-        for n in range(nodes)
-    ]
-    for number in range(30 * nodes):
-        app = f"app{number // 5}"
-        pod = objects.pod(
-            f"{app}-{number}",
-            "250m",
-            "1Gi",
-            labels={"pod-template-hash": "h"},
-            nodeName=f"node-{number % nodes}",
+        rows.append(
+            measure(title, baseline, "plan", folder / "web.json", "--snapshot", folder / "cluster.json")
         )
-        pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{app}-h", "controller": True}]
-        usage = {"cpu": f"{generator.randint(10, 600)}m", "memory": f"{generator.randint(100, 1000)}Mi"}
-        cluster += [pod | {"status": running_since(now - 3600)}, pod_metrics(f"{app}-{number}", usage, now)]
-    (folder / "large.json").write_text(json.dumps(cluster))
-    return seconds_to_run("report", "--snapshot", folder / "large.json")
+    return rows
 
 
-def measure_split(folder: Path) -> list[str]:
+def measure_week(folder: Path, baseline: Path | None, nodes: int) -> list[list[str]]:
+    path = folder / "week.json"
+    # A command's peak memory is never reported as less than its parent's, so this process must stay small.
+    with ProcessPoolExecutor(1) as executor:
+        executor.submit(write_snapshot, path, nodes).result()
+    title = f"`report`: {nodes:,} nodes and {PODS_PER_NODE * nodes:,} pods, with a week's history"
+    return [
+        measure(title, baseline, "report", "--snapshot", path, "--output", "json"),
+        measure("`snapshot`: reading and writing the same", baseline, "snapshot", "--snapshot", path),
+    ]
+
+
+def measure_split(folder: Path, baseline: Path | None) -> list[str]:
     generator = random.Random(1)
     slots = [generator.randint(4, 60) for _ in range(POOLS)]
     pools = [
@@ -112,13 +119,33 @@ def measure_split(folder: Path) -> list[str]:
     (folder / "split.json").write_text(
         json.dumps({"job": job, "reward": {"amount": 300, "steepness": 2}, "pools": pools})
     )
-    seconds = seconds_to_run("split", folder / "split.json")
-    baseline = seconds_to_run("--version")
-    about = f"{baseline:.1f} s, to start and print the version ({seconds / baseline:.1f}×)"
-    return [f"`split`: {JOB_REPLICAS} replicas on {POOLS} pools", f"{seconds:.1f} s", about]
+    return measure(
+        f"`split`: {JOB_REPLICAS} replicas on {POOLS} pools", baseline, "split", folder / "split.json"
+    )
+
+
+@click.command()
+@click.option(
+    "--baseline",
+    metavar="CHECKOUT",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Run each command from this checkout of Plimsoll too, and print the ratios.",
+)
+@click.option("--report-nodes", type=click.IntRange(10), default=2000, help="The size of `report`'s cluster.")
+def main(baseline: Path | None, report_nodes: int) -> None:
+    """Measure the CPU seconds and the peak memory of `plan`, `split`, `report` and `snapshot`."""
+    if baseline and not (baseline / "extender" / "__main__.py").is_file():
+        # Python would run the installed package in its place.
+        raise click.BadParameter(f"{baseline} is not a checkout of Plimsoll", param_hint="--baseline")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        rows = [
+            *measure_plan(folder, baseline),
+            measure_split(folder, baseline),
+            *measure_week(folder, baseline, report_nodes),
+        ]
+    print_table(["Command", "Takes", *(["Baseline", "CPU", "Memory"] if baseline else [])], rows)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = [*measure_plan(Path(scratch)), measure_split(Path(scratch)), *measure_report(Path(scratch))]
-    print_table(["Command", "Takes", "Baseline"], rows)
+    main()
