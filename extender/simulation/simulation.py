@@ -1,6 +1,7 @@
 """A cluster cache to try changes on, with a stand-in for kube-scheduler's filters."""
 
 import dataclasses
+from collections.abc import Iterable
 from operator import gt
 
 import numpy as np
@@ -43,10 +44,12 @@ class Simulation:
         policy: Policy,
         basis: UsageSettings | ClusterCache,
         samples_nodes: bool = False,
+        parsed: Iterable[ParsedPod] = (),
     ) -> None:
         """`basis` is the settings for a new cache, or a cache that already holds the snapshot.
 
         With `samples_nodes`, only some nodes of a large cluster are scored for a pod, as in kube-scheduler.
+        `parsed` has the pod objects that another simulation of this cluster has parsed already.
         """
         self.policy = policy
         self._samples_nodes, self._next_start = samples_nodes, 0
@@ -57,8 +60,10 @@ class Simulation:
         self.pools = self.cache.pool_loads(policy)
         """The pools before any simulated change."""
         self.column_of = {name: column for column, name in enumerate(self.start.names)}
-        sources = {id(source): source for source in snapshot.pod_objects}
-        templates = {key: ParsedPod(source, snapshot.objects, True) for key, source in sources.items()}
+        templates = {id(template.source): template for template in parsed}
+        for source in snapshot.pod_objects:
+            if id(source) not in templates:
+                templates[id(source)] = ParsedPod(source, snapshot.objects, True)
         self.running = [
             PodInfo(pod, templates[id(source)])
             for pod, source in zip(snapshot.pods, snapshot.pod_objects, strict=True)

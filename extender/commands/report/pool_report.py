@@ -191,21 +191,16 @@ def _modelled_share(backtest: Backtest, peers: Flags) -> float:
     DaemonSets are left out, since no scheduler moves them.
     """
     today = backtest.today
-    could_move = peers[backtest.before.node_of_pod] & ~_is_per_node(backtest)
-    moved = np.array([reason is None for reason in backtest.why_not_rolled], bool)
+    could_move = peers[backtest.before.node_of_pod] & ~backtest.is_per_node
     allocatable = np.maximum(today.start.usable[:, peers].sum(axis=1), 1)
     weights = (1 / allocatable) @ backtest.replay.means() * could_move
-    return float(weights[moved].sum() / weights.sum()) if weights.any() else 1
+    return float(weights[backtest.is_rolled].sum() / weights.sum()) if weights.any() else 1
 
 
 def _empty_nodes(backtest: Backtest, placement: Placement, members: Flags) -> int:
     is_empty = members.copy()
-    is_empty[placement.node_of_pod[~_is_per_node(backtest)]] = False
+    is_empty[placement.node_of_pod[~backtest.is_per_node]] = False
     return int(is_empty.sum())
-
-
-def _is_per_node(backtest: Backtest) -> Flags:
-    return np.array([info.pod.is_per_node for info in backtest.today.running], bool)
 
 
 def _recommended_strategy(backtest: Backtest, members: Flags, spare_nodes: int) -> Strategy:

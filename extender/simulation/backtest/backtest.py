@@ -59,6 +59,8 @@ class Backtest:
         moment, usage_history = UsageReplay.of_one_moment(today, snapshot), snapshot.usage_history
         over_time = UsageReplay.of_history(today, usage_history, moment) if usage_history else None
         self.replay = over_time or moment
+        self.is_per_node = np.array([info.pod.is_per_node for info in today.running], bool)
+        """Whether each pod belongs to its node, as a DaemonSet's does."""
         self.is_sampled = today.cache.use_of([info.pod.uid for info in today.running])[1]
         """Whether each pod has a current sample."""
         self.is_measured = today.start.measuring or self.replay is not moment
@@ -75,22 +77,22 @@ class Backtest:
         self.spare = source_of_loads.cache.pool_loads(policy)
         """The pools, with the nodes that `top` would call spare now."""
         self.scale_down_blockers = source_of_loads.cache.scale_down_blockers(policy)
+        why_unpredictable = [why_not_simulated(today, info, scheduler_name) for info in today.running]
         rolled = roll_everything(
             simulation,
+            why_unpredictable,
             self.metric_gaps.is_unmeasured,
             lambda batches: progress("Simulating a rollout of each workload", batches),
-            scheduler_name,
         )
         self.why_not_rolled = [rolled.stayed_for.get(info.pod.uid) for info in today.running]
         """For each pod, why the rollout left it in place, or None if it was rolled."""
+        self.is_rolled = np.array([reason is None for reason in self.why_not_rolled], bool)
         node_of_pod = [
             today.column_of[rolled.went_to.get(info.pod.uid, info.pod.node)] for info in today.running
         ]
         self.after = self._placement(np.array(node_of_pod, np.intp))
 
-        must_stay = np.array(
-            [bool(why_not_simulated(today, info, scheduler_name)) for info in today.running], bool
-        )
+        must_stay = np.array([bool(reason) for reason in why_unpredictable], bool)
         self._rules = RemovalRules(
             self.replay,
             self.whole_history,
@@ -194,7 +196,8 @@ class Backtest:
 
     def _with_pods_at(self, node_of_pod: Ints, requests: Floats | None = None) -> Simulation:
         snapshot = self.replay.as_snapshot(self.today, self.snapshot, node_of_pod, requests)
-        simulation = Simulation(snapshot, self._policy, self._settings, samples_nodes=True)
+        parsed = (info.template for info in self.today.running)
+        simulation = Simulation(snapshot, self._policy, self._settings, samples_nodes=True, parsed=parsed)
         # Which pools are peers must not change with the placement that is being judged.
         simulation.pools = self.today.pools
         return simulation

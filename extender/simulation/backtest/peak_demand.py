@@ -30,12 +30,15 @@ def peak_demands(
     history: MeasuredHistory | None,
     requests: Floats,
     counted: Flags,
+    replayed: Floats,
 ) -> dict[int, PeakDemand]:
-    """The peak demand of the `counted` pods, by group of peer pools. Empty without a history."""
+    """The peak demand of the `counted` pods, by group of peer pools. Empty without a history.
+
+    `replayed` is the nodes' use in the simulation, with shape (resources, nodes, judged steps).
+    """
     if not replay.churn or replay.times is None:
         return {}
     peaks, groups, node_of_pod = {}, simulation.pools.groups, nodes_of_pods(simulation)
-    replayed = replay.of_nodes(node_of_pod)
     for group in np.unique(groups).tolist():
         nodes, pods = groups == group, counted & (groups[node_of_pod] == group)
         peak = _peak_in_replay(replay, replay.churn, requests, pods, nodes)
@@ -66,9 +69,10 @@ def _peak_in_replay(
     replay: UsageReplay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags
 ) -> PeakDemand:
     """`pods` are those that run on `nodes` today, and `requests` are every pod's."""
+    rows, row_of_pod = np.unique(replay.rows[pods], return_inverse=True)
+    series, scale, ran = replay.series[:, rows], churn.scale[rows], churn.ran[rows]
     requested, factors = (
-        sum_by(replay.rows[pods], amounts[:, pods], len(churn.scale))
-        for amounts in (requests, replay.factors)
+        sum_by(row_of_pod, amounts[:, pods], len(rows)) for amounts in (requests, replay.factors)
     )
     requested_today = requested.sum(axis=1)
     unmatched_use, unmatched_pods = (
@@ -77,20 +81,22 @@ def _peak_in_replay(
     )
 
     def used(scale: Floats) -> Floats:
-        use: Floats = np.einsum("kr,krt,rt->kt", factors, replay.series, scale)
+        use: Floats = np.einsum("kr,krt,rt->kt", factors, series, scale)
         return use
+
+    used_by_todays_pods = used(np.ones_like(scale))
 
     # The requests of workloads that have no pod today are unknown. Take the largest of three estimates: their
     # use, their use at today's ratio of requests to use (up to today's largest pod), and today's average pod.
-    request_per_use = requested_today / np.maximum(used(np.ones_like(churn.scale)).mean(axis=1), 1)
+    request_per_use = requested_today / np.maximum(used_by_todays_pods.mean(axis=1), 1)
     largest, average = requests[:, pods].max(axis=1, initial=0), requested_today / max(pods.sum(), 1)
     by_use = np.minimum(request_per_use[:, None] * unmatched_use, np.outer(largest, unmatched_pods))
     unmatched_requests = np.maximum.reduce([unmatched_use, by_use, np.outer(average, unmatched_pods)])
     # A newer workload may have taken the place of one that has gone, so the two are not counted together.
-    actual_scale = churn.scale * churn.ran
-    most = np.maximum(requested @ churn.scale, requested @ actual_scale + unmatched_requests).max(axis=1)
-    use = np.maximum(used(churn.scale), used(actual_scale) + unmatched_use)
-    extra_use = np.maximum(use - used(np.ones_like(churn.scale)), 0)[:, replay.judged]
+    actual_scale = scale * ran
+    most = np.maximum(requested @ scale, requested @ actual_scale + unmatched_requests).max(axis=1)
+    use = np.maximum(used(scale), used(actual_scale) + unmatched_use)
+    extra_use = np.maximum(use - used_by_todays_pods, 0)[:, replay.judged]
     # The use of today's pods is judged node by node, which tells more than a sum does.
     has_grown = (most > requested_today * 1.001).any()
     return PeakDemand(np.maximum(most, requested_today), use.max(axis=1) * has_grown, extra_use)

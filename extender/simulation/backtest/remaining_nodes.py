@@ -23,15 +23,16 @@ _RESHARE_AFTER = 0.01
 class RemainingNodes:
     """Tracks the replayed use of each node, and refuses a removal that would make a pool too hot.
 
-    `takes_pods` has the nodes that may receive pods. `allowed` has shape (2, pools): each pool's most hot
-    steps, and its highest peak in percent.
+    `use` is the nodes' replayed use at the start, and is updated in place. `takes_pods` has the nodes that
+    may receive pods. `allowed` has shape (2, pools): each pool's most hot steps, and its highest peak in
+    percent.
     """
 
     def __init__(
         self,
         simulation: Simulation,
         replay: UsageReplay,
-        node_of_pod: Ints,
+        use: Floats,
         peaks: Mapping[int, PeakDemand],
         takes_pods: Flags,
         allowed: Floats,
@@ -39,7 +40,7 @@ class RemainingNodes:
         self._simulation, self._replay, self._peaks = simulation, replay, peaks
         self._takes_pods, self._allowed = takes_pods, allowed
         self._pool, self._groups = simulation.pools.pool, simulation.pools.groups
-        self.use = replay.of_nodes(node_of_pod)
+        self.use = use
         """Shape (resources, nodes, judged steps)."""
         self._has_margins = replay.step_hours > 0
         """False for a single moment, which says nothing about how much use varies."""
@@ -73,13 +74,13 @@ class RemainingNodes:
         self.use[:, nodes], self._hot_time = use, hot_time
         return True
 
-    def points(self, margin: float = RISE_MARGIN) -> Floats:
+    def points(self, nodes: Flags, margin: float = RISE_MARGIN) -> Floats:
         """Utilization in percent, with shape (nodes, judged steps). It is 0 for a removed node."""
-        return self._points_of(np.arange(len(self._pool)), self.use, margin)
+        return self._points_of(np.flatnonzero(nodes), self.use[:, nodes], margin)
 
     def peak_range(self, nodes: Flags) -> Range:
         """The range in which the real peak of these nodes is expected, in percent."""
-        low, high = (float(self.points(margin)[nodes].max(initial=0)) for margin in (1, RISE_MARGIN))
+        low, high = (float(self.points(nodes, margin).max(initial=0)) for margin in (1, RISE_MARGIN))
         if self._has_margins:
             at_most = max(100 * self._simulation.policy.ceiling, high + PEAK_MARGIN_POINTS)
             low, high = max(low - PEAK_RANGE_BELOW_POINTS, 0), min(high + PEAK_RANGE_ABOVE_POINTS, at_most)

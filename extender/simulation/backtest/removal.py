@@ -62,11 +62,12 @@ class Removal:
         most = MOST_REQUESTED_AT_PEAK if rules.replay.churn else MOST_REQUESTED
         self._room = (most * simulation.start.allocatable - staying) * self._takes_pods
         self._requested = sum_by(self.node_of_pod, requests * counted, len(self._pool))
+        use = rules.replay.of_nodes(self.node_of_pod)
         self.peaks: dict[int, PeakDemand] = peak_demands(
-            simulation, rules.replay, rules.history, requests, counted
+            simulation, rules.replay, rules.history, requests, counted, use
         )
         self.remaining_nodes = RemainingNodes(
-            simulation, rules.replay, self.node_of_pod, self.peaks, self._takes_pods, rules.allowed_hot_time
+            simulation, rules.replay, use, self.peaks, self._takes_pods, rules.allowed_hot_time
         )
         self.gone: list[int] = []
         """The nodes that `run` removed, in order."""

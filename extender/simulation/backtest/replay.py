@@ -6,6 +6,7 @@ Pods are indexed as in `Simulation.running`, and nodes in order of name. Use is 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -146,13 +147,20 @@ class UsageReplay:
     def of_nodes(self, node_of_pod: Ints) -> Floats:
         """The nodes' use under this placement, with shape (resources, nodes, judged steps)."""
         total = np.repeat(self.outside_pods[..., None], self.series[..., self.judged].shape[2], axis=2)
-        for pod, column in enumerate(node_of_pod.tolist()):
-            total[:, column] += self.of_pod(pod)
+        pods_by_node = np.split(node_of_pod.argsort(kind="stable"), np.bincount(node_of_pod).cumsum()[:-1])
+        for node, pods in enumerate(pods_by_node):
+            use = self.series[:, self.rows[pods], self.judged] * self.factors[:, pods, None]
+            total[:, node] += use.sum(axis=1)
         return total
 
     def means(self) -> Floats:
         """The mean use over the judged steps, with shape (resources, pods)."""
-        means: Floats = self.series[..., self.judged].mean(axis=2)[:, self.rows] * self.factors
+        means: Floats = self._row_means[:, self.rows] * self.factors
+        return means
+
+    @cached_property
+    def _row_means(self) -> Floats:
+        means: Floats = self.series[..., self.judged].mean(axis=2)
         return means
 
     def percentile(self, percent: float) -> Floats:

@@ -55,16 +55,19 @@ def why_not_simulated(simulation: Simulation, info: PodInfo, scheduler_name: str
 
 
 def roll_everything(
-    simulation: Simulation, is_unmeasured: Flags, progress: Progress, scheduler_name: str
+    simulation: Simulation, why_unpredictable: Sequence[str | None], is_unmeasured: Flags, progress: Progress
 ) -> RolloutResult:
-    """Roll every workload that can be simulated. No pod moves to or from a node that `is_unmeasured`."""
+    """Roll every workload that can be simulated. No pod moves to or from a node that `is_unmeasured`.
+
+    `why_unpredictable` has the result of `why_not_simulated` for each running pod.
+    """
     rolled = RolloutResult()
     batches: defaultdict[object, Batch] = defaultdict(list)
-    for info in simulation.running:
+    for info, reason in zip(simulation.running, why_unpredictable, strict=True):
         pod, owner = info.pod, info.pod.owner
         if not owner or not owner.replicated or owner.is_one_run or not pod.is_reschedulable:
             rolled.stayed_for[pod.uid] = NotRolled.NOT_REPLICATED
-        elif reason := why_not_simulated(simulation, info, scheduler_name):
+        elif reason:
             rolled.stayed_for[pod.uid] = reason
         elif is_unmeasured[simulation.column_of[pod.node]]:
             rolled.stayed_for[pod.uid] = NotRolled.NODE_NOT_MEASURED
@@ -98,15 +101,20 @@ def _roll_workload(
         return bool(node)
 
     def stop(number: int) -> None:
-        simulation.stop(batch[number])
-
-    roll(len(batch), len(batch), RollingUpdate() if owner.is_of_deployment else ONE_BY_ONE, start, stop)
-    for info in batch:
+        info = batch[number]
+        # Only a pod that has no replacement yet may have to be put back.
         if info.pod.uid in rolled.went_to:
             simulation.remove(info.pod.uid)
         else:
+            simulation.stop(info)
+
+    roll(len(batch), len(batch), RollingUpdate() if owner.is_of_deployment else ONE_BY_ONE, start, stop)
+    for info in batch:
+        if info.pod.uid not in rolled.went_to:
             simulation.put(info.pod, info)
             rolled.stayed_for[info.pod.uid] = NotRolled.NO_ROOM
+        elif simulation.cache.find_pod(info.pod.uid):
+            simulation.remove(info.pod.uid)
 
 
 def _next_revision(info: PodInfo) -> PodInfo:

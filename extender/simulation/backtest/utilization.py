@@ -72,7 +72,7 @@ def compare_utilization(backtest: Backtest, nodes: Flags) -> UtilizationComparis
 def remaining_utilization(
     backtest: Backtest, remaining_nodes: RemainingNodes, nodes: Flags
 ) -> RemainingUtilization:
-    likely = _summarize(backtest, remaining_nodes.points()[nodes])
+    likely = _summarize(backtest, remaining_nodes.points(nodes))
     return RemainingUtilization(
         likely.peak, likely.hot_nodes, likely.hot_node_hours, remaining_nodes.peak_range(nodes)
     )
@@ -89,7 +89,9 @@ def _summarize(backtest: Backtest, utilization: Floats) -> UtilizationSummary:
 
 
 def level(backtest: Backtest, placement: Placement, among: Flags) -> Level:
-    return _level(placement.use, backtest.today.start.usable, backtest.today.pools.groups, among)
+    groups = backtest.today.pools.groups
+    peers = np.isin(groups, groups[among])
+    return _level(placement.use[:, peers], backtest.today.start.usable[:, peers], groups[peers], among[peers])
 
 
 def measured_level(backtest: Backtest, among: Flags) -> Level | None:
@@ -97,8 +99,10 @@ def measured_level(backtest: Backtest, among: Flags) -> Level | None:
         return None
     group_of_pool = np.zeros(history.pool.max() + 1, np.intp)
     group_of_pool[backtest.today.pools.pool] = backtest.today.pools.groups
-    use = np.where(history.is_known, history.use, np.nan)
-    return _level(use, history.allocatable, group_of_pool[history.pool], history.with_deleted(among))
+    groups, among = group_of_pool[history.pool], history.with_deleted(among)
+    peers = np.isin(groups, groups[among])
+    use = np.where(history.is_known[peers], history.use[:, peers], np.nan)
+    return _level(use, history.allocatable[:, peers], groups[peers], among[peers])
 
 
 def _level(use: Floats, allocatable: Floats, groups: Ints, among: Flags) -> Level:

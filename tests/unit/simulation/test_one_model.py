@@ -97,9 +97,9 @@ def test_a_roll_on_paper_sees_the_old_pods_peaks_as_serve_does():
     listed = snapshot_of([sized("M1"), sized("M2"), old, other], world.samples(uses))
     simulation = Simulation(listed, Policy(), UsageSettings())
     assert world.select(replica("web", 1, "1Gi", revision="b2")) == "M2"
-    assert roll_everything(simulation, ~simulation.filters.is_present, iter, "plimsoll").went_to == {
-        old["metadata"]["uid"]: "M2"
-    }
+    assert roll_everything(
+        simulation, [None] * len(simulation.running), ~simulation.filters.is_present, iter
+    ).went_to == {old["metadata"]["uid"]: "M2"}
 
 
 def test_top_report_rebalance_and_the_metrics_give_one_spread(tmp_path):
