@@ -28,13 +28,14 @@ class _StoredContainers(api.Object):
     ends: Annotated[list[Annotated[float, msgspec.Meta(ge=0, le=1e11)]], msgspec.Meta(max_length=100)]
     workloads: dict[str, dict[str, bytes]]
     """Each container has a row of 32-bit floats for each part, in base64."""
+    lacks_oom_source: bool = False
 
     @classmethod
     def of(cls, history: ContainerHistory) -> "_StoredContainers":
         workloads: dict[str, dict[str, bytes]] = {}
         for (workload, name), figures in zip(history.keys, history.figures, strict=True):
             workloads.setdefault(workload, {})[name] = figures.astype(_FLOAT32).tobytes()
-        return cls(history.ends.tolist(), workloads)
+        return cls(history.ends.tolist(), workloads, history.lacks_oom_source)
 
     def read(self) -> ContainerHistory:
         stored = {
@@ -50,7 +51,7 @@ class _StoredContainers(api.Object):
         )
         if not ((figures >= 0) & (figures < 1e18)).all():
             raise BadInputError("the history has a figure that is negative, too large or not a number")
-        return ContainerHistory(list(stored), np.array(self.ends), figures)
+        return ContainerHistory(list(stored), np.array(self.ends), figures, self.lacks_oom_source)
 
 
 class StoredHistory(api.Object):

@@ -1,6 +1,7 @@
 """Mapping the labels of a Prometheus series to its pod, node and cluster."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from extender.clients.metrics.prometheus_api import Labels
 from extender.clients.metrics.promql import CLUSTER_LABELS, any_of
@@ -9,6 +10,9 @@ from extender.model.quantity import NANO, nano_units_per_amount
 
 Aliases = Mapping[str, str]
 """Maps each name and address of a node to the node's name."""
+
+# A query repeats its selector up to four times, and must stay under 8 KB.
+_LONGEST_MATCHER_BYTES = 400
 
 
 def unit_scale(resource: str) -> int:
@@ -50,11 +54,48 @@ def historical_node_name(labels: Labels, aliases: Aliases) -> str | None:
     return found if is_the_same else stated
 
 
-def own_cluster_selector(seen: Sequence[Labels], current: Sequence[Labels], aliases: Aliases) -> str:
-    """Label matchers that exclude other clusters' series, for a Prometheus that holds several.
+def node_of_pod(labels: Labels, aliases: Aliases) -> str | None:
+    """The node of a pod's series from the past, or failing that the address that it was scraped at."""
+    if name := historical_node_name(labels, aliases):
+        return name
+    host = host_of(labels.get("instance", ""))
+    return aliases.get(host, host) or None
 
-    The matchers are negative, so a series that lacks the label still passes. `seen` has the labels of every
-    node that has run containers, and `current` of those that still do.
+
+@dataclass(frozen=True)
+class OtherClusters:
+    """What tells other clusters' series from this one's. A series that lacks a label is not theirs by it."""
+
+    matchers: Sequence[str] = ()
+    """Matchers that exclude them by a cluster label."""
+    nodes: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The values of `node` and of `instance` for the nodes that those matchers do not exclude."""
+
+    def selector(self) -> str:
+        """Label matchers that exclude all of their series."""
+        return ",".join([*self.matchers, *self._node_matchers()])
+
+    def short_selector(self) -> str:
+        """Like `selector`, without long lists of nodes. Check the series that it lets through with `has`."""
+        return ",".join([*self.matchers, *filter(_is_short, self._node_matchers())])
+
+    def has(self, labels: Labels) -> bool:
+        """Whether the series is from one of `nodes`."""
+        return any(labels.get(label) in values for label, values in self.nodes.items())
+
+    def _node_matchers(self) -> list[str]:
+        return [f"{label}!~{any_of(values)}" for label, values in self.nodes.items()]
+
+
+def own_cluster_selector(seen: Sequence[Labels], current: Sequence[Labels], aliases: Aliases) -> str:
+    """Label matchers that exclude the series of `other_clusters`."""
+    return other_clusters(seen, current, aliases).selector()
+
+
+def other_clusters(seen: Sequence[Labels], current: Sequence[Labels], aliases: Aliases) -> OtherClusters:
+    """The other clusters in a Prometheus that holds several.
+
+    `seen` has the labels of every node that has run containers, and `current` of those that still do.
     """
 
     def is_ours(labels: Labels) -> bool:
@@ -71,14 +112,20 @@ def own_cluster_selector(seen: Sequence[Labels], current: Sequence[Labels], alia
                 f"tell which is this one; say so, as in --prometheus-selector '{label}=\"{min(own)}\"'"
             )
         if others := _values(seen, label) - own:
-            matchers.append(f"{label}!~{any_of(others)}")
+            negative = f"{label}!~{any_of(others)}"
+            matchers.append(negative if _is_short(negative) else f"{label}=~{any_of(['', *own])}")
             foreign = [labels for labels in foreign if labels.get(label) not in others]
     # Foreign nodes that no cluster label has excluded are excluded by name or address.
     without_node_label = [labels for labels in foreign if "node" not in labels]
+    nodes = {}
     for label, candidates in [("node", foreign), ("instance", without_node_label)]:
         if others := _values(candidates, label) - _values(ours, label):
-            matchers.append(f"{label}!~{any_of(others)}")
-    return ",".join(matchers)
+            nodes[label] = others
+    return OtherClusters(matchers, nodes)
+
+
+def _is_short(matcher: str) -> bool:
+    return len(matcher.encode()) <= _LONGEST_MATCHER_BYTES
 
 
 def _values(series: Collection[Labels], label: str) -> set[str]:

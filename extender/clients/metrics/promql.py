@@ -1,13 +1,14 @@
 """The default PromQL queries, over the metrics of cAdvisor, node-exporter and kube-state-metrics.
 
 They match on no `job` label, since job names differ between installations. CPU is in cores and memory in
-bytes. `selector` holds extra label matchers. `last_characters` limits a query to the pods whose names end in
-one of those characters, which splits a large query into several.
+bytes. `selector` holds extra label matchers.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
+from functools import partial
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -24,21 +25,38 @@ CLUSTER_LABELS = (
     "k8s_cluster_name",
     "kubernetes_cluster",
 )
+SHORTEST_WINDOW_SECONDS = 600
+"""A rate needs two samples, and old data may be 5 minutes apart."""
 _POINTS_PER_WINDOW = 12
 # cAdvisor samples each container separately, so the samples of one scrape can be 30 s apart.
 _ENDED_AFTER_SECONDS = 45
 
 _CPU, _MEMORY = "container_cpu_usage_seconds_total", "container_memory_working_set_bytes"
-_CONTAINERS = 'container!="",container!="POD",pod!="",metrics_path!~"/metrics/resource.*"'
+CONTAINERS = 'container!="",container!="POD",pod!="",metrics_path!~"/metrics/resource.*"'
 # The pause container has no name in `container` either, but it has an image.
-_POD_CGROUPS = 'container="",image="",name="",pod!="",metrics_path!~"/metrics/resource.*"'
+POD_CGROUPS = 'container="",image="",name="",pod!="",metrics_path!~"/metrics/resource.*"'
 _WHOLE_MACHINE = 'id="/"'
 _BUSY = 'mode!~"idle|iowait|steal|guest.*"'
 _TOTAL, _AVAILABLE = "node_memory_MemTotal_bytes", "node_memory_MemAvailable_bytes"
+_NODE_CPU_RULE = "instance:node_cpu:rate:sum"
+_OOM_EVENTS = "container_oom_events_total"
+# A native sidecar is an init container.
+_TERMINATION_REASONS = (
+    "kube_pod_container_status_last_terminated_reason",
+    "kube_pod_init_container_status_last_terminated_reason",
+)
 
 _ESCAPE = r"\\(?:[abfnrtv\\]|[0-3][0-7]{2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"
 _STRING = rf"""(?:"(?:[^"\\]|\\"|{_ESCAPE})*"|'(?:[^'\\]|\\'|{_ESCAPE})*'|`[^`]*`)"""
 _MATCHER = rf"(?!__name__\b)[a-zA-Z_][a-zA-Z0-9_]* *(?:=~|!~|!=|=) *{_STRING}"
+
+
+class ScrapeDensity(Enum):
+    """Whether 5 minutes hold the two samples of a container that a rate needs."""
+
+    DENSE = auto()
+    SPARSE = auto()
+    UNKNOWN = auto()
 
 
 class NodeMetadataMetric(NamedTuple):
@@ -99,14 +117,15 @@ def any_of(values: Iterable[str]) -> str:
     return json.dumps("|".join(escaped), ensure_ascii=False)
 
 
-def nodes_with_containers() -> str:
+def nodes_with_containers(selector: str = "") -> str:
     """One series for each node that runs containers, with its cluster labels."""
-    return f"count by (node, instance, {', '.join(CLUSTER_LABELS)}) ({series(_MEMORY, _CONTAINERS)})"
+    memory = series(_MEMORY, CONTAINERS, selector)
+    return f"count by (node, instance, {', '.join(CLUSTER_LABELS)}) ({memory})"
 
 
 def pod_cgroups(pods: Iterable[str]) -> str:
     """Matchers for the pod-level cgroups in these pods' namespaces. Pods are given as namespace/name."""
-    return f"{_POD_CGROUPS},namespace=~{any_of({pod.partition('/')[0] for pod in pods})}"
+    return f"{POD_CGROUPS},namespace=~{any_of({pod.partition('/')[0] for pod in pods})}"
 
 
 def node_pressure(selector: str) -> str:
@@ -123,7 +142,7 @@ def node_pressure(selector: str) -> str:
 
 
 def default_queries(
-    selector: str = "", seconds: float = 0, highest: Mapping[str, float] = {}, cgroups: str = _CONTAINERS
+    selector: str = "", seconds: float = 0, highest: Mapping[str, float] = {}, cgroups: str = CONTAINERS
 ) -> dict[str, str]:
     """The instant queries, keyed by `QUERY_NAMES`.
 
@@ -151,68 +170,88 @@ def default_queries(
     }
 
 
-def step_mean_query(
-    name: str, selector: str, step_seconds: float, last_characters: str = "", cgroups: str = _CONTAINERS
-) -> str:
-    """The range query for a CPU or memory name in `QUERY_NAMES`. Each point is the mean over a step."""
-    kind, _, resource = name.partition("-")
-
-    def mean(samples: str) -> str:
-        function = "rate" if resource == CPU else "avg_over_time"
-        return f"({function}({samples}{_window(step_seconds)}))"
-
-    if kind == "node":
-        return _node_cpu(selector, mean) if resource == CPU else _node_memory(selector, mean)
-    use = mean(series(_CPU if resource == CPU else _MEMORY, cgroups, selector, _ending_in(last_characters)))
-    # A container may be scraped twice, or have restarted, and each leaves two series.
-    deduplicated = f"max by (namespace, pod, container, node, instance) {use}"
-    return f"sum by (namespace, pod, node, instance) ({deduplicated})"
+def node_step_mean(resource: str, selector: str, step_seconds: float) -> str:
+    """The range query for each node's mean use of CPU or memory in each step."""
+    of_nodes = _node_cpu if resource == CPU else _node_memory
+    return of_nodes(selector, partial(_step_mean, resource, step_seconds))
 
 
-def container_cpu(selector: str, last_characters: str) -> str:
-    """Each container's CPU use over 5 minutes, or else between its last two samples."""
-    counter = series(_CPU, _CONTAINERS, selector, _ending_in(last_characters))
-    return _of_containers(f"rate({counter}[5m]) or irate({counter}[10m])")
+def recorded_node_cpu(selector: str, step_seconds: float) -> str:
+    """Like `node_step_mean` for CPU, from kube-prometheus's recording rule, and with only `instance`.
+
+    The rule sums node-exporter's busy modes by instance, which doubles a node that is scraped twice. Steps
+    in which that happened are left out.
+    """
+    window = _window(step_seconds)
+    recorded = f"max by (instance) (avg_over_time({series(_NODE_CPU_RULE, selector)}{window}))"
+    scrapes = f"count by (instance) (count_over_time({series(_TOTAL, selector)}{window}))"
+    return f"{recorded} unless {scrapes} > 1"
 
 
-def start_up_cpu(selector: str, pods: Iterable[str]) -> str:
-    """The CPU use of these pods' containers in their first 10 minutes."""
-    counter = series(_CPU, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
+def container_step_mean(resource: str, selector: str, step_seconds: float, cgroups: str = CONTAINERS) -> str:
+    """The range query for the mean use of CPU or memory in each step, in each container's series."""
+    return _step_mean(resource, step_seconds, series(_CPU if resource == CPU else _MEMORY, cgroups, selector))
+
+
+def samples_in_ten_minutes(selector: str) -> str:
+    """The most samples that any container of each node has in 10 minutes."""
+    return f"max by (node, instance) (count_over_time({series(_CPU, CONTAINERS, selector)}[10m]))"
+
+
+def container_cpu(selector: str, density: ScrapeDensity, offset_seconds: int = 0) -> str:
+    """The CPU use in each container's series over 5 minutes, or else between its last two samples.
+
+    It is not aggregated, which would cost Prometheus several times as much.
+    """
+    counter = series(_CPU, CONTAINERS, selector)
+    offset = f" offset {offset_seconds}s" if offset_seconds else ""
+    rate, irate = f"rate({counter}[5m]{offset})", f"irate({counter}[10m]{offset})"
+    return {ScrapeDensity.DENSE: rate, ScrapeDensity.SPARSE: irate}.get(density, f"{rate} or {irate}")
+
+
+def start_up_cpu(selector: str) -> str:
+    """Each container's CPU use in its first 10 minutes."""
+    counter = series(_CPU, CONTAINERS, selector)
     return _of_containers(f"{_rate(counter, 10)} unless {counter} offset 10m")
 
 
-def peak_memory(selector: str, last_characters: str, seconds: float) -> str:
+def peak_memory(selector: str, seconds: float) -> str:
     """Each container's highest working set over `seconds`."""
-    memory = series(_MEMORY, _CONTAINERS, selector, _ending_in(last_characters))
-    return _of_containers(f"max_over_time({memory}{_window(seconds)})")
+    return _of_containers(f"max_over_time({series(_MEMORY, CONTAINERS, selector)}{_window(seconds)})")
 
 
-def peak_memory_within_limit(selector: str, pods: Iterable[str], seconds: float, highest: float) -> str:
+def peak_memory_within_limit(selector: str, seconds: float, highest: float) -> str:
     """Like `peak_memory`, without samples above `highest` bytes. It is costly, so use it for few pods."""
-    memory = series(_MEMORY, _CONTAINERS, selector, f"pod=~{any_of(pods)}")
+    memory = series(_MEMORY, CONTAINERS, selector)
     return _of_containers(f"max_over_time({_at_most(memory, highest)}[{ceil(seconds)}s:10s])")
 
 
-def oom_kills(selector: str, last_characters: str, seconds: float) -> str:
+def oom_kills(selector: str, seconds: float) -> str:
     """A positive value for each container that shows an OOM kill within `seconds`."""
-    signs = (
-        series(
-            "kube_pod_container_status_last_terminated_reason",
-            'reason="OOMKilled"',
-            selector,
-            _ending_in(last_characters),
-        ),
-        series("container_oom_events_total", _CONTAINERS, selector, _ending_in(last_characters)),
-    )
+    signs = [series(metric, 'reason="OOMKilled"', selector) for metric in _TERMINATION_REASONS]
+    signs.append(series(_OOM_EVENTS, CONTAINERS, selector))
     return _of_containers(" or ".join(f"max_over_time({sign}{_window(seconds)}) > 0" for sign in signs))
 
 
+def oom_sources(selector: str) -> str:
+    """A series if `oom_kills` would show a kill, and none if its metrics are not scraped.
+
+    A reason has no series until some container has ended, so it is enough that none has restarted.
+    """
+    sources = [series(metric, selector) for metric in _TERMINATION_REASONS]
+    sources.append(series(_OOM_EVENTS, CONTAINERS, selector))
+    restarts = series("kube_pod_container_status_restarts_total", selector)
+    return " or ".join([*(f"count({source})" for source in sources), f"max({restarts}) == 0"])
+
+
 def _of_containers(values: str) -> str:
-    return f"max by (namespace, pod, container) ({values})"
+    # A container may be scraped twice, or have restarted, and each leaves two series.
+    return f"max by (namespace, pod, container, node, instance) ({values})"
 
 
-def _ending_in(characters: str) -> str:
-    return f'pod=~".*[{characters}]"' if characters else ""
+def _step_mean(resource: str, step_seconds: float, samples: str) -> str:
+    function = "rate" if resource == CPU else "avg_over_time"
+    return f"({function}({samples}{_window(step_seconds)}))"
 
 
 def _node_cpu(selector: str, rate: Callable[[str], str]) -> str:
@@ -231,8 +270,7 @@ def _of_nodes(from_node_exporter: str, from_cadvisor: str) -> str:
 
 
 def _window(step_seconds: float) -> str:
-    """A range of at least 10 minutes: a rate needs two samples, and old data may be 5 minutes apart."""
-    return f"[{max(ceil(step_seconds), 600)}s]"
+    return f"[{max(ceil(step_seconds), SHORTEST_WINDOW_SECONDS)}s]"
 
 
 def _rate(counter: str, max_minutes_apart: int = 5) -> str:

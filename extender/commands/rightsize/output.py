@@ -142,6 +142,11 @@ def caveats(result: Rightsizing) -> list[str]:
             f"These kinds were not read, and the advice takes there to be none: {', '.join(result.unread)}. "
             "Read the cluster with permission to list them, or use a file from `plimsoll snapshot`."
         )
+    if result.lacks_oom_source:
+        sentences.append(
+            "No source of OOM kills is scraped, so memory may be cut for a container that was OOM-killed in "
+            "an earlier pod. Scrape kube_pod_container_status_last_terminated_reason from kube-state-metrics."
+        )
     return sentences
 
 

@@ -110,6 +110,8 @@ class Rightsizing(Result):
     by_pool: list[PoolSaving]
     unread: list[str]
     """The kinds of object that may affect the advice, and were not read."""
+    lacks_oom_source: bool
+    """Whether Prometheus has no metric that shows OOM kills, so that only pods' statuses do."""
     estimated: bool
     """Whether each container's use was estimated from its pod's. Only `report` accepts that."""
     history_hours: float
@@ -137,6 +139,7 @@ def rightsize(
     freed = [node for _, nodes in freeing.needed for node in nodes]
     others = freeing.others if lists_all else []
     times = np.array([snapshot.at]) if replay.times is None else replay.times
+    containers = snapshot.usage_history and snapshot.usage_history.containers
     changes: list[RequestChange] = []
     for advice, nodes in freeing.needed:
         saving = total(monthly[nodes]) if prices else None
@@ -158,6 +161,7 @@ def rightsize(
         left=[UnchangedWorkload(key, str(advisor.left[key])) for key in sorted(advisor.left)],
         by_pool=by_pool,
         unread=[kind.__name__ for kind in _KINDS_THAT_AFFECT_ADVICE if not snapshot.objects.has(kind)],
+        lacks_oom_source=bool(containers and containers.lacks_oom_source),
         estimated=advisor.is_estimated,
         history_hours=round(len(times) * replay.step_hours, 2),
         judged_hours=round(len(times[replay.judged]) * replay.step_hours, 2),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -172,6 +172,8 @@ class Sources:
     settings: UsageSettings
     prometheus: PrometheusSettings | None
     """None unless usage is read from Prometheus."""
+    _history_readers: dict[tuple[float, float], HistoryReader] = field(default_factory=dict, compare=False)
+    """By the history's time and length. A reader keeps rates of CPU that `with_rightsizing_data` needs."""
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "Sources":
@@ -232,7 +234,9 @@ class Sources:
             return snapshot
         if self.prometheus:
             progress = partial(with_progress, "Reading the history from Prometheus")
-            history = HistoryReader(self.prometheus, snapshot, seconds).read(progress)
+            reader = HistoryReader(self.prometheus, snapshot, seconds)
+            self._history_readers[snapshot.at, seconds] = reader
+            history = reader.read(progress)
         elif snapshot.usage_history:
             history = snapshot.usage_history.last(seconds)
         else:
@@ -244,7 +248,8 @@ class Sources:
     def with_rightsizing_data(self, snapshot: Snapshot, kinds: Iterable[Kind] = FOR_ADVICE) -> Snapshot:
         """Add what `rightsize` needs beyond a history: each container's use, and objects of these kinds."""
         if self.prometheus and (history := snapshot.usage_history):
-            reader = HistoryReader(self.prometheus, snapshot, history.asked_seconds)
+            reader = self._history_readers.pop((snapshot.at, history.asked_seconds), None)
+            reader = reader or HistoryReader(self.prometheus, snapshot, history.asked_seconds)
             containers = read_containers(
                 reader, history, partial(with_progress, "Reading each container's use")
             )

@@ -1,8 +1,8 @@
 """Days of usage by workload, node and container, read from Prometheus and kept in a snapshot.
 
 Start with `usage_history.py`, the result, which holds a `NodeHistory` and a `ContainerHistory`.
-`prometheus_reader.py` and `container_reader.py` run the queries, and the recording modules aggregate the
-series as they arrive.
+The reader modules choose the queries, `queries.py` runs them, and `subsets.py` divides the large ones. The
+recording modules aggregate the series as they arrive. `cpu_rates.py` reads CPU once for pods and containers.
 
 Workloads and nodes are recorded in steps, equal intervals of at least 5 minutes. Containers are summarized in
 up to eight longer periods.

@@ -41,6 +41,8 @@ class ContainerHistory:
     """The end of each period, in seconds since the epoch."""
     figures: NDArray[np.float32]
     """Shape (containers, periods, FIGURE_COUNT). CPU is in millicores and memory in bytes."""
+    lacks_oom_source: bool = False
+    """Whether Prometheus was found to have no metric that shows OOM kills."""
 
     def of_periods(self, periods: Flags) -> "ContainerHistory":
         """The history of only the periods that the mask selects."""
@@ -56,7 +58,7 @@ class ContainerHistory:
         }
 
 
-def percentiles_of(samples: Floats) -> Floats:
+def percentiles_of(samples: NDArray[np.floating]) -> Floats:
     """The samples' value at each of PERCENTILES, by nearest rank."""
     ranks = (len(samples) * PERCENTILES + 99) // 100  # Rounded up.
     return np.asarray(np.sort(samples)[ranks - 1])

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.arrays import Floats
 from extender.model.pod import Pod
@@ -22,7 +23,7 @@ from extender.snapshot.history.usage_history import UsageHistory
 
 _PERIODS_PER_HALF = 4
 
-ContainerValues = tuple[str, str, Floats]
+ContainerValues = tuple[str, str, NDArray[np.floating]]
 """A pod's namespace/name, a container's name, and its samples in millicores or bytes."""
 
 
@@ -67,7 +68,9 @@ class ContainerRecorder:
             keys, np.array(self._ends, float), figures.reshape(len(keys), len(self._ends), FIGURE_COUNT)
         )
 
-    def _by_workload(self, series: Iterable[ContainerValues]) -> dict[ContainerKey, list[Floats]]:
+    def _by_workload(
+        self, series: Iterable[ContainerValues]
+    ) -> dict[ContainerKey, list[NDArray[np.floating]]]:
         found = defaultdict(list)
         for pod, container, values in series:
             if len(values) and (workload := self.workload_of(pod)):

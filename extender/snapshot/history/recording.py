@@ -1,11 +1,13 @@
 """Aggregating pods' and nodes' series into a history, a few steps at a time, to save memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from extender.arrays import Floats, Ints
+from extender.arrays import Flags, Floats, Ints
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.pod_names import WorkloadsByPodName
@@ -22,6 +24,7 @@ _MIN_SHARE_WITH_A_NODE = 0.95
 _HALF_WEIGHT_STEPS = 4
 # CPU is averaged over a whole step, however briefly the pod ran. Memory is averaged over the time it ran.
 _CPU_ROW = ROW[CPU]
+_SERIES_AT_ONCE = 1000
 
 
 class UsageSeries(NamedTuple):
@@ -37,10 +40,37 @@ class UsageSeries(NamedTuple):
     address: str = ""
     """The scrape target's host, which identifies the node if `node` is None."""
 
-    def within(self, steps: range, highest: float) -> tuple[Ints, Floats]:
-        """The samples in these steps that are at most `highest`, with steps counted from `steps.start`."""
-        kept = (self.steps >= steps.start) & (self.steps < steps.stop) & (self.amounts <= highest)
-        return self.steps[kept] - steps.start, self.amounts[kept]
+
+class _PodTable(NamedTuple):
+    """Many pods' series over some steps. Each array has a row for each series."""
+
+    series: list[UsageSeries]
+    amounts: Floats
+    """Shape (series, steps), and 0 where there is no sample."""
+    has_sample: Flags
+    is_first: Flags
+    """Shape (series, steps): marks the first sample in these steps. `is_last` marks the last."""
+    is_last: Flags
+
+    @classmethod
+    def of(cls, series: list[UsageSeries], steps: range, highest: Floats) -> "_PodTable":
+        """The samples in these steps that are at most each series' `highest`. One with none is left out."""
+        rows = np.repeat(np.arange(len(series)), [len(usage.steps) for usage in series])
+        columns = np.concatenate([usage.steps for usage in series]).astype(np.intp) - steps.start
+        values = np.concatenate([usage.amounts for usage in series])
+        kept = (columns >= 0) & (columns < len(steps)) & (values <= highest[rows])
+        table = np.full((len(series), len(steps)), np.nan)
+        table[rows[kept], columns[kept]] = values[kept]
+        is_kept = ~np.isnan(table).all(axis=1)
+        has_sample = ~np.isnan(table[is_kept])
+        count = has_sample.cumsum(axis=1)
+        return cls(
+            list(compress(series, is_kept)),
+            np.where(has_sample, table[is_kept], 0),
+            has_sample,
+            is_first=has_sample & (count == 1),
+            is_last=has_sample & (count == count[:, -1:]),
+        )
 
 
 class HistoryRecorder:
@@ -73,62 +103,80 @@ class HistoryRecorder:
         A pod is assumed to start and end with its series, so the series of a pod that ran before or after
         these steps must extend past them.
         """
-        sums, counts, began, ended = np.zeros((4, len(self._workloads), len(steps)))
-        on_nodes = self._on_nodes[resource, :, steps.start : steps.stop]
+        by_workload = np.zeros((4, len(self._workloads), len(steps)))
+        limits, remaining = self.nodes.sample_limits(), iter(of_pods)
         current_pods = []
-        limits = self.nodes.sample_limits()
-        for series in of_pods:
-            at, amounts = series.within(steps, highest=limits.of_key(series.node or "")[resource])
-            if not len(at):
-                continue
-            pod, node = self._pod_row.get(series.pod or ""), self._node_row.get(series.node or "")
-            workload = self._workload_row.get(self._names.get(series.pod or "") or "")
-            still_runs = pod is not None and series.steps[-1] == self._pods.shape[2] - 1
-            begins = series.steps[0] >= steps.start
-            ends = series.steps[-1] < steps.stop and not still_runs
-            total = amounts.sum()
-            self._total[resource] += total
-            self.nodes.mark_seen(series.node, steps.start + at)
-            if node is not None:
-                # A pod's memory counts for its first step and not its last, so a rollout does not double it.
-                counted = slice(-1) if ends and resource != _CPU_ROW else slice(None)
-                on_nodes[node, at[counted]] += amounts[counted]
-                if workload is None:
-                    self._add_unmatched(resource, node, steps.start + at[counted], amounts[counted], ends)
-            elif pod is not None:
-                self._without_a_node[resource] += total
-            if workload is None:
-                self._unmatched_total[resource] += total
-                continue
-            sums[workload, at] += amounts
-            counts[workload, at] += 1
-            # A pod that came and went within one step may have run beside any of the others.
-            if len(at) > 1 or begins != ends:
-                began[workload, at[0]] += begins
-                ended[workload, at[-1]] += ends
-            if pod is not None:
-                whole = slice(1 if begins else 0, -1 if ends else None)
-                self._pod_sums[resource, pod] += amounts[whole].sum()
-                current_pods.append((pod, workload, at[whole].astype(np.uint16)))
+        while series := list(islice(remaining, _SERIES_AT_ONCE)):
+            highest = limits.highest[
+                resource, [limits.column_of.get(usage.node or "", 0) for usage in series]
+            ]
+            table = _PodTable.of(series, steps, highest)
+            current_pods.append(self._add_pods(resource, steps, table, by_workload))
 
+        sums, counts, began, ended = by_workload
         # A pod that begins in the step in which a sibling ends has replaced it, and the two are one replica.
         replicas = counts - np.minimum(began, ended)
         means = sums / np.maximum(replicas if resource == _CPU_ROW else counts, 1)
         cells = resource, slice(None), slice(steps.start, steps.stop)
         self._means[cells], self._pods[cells] = means, replicas
-        for pod, workload, whole_steps in current_pods:
-            self._workload_sums[resource, pod] += means[workload, whole_steps].sum()
-            self._pod_steps[resource, pod] += len(whole_steps)
+        for pods, workloads, is_whole in current_pods:
+            np.add.at(self._workload_sums[resource], pods, (means[workloads] * is_whole).sum(axis=1))
+            np.add.at(self._pod_steps[resource], pods, is_whole.sum(axis=1))
         self.nodes.add(
             resource, ((series.node, series.address, series.steps, series.amounts) for series in of_nodes)
         )
 
-    def _add_unmatched(self, resource: int, node: int, steps: Ints, amounts: Floats, ends: bool) -> None:
-        self._unmatched[resource, node, steps] += amounts / UNITS[resource]
+    def _add_pods(
+        self, resource: int, steps: range, table: _PodTable, by_workload: Floats
+    ) -> tuple[Ints, Ints, Flags]:
+        """Add to the nodes' totals, and to each workload's use, pods, pods that began and pods that ended.
+
+        Returns the current pods' rows, their workloads' rows, and the steps that each ran the whole of.
+        """
+        keys = [usage.pod or "" for usage in table.series]
+        pods = _rows(self._pod_row, keys)
+        workloads = _rows(self._workload_row, (self._names.get(key) or "" for key in keys))
+        nodes = _rows(self._node_row, (usage.node or "" for usage in table.series))
+        first_steps = np.array([usage.steps[0] for usage in table.series])
+        last_steps = np.array([usage.steps[-1] for usage in table.series])
+        still_runs = (pods >= 0) & (last_steps == self._pods.shape[2] - 1)
+        begins, ends = first_steps >= steps.start, (last_steps < steps.stop) & ~still_runs
+        beginning, ending = table.is_first & begins[:, None], table.is_last & ends[:, None]
+
+        totals = table.amounts.sum(axis=1)
+        self._total[resource] += totals.sum()
+        self._without_a_node[resource] += totals[(nodes < 0) & (pods >= 0)].sum()
+        self._unmatched_total[resource] += totals[workloads < 0].sum()
+        self._mark_nodes_seen(table, steps)
+
+        # A pod's memory counts for its first step and not its last, so a rollout does not double it.
+        counted = table.amounts if resource == _CPU_ROW else table.amounts * ~ending
+        columns, nodes_of_unmatched = slice(steps.start, steps.stop), np.where(workloads < 0, nodes, -1)
+        _add_rows(self._on_nodes[resource, :, columns], nodes, counted)
+        _add_rows(self._unmatched[resource, :, columns], nodes_of_unmatched, counted / UNITS[resource])
         if resource == _CPU_ROW:
             # Pods are counted at the end of a step, so consecutive short pods do not look concurrent.
-            running = steps[:-1] if ends else steps
-            self._unmatched[-1, node, running] += 1
+            _add_rows(self._unmatched[-1, :, columns], nodes_of_unmatched, table.has_sample & ~ending)
+
+        # A pod that came and went within one step may have run beside any of the others.
+        may_replace = ~(beginning & ending)
+        additions = table.amounts, table.has_sample, beginning & may_replace, ending & may_replace
+        for total, addition in zip(by_workload, additions, strict=True):
+            _add_rows(total, workloads, addition)
+
+        is_current = (pods >= 0) & (workloads >= 0)
+        is_whole = (table.has_sample & ~beginning & ~ending)[is_current]
+        np.add.at(
+            self._pod_sums[resource], pods[is_current], (table.amounts[is_current] * is_whole).sum(axis=1)
+        )
+        return pods[is_current], workloads[is_current], is_whole
+
+    def _mark_nodes_seen(self, table: _PodTable, steps: range) -> None:
+        row_of = {name: row for row, name in enumerate({usage.node or "" for usage in table.series})}
+        pods = np.zeros((len(row_of), len(steps)))
+        _add_rows(pods, _rows(row_of, (usage.node or "" for usage in table.series)), table.has_sample)
+        for name, row in row_of.items():
+            self.nodes.mark_seen(name, steps.start + pods[row].nonzero()[0])
 
     def _outside_pods(self, measured: Floats) -> Floats:
         """Mean use beyond pods and the reservation, with shape (nodes, resources).
@@ -173,3 +221,16 @@ class HistoryRecorder:
             unmatched_share=round(float(self._unmatched_total[0] / max(self._total[0], 1)), 4),
             nodes=nodes and nodes.over(kept),
         )
+
+
+def _rows(row_of: Mapping[str, int], names: Iterable[str]) -> Ints:
+    """Each name's row, or -1 if it has none."""
+    return np.array([row_of.get(name, -1) for name in names], np.intp)
+
+
+def _add_rows(totals: NDArray[np.floating], rows: Ints, values: Floats | Flags) -> None:
+    """Add each row of `values` to the row of `totals` that `rows` gives, unless that is -1."""
+    targets, positions = np.unique(rows[rows >= 0], return_inverse=True)
+    steps = totals.shape[1]
+    cells = positions[:, None] * steps + np.arange(steps)
+    totals[targets] += np.bincount(cells.ravel(), values[rows >= 0].ravel()).reshape(-1, steps)

@@ -10,7 +10,7 @@ import pytest
 import urllib3
 
 from extender.snapshot.header import SnapshotHeader
-from extender.snapshot.history import prometheus_reader as reading
+from extender.snapshot.history import prometheus_reader, steps, subsets
 from tests.commands import answer, run
 from tests.histories import stock
 from tests.servers import serving
@@ -77,13 +77,13 @@ def test_the_hot_hours_of_pods_that_have_since_rolled_are_counted(tmp_path, serv
 def test_a_rollout_is_not_taken_for_twice_the_replicas_wherever_the_queries_are_cut(
     tmp_path, served, monkeypatch, steps_a_query
 ):
-    monkeypatch.setattr(reading, "STEPS_PER_QUERY", steps_a_query)
-    monkeypatch.setattr(reading, "MAX_STEPS", 48)
+    monkeypatch.setattr(prometheus_reader, "STEPS_PER_QUERY", steps_a_query)
+    monkeypatch.setattr(steps, "MAX_STEPS", 48)
     snapshot = json.loads(run(tmp_path, CLUSTER, "snapshot", served[0], "--history=24h").stdout)
     history = msgspec.convert(snapshot["plimsoll"], SnapshotHeader).history.read()
-    steps = history.covered_steps()
-    assert set(history.pods[0, steps].tolist()) == {4}
-    assert set(history.use[1, 0, steps].tolist()) == {1}
+    covered = history.covered_steps()
+    assert set(history.pods[0, covered].tolist()) == {4}
+    assert set(history.use[1, 0, covered].tolist()) == {1}
     assert history.factors == {}, "no pod has used more or less than its siblings"
 
 
@@ -93,10 +93,10 @@ def test_no_query_covers_more_than_a_day_and_many_pods_are_shared_among_several(
     flag, asked = served
     whole = answer(tmp_path, CLUSTER, "report", flag, "--history=4d")["byPool"][0]
     asked.clear()
-    monkeypatch.setattr(reading, "PODS_PER_QUERY", 2)
+    monkeypatch.setattr(subsets, "PODS_PER_QUERY", 2)
     in_parts = answer(tmp_path, CLUSTER, "report", flag, "--history=4d")["byPool"][0]
     assert in_parts["hotNodeHours"] == pytest.approx(whole["hotNodeHours"], abs=0.5)
-    of_pods = [query for query in asked if query["query"].startswith("sum by (namespace, pod")]
+    of_pods = [query for query in asked if query["query"].startswith(("(rate(", "(avg_over_time("))]
     assert (
         max((float(query["end"]) - float(query["start"])) / float(query["step"]) for query in of_pods) == 47
     )

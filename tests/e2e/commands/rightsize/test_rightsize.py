@@ -24,7 +24,7 @@ from extender.commands.demo.sandbox.kubelet import (
 from extender.commands.demo.sandbox.objects import deployment, node
 from extender.commands.demo.sandbox.process import wait_until
 from extender.model.quantity import nano_units
-from extender.snapshot.history import container_reader as container_history
+from extender.snapshot.history import cpu_rates
 from tests.commands import answer, run
 from tests.histories import stock
 from tests.unit.commands.rightsize.clusters import MIB, hpa, utilization
@@ -68,9 +68,9 @@ def week(require, tmp_path_factory):
         yield f"--prometheus-url={url}"
 
 
-@pytest.mark.parametrize("most_rates", [container_history.MAX_RATES, 1], ids=["every rate", "every seventh"])
+@pytest.mark.parametrize("most_rates", [cpu_rates.MAX_RATES, 1], ids=["every rate", "every seventh"])
 def test_the_queries_find_a_five_minute_spike_a_start_and_a_kill(tmp_path, week, monkeypatch, most_rates):
-    monkeypatch.setattr(container_history, "MAX_RATES", most_rates)
+    monkeypatch.setattr(cpu_rates, "MAX_RATES", most_rates)
     snapshot = run(tmp_path, CLUSTER, "snapshot", week, "--history=7d").stdout
     for things, flags in (CLUSTER, [week]), (snapshot, []):
         changes = answer(tmp_path, things, "rightsize", "--all", *flags)["changes"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.clients.metrics.labels import historical_node_name, own_cluster_selector
+from extender.clients.metrics.labels import historical_node_name, other_clusters, own_cluster_selector
 from extender.model.errors import PlimsollError
 
 ALIASES = {"a.internal": "a.internal", "10.0.0.1": "a.internal", "b": "b"}
@@ -24,6 +24,18 @@ OURS = {"node": "a.internal", "instance": "10.0.0.1:10250"}
 )
 def test_other_clusters_are_left_out(series, matchers):
     assert own_cluster_selector(series, series, ALIASES) == matchers
+
+
+def test_many_other_clusters_are_left_out_by_naming_this_one():
+    series = [OURS | {"cluster": "prod"}, *({"node": "x", "cluster": f"test-{n}"} for n in range(500))]
+    assert own_cluster_selector(series, series, ALIASES) == 'cluster=~"|prod"'
+
+
+def test_too_many_other_nodes_for_a_query_are_told_by_their_series():
+    series = [OURS, {"instance": "y"}, *({"node": f"x-{number}"} for number in range(500))]
+    others = other_clusters(series, series, ALIASES)
+    assert others.short_selector() == 'instance!~"y"'
+    assert [labels for labels in series if not others.has(labels)] == [OURS]
 
 
 def test_a_node_that_has_gone_is_not_taken_for_another_clusters():

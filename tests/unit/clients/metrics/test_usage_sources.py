@@ -23,7 +23,7 @@ from extender.clients.metrics.prometheus_api import PrometheusApi, PrometheusSet
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics
 from extender.commands.demo.sandbox.process import wait_until
 from extender.commands.shared.sources import usage_options
-from extender.snapshot.history.prometheus_reader import is_valid_sample
+from extender.snapshot.history.queries import is_valid_sample
 from tests.commands import run, service
 from tests.servers import Exchange, serving, write_kubeconfig
 from tests.world import World, filler, pod, share_of, sized

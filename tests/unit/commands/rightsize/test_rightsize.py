@@ -147,6 +147,14 @@ def test_what_cannot_be_used_says_why(tmp_path, snapshot, cause):
     assert (result.exit_code, cause in result.stderr) == (1, True)
 
 
+@pytest.mark.parametrize("stored", [{}, {"lacksOomSource": True}], ids=["an older snapshot", "no source"])
+def test_it_says_if_oom_kills_could_not_be_seen(tmp_path, stored):
+    snapshot = cluster()
+    snapshot["plimsoll"]["history"]["containers"] |= stored
+    assert answer(tmp_path, snapshot, "rightsize")["lacksOomSource"] == bool(stored)
+    assert ("kube-state-metrics" in run(tmp_path, snapshot, "rightsize").stdout) == bool(stored)
+
+
 @pytest.mark.parametrize(("stored", "cause"), [("AAAA", "does not have 8 parts"), ("?", "base64")])
 def test_a_damaged_history_of_containers_is_refused(tmp_path, stored, cause):
     snapshot = cluster()
