@@ -6,6 +6,7 @@ import traceback
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("plimsoll")
+_to_json = json.JSONEncoder(default=str).encode
 
 
 def info(event: str, **fields: object) -> None:
@@ -46,7 +47,7 @@ class JsonFormatter(logging.Formatter):
     """Formats an event as one JSON object."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(_entry(record), default=str)
+        return _to_json(_entry(record))
 
 
 class TextFormatter(logging.Formatter):

@@ -4,7 +4,9 @@ from functools import lru_cache
 from math import inf
 
 import msgspec
+from msgspec.structs import replace
 
+from extender.bounded_dict import BoundedDict
 from extender.model import api
 from extender.model.constraints.node_needs import NodeNeeds, node_needs
 from extender.model.disruption.autoscalers import FLOOR_LABEL, ScaleDownRules, scale_down_rules
@@ -13,10 +15,12 @@ from extender.model.pinned_cores import NO_CORES, PIN_CPU, Cores, read_cores
 from extender.model.pod_labels import as_text
 from extender.model.quantity import CPU, Amounts
 from extender.model.requests import Limits, effective_requests, quality_of_service
+from extender.model.templates import shared_spec
 from extender.model.workload import WorkloadName, workload_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
 _NO_RULES = ScaleDownRules()
+_LONGEST_CACHE_KEY = 8192
 
 
 class Pod(msgspec.Struct, frozen=True, gc=False):
@@ -101,7 +105,36 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         return bool(self.ready and self.node and not (self.terminating or self.finished))
 
 
+_recent_replicas = BoundedDict[bytes, Pod](128)
+"""The records of new pods, by their JSON without the name, UID and node."""
+
+
 def read_pod(source: api.Pod) -> Pod:
+    """Return the pod's record.
+
+    Replicas are created in bursts, and until a kubelet reports on them they differ only in name, UID and
+    node. So the rest is read once for all of them.
+    """
+    metadata, spec, status = api.parts(source)
+    if status.phase != "Pending" or status.start_time:
+        return _read_in_full(source)
+    anonymous = api.Pod(
+        replace(metadata, name="", uid=""), shared_spec(spec, "any" if spec.node_name else None), status
+    )
+    key = msgspec.json.encode(anonymous)
+    replica = _recent_replicas.get(key)
+    if replica is None:
+        replica = _read_in_full(anonymous)
+        if len(key) <= _LONGEST_CACHE_KEY:
+            _recent_replicas.put(key, replica)
+    return replace(replica, uid=metadata.uid, key=_key_of(metadata), node=_interned(spec.node_name or ""))
+
+
+def _key_of(metadata: api.Metadata) -> str:
+    return f"{metadata.namespace or 'default'}/{metadata.name}"
+
+
+def _read_in_full(source: api.Pod) -> Pod:
     metadata, spec, status = api.parts(source)
     namespace = metadata.namespace or "default"
     requests, defaulted_requests, limits = effective_requests(spec, status)
@@ -119,7 +152,7 @@ def read_pod(source: api.Pod) -> Pod:
     creation_times = [time.timestamp() for time in (metadata.creation_timestamp, status.start_time) if time]
     return Pod(
         uid=metadata.uid,
-        key=f"{namespace}/{metadata.name}",
+        key=_key_of(metadata),
         node=_interned(spec.node_name or ""),
         requests=requests,
         defaulted_requests=requests if is_floor else defaulted_requests,

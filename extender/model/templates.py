@@ -14,6 +14,15 @@ _ANNOTATIONS = {*EVICTION_ANNOTATIONS, STRATEGY_ANNOTATION}
 _REMEMBERED = 20_000
 
 
+def shared_spec(spec: api.PodSpec, node_name: str | None) -> api.PodSpec:
+    """Return the spec with this node name, and without the volumes of which only the name was decoded.
+
+    The volume for a service account's token is one of those, and has another name in each replica.
+    """
+    volumes = [volume for volume in spec.volumes or () if volume != api.Volume(volume.name)]
+    return replace(spec, node_name=node_name, volumes=volumes)
+
+
 class Templates:
     """A cache that reduces pods to their templates, so that replicas share one object."""
 
@@ -26,12 +35,7 @@ class Templates:
         annotations = {key: text for key, text in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
         template = api.Pod(
             api.Metadata(namespace=metadata.namespace, labels=metadata.labels, annotations=annotations),
-            replace(
-                spec,
-                node_name=None,
-                # The volume for a service account's token has another name in each pod.
-                volumes=[volume for volume in spec.volumes or () if volume != api.Volume(volume.name)],
-            ),
+            shared_spec(spec, node_name=None),
             api.PodStatus(start_time=status.start_time) if DO_NOT_DISRUPT in annotations else None,
         )
         key = blake2b(msgspec.json.encode(template), digest_size=16).digest()

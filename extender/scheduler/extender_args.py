@@ -1,8 +1,9 @@
 """The arguments of a call from kube-scheduler, and the modes and outcomes of answering it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+import msgspec
 
 from extender.model import api
 from extender.model.constraints.preferences import Preferences, read_preferences
@@ -10,8 +11,7 @@ from extender.model.node import Node
 from extender.model.pod import Pod, read_pod
 
 
-@dataclass(frozen=True)
-class ExtenderArgs:
+class ExtenderArgs(msgspec.Struct, frozen=True):
     """The parsed body of a filter or prioritize call: a pod, and the nodes that it could run on."""
 
     pod: Pod

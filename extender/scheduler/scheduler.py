@@ -17,6 +17,9 @@ from extender.scheduler.scoring.ranking import Ranking, scores_by_rank
 from extender.scheduler.shortlist import Shortlist
 from extender.scheduler.strategy import Strategy
 
+# Shortlists are made in batches, since all but the first then find their code in the CPU's cache.
+SHORTLISTS_PER_BATCH = 8
+
 
 class Scheduler:
     """Answers kube-scheduler's calls from the cluster cache, and remembers the recent decisions.
@@ -100,22 +103,21 @@ class Scheduler:
     def finish_decisions(self) -> None:
         """Log the latest decisions and keep their details for `explain`. Call it after sending a reply."""
         with self.cache.deciding():
-            while self._to_shortlist:
-                decision, ranking = self._to_shortlist.popleft()
-                decision.shortlist = Shortlist.of(ranking)
             while self._to_log:
                 _log(*self._to_log.popleft())
+            if len(self._to_shortlist) >= SHORTLISTS_PER_BATCH:
+                self._make_shortlists()
 
     def records_named(self, name: str, namespace: str | None) -> list[Decision]:
         """The decisions for pods of this name, in `namespace` or, without one, in any."""
         with self.cache.deciding():
-            self.finish_decisions()
+            self._make_shortlists()
             return self._history.named(name, namespace)
 
     def decisions_of_workload(self, kind: str, name: str, namespace: str | None) -> list[Decision]:
         """The decisions for a workload's pods, the latest first."""
         with self.cache.deciding():
-            self.finish_decisions()
+            self._make_shortlists()
             return self._history.of_workload(kind, name, namespace)
 
     def note_landing(self, pod: Pod) -> None:
@@ -135,6 +137,11 @@ class Scheduler:
                 and not self.cache.is_bound_or_gone(pod.uid)
             ):
                 self._compare_with_bound_node(pod, decision, decision.choice)
+
+    def _make_shortlists(self) -> None:
+        while self._to_shortlist:
+            decision, ranking = self._to_shortlist.popleft()
+            decision.shortlist = Shortlist.of(ranking)
 
     def _compare_with_bound_node(self, pod: Pod, decision: Decision, choice: str) -> None:
         """Note how the projection of the node that an observed pod got compares with that of `choice`."""
@@ -173,7 +180,7 @@ class Scheduler:
 
     def _new_decision(self, args: ExtenderArgs, may_decide: bool) -> Decision:
         """Add the attempt to the history, with the outcome that Plimsoll intends."""
-        if self._to_shortlist or self._to_log:
+        if self._to_log or len(self._to_shortlist) >= SHORTLISTS_PER_BATCH:
             # Keeps the queues bounded for a caller that never calls `finish_decisions`.
             self.finish_decisions()
         if reason := self._reason_to_fall_back(args):
@@ -226,6 +233,9 @@ def _log(decision: Decision, strategy_asked_for: str | None) -> None:
     if strategy_asked_for and strategy_asked_for != decision.strategy:
         event = f"ignoring {STRATEGY_ANNOTATION}, which must be level, shrink, pack or none"
         logs.warning(event, pod=decision.pod.key, value=strategy_asked_for[:64])
-    details = {"node": decision.choice, "reason": decision.reason}
-    known_details = {name: value for name, value in details.items() if value}
-    logs.info(decision.outcome.replace("_", " "), pod=decision.pod.key, **known_details)
+    details = {"pod": decision.pod.key}
+    if decision.choice:
+        details["node"] = decision.choice
+    if decision.reason:
+        details["reason"] = decision.reason
+    logs.info(decision.outcome.replace("_", " "), **details)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from flask import Flask, Response, request
 from gunicorn.http.errors import ParseException
-from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from extender.model.errors import BadInputError
 from extender.scheduler.decisions import MAX_DECISIONS
@@ -28,9 +28,6 @@ _NAMESPACES_LISTED = 10
 def create_app(scheduler: Scheduler, feed: ServerFeed, metrics: Metrics) -> Flask:
     """The app for `--listen`: the extender's verbs, /top and /explain, and the metrics and probes."""
     app = create_metrics_app(scheduler, feed, metrics)
-    # One byte more, to tell a chunked body that is too long from one that just fits.
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_MIB * 2**20 + 1
-
     for route, verb in Verbs(scheduler, feed.pinner).by_route().items():
         view = _verb_view(route, verb, metrics, after_reply=scheduler.finish_decisions)
         app.add_url_rule(route, endpoint=route, view_func=view, methods=["POST"])
@@ -109,13 +106,16 @@ def _verb_view(
 
 
 def _read_body() -> bytes:
+    """The request's body. gunicorn's stream ends with it, so Flask's slower wrapper is not needed."""
+    environ, limit = request.environ, MAX_BODY_MIB * 2**20
+    if int(environ.get("CONTENT_LENGTH") or 0) > limit:
+        raise _body_too_large()
     try:
-        body = request.get_data(cache=False)
-    except RequestEntityTooLarge:
-        raise _body_too_large() from None
-    except (ClientDisconnected, OSError, ParseException):
+        # One byte more, to tell a chunked body that is too long from one that just fits.
+        body: bytes = environ["wsgi.input"].read(limit + 1)
+    except (OSError, ValueError, ParseException):
         raise BadInputError("the request: its body is cut short, or its chunks are malformed") from None
-    if len(body) > MAX_BODY_MIB * 2**20:
+    if len(body) > limit:
         raise _body_too_large()
     return body
 

@@ -24,6 +24,8 @@ class ClientConnection:
         """Whether the connection is idle and kept alive."""
         self.waiting_since: float | None = time.monotonic()
         """The monotonic time at which the server began to wait for the client. None if it is not waiting."""
+        self._unsent = b""
+        self._delays_next_write = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._socket, name)
@@ -56,7 +58,21 @@ class ClientConnection:
             self._deadline = time.monotonic() + SILENCE_SECONDS
         return data
 
+    def delay_next_write(self) -> None:
+        """Send the next write together with the one after it, or at `flush`."""
+        self._delays_next_write = True
+
     def sendall(self, data: bytes) -> None:
+        self._unsent += data
+        if self._delays_next_write:
+            self._delays_next_write = False
+        else:
+            self.flush()
+
+    def flush(self) -> None:
+        data, self._unsent, self._delays_next_write = self._unsent, b"", False
+        if not data:
+            return
         self.waiting_since = time.monotonic()
         try:
             self._socket.settimeout(SILENCE_SECONDS)

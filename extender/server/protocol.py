@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,8 +21,7 @@ _Fields = dict[str, msgspec.Raw]
 """A JSON object whose values have not been decoded yet."""
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(msgspec.Struct, frozen=True):
     """A decoded filter or prioritize request."""
 
     args: ExtenderArgs
@@ -59,7 +57,7 @@ def decode_call(body: bytes) -> Call:
             nodes = [_decode_node(index, item) for index, item in enumerate(items)]
             names = [node.name for node in nodes]
             node_items = dict(zip(names, items, strict=True))
-        if names and "" in names:
+        if names and not all(names):
             raise BadInputError("NodeNames has an empty name")
         with reading("Pod"):
             return Call(ExtenderArgs.about(raw.pod, names or [], nodes), node_items)

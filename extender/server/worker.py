@@ -43,7 +43,10 @@ class Worker(AsyncWorker):  # type: ignore[misc]
     def wsgi(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """Pass a request to the app of the site that accepted this thread's connection."""
         site: Site = self._thread_state.site
-        return site.app(environ, start_response)
+        body = site.app(environ, start_response)
+        # gunicorn writes the headers and the body separately, which would wake the client twice.
+        environ["gunicorn.socket"].delay_next_write()
+        return body
 
     def timeout_ctx(self) -> AbstractContextManager[None]:
         """No timeout around the wait for a request, since `ClientConnection` has its own deadlines."""
@@ -69,7 +72,10 @@ class Worker(AsyncWorker):  # type: ignore[misc]
             time.sleep(0.01)
 
     def handle_request(self, listener_name: Any, req: Any, sock: ClientConnection, addr: Any) -> None:
-        super().handle_request(listener_name, req, sock, addr)
+        try:
+            super().handle_request(listener_name, req, sock, addr)
+        finally:
+            sock.flush()
         sock.await_next_request()
 
     def _accept(self, listener: Any, site: Site, connections: OpenConnections) -> None:

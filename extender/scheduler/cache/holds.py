@@ -6,7 +6,6 @@ A hold counts a pod on its chosen node until the watch shows it bound, like an a
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import takewhile
 
 # Volume binding may take this long.
 HOLD_SECONDS = 600
@@ -84,17 +83,13 @@ class Holds:
 
     def expire(self, now: float) -> list[str]:
         """Drop old attempts, and return the UIDs of the expired holds, which the caller must end."""
-        if not self._attempts and not self.began_at:
-            return []
-        cutoff = now - _REMEMBER_ATTEMPTS_SECONDS
-        outdated = list(takewhile(lambda uid: self._attempts[uid].latest_at < cutoff, self._attempts))
-        for uid in outdated:
-            del self._attempts[uid]
-        return [
-            *_began_before(self.began_at, now - HOLD_SECONDS),
-            *_began_before(self._group_began_at, now - GROUP_HOLD_SECONDS),
-        ]
-
-
-def _began_before(began_at: OrderedDict[str, float], cutoff: float) -> list[str]:
-    return list(takewhile(lambda uid: began_at[uid] < cutoff, began_at))
+        attempts, cutoff = self._attempts, now - _REMEMBER_ATTEMPTS_SECONDS
+        while attempts and next(iter(attempts.values())).latest_at < cutoff:
+            attempts.popitem(last=False)
+        expired = []
+        for began_at, seconds in (self.began_at, HOLD_SECONDS), (self._group_began_at, GROUP_HOLD_SECONDS):
+            for uid, time in began_at.items():
+                if time >= now - seconds:
+                    break
+                expired.append(uid)
+        return expired

@@ -1,8 +1,10 @@
 """Whether the cache is current enough to decide on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from math import inf
+
+import msgspec
+from msgspec.structs import replace
 
 WATCHED_KINDS = ("nodes", "pods")
 # Plimsoll falls back to the default scheduler once a watch has not been up to date for this long.
@@ -11,8 +13,7 @@ CUT_OFF_SECONDS = 60
 MAX_RELIST_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class _WatchProgress:
+class _WatchProgress(msgspec.Struct, frozen=True):
     """The progress of the watch of one kind. Times are in seconds, by the cache's clock."""
 
     up_to_date_at: float | None = None

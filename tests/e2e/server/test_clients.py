@@ -1,5 +1,6 @@
 """Slow, silent and idle clients, against `plimsoll serve` as a process."""
 
+import json
 import re
 import socket
 import ssl
@@ -112,6 +113,17 @@ def test_a_malformed_chunked_body_is_a_bad_request(tmp_path, connect):
         assert connect(plimsoll.url, head + whole + b"0\r\n\r\n").recv(4096).startswith(b"HTTP/1.1 200")
         assert plimsoll.metric("plimsoll_requests_total", outcome="bad_request") == len(malformed)
         assert "Traceback" not in plimsoll.log()
+
+
+def test_a_reply_without_a_body_is_sent_on_a_connection_that_stays_open(tmp_path, connect):
+    with PlimsollProcess([*SERVE, SNAPSHOT], tmp_path) as plimsoll:
+        plimsoll.wait_until_ready()
+        client = connect(plimsoll.url, b"HEAD /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert client.recv(4096).endswith(b"\r\n\r\n")
+        client.sendall(HEAD + REQUEST)
+        head, _, body = client.recv(4096).partition(b"\r\n\r\n")
+        assert head.startswith(b"HTTP/1.1 200")
+        assert json.loads(body)["NodeNames"]
 
 
 def test_more_idle_clients_than_it_may_have_files_shut_nobody_out(tmp_path, connect):

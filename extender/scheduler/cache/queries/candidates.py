@@ -47,11 +47,12 @@ def read_candidates(
     pod_requests = np.array([[pod.requests.get(resource, 0)] for resource in resources_and_pods], float)
     requested = bound_requests + held_requests + pod_requests
     requested_share = requested / divisor
-    usable = _usable(nodes, resources_and_pods, columns, divisor)
+    usable = _usable(nodes, resources, columns, divisor[:-1])
 
-    # Shape (figures, measured resources, candidates).
-    bound = usage.nodes.bound.take(columns, axis=2)
-    held = usage.nodes.held.take(columns, axis=2)
+    # Shape (measured resources, candidates).
+    bound, held = usage.nodes.bound, usage.nodes.held
+    bound_load, held_load = bound[LOAD].take(columns, axis=1), held[LOAD].take(columns, axis=1)
+    high_estimate = bound[HIGH_ESTIMATE].take(columns, axis=1) + held[HIGH_ESTIMATE].take(columns, axis=1)
     pod_estimate, basis = usage.of_new_pod(pod)
     rollout_owner = pod.owner if usage.settings.leaves_out_rollouts else None
     outgoing, replaced, is_of_several_rollouts = state.rollouts.outgoing_pods(rollout_owner, now)
@@ -61,14 +62,13 @@ def read_candidates(
         return sum_by(state.pods.node[outgoing], amounts, nodes.capacity).take(columns, axis=1)
 
     if len(outgoing):
-        bound[LOAD] -= outgoing_use(LOAD)
-    high_estimate = bound[HIGH_ESTIMATE] + held[HIGH_ESTIMATE]
+        bound_load -= outgoing_use(LOAD)
     sampled_at = usage.nodes.sampled_at[columns]
     is_sampled = is_fresh(sampled_at, now)
     pod_load = fill_unmeasured_rows(pod_estimate[LOAD], pod_requests[:-1])
 
     def share(measured: Floats, requests: Floats) -> Floats:
-        return fill_unmeasured_rows(measured, requests[:-1]) / usable[:-1]
+        return fill_unmeasured_rows(measured, requests[:-1]) / usable
 
     outgoing_high_estimate = None
     if is_of_several_rollouts:
@@ -93,9 +93,9 @@ def read_candidates(
         sample_age=now - sampled_at,
         allocatable=allocatable[:-1],
         shares=Shares(
-            load=share(bound[LOAD], bound_requests),
-            held_load=share(held[LOAD], held_requests),
-            rate=pod_load / usable[:-1],
+            load=share(bound_load, bound_requests),
+            held_load=share(held_load, held_requests),
+            rate=pod_load / usable,
             high_estimate=share(high_estimate + pod_estimate[HIGH_ESTIMATE], requested),
             requested=requested_share[:-1],
         ),
@@ -156,7 +156,10 @@ def _resources_and_levelled_rows(levelled: tuple[str, ...]) -> tuple[tuple[str, 
 
 def _classes(nodes: NodeTable, preferences: Preferences, columns: Ints) -> NodeClasses | None:
     """The candidates' classes, or None if all known nodes are in one."""
-    examples, classes = nodes.classes(preferences.labels_preferred_by(), preferences.prefers_by_name())
+    if preferences.node_affinity:
+        examples, classes = nodes.classes(preferences.labels_preferred_by(), preferences.prefers_by_name())
+    else:
+        examples, classes = nodes.classes(frozenset(), False)
     # The first example is for the columns without a known node.
     return NodeClasses(examples, classes[columns]) if len(examples) > 2 else None
 
