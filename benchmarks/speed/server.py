@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -124,19 +124,23 @@ def running_server(
 
 
 @contextmanager
-def empty_server() -> Iterator[str]:
-    command = [sys.executable, "-m", "benchmarks.speed.empty"]
+def _serving(module: str, *arguments: str | Path) -> Iterator[PlimsollProcess]:
+    command = [sys.executable, "-m", module, *arguments]
     with (
         tempfile.TemporaryDirectory(prefix="plimsoll-") as name,
         PlimsollProcess(command, Path(name)) as server,
     ):
         server.wait_until_ready()
-        yield server.url
+        yield server
+
+
+def idle_extender(kubeconfig: Path) -> AbstractContextManager[PlimsollProcess]:
+    return _serving("benchmarks.speed.idle_extender", kubeconfig)
 
 
 @contextmanager
 def empty_route() -> Iterator[Caller]:
-    with empty_server() as url, closing(Caller(url)) as caller:
+    with _serving("benchmarks.speed.empty") as server, closing(Caller(server.url)) as caller:
         yield caller
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -13,7 +13,7 @@ import msgspec
 
 from benchmarks.reporting import print_table, progress
 from benchmarks.speed import objects
-from benchmarks.speed.server import empty_server
+from benchmarks.speed.server import idle_extender
 from extender.clients.api_server.client import PartialObjectMetadata
 from extender.commands.demo.sandbox.cluster import PODS, SandboxCluster
 from extender.commands.demo.sandbox.control_plane import ControlPlane, control_plane
@@ -24,6 +24,7 @@ from extender.server.scheduler_config import extender_entry
 from tools.testbed import create_in_any_order
 
 REPLICAS = 50
+PODS_A_RUN = 1000
 # The default rate limit of 50 a second allows a burst of 100, which takes some hundreds of pods to use up.
 UNTIMED_WHEN_LIMITED = 500
 
@@ -44,10 +45,8 @@ class SchedulerSetup:
 
 
 BASELINE, DECIDING = SchedulerSetup("Default scheduler"), SchedulerSetup("Plimsoll", "decide")
-# It picks a node at random and watches nothing, so no extender behind this server can be quicker.
-IDLE = SchedulerSetup("An extender that does nothing")
+IDLE = SchedulerSetup("Idle extender")
 OTHERS = [
-    IDLE,
     SchedulerSetup("Advise mode", "advise"),
     SchedulerSetup("The plain entry", "decide", plain=True),
 ]
@@ -80,29 +79,46 @@ class ClusterShape:
     def name(self) -> str:
         return f"{self.nodes:,}{', plain' if self.is_plain else ''}"
 
+    @classmethod
+    def parse(cls, text: str) -> "ClusterShape":
+        """Read a number of nodes, such as 500 or 500-plain. Raises ValueError."""
+        nodes = text.removesuffix("-plain")
+        if not nodes.isdecimal() or int(nodes) < 2:
+            raise ValueError("expected at least 2 nodes, as in 500 or 500-plain")
+        return cls(int(nodes), is_plain=nodes != text)
 
-def run(
-    shapes: tuple[ClusterShape, ...] = (ClusterShape(500), ClusterShape(5000), ClusterShape(5000, True)),
-    pods: int = 1000,
-) -> None:
-    """Compare Plimsoll with the default scheduler, with the API rate limit lifted and at its default."""
+
+SHAPES = tuple(ClusterShape(nodes, is_plain) for nodes in (500, 5000) for is_plain in (False, True))
+
+
+def run(shapes: Sequence[ClusterShape] = SHAPES, rounds: int = ROUNDS, pods: int = PODS_A_RUN) -> None:
+    """Compare Plimsoll with the default scheduler and the idle extender, with the API rate limit lifted."""
     rows = []
     for shape in shapes:
         with _cluster_of(shape) as plane:
-            lifted = _in_rounds(plane, shape, [BASELINE, DECIDING], ROUNDS, pods, limited=False)
-            rows.append([shape.name, "lifted", *_against_default(lifted, DECIDING)])
-            if not shape.is_plain:
-                default = _in_rounds(plane, shape, [BASELINE, DECIDING], 1, pods, limited=True)
-                rows.append([shape.name, "default", *_against_default(default, DECIDING)])
-    print_table(["Nodes", "Rate limit", *_COLUMNS], rows)
+            runs = _in_rounds(plane, shape, [BASELINE, DECIDING, IDLE], rounds, pods, limited=False)
+        for baseline in (BASELINE, IDLE):
+            rows.append([shape.name, baseline.name, *_compared(runs[DECIDING], runs[baseline])])
+    print_table(["Nodes", "Baseline", *_COLUMNS], rows)
 
 
-def run_others(nodes: int = 500, pods: int = 1000) -> None:
+def run_rate_limited(pods: int = PODS_A_RUN) -> None:
+    """Compare Plimsoll with the default scheduler, at kube-scheduler's default API rate limit."""
+    rows = []
+    for shape in (shape for shape in SHAPES if not shape.is_plain):
+        with _cluster_of(shape) as plane:
+            runs = _in_rounds(plane, shape, [BASELINE, DECIDING], 1, pods, limited=True)
+        rows.append([shape.name, *_compared(runs[DECIDING], runs[BASELINE])])
+    print_table(["Nodes", *_COLUMNS], rows)
+
+
+def run_others(nodes: int = 500, pods: int = PODS_A_RUN) -> None:
     """Compare the other ways of calling an extender with the default scheduler."""
     shape = ClusterShape(nodes)
     with _cluster_of(shape) as plane:
         runs = _in_rounds(plane, shape, [BASELINE, *OTHERS], ROUNDS, pods, limited=False)
-    print_table(["Setup", *_COLUMNS], [[setup.name, *_against_default(runs, setup)] for setup in OTHERS])
+    rows = [[setup.name, *_compared(runs[setup], runs[BASELINE])] for setup in OTHERS]
+    print_table(["Setup", *_COLUMNS], rows)
 
 
 @contextmanager
@@ -134,26 +150,18 @@ def _in_rounds(
     return runs
 
 
-_COLUMNS = [
-    "Default scheduler's CPU a pod",
-    "CPU a pod",
-    "Against the default scheduler",
-    "Default scheduler's pods/s",
-    "Pods/s against the default scheduler",
-]
+_COLUMNS = ["Baseline's CPU a pod", "CPU a pod", "Ratio", "Baseline's pods/s", "Pods/s against the baseline"]
 
 
-def _against_default(runs: dict[SchedulerSetup, list[ThroughputRun]], setup: SchedulerSetup) -> list[str]:
-    """The cells of `_COLUMNS`. Each ratio is to the default scheduler's figure in the same round."""
-    rounds = list(zip(runs[setup], runs[BASELINE], strict=True))
+def _compared(runs: list[ThroughputRun], baseline: list[ThroughputRun]) -> list[str]:
+    """The cells of `_COLUMNS`. Each ratio is to the baseline's figure in the same round."""
+    rounds = list(zip(runs, baseline, strict=True))
     return [
-        f"{median(run.cpu_milliseconds_a_pod for run in runs[BASELINE]):.1f} ms",
-        f"{median(run.cpu_milliseconds_a_pod for run in runs[setup]):.1f} ms",
-        _with_range(
-            [ours.cpu_milliseconds_a_pod / baseline.cpu_milliseconds_a_pod for ours, baseline in rounds]
-        ),
-        f"{median(run.pods_a_second for run in runs[BASELINE]):.0f}",
-        _with_range([ours.pods_a_second / baseline.pods_a_second for ours, baseline in rounds]),
+        f"{median(run.cpu_milliseconds_a_pod for run in baseline):.1f} ms",
+        f"{median(run.cpu_milliseconds_a_pod for run in runs):.1f} ms",
+        _with_range([ours.cpu_milliseconds_a_pod / theirs.cpu_milliseconds_a_pod for ours, theirs in rounds]),
+        f"{median(run.pods_a_second for run in baseline):.0f}",
+        _with_range([ours.pods_a_second / theirs.pods_a_second for ours, theirs in rounds]),
     ]
 
 
@@ -184,7 +192,8 @@ def _schedule(plane: ControlPlane, setup: SchedulerSetup, pods: int, limited: bo
             plimsoll = stack.enter_context(plane.start_plimsoll([f"--mode={setup.mode}"]))
             extenders.append(extender_entry(plimsoll.url, plain=setup.plain))
         elif setup == IDLE:
-            extenders.append(extender_entry(f"{stack.enter_context(empty_server())}/any"))
+            idle_server = stack.enter_context(idle_extender(plane.kubeconfig))
+            extenders.append(extender_entry(idle_server.url))
         stack.enter_context(plane.start_scheduler(*extenders, rate_limited=limited, wait=False))
         bindings, untimed = _bindings(cluster, version), UNTIMED_WHEN_LIMITED if limited else 1
         list(islice(bindings, untimed))
@@ -195,6 +204,12 @@ def _schedule(plane: ControlPlane, setup: SchedulerSetup, pods: int, limited: bo
             outcome = "decided" if setup == DECIDING else "advised"
             if plimsoll.metric("plimsoll_decisions_total", outcome=outcome) != pods:
                 raise RuntimeError(f"Plimsoll has not {outcome} each pod once, so the rate would mislead")
+        elif setup == IDLE:
+            if idle_server.metric("calls_total") != pods:
+                raise RuntimeError(
+                    "the idle extender has not placed each pod once, so the rate would mislead"
+                )
+            wait_until("its watch to be drained", lambda: idle_server.metric("events_total") >= pods)
     cluster.remove_workloads()
     return ThroughputRun((pods - untimed) / seconds, (os.cpu_count() or 1) - idle / seconds)
 
