@@ -302,7 +302,7 @@ def figures(candidates):
         **{name: getattr(candidates, name) for name in ("allocatable", "cluster_allocatable", "is_sampled")},
         **{
             name: getattr(candidates.shares, name)
-            for name in ("requested", "load", "held_load", "peak", "rate")
+            for name in ("requested", "load", "held_load", "high_estimate", "rate")
         },
         **{name: getattr(candidates.replicas, name, 0) for name in ("total", "on_node", "in_zone")},
         "soft taints": soft_taints - soft_taints[:1],
