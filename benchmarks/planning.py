@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,10 +47,11 @@ def cost_of(checkout: Path, *arguments: str | Path) -> Cost:
 
 def measure(title: str, baseline: Path | None, *arguments: str | Path) -> list[str]:
     """The table's row for one command."""
-    cost = cost_of(_THIS_CHECKOUT, *arguments)
     if not baseline:
-        return [title, str(cost)]
-    other = cost_of(baseline, *arguments)
+        return [title, str(cost_of(_THIS_CHECKOUT, *arguments))]
+    # Both run at once, so that any other load on the machine slows them alike.
+    with ThreadPoolExecutor() as executor:
+        cost, other = executor.map(lambda checkout: cost_of(checkout, *arguments), [_THIS_CHECKOUT, baseline])
     ratios = (f"{own / theirs:.2f}×" for own, theirs in zip(cost, other, strict=True))
     return [title, str(cost), str(other), *ratios]
 
