@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import urllib3
 
+from extender import logs
 from extender.clients.metrics import prometheus_api
 from extender.commands.demo.sandbox.objects import node
 from tests.commands import run
@@ -118,6 +119,8 @@ def run_with(stores, tmp_path_factory):
 
     def run_on(store, behave=unchanged, command=("rightsize", "--all")):
         with pytest.MonkeyPatch.context() as patch, in_front_of(stores[store], NOW, behave) as (url, calls):
+            # The fixture that keeps pytest's logging does not cover the fixtures of a module.
+            patch.setattr(logs, "configure", lambda *_: None)
             patch.setattr(time, "time", lambda: NOW)
             patch.setattr(prometheus_api, "PARTIAL_RETRY_SECONDS", (0, 0))
             flags = f"--prometheus-url={url}", "--history=4d", "-o", "json"
@@ -194,6 +197,14 @@ def test_victoria_metrics_gives_nearly_the_same_report(run_with):
     expected = figures("Prometheus")
     assert list(expected.values())[2:] == [96, 2, 100]
     assert figures("VictoriaMetrics") == pytest.approx(expected, rel=CPU_TOLERANCE)
+
+
+def test_it_says_when_no_source_of_oom_kills_is_scraped(run_with):
+    def without_kube_state_metrics(fields, ask):
+        return ask(fields | {"query": fields["query"].replace("kube_pod_", "absent_")})
+
+    result, _ = run_with("VictoriaMetrics", without_kube_state_metrics)
+    assert json.loads(result.stdout)["lacksOomSource"] is True
 
 
 def test_a_partial_answer_is_asked_for_again(run_with, expected):
