@@ -98,8 +98,9 @@ class Eligibility:
                 self._revisions[owner.parent].add((owner.controller, _revision(pod)))
         # A new revision may not have been able to create a pod yet.
         for key, controller in objects.controllers.items():
-            if controller.replicas and controller.parent and "/ReplicaSet/" in key:
-                self._revisions[controller.parent].add((key, None))
+            parent = controller.parent
+            if parent and parent in self._revisions and controller.replicas and "/ReplicaSet/" in key:
+                self._revisions[parent].add((key, None))
 
     def why_not(self, info: PodInfo, strategy: Strategy) -> NotEvictable | None:
         """Why a plan may not include the pod. `strategy` is the pod's own, or else its pool's.

@@ -78,7 +78,7 @@ class SchedulerError(PlimsollError):
 
 
 class BackingOffError(PlimsollError):
-    """The journal forbids every eviction for latest."""
+    """The journal forbids every eviction for now."""
 
 
 @dataclass(frozen=True)
@@ -160,13 +160,14 @@ class Evictor:
         if source is None or pod is None or pod.terminating or pod.owner is None:
             return GONE
         info = PodInfo.of(pod, source, planned.objects)
-        pods = [other for _, other in listed]
-        eligibility = Eligibility(pods, objects, self._limits, cluster.now(), self._store.read())
+        parent = pod.owner.parent
+        siblings = [other for _, other in listed if other.owner and other.owner.parent == parent]
+        eligibility = Eligibility(siblings, objects, self._limits, cluster.now(), self._store.read())
         if reason := eligibility.why_not_now(info, own_strategy(info.preferences) or Strategy.LEVEL):
             return "it is now the last Ready replica" if reason is NotEvictable.LAST_REPLICA else reason
         controller = objects.controllers[pod.owner.controller]
         top_owner = objects.controllers.get(pod.owner.parent, controller)
-        return _Checked(controller, top_owner, frozenset(other.uid for other in pods))
+        return _Checked(controller, top_owner, frozenset([other.uid for _, other in listed]))
 
     def _record_eviction(self, eviction: Eviction, checked: _Checked) -> Callable[[Journal], None]:
         """Write the journal first, so that a run that dies has spent its eviction. Returns the undo."""
@@ -216,7 +217,7 @@ class Evictor:
             lambda journal: self._record_outcome(journal, eviction, checked, outcome, replacement)
         )
         if outcome.result is MoveResult.FAILED:
-            owner, message = checked.top_owner, f"{outcome.reason}. This workload is left alone for latest."
+            owner, message = checked.top_owner, f"{outcome.reason}. This workload is left alone for now."
             self._cluster.record(Event(owner.key, owner.uid, "ReplacementFailed", message, is_warning=True))
         return outcome
 
