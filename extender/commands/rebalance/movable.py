@@ -161,6 +161,13 @@ class MovablePods:
         simulation.cache.put_pod(info.pod)
         return node if self._is_worth_evicting_for(info, node) else None
 
+    def possible_destinations(self, index: int) -> Flags:
+        """By node, whether `destination` might name it, which is found without ranking the nodes."""
+        cache, nodes = self.simulation.cache, self.simulation.filters.all_nodes
+        is_possible = cache.fits(self.pods[index].pod.requests, nodes) & ~cache.marked_nodes(nodes)
+        is_possible[self.node_columns[index]] = False
+        return is_possible
+
     def can_take(self, index: int, node: str) -> bool:
         """Whether the pod's replacement could go to `node`, even if the scheduler now prefers another."""
         simulation, info = self.simulation, self.pods[index]

@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from extender import logs
+from extender.arrays import Flags
 from extender.model.errors import PlimsollError
 from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.cache.queries.pool_loads import PoolLoads
@@ -83,11 +84,11 @@ class NodeMonitor:
         self.updated_at = now
         self._is_sampled = loads.is_sampled
 
-        selected = self.selected_pools(pools)
-        if self._pool_had_nodes and not selected:
+        is_selected = self.is_selected(pools)
+        has_pool = not self._pool or bool(pools.pools.named(self._pool))
+        if self._pool_had_nodes and not has_pool:
             logs.warning("no node is in this pool", pool=self._pool, pools=",".join(pools.names[:20]))
-        self._pool_had_nodes = bool(selected)
-        is_selected = np.isin(pools.pool, selected)
+        self._pool_had_nodes = has_pool
         pool_shrinks = np.array([strategy is Strategy.SHRINK for strategy in pools.pools.strategies])
         shrinks = is_selected & pool_shrinks[pools.pool]
         self._in_shrinking_pools = set(compress(loads.names, shrinks))
@@ -110,9 +111,11 @@ class NodeMonitor:
         self.spare = [node for node in spare if now - self._spare_since[node] >= self._spare_for]
         return pools
 
-    def selected_pools(self, pools: PoolLoads) -> list[int]:
-        """The indexes of the pools that --pool names, or of all. A pool that is scaled to zero has none."""
-        return pools.pools.named(self._pool) if self._pool else list(range(len(pools.pools.names)))
+    def is_selected(self, pools: PoolLoads) -> Flags:
+        """By node, whether it is in a pool that --pool names. Without that flag, every node is."""
+        if not self._pool:
+            return np.ones(len(pools.pool), bool)
+        return np.isin(pools.pool, pools.pools.named(self._pool))
 
     def is_in_shrinking_pool(self, node: str) -> bool:
         return node in self._in_shrinking_pools

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
 
-import numpy as np
-
 from extender.clients.api_server.events import Event
 from extender.commands.rebalance.evicting.cluster import ClusterReader
 from extender.commands.rebalance.evicting.journal_store import JournalStore
@@ -53,7 +51,7 @@ class PlanningContext:
             workloads = {info.pod.owner.parent for info in simulation.running if info.pod.owner}
             siblings = [*simulation.cache.pods_of(workloads), *self.view.unbound_pods]
             eligibility = Eligibility(siblings, controllers, limits, self.cluster.now(), journal)
-            is_selected = np.isin(simulation.pools.pool, self.monitor.selected_pools(simulation.pools))
+            is_selected = self.monitor.is_selected(simulation.pools)
             yield MovablePods(simulation, eligibility, is_selected, self.why_refused)
 
     def _owners_and_claims(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.bounded_dict import BoundedDict
@@ -82,6 +83,9 @@ class UsageModel:
     def put_pod(self, column: int, pod: Pod, before: Pod | None, node: int, held: bool) -> None:
         """Add or update a pod. `before` is its previous record, if any, and `node` is its node's column."""
         pods = self.pods
+        if before and not held and not pods.held[column] and _has_same_estimate(pod, before):
+            self._move_pod(column, pod, node)
+            return
         pods.make_room_for(column)
         if not before:
             self._members.arrive(pod, column)
@@ -112,6 +116,16 @@ class UsageModel:
         else:
             # Estimating many pods costs little more than one, so this waits until a node is read.
             pods.estimate_due[column] = self._any_estimate_due = True
+
+    def _move_pod(self, column: int, pod: Pod, node: int) -> None:
+        """Update a bound pod whose estimate stands. A simulation does this for every move that it tries."""
+        nodes, pods = self.nodes, self.pods
+        nodes.make_room_for(node)
+        if node != pods.node[column] and not pods.estimate_due[column]:
+            nodes.bound[..., pods.node[column]] -= pods.estimate[..., column]
+            nodes.bound[..., node] += pods.estimate[..., column]
+        pods.node[column], pods.created_at[column] = node, pod.created_at
+        pods.is_steady[column] = pods.is_ready[column] and not pod.terminating
 
     def remove_pod(self, column: int, pod: Pod, now: float) -> None:
         self.sampler.note_departure(column, now)
@@ -269,3 +283,8 @@ class UsageModel:
         if not pods.estimate_due[column]:
             sums = self.nodes.held if pods.held[column] else self.nodes.bound
             sums[..., pods.node[column]] -= pods.estimate[..., column]
+
+
+def _has_same_estimate(pod: Pod, before: Pod) -> bool:
+    """Whether the records differ only in fields that no estimate depends on."""
+    return pod == replace(before, node=pod.node, terminating=pod.terminating, created_at=pod.created_at)

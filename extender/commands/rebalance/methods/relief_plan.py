@@ -73,7 +73,7 @@ def destination_with_room(
     """The node that the pod's replacement would get, if that then stays `margin` points under the ceiling."""
     pod_points = movable.simulation.in_points(movable.peak_use[:, [index]])
     has_room = (movable.over_ceiling() + pod_points).max(axis=0) <= -margin
-    if not has_room.any():
+    if not (has_room & movable.possible_destinations(index)).any():
         # Asking the scheduler is costly.
         return None
     node = movable.destination(index)

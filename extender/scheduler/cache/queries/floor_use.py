@@ -41,6 +41,9 @@ def floor_use(state: ClusterState, columns: Ints, by_pods: Floats, per_node: Flo
     total = np.where(is_fresh(nodes.sampled_at[columns], now), total, np.minimum(total, by_pods))
 
     (excluded,) = pods.is_lowest_priority.nonzero()
+    if not len(excluded):
+        total[cpu] = total[cpu].clip(0)
+        return FloorUse(total, per_node.clip(0, total))
     is_unmeasured = np.isfinite(pods.started_at[excluded]) & np.isinf(pods.unused_from[excluded])
     is_unmeasured &= ~is_fresh(pods.sampled_at[excluded], now)
     by_pod = [

@@ -100,9 +100,9 @@ class NodeLoads:
 def per_node_use(state: ClusterState) -> Floats:
     """The typical use of each node's per-node pods and host. Shape (measured resources, node columns)."""
     usage = state.usage
-    per_node = np.flatnonzero(state.pods.is_per_node)
+    (per_node,) = state.pods.is_per_node.nonzero()
     use = sum_by(
-        state.pods.node[per_node], usage.pods.estimate[TYPICAL_USE][:, per_node], state.nodes.capacity
+        state.pods.node[per_node], usage.pods.estimate[TYPICAL_USE].take(per_node, 1), state.nodes.capacity
     )
     use += usage.nodes.counted_outside_pods[TYPICAL_USE]
     return use

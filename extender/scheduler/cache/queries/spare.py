@@ -119,56 +119,63 @@ class SpareNodes:
     @cached_property
     def _zones_of_pools(self) -> tuple[Ints, Floats]:
         """A number for each node's pair of pool and zone, and the slack of each pair."""
-        keys = self.pools * (self.zones.max(initial=0) + 1) + self.zones
-        _, first_nodes, pair_of_node = np.unique(keys, return_index=True, return_inverse=True)
-        pool_of_pair = self.pools[first_nodes]
+        zone_count = self.zones.max(initial=0) + 1
+        keys = self.pools * zone_count + self.zones
+        (pairs,) = np.bincount(keys).nonzero()
+        pair_of_node, pool_of_pair = pairs.searchsorted(keys), pairs // zone_count
         pool_load = sum_by(self.pools, self.room, self.slack.shape[1]) - self.slack
-        even_share = pool_load[:, pool_of_pair] / np.bincount(pool_of_pair)[pool_of_pair]
-        room_of_pair = sum_by(pair_of_node, self.room, len(first_nodes))
-        return pair_of_node, (room_of_pair - _MIN_SHARE_KEPT_IN_ZONE * even_share).clip(0)
+        even_share = pool_load.take(pool_of_pair, 1) / np.bincount(pool_of_pair)[pool_of_pair]
+        room_of_pair = sum_by(pair_of_node, self.room, len(pairs))
+        return pair_of_node, np.maximum(room_of_pair - _MIN_SHARE_KEPT_IN_ZONE * even_share, 0)
 
     def _choose_spare(self, is_kept: Flags) -> Flags:
         """Go through the nodes in order, and choose those whose room their pool and zone can still lose."""
         is_spare = self.is_marked & ~is_kept
-        is_removable = self._is_removable(is_kept)
+        is_candidate = self._is_removable(is_kept)
+        zones, zone_slack = self._zones_of_pools
+        # A small node may still be removable after a larger one was not, hence the repeated passes.
         while True:
             removed_room = self.room * is_spare
-            # For the pools and then their zones: each node's group, and the slack left in that group.
-            groupings = []
-            for groups, slack in [(self.pools, self.slack), self._zones_of_pools]:
-                left = slack - sum_by(groups, removed_room, slack.shape[1]) + _ROUNDING_TOLERANCE
-                groupings.append((groups, left[:, groups]))
-            # A small node may still be removable after a larger one was not, hence the repeated passes.
-            is_small_enough = np.all([self.room <= left for _, left in groupings], axis=(0, 1))
-            candidates = np.flatnonzero(is_removable & ~is_spare & is_small_enough)
+            left_in_pool = _slack_left(self.pools, self.slack, removed_room)
+            is_candidate &= (self.room <= left_in_pool).all(axis=0) & ~is_spare
+            if not is_candidate.any():
+                return is_spare
+            left_in_zone = _slack_left(zones, zone_slack, removed_room)
+            is_candidate &= (self.room <= left_in_zone).all(axis=0)
+            (candidates,) = is_candidate.nonzero()
             if not len(candidates):
                 return is_spare
-            is_within_slack = [
-                _running_sums(self.room[:, candidates], groups[candidates]) <= left[:, candidates]
-                for groups, left in groupings
-            ]
-            is_spare[candidates] = np.all(is_within_slack, axis=(0, 1))
+            room = self.room.take(candidates, 1)
+            fits_pool = _running_sums(room, self.pools[candidates]) <= left_in_pool.take(candidates, 1)
+            fits_zone = _running_sums(room, zones[candidates]) <= left_in_zone.take(candidates, 1)
+            is_spare[candidates] = (fits_pool & fits_zone).all(axis=0)
 
     def _is_removable(self, is_kept: Flags) -> Flags:
         """The nodes that may be spare at all. Each zone of a pool keeps a node, however little runs there."""
-        pair_of_node, _ = self._zones_of_pools
+        pair_of_node, pair_slack = self._zones_of_pools
         # The last node of a zone in the order of removal is the one to keep.
-        _, positions_from_end = np.unique(pair_of_node[::-1], return_index=True)
-        last_node_of_pair = len(pair_of_node) - 1 - positions_from_end
+        last_node_of_pair = np.zeros(pair_slack.shape[1], np.intp)
+        np.maximum.at(last_node_of_pair, pair_of_node, np.arange(len(pair_of_node)))
         has_no_kept_node = np.bincount(pair_of_node, is_kept) == 0
         is_removable = ~is_kept
         is_removable[last_node_of_pair[has_no_kept_node]] = False
         return is_removable
 
 
+def _slack_left(groups: Ints, slack: Floats, removed_room: Floats) -> Floats:
+    """For each node, the slack that its group has left. Shape (rows, nodes)."""
+    left = slack - sum_by(groups, removed_room, slack.shape[1]) + _ROUNDING_TOLERANCE
+    return left.take(groups, 1)
+
+
 def _running_sums(amounts: Floats, groups: Ints) -> Floats:
     """For each column, the sum of it and the earlier columns of its group."""
     order = groups.argsort(kind="stable")
-    cumulative = amounts[:, order].cumsum(axis=1)
-    group_starts = groups[order].searchsorted(groups[order])
-    sums = np.empty_like(amounts)
-    sums[:, order] = cumulative - cumulative[:, group_starts] + amounts[:, order[group_starts]]
-    return sums
+    amounts, groups = amounts.take(order, 1), groups[order]
+    cumulative = amounts.cumsum(axis=1)
+    group_starts = groups.searchsorted(groups)
+    sums: Floats = cumulative - cumulative.take(group_starts, 1) + amounts.take(group_starts, 1)
+    return sums.take(order.argsort(), 1)
 
 
 class SpareNodeFinder:
@@ -203,8 +210,8 @@ def _read_spare_nodes(
     bound = nodes.table(nodes.bound_requests, resources, columns)
     held = nodes.table(nodes.held_requests, resources, columns)
     per_node_requests = nodes.table(nodes.per_node_requests, resources, columns)
-    per_node_usage = per_node_use(state)[:, columns]
-    use = usage.nodes.bound[TYPICAL_USE][:, columns] + usage.nodes.held[TYPICAL_USE][:, columns]
+    per_node_usage = per_node_use(state).take(columns, 1)
+    use = (usage.nodes.bound[TYPICAL_USE] + usage.nodes.held[TYPICAL_USE]).take(columns, 1)
 
     # DaemonSets and the host go away with their node, so they count neither as room nor as movable load.
     measured, common = slice(len(MEASURED)), slice(len(COMMON_RESOURCES))
@@ -233,7 +240,7 @@ def _read_spare_nodes(
         is_marked=is_marked[order],
         requested=requested[order],
         is_hard_to_empty=is_hard_to_empty[order],
-        room=np.maximum(room[:, order], 0),
+        room=np.maximum(room.take(order, 1), 0),
         slack=slack,
     )
 
@@ -241,9 +248,8 @@ def _read_spare_nodes(
 def _autoscaler_utilization(requests: Floats, allocatable: Floats) -> Floats:
     """The larger requested share of CPU and memory, or on a node with accelerators, of those alone."""
     shares, accelerators = requests / np.maximum(allocatable, 1), slice(len(COMMON_RESOURCES), None)
-    utilization: Floats = np.where(
-        allocatable[accelerators].any(axis=0),
-        shares[accelerators].max(axis=0, initial=0),
-        shares[: len(MEASURED)].max(axis=0),
-    )
+    utilization: Floats = shares[: len(MEASURED)].max(axis=0)
+    if allocatable[accelerators].size:
+        has_accelerators = allocatable[accelerators].any(axis=0)
+        utilization = np.where(has_accelerators, shares[accelerators].max(axis=0), utilization)
     return utilization

@@ -2,9 +2,17 @@
 
 import json
 
+import msgspec
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.kubelet import node_metrics, pod_metrics, stamp
+from extender.model import api
+from extender.model.node import read_node
+from extender.model.pod import read_pod
+from extender.scheduler.cache.cluster_cache import ClusterCache
 from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage import demand
 from extender.scheduler.usage.samples import Readings, Samples
@@ -246,3 +254,20 @@ def test_a_snapshots_clock_stands_at_its_newest_sample(tmp_path):
 
 def test_with_no_running_pod_there_is_no_coverage_of_pods_to_alert_on():
     assert 'coverage_ratio{kind="pods"}' not in World(sized("M")).http.get("/metrics").text
+
+
+def test_a_pod_that_is_moved_or_terminates_keeps_its_estimate():
+    cache = ClusterCache(lambda: 1000.0)
+    for name in "ab":
+        cache.put_node(read_node(msgspec.convert(objects.node(name, 8, "32Gi"), api.Node)))
+    source = api.Pod(api.Metadata(name="web", uid="web"), api.PodSpec(containers=[api.Container()]))
+    web = replace(read_pod(source), node="a", started_at=0, ready=True)
+    cache.put_pod(web)
+    cache.record(Samples(pods=Readings([web.key], np.array([[700.0], [2.0**30]]), np.array([1000.0]))))
+    for changed, millicores in [
+        (replace(web, terminating=True), [700, 0]),
+        (replace(web, node="b"), [0, 700]),
+        (web, [700, 0]),
+    ]:
+        cache.put_pod(changed)
+        assert cache.node_loads().typical_use[0].tolist() == millicores
