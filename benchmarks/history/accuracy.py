@@ -1,10 +1,5 @@
-"""`report --history` and `rightsize` against a real Prometheus, backfilled with weeks of the Google trace."""
+"""The hot node-hours that `report` measures through a real Prometheus, against a simulation's own count."""
 
-import json
-import re
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from itertools import groupby
@@ -14,13 +9,12 @@ import click
 import msgspec
 import numpy as np
 
+from benchmarks.history.running import run_with_history
 from benchmarks.reporting import print_table
 from benchmarks.traces.autoscaled import POOLS, autoscaled_script
-from benchmarks.traces.data import read_traces
 from benchmarks.traces.peers import DefaultScheduler
 from benchmarks.traces.recording import MERGED_STEPS, AutoscaledRecordingReplay, RecordingReplay
 from benchmarks.traces.scenario import SCENARIOS, Script, write_script
-from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.objects import Json
 from extender.commands.report.report import Report
 from extender.model import api
@@ -30,16 +24,6 @@ from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, prometheus
 SCRAPES = 7 * 24 * 3600 // SCRAPE_SECONDS
 # Prometheus was down for six hours, and on the last day one node was not scraped for four.
 OUTAGE, UNSCRAPED = range(1200, 1272), range(1800, 1848)
-PODS_A_NODE, REPLICAS, SHARDS = 30, 5, 10
-_WITHOUT_ADVICE = (
-    "from extender.commands import main; from extender.simulation.backtest.backtest import Backtest; "
-    "Backtest.could_gain_from_requests = property(lambda backtest: backtest.is_spare & False); main()"
-)
-_COMMANDS = {
-    "`report`": ["-m", "extender", "report"],
-    "`report`, with its advice taken out": ["-c", _WITHOUT_ADVICE, "report"],
-    "`rightsize`": ["-m", "extender", "rightsize"],
-}
 
 
 class RecordedWeek:
@@ -105,59 +89,8 @@ class RecordedWeek:
         ]
 
 
-def shard(data: Path, number: int, nodes: int) -> tuple[list[Json], list[Cgroup]]:
-    """One part of a large cluster. Every workload follows a trace, and is rolled out once in the week."""
-    traces, random, cluster = read_traces(data / "google"), np.random.default_rng(number), f"s{number}"
-    names, on_nodes = [f"{cluster}-n{n}" for n in range(nodes)], np.zeros((nodes, 2, SCRAPES))
-    items = [
-        objects.node(name, 16 * (1 + n % 4), f"{64 * (1 + n % 4)}Gi", zone="abc"[n % 3])
-        for n, name in enumerate(names)
-    ]
-    cgroups = []
-    for workload in range(PODS_A_NODE * nodes // REPLICAS):
-        app, rolled = f"{cluster}-app{workload}", int(random.integers(1, SCRAPES))
-        trace = traces[workload % len(traces)].use[:, :SCRAPES]
-        use = trace / np.percentile(trace, 95, axis=1, keepdims=True) * [[random.uniform(50, 500)], [2**30]]
-        for replica in range(REPLICAS):
-            old, new = (f"{app}-{revision}-{replica}" for revision in ("h1", "h2"))
-            node = (workload * REPLICAS + replica) % nodes
-            on_nodes[node] += use
-            cgroups += [
-                Cgroup(_labels(cluster, old, names[node]), 0, use[:, :rolled]),
-                Cgroup(_labels(cluster, new, names[node]), rolled, use[:, rolled:]),
-            ]
-            pod = objects.pod(new, "500m", "2Gi", labels={"pod-template-hash": "h2"}, nodeName=names[node])
-            pod["metadata"]["ownerReferences"] = [
-                {"kind": "ReplicaSet", "name": f"{app}-h2", "controller": True}
-            ]
-            items.append(pod)
-    cgroups += [
-        Cgroup({"cluster": cluster, "node": n, "id": "/"}, 0, use)
-        for n, use in zip(names, on_nodes, strict=True)
-    ]
-    return items, cgroups
-
-
 def _labels(cluster: str, pod: str, node: str) -> dict[str, str]:
     return {"cluster": cluster, "namespace": "default", "pod": pod, "container": "app", "node": node}
-
-
-def run(command: str, folder: Path, url: str, clusters: str, items: list[Json]) -> tuple[bytes, float, float]:
-    """Run a command, and return its JSON, the seconds that it took, and its peak memory in MiB."""
-    (folder / "cluster.json").write_text(json.dumps(items))
-    flags = [f"--snapshot={folder}/cluster.json", f"--prometheus-url={url}", "--history=7d", "--output=json"]
-    began, selector = time.perf_counter(), f'--prometheus-selector=cluster=~"{clusters}"'
-    with (folder / "answer.json").open("w") as output:
-        process = subprocess.Popen([sys.executable, *_COMMANDS[command], selector, *flags], stdout=output)
-        peak_kib = 0
-        while process.poll() is None:
-            # The kernel's own figure for a child would count what this process had when it forked.
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.1)
-    if process.returncode:
-        raise click.ClickException(f"{command} failed")
-    return (folder / "answer.json").read_bytes(), time.perf_counter() - began, peak_kib / 1024
 
 
 def _start() -> int:
@@ -179,7 +112,9 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
     backfill(folder, cgroups, start, SCRAPES, OUTAGE, gauges)
     with prometheus(folder, []) as url:
         for week in weeks:
-            report = msgspec.json.decode(run("`report`", folder, url, week.title, week.items)[0], type=Report)
+            selector = f'--prometheus-selector=cluster="{week.title}"'
+            run = run_with_history(["report", selector], url, week.items)
+            report = msgspec.json.decode(run.output, type=Report)
             if not (report.period and report.hot_node_hours):
                 raise click.ClickException("the report used no history")
             first = round((report.period.judged_from.timestamp() - start) / SCRAPE_SECONDS) + 1
@@ -199,53 +134,3 @@ def measure_accuracy(data: Path, folder: Path, seeds: int) -> None:
         "Unknown",
     ]
     print_table(titles, rows)
-
-
-def measure_time(data: Path, folder: Path, nodes: int) -> None:
-    shards = [shard(data, number, nodes // SHARDS) for number in range(SHARDS)]
-    backfill(folder, [cgroup for _, cgroups in shards for cgroup in cgroups], _start(), SCRAPES)
-    report, without_advice, rightsize = _COMMANDS
-    # Each case has its command, its number of shards, and the case that it is set against.
-    cases = [
-        (report, 1, 0),
-        (report, SHARDS, 0),
-        (report, SHARDS // 2, 0),
-        (without_advice, SHARDS // 2, 2),
-        (rightsize, SHARDS // 2, 2),
-    ]
-    costs = []
-    with prometheus(folder, []) as url:
-        for command, count, _ in cases:
-            clusters = "|".join(f"s{number}" for number in range(count))
-            items = [item for shard_items, _ in shards[:count] for item in shard_items]
-            costs.append(run(command, folder, url, clusters, items)[1:])
-    rows = [
-        [
-            command,
-            f"{count * nodes // SHARDS:,}",
-            f"{seconds:.0f} s",
-            f"{seconds / costs[base][0]:.2f}× row {base + 1}",
-            f"{mib:.0f} MiB",
-        ]
-        for (command, count, base), (seconds, mib) in zip(cases, costs, strict=True)
-    ]
-    print_table(["A week's", "Nodes", "Takes", "Ratio", "Peak memory"], rows)
-
-
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("parts", nargs=-1, type=click.Choice(["accuracy", "time"]))
-@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="Autoscaled weeks.")
-@click.option(
-    "--nodes", type=click.IntRange(SHARDS), default=1000, show_default=True, help="The largest size."
-)
-def main(data: Path, parts: tuple[str, ...], seeds: int, nodes: int) -> None:
-    """DATA is as for benchmarks.traces."""
-    for part, measure, size in [("accuracy", measure_accuracy, seeds), ("time", measure_time, nodes)]:
-        if part in parts or not parts:
-            with tempfile.TemporaryDirectory() as scratch:
-                measure(data, Path(scratch), size)
-
-
-if __name__ == "__main__":
-    main()
