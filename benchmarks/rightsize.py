@@ -24,6 +24,7 @@ from benchmarks.traces.simulation import Figures, SchedulerModel
 from extender.arrays import Floats
 from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.rightsize import Rightsizing, rightsize
+from extender.commands.rightsize.settings import AdviceSettings
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.strategy import Strategy
 from extender.scheduler.usage.settings import UsageSettings
@@ -82,7 +83,7 @@ def play(job: tuple[Path, int, bool]) -> AdviceAndResults:
     snapshot = past.as_snapshot()
     backtest = Backtest(snapshot, Policy(), UsageSettings())
     predicted, _ = rightsize(backtest, snapshot)
-    advisor = Advisor(backtest, snapshot, np.ones_like(backtest.is_spare), ())
+    advisor = Advisor(backtest, snapshot, np.ones_like(backtest.is_spare), AdviceSettings())
     least = advisor.requests_with(advisor.from_whole_history())[1].sum() / script.fleet.allocatable[1, 0]
     listed = {}
     for change in predicted.changes:

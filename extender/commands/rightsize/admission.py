@@ -4,12 +4,12 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cache, partial
 
 import numpy as np
 
 from extender.arrays import sum_by
+from extender.commands.rightsize.reasons import Exemption
 from extender.commands.rightsize.workloads import Requests, Workload, with_requests
 from extender.model import api
 from extender.model.admission.kinds import LimitRange
@@ -26,20 +26,11 @@ UNITS = {CPU: 1, MEMORY: 2**20}
 """Advice is in whole millicores and mebibytes."""
 
 
-class Obstacle(StrEnum):
-    """What can stop a pod from having the advised requests. The values are the wording that users see."""
-
-    QOS_CLASS = "its QoS class would change"
-    LIMIT_RANGE = "a LimitRange would refuse the pod"
-    QUOTA = "a ResourceQuota would refuse the pod"
-    NODE_SIZE = "the pod would fit no node"
-
-
 @dataclass(frozen=True)
 class HeldBack:
     """Why a workload's requests cannot go all the way to the advice."""
 
-    obstacle: Obstacle
+    obstacle: Exemption
     detail: str | None = None
     """A message that names the LimitRange or ResourceQuota. It replaces the obstacle's general wording."""
     needs_more: bool = False
@@ -102,15 +93,15 @@ class AdmissionCheck:
     def _why_refused(self, workload: Workload, requests: Requests) -> HeldBack | None:
         spec = with_requests(workload.spec, requests)
         if quality_of_service(spec) != quality_of_service(workload.spec):
-            return HeldBack(Obstacle.QOS_CLASS)
+            return HeldBack(Exemption.QOS_CLASS)
         if refusal := why_refused(spec, self._limit_ranges(workload.namespace)):
-            return HeldBack(Obstacle.LIMIT_RANGE, refusal)
+            return HeldBack(Exemption.LIMIT_RANGE, refusal)
         if more := self._more_quota(workload, spec):
             # A rollout has one more pod for a time.
             surge = {name: amount for name, amount in charge_of_pod(spec).items() if name in more}
             if refusal := self._quotas.why_no_room(workload.namespace, spec, Counter(more) + Counter(surge)):
-                return HeldBack(Obstacle.QUOTA, refusal)
-        return None if self._fits(workload, spec) else HeldBack(Obstacle.NODE_SIZE)
+                return HeldBack(Exemption.QUOTA, refusal)
+        return None if self._fits(workload, spec) else HeldBack(Exemption.NODE_SIZE)
 
     def _more_quota(self, workload: Workload, spec: api.PodSpec) -> Charge:
         """The further quota that the workload would use. A cut frees none, since it may never be applied."""

@@ -1,12 +1,13 @@
 """What one workload's containers should request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
 from extender.commands.rightsize.admission import UNITS, AdmissionCheck, HeldBack
 from extender.commands.rightsize.autoscalers import new_target, use_that_scales, utilization_targets
 from extender.commands.rightsize.exemptions import was_oom_killed
+from extender.commands.rightsize.reasons import Exemption, Note
 from extender.commands.rightsize.workloads import (
     Requests,
     Workload,
@@ -47,9 +48,19 @@ class Advice:
     held_back_by: HeldBack | None = None
     wants_more: bool = False
     """Whether its use calls for a raise, even one that was held back."""
+    limits: Requests = field(default_factory=dict)
+    """Only the limits that change, which takes --with-limits."""
+    limits_now: Requests = field(default_factory=dict)
+    """Every long-running container's current limits. A resource with no limit is absent."""
+    observed: Requests = field(default_factory=dict)
+    """Each measured container's use that the advice goes by: a percentile of CPU, and of memory."""
+    notes: Mapping[str, Sequence[Note]] = field(default_factory=dict)
+    """By container. One with no notes is absent."""
 
-    def raises(self, container: str) -> bool:
-        return _has_a_raise(self.requests[container], self.now[container])
+    def raises(self, container: str, resource: str | None = None) -> bool:
+        """Whether this request of the container is raised, or with no resource, whether either is."""
+        new, old = self.requests.get(container, {}), self.now[container]
+        return any(amount > old[name] for name, amount in new.items() if resource in (None, name))
 
     @property
     def is_a_raise(self) -> bool:
@@ -60,6 +71,22 @@ class Advice:
         """The pod's effective requests with the advice, for each measured resource."""
         spec = with_requests(self.workload.spec, self.requests)
         return in_rows(effective_requests(spec, api.PodStatus())[0])
+
+
+@dataclass(frozen=True)
+class LeftAlone:
+    """A workload, or one request of one of its containers, that is left as it is."""
+
+    workload: Workload
+    reason: Exemption
+    resource: str | None = None
+    """None for both."""
+    container: str | None = None
+    """None for all."""
+    detail: str | None = None
+    """The figures or names behind the reason, as a short phrase."""
+    withheld: Advice | None = None
+    """The numbers that are shown without a patch, since a limit would have to change too."""
 
 
 def advise(

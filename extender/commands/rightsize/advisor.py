@@ -1,16 +1,16 @@
 """Advice for every workload, from the whole history or from the half that a backtest learns from."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from math import inf
 
 import numpy as np
 
 from extender.arrays import Flags, Floats
-from extender.commands.rightsize.admission import AdmissionCheck, HeldBack
-from extender.commands.rightsize.advice import Advice, Uses, advise
+from extender.commands.rightsize.admission import AdmissionCheck
+from extender.commands.rightsize.advice import Advice, LeftAlone, Uses, advise
 from extender.commands.rightsize.autoscalers import Autoscalers
-from extender.commands.rightsize.exemptions import Exemption, exemption_of
+from extender.commands.rightsize.exemptions import exemption_of
+from extender.commands.rightsize.settings import AdviceSettings
 from extender.commands.rightsize.workloads import (
     Workload,
     long_running_containers,
@@ -26,13 +26,13 @@ from extender.snapshot.snapshot import Snapshot
 
 
 class Advisor:
-    """Advises on the workloads that have a pod on `nodes`, in `namespaces` or in all if that is empty.
+    """Advises on the workloads that have a pod on `nodes`, in the namespaces of `settings`.
 
     If the history lacks each container's use, that is estimated from its pod's.
     """
 
     def __init__(
-        self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, namespaces: Collection[str]
+        self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, settings: AdviceSettings
     ) -> None:
         self._backtest, self._snapshot = backtest, snapshot
         self._autoscalers, history = Autoscalers(snapshot.objects), snapshot.usage_history
@@ -41,13 +41,13 @@ class Advisor:
             workload
             for workload in workloads_of(backtest.today.running, snapshot.objects)
             if backtest.any_runs_on(workload.pods, nodes)
-            and (not namespaces or workload.namespace in namespaces)
+            and (not settings.namespaces or workload.namespace in settings.namespaces)
         ]
         self._uses = self._containers.summarize() if self._containers else self._estimate_uses()
         measured = {name for name, _container in self._uses}
         hours_of_data = history.hours_of_data() if history else {}
-        self.left: dict[str, Exemption | HeldBack] = {}
-        """By workload key, why its requests are left as they are."""
+        self.left: list[LeftAlone] = []
+        """What is left as it is, and why. It is complete after `from_whole_history`."""
         for workload in self.workloads:
             name = workload.infos[-1].workload
             if name not in measured:
@@ -58,7 +58,7 @@ class Advisor:
                 # An estimate serves only `report`, which takes a history of any length.
                 hours = inf
             if exemption := exemption_of(workload, self._autoscalers, hours):
-                self.left[workload.key] = exemption
+                self.left.append(LeftAlone(workload, exemption))
 
     @property
     def is_estimated(self) -> bool:
@@ -69,12 +69,14 @@ class Advisor:
 
         A workload is added to `left` if all its changes are held back, or the raise that it needs is.
         """
-        eligible = [workload for workload in self.workloads if workload.key not in self.left]
+        left = {entry.workload.key for entry in self.left}
+        eligible = [workload for workload in self.workloads if workload.key not in left]
         all_advice = self._advise(eligible, self._uses)
         for advice in all_advice:
             lacks_its_raise = advice.wants_more and not advice.is_a_raise
             if advice.held_back_by and (not advice.requests or lacks_its_raise):
-                self.left[advice.workload.key] = replace(advice.held_back_by, needs_more=advice.wants_more)
+                held = advice.held_back_by
+                self.left.append(LeftAlone(advice.workload, held.obstacle, detail=held.detail))
         return [advice for advice in all_advice if advice.requests]
 
     def from_first_half(self, workloads: Iterable[Workload]) -> list[Advice]:

@@ -1,8 +1,7 @@
 """The workloads whose requests are left as they are, and why."""
 
-from enum import StrEnum
-
 from extender.commands.rightsize.autoscalers import Autoscalers, utilization_targets
+from extender.commands.rightsize.reasons import Exemption
 from extender.commands.rightsize.workloads import Workload, long_running_containers, requests_and_limits
 from extender.model import api
 from extender.model.pinned_cores import PIN_CPU
@@ -11,24 +10,6 @@ from extender.model.requests import quality_of_service
 
 # Three days, less the steps that the ends of a history may lack.
 LEAST_HOURS = 71
-
-
-class Exemption(StrEnum):
-    """Why a workload gets no advice. The values are the wording that users see, in the JSON too."""
-
-    BATCH = "it runs to completion, as a Job does"
-    NO_CONTROLLER = "it has no controller"
-    PINNED_CORES = "it has pinned cores"
-    GUARANTEED = "it is Guaranteed, and a change would end that"
-    BEST_EFFORT = "it is BestEffort, and a change would end that"
-    POD_LEVEL_RESOURCES = "its requests are set for the whole pod"
-    READS_ITS_REQUESTS = "it reads its own requests, through resourceFieldRef"
-    SET_BY_VPA = "a VPA sets its requests"
-    SEVERAL_HPAS = "it has several HPAs"
-    HPA_HAS_OWNER = "its HPA has an owner, such as KEDA"
-    HPA_TARGETS_MEMORY = "its HPA targets memory"
-    HPA_LACKS_CPU_REQUEST = "its HPA cannot work, since a container requests no CPU"
-    SHORT_HISTORY = "it has under 3 days of data"
 
 
 def exemption_of(workload: Workload, autoscalers: Autoscalers, hours_of_data: float) -> Exemption | None:

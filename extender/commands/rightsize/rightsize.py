@@ -11,6 +11,7 @@ from extender.arrays import Flags, Floats
 from extender.commands.rightsize.advice import Advice
 from extender.commands.rightsize.advisor import Advisor
 from extender.commands.rightsize.freeing import Freeing, free_nodes
+from extender.commands.rightsize.settings import AdviceSettings
 from extender.model.admission.kinds import Deployment, LimitRange, ResourceQuota
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import CPU, MEMORY
@@ -131,7 +132,7 @@ def rightsize(
     today, replay = backtest.today, backtest.replay
     shown = today.pools.members(pool)
     monthly = backtest.monthly_prices(prices)[: len(shown)]
-    advisor = Advisor(backtest, snapshot, shown, namespaces)
+    advisor = Advisor(backtest, snapshot, shown, AdviceSettings(namespaces=tuple(namespaces)))
     freeing = free_nodes(backtest, advisor, shown)
     needed = [advice for advice, _ in freeing.needed]
     requests = advisor.requests_with(needed)
@@ -158,7 +159,7 @@ def rightsize(
         changed_workloads=len(freeing.needed),
         other_workloads=len(freeing.others),
         more_nodes_with_all=freeing.more_with_others,
-        left=[UnchangedWorkload(key, str(advisor.left[key])) for key in sorted(advisor.left)],
+        left=[UnchangedWorkload(left.workload.key, left.reason.value) for left in advisor.left],
         by_pool=by_pool,
         unread=[kind.__name__ for kind in _KINDS_THAT_AFFECT_ADVICE if not snapshot.objects.has(kind)],
         lacks_oom_source=bool(containers and containers.lacks_oom_source),

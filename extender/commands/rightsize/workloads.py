@@ -38,6 +38,22 @@ class Workload:
     """The names of the containers that a webhook injected."""
     operator: str | None
     """Kind/name of the owner that would undo a patch, or that cannot be patched."""
+    controller: ControllerObject | None = None
+    """Its Deployment, StatefulSet or DaemonSet, if it has one and that was read."""
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        """The controller's labels. A snapshot keeps only those that Plimsoll reads."""
+        return (self.controller.metadata.labels if self.controller else None) or {}
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        """The controller's annotations. A snapshot keeps only those that Plimsoll reads."""
+        return (self.controller.metadata.annotations if self.controller else None) or {}
+
+    @property
+    def name(self) -> str:
+        return self.key.split("/", 2)[2]
 
     @property
     def namespace(self) -> str:
@@ -67,7 +83,13 @@ def workloads_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[W
         operator = next(owners, None) if kind in _PATCHABLE else f"{kind}/{name}"
         spec = infos[-1].spec
         yield Workload(
-            key, pods, infos, replacement_spec(spec, template), injected_into(spec, template), operator
+            key,
+            pods,
+            infos,
+            replacement_spec(spec, template),
+            injected_into(spec, template),
+            operator,
+            controller,
         )
 
 

@@ -7,7 +7,7 @@ import yaml
 from numpy import nan
 
 from extender.commands.demo.sandbox.objects import deployment
-from extender.commands.rightsize.exemptions import Exemption
+from extender.commands.rightsize.reasons import Exemption
 from extender.snapshot.history.container_history import OOM_KILLS, START_UP_CPU
 from tests.commands import answer, run
 from tests.histories import stock
@@ -138,7 +138,7 @@ def test_a_workload_with_under_three_days_is_left(advised):
 
 def test_one_that_needs_more_and_may_not_have_it_is_named(advised):
     (left,) = advised([*web(), quota("2")], web=(2000, 1000))["left"]
-    assert left["reason"] == "it uses more than it requests, but the quota quota has no more requests.cpu"
+    assert left["reason"] == Exemption.QUOTA
 
 
 def test_a_pod_that_was_resized_in_place_is_advised_from_its_template(advised):
