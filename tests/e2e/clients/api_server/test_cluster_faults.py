@@ -154,11 +154,13 @@ def test_a_node_comes_back_under_its_name_at_another_size(rig, cluster, unseen):
 
 def test_the_token_rotates(rig, plane, cluster):
     def was_refused():
-        # The API server remembers a good token for 10 s.
+        if "answered 401" in rig.plimsoll.log():
+            return True
+        # The API server remembers a good token for 10 s, and Plimsoll may read the file again meanwhile.
+        issue_token(plane)
         rig.proxy.break_watch(ALL_PODS, "end")
-        return "answered 401" in rig.plimsoll.log()
+        return False
 
-    issue_token(plane)
     wait_until("the old token to be refused", was_refused, every=1)
     replace_ballast(cluster)
     place_a_burst(cluster)
