@@ -15,12 +15,14 @@ from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.history.container_history import (
     FIGURE_COUNT,
     FIRST_PERCENTILE,
+    LAST_DAY,
     PEAK_MEMORY,
-    PERCENTILES,
+    PERIOD_DETAILS,
     SAMPLES,
     ContainerHistory,
 )
 from extender.snapshot.history.node_history import UNITS, NodeHistory, as_series
+from extender.snapshot.history.percentiles import CPU_PERCENTILES
 from extender.snapshot.history.usage_history import UsageHistory
 
 PODS_PER_NODE = 15
@@ -106,6 +108,7 @@ def _container_history(workloads: list[str], use: Floats) -> ContainerHistory:
     figures = np.zeros((len(workloads), _PERIODS, FIGURE_COUNT), np.float32)
     figures[..., SAMPLES] = _REPLICAS * _WEEK_SECONDS / _PERIODS / 300
     figures[..., PEAK_MEMORY] = memory.max(axis=2)
-    figures[..., FIRST_PERCENTILE:] = np.moveaxis(np.percentile(cpu, PERCENTILES, axis=2), 0, 2)
+    figures[..., FIRST_PERCENTILE:] = np.moveaxis(np.percentile(cpu, CPU_PERCENTILES, axis=2), 0, 2)
     ends = np.linspace(_END - _WEEK_SECONDS, _END, _PERIODS + 1)[1:]
-    return ContainerHistory([(workload, "app") for workload in workloads], ends, figures)
+    details, last_day = np.zeros(figures.shape[:2], PERIOD_DETAILS), np.zeros(len(workloads), LAST_DAY)
+    return ContainerHistory([(workload, "app") for workload in workloads], ends, figures, details, last_day)

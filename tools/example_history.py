@@ -18,12 +18,14 @@ from extender.model.admission.kinds import FOR_ADVICE
 from extender.model.node import read_node
 from extender.model.pod import read_pod
 from extender.scheduler.scoring.policy import Policy
+from extender.scheduler.usage.resources import ROW
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
 from extender.snapshot.from_files import read_snapshot
 from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.history.container_history import PEAK_MEMORY
 from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
+from extender.snapshot.history.container_series import ContainerSeries
 from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -184,8 +186,18 @@ def history_of(
             (f"shop/{pod}", use[:, [n for n in at if start < times[n] <= end]])
             for pod, _, at, use in all_series
         ]
-        containers.add_cpu(part, ((pod, "app", use[0]) for pod, use in in_part))
         containers.add_max(part, PEAK_MEMORY, ((pod, "app", use[1]) for pod, use in in_part))
+    for resource, row in ROW.items():
+        of_containers = [
+            ContainerSeries(
+                f"shop/{pod}", "app", node, times[at].astype(np.uint32), use[row, at].astype(np.float32)
+            )
+            for pod, node, at, use in all_series
+        ]
+        containers.add_series(resource, of_containers)
+    # Every pod was ready for the whole of the last day, and none restarted.
+    for field in ("readiness_samples", "pod_days"):
+        containers.add_total(field, ((pod.key, "app", np.ones(1)) for pod in records))
     return StoredHistory.of(replace(history, containers=containers.history()))
 
 

@@ -1,14 +1,21 @@
 """A snapshot file's header, which is under the key `plimsoll` of its List, and the history in it."""
 
-from typing import Annotated
+from math import prod
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.model import api
 from extender.model.errors import BadInputError
 from extender.scheduler.usage.resources import MEASURED
-from extender.snapshot.history.container_history import FIGURE_COUNT, ContainerHistory
+from extender.snapshot.history.container_history import (
+    FIGURE_COUNT,
+    LAST_DAY,
+    PERIOD_DETAILS,
+    ContainerHistory,
+)
 from extender.snapshot.history.node_history import FormerNode, NodeHistory, Series
 from extender.snapshot.history.usage_history import UsageHistory
 
@@ -29,29 +36,51 @@ class _StoredContainers(api.Object):
     workloads: dict[str, dict[str, bytes]]
     """Each container has a row of 32-bit floats for each part, in base64."""
     lacks_oom_source: bool = False
+    details: dict[str, dict[str, bytes]] = msgspec.field(default_factory=dict)
+    """Each container has a PERIOD_DETAILS record for each part. An older snapshot has none."""
+    last_day: dict[str, dict[str, bytes]] = msgspec.field(default_factory=dict)
+    """Each container has a LAST_DAY record. An older snapshot has none."""
 
     @classmethod
     def of(cls, history: ContainerHistory) -> "_StoredContainers":
-        workloads: dict[str, dict[str, bytes]] = {}
-        for (workload, name), figures in zip(history.keys, history.figures, strict=True):
-            workloads.setdefault(workload, {})[name] = figures.astype(_FLOAT32).tobytes()
-        return cls(history.ends.tolist(), workloads, history.lacks_oom_source)
+        def by_container(rows: NDArray[Any]) -> dict[str, dict[str, bytes]]:
+            workloads: dict[str, dict[str, bytes]] = {}
+            for (workload, name), row in zip(history.keys, rows, strict=True):
+                workloads.setdefault(workload, {})[name] = row.tobytes()
+            return workloads
+
+        return cls(
+            ends=history.ends.tolist(),
+            workloads=by_container(history.figures.astype(_FLOAT32)),
+            lacks_oom_source=history.lacks_oom_source,
+            details=by_container(history.details),
+            last_day=by_container(history.last_day),
+        )
 
     def read(self) -> ContainerHistory:
-        stored = {
-            (workload, name): rows for workload, own in self.workloads.items() for name, rows in own.items()
-        }
-        for (workload, _), rows in stored.items():
-            if len(rows) != _FLOAT32.itemsize * len(self.ends) * FIGURE_COUNT:
-                raise BadInputError(
-                    f"the history of {workload}'s containers does not have {len(self.ends)} parts"
-                )
-        figures = np.frombuffer(b"".join(stored.values()), _FLOAT32).reshape(
-            len(stored), len(self.ends), FIGURE_COUNT
+        keys = [(workload, name) for workload, own in self.workloads.items() for name in own]
+
+        def rows(stored: dict[str, dict[str, bytes]], dtype: np.dtype[Any], *shape: int) -> NDArray[Any]:
+            unknown = bytes(dtype.itemsize * prod(shape))
+            found = [stored.get(workload, {}).get(name, unknown) for workload, name in keys]
+            for (workload, _), row in zip(keys, found, strict=True):
+                if len(row) != len(unknown):
+                    raise BadInputError(
+                        f"the history of {workload}'s containers does not have {len(self.ends)} parts"
+                    )
+            numbers = np.frombuffer(b"".join(found), _FLOAT32)
+            if not ((numbers >= 0) & (numbers < 1e18)).all():
+                raise BadInputError("the history has a figure that is negative, too large or not a number")
+            return numbers.view(dtype).reshape(len(keys), *shape)
+
+        return ContainerHistory(
+            keys,
+            np.array(self.ends),
+            rows(self.workloads, _FLOAT32, len(self.ends), FIGURE_COUNT),
+            rows(self.details, PERIOD_DETAILS, len(self.ends)),
+            rows(self.last_day, LAST_DAY),
+            self.lacks_oom_source,
         )
-        if not ((figures >= 0) & (figures < 1e18)).all():
-            raise BadInputError("the history has a figure that is negative, too large or not a number")
-        return ContainerHistory(list(stored), np.array(self.ends), figures, self.lacks_oom_source)
 
 
 class StoredHistory(api.Object):

@@ -145,8 +145,8 @@ def _by_use(use: ContainerUse, requests: Amounts, limits: Amounts, least: Amount
 
     One is raised only if use exceeds it, and up to the limit.
     """
-    used = {CPU: use.p95_cpu, MEMORY: use.peak_memory}
-    floors = {CPU: max(LEAST_MILLICORES, SHARE_OF_START_UP * use.start_up_cpu), MEMORY: 0}
+    used = {CPU: use.cpu_percentile(95), MEMORY: use.peak_memory}
+    floors = {CPU: max(LEAST_MILLICORES, SHARE_OF_START_UP * (use.start_up_cpu or 0)), MEMORY: 0}
     changes = {}
     for resource, unit in UNITS.items():
         needed = max(HEADROOM * used[resource], floors[resource])

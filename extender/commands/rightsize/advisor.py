@@ -114,5 +114,7 @@ class Advisor:
                 sizes = np.array([[amounts[CPU], amounts[MEMORY]] for amounts in requests]) + 1e-9
                 shares = sizes / sizes.sum(axis=0) * [cpu[pods].max(), memory[pods].max()]
                 for container, (its_cpu, its_memory) in zip(containers, shares.tolist(), strict=True):
-                    uses[workload.infos[-1].workload, container.name] = ContainerUse(its_cpu, its_memory)
+                    uses[workload.infos[-1].workload, container.name] = ContainerUse.estimated(
+                        its_cpu, its_memory
+                    )
         return uses

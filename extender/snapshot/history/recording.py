@@ -160,7 +160,12 @@ class HistoryRecorder:
 
         # A pod that came and went within one step may have run beside any of the others.
         may_replace = ~(beginning & ending)
-        additions = table.amounts, table.has_sample, beginning & may_replace, ending & may_replace
+        additions: list[Floats | Flags] = [
+            table.amounts,
+            table.has_sample,
+            beginning & may_replace,
+            ending & may_replace,
+        ]
         for total, addition in zip(by_workload, additions, strict=True):
             _add_rows(total, workloads, addition)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,8 +104,5 @@ def valid_history(history: UsageHistory, nodes: Iterable[Node]) -> UsageHistory:
         peaks = containers.figures.max(axis=1, initial=0)
         peak_cpu = np.maximum(peaks[:, START_UP_CPU], peaks[:, FIRST_PERCENTILE:].max(axis=1))
         is_kept = (peak_cpu <= highest[ROW[CPU]]) & (peaks[:, PEAK_MEMORY] <= highest[ROW[MEMORY]])
-        keys = list(compress(containers.keys, is_kept))
-        history = replace(
-            history, containers=replace(containers, keys=keys, figures=containers.figures[is_kept])
-        )
+        history = replace(history, containers=containers.of_containers(is_kept))
     return history

@@ -124,14 +124,18 @@ def read(url, *hidden):
     return replace(history, containers=read_containers(reader, history))
 
 
+def cpu_and_memory(use):
+    return use.cpu_percentile(95), use.peak_memory
+
+
 def test_one_reading_of_rates_gives_pods_and_containers_their_cpu(url, asked):
     history = read(url)
     assert history.pods.tolist() == [[1] * 8]
     # The fourth step has the new pod's start.
     assert history.use[0, 0] == pytest.approx([1.1, 1.1, 1.1, 1.3, 1.1, 1.1, 1.1, 1.1], rel=0.04)
     use = history.containers.summarize()
-    assert use[APP][:3] == pytest.approx((1000, 2 * GIB, 3000))
-    assert use[SIDECAR][:2] == pytest.approx((100, GIB), rel=0.1)
+    assert (*cpu_and_memory(use[APP]), use[APP].start_up_cpu) == pytest.approx((1000, 2 * GIB, 3000))
+    assert cpu_and_memory(use[SIDECAR]) == pytest.approx((100, GIB), rel=0.1)
     (of_cpu,) = [text for purpose, text, *_ in asked if purpose in ("pod-cpu", "container-cpu")]
     assert "irate" not in of_cpu
 
@@ -140,7 +144,7 @@ def test_one_reading_of_rates_gives_pods_and_containers_their_cpu(url, asked):
 def test_queries_are_short_aligned_in_the_past_and_few_at_once(url, asked, monkeypatch, most_rates):
     monkeypatch.setattr(cpu_rates, "MAX_RATES", most_rates)
     monkeypatch.setattr(steps, "MAX_STEPS", 16)
-    assert read(url).containers.summarize()[APP][:2] == pytest.approx((1000, 2 * GIB))
+    assert cpu_and_memory(read(url).containers.summarize()[APP]) == pytest.approx((1000, 2 * GIB))
     ranges = [times for _, _, times, _ in asked if len(times) == 3]
     assert ranges
     assert all(start % step == end % step == 0 and start < end <= LISTED.at for start, end, step in ranges)
