@@ -57,6 +57,8 @@ def read_containers(
             for figure in maxima:
                 recorder.add_max(period, figure, chain.from_iterable(islice(answers, parts)))
             recorder.add_max(period, START_UP_CPU, series.start_up_cpu(rates, recorder.workload_of))
+            # Otherwise two periods' rates would be in memory at once.
+            del rates
         containers = recorder.history()
         has_oom_source = containers.figures[..., OOM_KILLS].any() or series.has_oom_source(periods)
     return replace(containers, lacks_oom_source=not has_oom_source)

@@ -24,6 +24,7 @@ QUERIES_AT_ONCE = 3
 """A Prometheus runs 20 at once by default, and has other users."""
 _CLUSTER_CHECKS = 12
 _MAX_SAMPLE = 1e20
+_SERIES_AT_ONCE = 200
 
 _T = TypeVar("_T")
 Points = tuple[Labels, Floats]
@@ -69,25 +70,26 @@ class HistoryQueries:
     def range(self, purpose: str, query: str, steps: Steps, scale: float = 1) -> list[StepSeries]:
         """The valid samples of the query's series, multiplied by `scale`."""
         answer = self.points(purpose, query, steps)
-        if not answer:
-            return []
-        series, numbers, values = numbered(answer, steps)
-        kept = is_valid_sample(values)
-        found = split_by_series(
-            [labels for labels, _ in answer], series[kept], numbers[kept], scale * values[kept]
-        )
-        return list(starmap(StepSeries, found))
+        found: list[StepSeries] = []
+        while part := list(islice(answer, _SERIES_AT_ONCE)):
+            labels, points = zip(*part, strict=True)
+            series, numbers, values = numbered(points, steps)
+            kept = is_valid_sample(values)
+            found += starmap(
+                StepSeries, split_by_series(labels, series[kept], numbers[kept], scale * values[kept])
+            )
+        return found
 
-    def points(self, purpose: str, query: str, steps: Steps) -> list[Points]:
-        """The query's series, unchecked. Several steps must end at multiples of their length."""
+    def points(self, purpose: str, query: str, steps: Steps) -> Iterator[Points]:
+        """The query's series, unchecked and decoded one by one. Steps must end at multiples of their length."""
         if len(steps.numbers) == 1:
             samples = self._samples(purpose, query, steps.last)
-            return [(labels, np.array([[steps.last, value]])) for labels, value in samples]
+            return ((labels, np.array([[steps.last, value]])) for labels, value in samples)
         if steps.origin % steps.seconds:
             raise ValueError(f"some stores would move {steps} to multiples of the step")
         self._check_not_cancelled()
         answer = self._api.range_query(purpose, query, steps.first, steps.last, steps.seconds)
-        return [(labels, points) for labels, points in answer if not self._other_clusters.has(labels)]
+        return ((labels, points) for labels, points in answer if not self._other_clusters.has(labels))
 
     def in_order(self, jobs: Iterable[Callable[[], _T]]) -> Iterator[_T]:
         """Run jobs that make queries, and yield their results. Only a few run ahead, which bounds memory."""
@@ -137,13 +139,13 @@ def is_valid_sample(values: Floats) -> Flags:
     return (values >= 0) & (values < _MAX_SAMPLE)
 
 
-def numbered(answer: Sequence[Points], steps: Steps) -> tuple[Ints, Ints, Floats]:
+def numbered(answer: Sequence[Floats], steps: Steps) -> tuple[Ints, Ints, Floats]:
     """The series' index, the step's number and the value of every point that is in these steps.
 
     An answer has thousands of short series, and working on them one by one would be slow.
     """
-    series = np.repeat(np.arange(len(answer)), [len(points) for _, points in answer])
-    times, values = np.concatenate([points for _, points in answer]).T
+    series = np.repeat(np.arange(len(answer)), [len(points) for points in answer])
+    times, values = np.concatenate(answer).T
     numbers = np.rint((times - steps.origin) / steps.seconds)
     kept = (numbers >= steps.numbers.start) & (numbers < steps.numbers.stop)
     return series[kept], numbers[kept].astype(np.intp), values[kept]

@@ -10,7 +10,7 @@ from typing import TypeVar
 from extender.clients.metrics.prometheus_api import QueryLimitError
 from extender.clients.metrics.promql import any_of
 
-PODS_PER_QUERY = 2500
+PODS_PER_QUERY = 1500
 # The most that a query over nodes should read. Prometheus does that in under a minute.
 SERIES_PER_QUERY, SAMPLES_PER_QUERY = 40_000, 200_000_000
 SHORTEST_SCRAPE_SECONDS = 15

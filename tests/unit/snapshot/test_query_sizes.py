@@ -71,13 +71,13 @@ def test_a_small_clusters_batch_of_rates_has_fewer_points_than_the_limit():
     assert STEPS_PER_QUERY * Steps.ending_by(2e9, LONGEST_HISTORY).seconds / 300 < MAX_POINTS
 
 
-@pytest.mark.parametrize(("count", "subsets"), [(0, 1), (2500, 1), (15_000, 6), (PODS, 36)])
+@pytest.mark.parametrize(("count", "subsets"), [(0, 1), (1500, 1), (15_000, 10), (PODS, 36)])
 def test_every_possible_pod_is_in_one_subset(count, subsets):
     found = pod_subsets(names(count))
     assert len(found) == subsets
     assert all(subset.values for subset in found)
     assert sorted(value for subset in found for value in subset.values) == sorted(ALL_PODS.values)
-    assert largest_subset(names(count)) <= max(1.2 * 2500, ceil(count / len(SUFFIX_CHARACTERS)))
+    assert largest_subset(names(count)) <= max(1.2 * 1500, ceil(count / len(SUFFIX_CHARACTERS)))
 
 
 def test_names_that_are_too_long_for_one_query_are_each_asked_for_once():
