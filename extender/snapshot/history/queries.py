@@ -81,7 +81,7 @@ class HistoryQueries:
         return found
 
     def points(self, purpose: str, query: str, steps: Steps) -> Iterator[Points]:
-        """The query's series, unchecked and decoded one by one. Steps must end at multiples of their length."""
+        """The query's series, unchecked. Several steps must end at multiples of their length."""
         if len(steps.numbers) == 1:
             samples = self._samples(purpose, query, steps.last)
             return ((labels, np.array([[steps.last, value]])) for labels, value in samples)
