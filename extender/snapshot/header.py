@@ -53,8 +53,8 @@ class _StoredContainers(api.Object):
             ends=history.ends.tolist(),
             workloads=by_container(history.figures.astype(_FLOAT32)),
             lacks_oom_source=history.lacks_oom_source,
-            details=by_container(history.details),
-            last_day=by_container(history.last_day),
+            details=by_container(history.details) if any(history.details.tobytes()) else {},
+            last_day=by_container(history.last_day) if any(history.last_day.tobytes()) else {},
         )
 
     def read(self) -> ContainerHistory:
