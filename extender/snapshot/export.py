@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from extender.model import api
 from extender.model.admission.controllers import ControllerObject
-from extender.model.admission.kinds import KINDS, REFERENCED_BY_PODS, StoredObject
+from extender.model.admission.heaps import as_annotation, declared_heaps
+from extender.model.admission.kinds import KINDS, REFERENCED_BY_PODS, ReplicaSet, StoredObject
+from extender.model.admission.managers import MANAGER_ANNOTATIONS, MANAGER_LABELS, RIGHTSIZE_ANNOTATION
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.sidecars import signs_of_injection
 from extender.model.constraints.preferences import STRATEGY_ANNOTATION
@@ -29,7 +31,15 @@ from extender.scheduler.usage.samples import Readings
 from extender.snapshot.header import SnapshotHeader, StoredHistory
 from extender.snapshot.snapshot import Snapshot
 
-_ANNOTATIONS = {STRATEGY_ANNOTATION, WORKLOAD_ANNOTATION, CPUSET, OWN_CPUS, SHARED_CPU, *EVICTION_ANNOTATIONS}
+_ANNOTATIONS = {
+    STRATEGY_ANNOTATION,
+    WORKLOAD_ANNOTATION,
+    CPUSET,
+    OWN_CPUS,
+    SHARED_CPU,
+    RIGHTSIZE_ANNOTATION,
+    *EVICTION_ANNOTATIONS,
+}
 _METRICS = "metrics.k8s.io/v1beta1"
 
 
@@ -131,6 +141,7 @@ def _redacted_pod(pod: api.Pod, selector_keys: set[str], images: set[str]) -> ap
     metadata, read = api.parts(pod)[0], _labels_kept(pod, selector_keys)
     labels = {key: value for key, value in (metadata.labels or {}).items() if key in read}
     annotations = {key: value for key, value in (metadata.annotations or {}).items() if key in _ANNOTATIONS}
+    annotations |= as_annotation(declared_heaps(metadata))
     metadata, status = replace(metadata, labels=labels or None, annotations=annotations or None), pod.status
     if status and status.conditions:
         status = replace(
@@ -161,6 +172,11 @@ def _redacted_object(stored: StoredObject) -> StoredObject:
     annotations = {
         key: value for key, value in (old.annotations or {}).items() if key in DEFAULT_CLASS_ANNOTATIONS
     }
+    if isinstance(stored, ControllerObject) and not isinstance(stored, ReplicaSet):
+        labels |= {key: value for key, value in (old.labels or {}).items() if key in MANAGER_LABELS}
+        annotations |= {
+            key: value for key, value in (old.annotations or {}).items() if key in MANAGER_ANNOTATIONS
+        }
     metadata = api.Metadata(
         old.name,
         namespace=old.namespace,

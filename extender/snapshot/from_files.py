@@ -10,6 +10,7 @@ import msgspec
 from extender import logs
 from extender.clients.documents import SNAPSHOT_HEADER, Json, files_in, name_of, read_objects
 from extender.model import api
+from extender.model.admission.heaps import PodText, with_declared_heaps
 from extender.model.admission.kinds import KINDS
 from extender.model.disruption.budgets import PodDisruptionBudget
 from extender.model.errors import BadInputError, reading
@@ -63,6 +64,8 @@ def read_snapshot(*paths: Path, with_usage: bool = True) -> Snapshot:
 def _read(objects: list[Json], with_usage: bool) -> Snapshot:
     nodes = read_all(objects, "Node", api.Node, read_node)
     pods = read_all(objects, "Pod", api.Pod, lambda source: _identified(read_pod(source)))
+    texts = all_of(objects, "Pod", PodText)
+    pods = [(with_declared_heaps(source, text), pod) for (source, pod), text in zip(pods, texts, strict=True)]
     headers = all_of(objects, SNAPSHOT_HEADER, SnapshotHeader)
     stored = next((header.history for header in reversed(headers) if header.history and with_usage), None)
     measured = objects if with_usage else []

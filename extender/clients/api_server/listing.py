@@ -17,6 +17,7 @@ from extender.model.admission.controllers import (
     ControllerSummary,
     read_controller,
 )
+from extender.model.admission.heaps import PodText, may_declare_a_heap, with_declared_heaps
 from extender.model.admission.kinds import FOR_PLANS, KINDS, Kind, ReplicaSet, StoredObject
 from extender.model.admission.object_store import ObjectStore
 from extender.model.disruption.eviction import CREATED_ON_NODE
@@ -55,14 +56,14 @@ def list_objects(
     namespaces: Collection[str] = (),
     as_summaries: bool = False,
 ) -> ObjectStore:
-    """List these kinds, in these namespaces or in all. A kind that the account may not list is skipped.
+    """List these kinds, in these namespaces or in all. A kind that the account may not list is only noted.
 
     A cluster has ten old ReplicaSets for each Deployment, so those are dropped to save memory. With
     `as_summaries`, every controller is kept instead, but only as a summary in `ObjectStore.controllers`.
     """
     objects: list[StoredObject] = []
     controllers: dict[str, ControllerSummary] = {}
-    listed = []
+    listed, forbidden = [], []
     for kind in kinds:
         read = partial(_stored_object, kind, as_summaries)
         try:
@@ -70,7 +71,9 @@ def list_objects(
         except ClusterError as error:
             if error.status not in (403, 404):
                 raise
-            if error.status == 404 and KINDS[kind].is_optional:
+            if error.status == 403:
+                forbidden.append(kind)
+            elif KINDS[kind].is_optional:
                 listed.append(kind)
             continue
         listed.append(kind)
@@ -79,7 +82,9 @@ def list_objects(
                 controllers[item.key] = item
             elif item:
                 objects.append(item)
-    return dataclasses.replace(ObjectStore.of(objects, listed), controllers=controllers)
+    return dataclasses.replace(
+        ObjectStore.of(objects, listed), forbidden=frozenset(forbidden), controllers=controllers
+    )
 
 
 def list_nodes(client: Client, fields: str = "", as_templates: bool = False) -> list[tuple[api.Node, Node]]:
@@ -98,7 +103,8 @@ def list_pods(
 
     With `as_templates`, replicas share one API object, which takes a fraction of the memory.
     """
-    pods, templates = _read(client, collection_path("/api/v1", namespace, "pods"), fields, _pod), Templates()
+    read = partial(_pod, with_heaps=not as_templates)
+    pods, templates = _read(client, collection_path("/api/v1", namespace, "pods"), fields, read), Templates()
     return [(templates.of(source) if as_templates else source, pod) for source, pod in pods]
 
 
@@ -136,8 +142,10 @@ def _node(raw: msgspec.Raw) -> tuple[api.Node, Node]:
     return source, read_node(source)
 
 
-def _pod(raw: msgspec.Raw) -> tuple[api.Pod, Pod]:
+def _pod(raw: msgspec.Raw, with_heaps: bool) -> tuple[api.Pod, Pod]:
     source = msgspec.json.decode(raw, type=api.Pod)
+    if with_heaps and may_declare_a_heap(bytes(raw)):
+        source = with_declared_heaps(source, msgspec.json.decode(raw, type=PodText))
     if source.metadata and _creator_set_node_name(raw):
         annotations = (source.metadata.annotations or {}) | {CREATED_ON_NODE: "true"}
         source = replace(source, metadata=replace(source.metadata, annotations=annotations))

@@ -1,7 +1,7 @@
 """`plimsoll rightsize`: new requests for workloads, from their history of use, and the nodes that they free.
 
 Start with `command.py`, and then `rightsize.py`, which builds the result. `advisor.py` goes through the
-workloads of `workloads.py`, skips those of `exemptions.py`, and asks `advice.py` for each one's new requests.
+workloads of `workloads.py`, and `advice.py` applies the rules in `rules/` to each.
 `admission.py` keeps those admissible, and `autoscalers.py` adjusts an HPA's target to match. `freeing.py` and
 `choosing.py` pick the changes that free nodes. `output.py` and `patches.py` print them.
 

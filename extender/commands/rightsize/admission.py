@@ -10,20 +10,17 @@ import numpy as np
 
 from extender.arrays import sum_by
 from extender.commands.rightsize.reasons import Exemption
+from extender.commands.rightsize.rules.sizing import UNITS, is_small_change
 from extender.commands.rightsize.workloads import Requests, Workload, with_requests
 from extender.model import api
 from extender.model.admission.kinds import LimitRange
 from extender.model.admission.limit_ranges import why_refused
 from extender.model.admission.quotas import Charge, Quotas, charge_of_pod
-from extender.model.quantity import CPU, MEMORY
 from extender.model.requests import effective_requests, quality_of_service
 from extender.scheduler.usage.resources import in_rows
 from extender.simulation.backtest.replay import nodes_of_pods, requests_of
 from extender.simulation.simulation import Simulation
 from extender.snapshot.snapshot import Snapshot
-
-UNITS = {CPU: 1, MEMORY: 2**20}
-"""Advice is in whole millicores and mebibytes."""
 
 
 @dataclass(frozen=True)
@@ -33,19 +30,13 @@ class HeldBack:
     obstacle: Exemption
     detail: str | None = None
     """A message that names the LimitRange or ResourceQuota. It replaces the obstacle's general wording."""
-    needs_more: bool = False
-    """Whether to say that the workload uses more than it requests."""
 
     def __str__(self) -> str:
-        text = self.detail or self.obstacle.value
-        return f"it uses more than it requests, but {text}" if self.needs_more else text
+        return self.detail or self.obstacle.value
 
 
 class AdmissionCheck:
-    """Checks new requests against the QoS class, LimitRanges, ResourceQuotas and the nodes' sizes.
-
-    Each raise that it allows is charged to the quota, so later workloads find less room.
-    """
+    """Checks new requests against the QoS class, LimitRanges, ResourceQuotas and the nodes' sizes."""
 
     def __init__(self, today: Simulation, snapshot: Snapshot) -> None:
         self._today, self._node_of_pod = today, nodes_of_pods(today)
@@ -56,21 +47,22 @@ class AdmissionCheck:
             self._node_of_pod, requests_of(today) * is_per_node, len(today.start.names)
         )
 
-    def nearest(
-        self, workload: Workload, now: Requests, wanted: Requests
-    ) -> tuple[Requests, HeldBack | None]:
+    def nearest(self, workload: Workload, wanted: Requests) -> tuple[Requests, HeldBack | None]:
         """The admissible requests that are nearest to `wanted`, and what held them back, if anything did."""
         refusal = self._why_refused(workload, wanted)
-        found = self._one_by_one(workload, now, wanted) if refusal else wanted
-        if refusal and self._why_refused(workload, found):
-            return {}, refusal
-        self._quotas.add(
-            workload.namespace, workload.spec, self._more_quota(workload, with_requests(workload.spec, found))
-        )
-        return found, refusal
+        if not refusal:
+            return wanted, None
+        found = self._one_by_one(workload, wanted)
+        return {} if self._why_refused(workload, found) else found, refusal
 
-    def _one_by_one(self, workload: Workload, now: Requests, wanted: Requests) -> Requests:
+    def charge(self, workload: Workload, requests: Requests) -> None:
+        """Count any raise against the quota, so that later workloads find less room."""
+        more = self._more_quota(workload, with_requests(workload.spec, requests))
+        self._quotas.add(workload.namespace, workload.spec, more)
+
+    def _one_by_one(self, workload: Workload, wanted: Requests) -> Requests:
         """Move each request as far as is admitted. Cuts come first, since they make room for a raise."""
+        now = workload.requests
         found: dict[str, dict[str, int]] = {name: {} for name in wanted}
         changes = [(name, resource) for name in wanted for resource in wanted[name]]
         cuts = [
@@ -86,7 +78,7 @@ class AdmissionCheck:
             # Search from the wanted amount back towards the current one, for the first that is admitted.
             candidates = range(new, old, UNITS[resource] if old > new else -UNITS[resource])
             index = bisect_left(candidates, True, key=lambda amount: not is_refused(amount))
-            if index < len(candidates):
+            if index < len(candidates) and not is_small_change(resource, old, candidates[index]):
                 found[name][resource] = candidates[index]
         return {name: amounts for name, amounts in found.items() if amounts}
 

@@ -1,41 +1,29 @@
-"""What one workload's containers should request."""
+"""What one workload's containers should request, and what is left as it is."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from math import ceil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from extender.commands.rightsize.admission import UNITS, AdmissionCheck, HeldBack
-from extender.commands.rightsize.autoscalers import new_target, use_that_scales, utilization_targets
-from extender.commands.rightsize.exemptions import was_oom_killed
+from extender.commands.rightsize.admission import AdmissionCheck, HeldBack
+from extender.commands.rightsize.autoscalers import new_targets, uses_that_scale, utilization_targets
 from extender.commands.rightsize.reasons import Exemption, Note
-from extender.commands.rightsize.workloads import (
-    Requests,
-    Workload,
-    long_running_containers,
-    requests_and_limits,
-    with_requests,
-)
+from extender.commands.rightsize.rules.cut_rules import oom_killed_containers
+from extender.commands.rightsize.rules.facts import ContainerFacts, Finding, WorkloadFacts
+from extender.commands.rightsize.rules.sizing import Sizing, raised, size
+from extender.commands.rightsize.rules.workload_rules import WORKLOAD_RULES
+from extender.commands.rightsize.workloads import Requests, Workload, limits_that_follow, with_requests
 from extender.model import api
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, ResourceMetric
-from extender.model.quantity import CPU, MEMORY, Amounts
-from extender.model.requests import effective_requests
+from extender.model.quantity import CPU, MEMORY
+from extender.model.requests import effective_requests, quality_of_service
 from extender.scheduler.usage.resources import in_rows
-from extender.snapshot.history.container_history import ContainerKey, ContainerUse
 
-HEADROOM = 1.15
-LEAST_MILLICORES = 10
-# On a busy node a container gets CPU in proportion to its request. With less than this share of its start-up
-# use, it could start too slowly and fail its probes.
-SHARE_OF_START_UP = 0.25
-# A rate is never quite exact, and a container that uses just its request must not pass for using more.
-_NOISE = 1e-3
-
-Uses = Mapping[ContainerKey, ContainerUse]
+_Sizings = Mapping[tuple[str, str], Sizing]
+"""By container name and resource."""
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The new requests for one workload, and the HPA targets that go with them."""
+    """The new requests for one workload, and the limits and HPA targets that go with them."""
 
     workload: Workload
     now: Requests
@@ -46,8 +34,6 @@ class Advice:
     targets: Mapping[ResourceMetric, int] = field(default_factory=dict)
     """The HPA's targets that change, each with its new percent."""
     held_back_by: HeldBack | None = None
-    wants_more: bool = False
-    """Whether its use calls for a raise, even one that was held back."""
     limits: Requests = field(default_factory=dict)
     """Only the limits that change, which takes --with-limits."""
     limits_now: Requests = field(default_factory=dict)
@@ -89,70 +75,121 @@ class LeftAlone:
     """The numbers that are shown without a patch, since a limit would have to change too."""
 
 
-def advise(
-    workload: Workload, uses: Uses, hpa: HorizontalPodAutoscaler | None, admission: AdmissionCheck
-) -> Advice:
-    targets = utilization_targets(hpa)
-    now = {
-        container.name: requests_and_limits(container)[0]
-        for container in long_running_containers(workload.spec)
+def advise(facts: WorkloadFacts, admission: AdmissionCheck) -> tuple[Advice | None, list[LeftAlone]]:
+    """The workload's changes, if it has any, and what is left as it is. A raise is charged to the quota."""
+    if left := _left_whole(facts):
+        return None, left
+    workload = facts.workload
+    sizings = {
+        (container.name, resource): size(container, resource)
+        for container in _with_use_that_scales(facts)
+        for resource in (CPU, MEMORY)
     }
-    wanted = _wanted_requests(workload, uses, targets)
-    requests, held_back_by = admission.nearest(workload, now, wanted) if wanted else ({}, None)
-    wants_more = any(_has_a_raise(amounts, now[name]) for name, amounts in wanted.items())
-    return Advice(
-        workload, now, requests, hpa, _new_targets(targets, now, requests), held_back_by, wants_more
-    )
-
-
-def _wanted_requests(workload: Workload, uses: Uses, targets: list[ResourceMetric]) -> Requests:
-    """The requests that should change, going by use alone."""
-    wanted = {}
-    for container in long_running_containers(workload.spec):
-        name = container.name
-        use = uses.get((workload.infos[-1].workload, name))
-        if not use:
+    wanted: dict[str, dict[str, int]] = {}
+    for (name, resource), sizing in sizings.items():
+        if resource not in facts.settings.resources:
             continue
-        requests, limits = requests_and_limits(container)
-        least = {CPU: use_that_scales(targets, name, requests[CPU]), MEMORY: 0}
-        if use.was_oom_killed or was_oom_killed(workload, name):
-            least[MEMORY] = requests[MEMORY]
-        changes = _by_use(use, requests, limits, least)
-        # No patch changes an injected sidecar, so the HPA's new target must not count on that.
-        if name in workload.injected and any(target.container in (None, name) for target in targets):
-            changes.pop(CPU, None)
-        if changes:
-            wanted[name] = changes
-    return wanted
+        if sizing.reason:
+            left.append(LeftAlone(workload, sizing.reason, resource, name, _detail(sizing.finding)))
+        if sizing.request is None or (resource == CPU and _hpa_counts_on(facts, name)):
+            continue
+        change = {name: {resource: sizing.request}}
+        if reason := _why_withheld(facts, change, resource):
+            if withheld := admission.nearest(workload, change)[0]:
+                left.append(
+                    LeftAlone(workload, reason, resource, name, None, _advice(facts, sizings, withheld))
+                )
+        else:
+            wanted.setdefault(name, {})[resource] = sizing.request
+    if not wanted:
+        return None, left
+    requests, held_back_by = admission.nearest(workload, wanted)
+    if held_back_by:
+        left += _refused(workload, wanted, requests, held_back_by)
+    admission.charge(workload, requests)
+    return (_advice(facts, sizings, requests, held_back_by) if requests else None), left
 
 
-def _new_targets(
-    targets: list[ResourceMetric], now: Requests, changes: Requests
-) -> dict[ResourceMetric, int]:
-    """The HPA targets that must change with the CPU requests, each with its new percent."""
-    before = {name: amounts[CPU] for name, amounts in now.items()}
-    after = before | {name: amounts[CPU] for name, amounts in changes.items() if CPU in amounts}
-    percents = {target: new_target(target, before, after) for target in targets}
-    return {target: percent for target, percent in percents.items() if percent != target.percent}
+def _left_whole(facts: WorkloadFacts) -> list[LeftAlone]:
+    """Why none of the workload's requests may change. Empty if they may."""
+    for reason, applies in WORKLOAD_RULES:
+        if finding := applies(facts):
+            left = [LeftAlone(facts.workload, reason, detail=_detail(finding))]
+            if reason in (Exemption.NOT_READY, Exemption.RESTARTING):
+                # These are the likely cause.
+                killed = sorted(oom_killed_containers(facts.workload, facts.containers))
+                left += [LeftAlone(facts.workload, Exemption.OOM_KILLED, MEMORY, name) for name in killed]
+            return left
+    return []
 
 
-def _has_a_raise(new: Amounts, old: Amounts) -> bool:
-    return any(amount > old[resource] for resource, amount in new.items())
+def _detail(finding: Finding) -> str | None:
+    return finding if isinstance(finding, str) else None
 
 
-def _by_use(use: ContainerUse, requests: Amounts, limits: Amounts, least: Amounts) -> dict[str, int]:
-    """One container's requests that should change.
+def _with_use_that_scales(facts: WorkloadFacts) -> Sequence[ContainerFacts]:
+    if not facts.hpas:
+        return facts.containers
+    most = {name: amounts[CPU] for name, amounts in facts.workload.requests.items()}
+    used = {}
+    for container in facts.containers:
+        used[container.name] = container.use.cpu_percentile(container.settings.cpu_percentile)
+        sizing = raised(container, CPU)
+        if sizing and sizing.request and not _hpa_counts_on(facts, container.name):
+            most[container.name] = sizing.request
+    uses = uses_that_scale(facts.hpas[0], facts.workload.requests, used, most)
+    return [replace(container, use_that_scales=uses.get(container.name, 0)) for container in facts.containers]
 
-    One is raised only if use exceeds it, and up to the limit.
-    """
-    used = {CPU: use.cpu_percentile(95), MEMORY: use.peak_memory}
-    floors = {CPU: max(LEAST_MILLICORES, SHARE_OF_START_UP * (use.start_up_cpu or 0)), MEMORY: 0}
-    changes = {}
-    for resource, unit in UNITS.items():
-        needed = max(HEADROOM * used[resource], floors[resource])
-        new, old = max(unit * ceil(needed / unit - _NOISE), least[resource]), requests[resource]
-        uses_more = used[resource] > old * (1 + _NOISE)
-        most = (limits.get(resource) or new) if uses_more else old
-        if min(new, most) != old:
-            changes[resource] = min(new, most)
-    return changes
+
+def _hpa_counts_on(facts: WorkloadFacts, container: str) -> bool:
+    """Whether this is an injected sidecar under the HPA's target, which no patch would change with it."""
+    targets = (target for hpa in facts.hpas for target in utilization_targets(hpa))
+    return container in facts.workload.injected and any(target.covers(container) for target in targets)
+
+
+def _why_withheld(facts: WorkloadFacts, change: Requests, resource: str) -> Exemption | None:
+    """Why a cut gets no patch, if a limit would have to go down with it and may not."""
+    spec = facts.workload.spec
+    if not limits_that_follow(spec, change):
+        return None
+    if resource == CPU:
+        return Exemption.GUARANTEED_CPU
+    if facts.settings.with_limits:
+        return None
+    return Exemption.GUARANTEED if quality_of_service(spec) == "Guaranteed" else Exemption.MEMORY_EQUALS_LIMIT
+
+
+def _refused(workload: Workload, wanted: Requests, found: Requests, why: HeldBack) -> Iterator[LeftAlone]:
+    """Each request that admission does not let move at all."""
+    for name, amounts in wanted.items():
+        for resource, amount in amounts.items():
+            if resource not in found.get(name, {}):
+                needs = (
+                    "it uses more than it requests" if amount > workload.requests[name][resource] else None
+                )
+                details = filter(None, [needs, why.detail])
+                yield LeftAlone(workload, why.obstacle, resource, name, ", but ".join(details) or None)
+
+
+def _advice(
+    facts: WorkloadFacts, sizings: _Sizings, requests: Requests, held_back_by: HeldBack | None = None
+) -> Advice:
+    workload, hpa = facts.workload, next(iter(facts.hpas), None)
+    observed: dict[str, dict[str, int]] = {}
+    notes: dict[str, list[Note]] = {}
+    for (name, resource), sizing in sizings.items():
+        observed.setdefault(name, {})[resource] = round(sizing.observed)
+        if sizing.notes and resource in requests.get(name, {}):
+            notes.setdefault(name, []).extend(sizing.notes)
+    return Advice(
+        workload,
+        workload.requests,
+        requests,
+        hpa,
+        new_targets(hpa, workload.requests, requests),
+        held_back_by,
+        limits=limits_that_follow(workload.spec, requests),
+        limits_now=workload.limits,
+        observed=observed,
+        notes=notes,
+    )

@@ -1,15 +1,16 @@
-"""Advice for every workload, from the whole history or from the half that a backtest learns from."""
+"""Advice for every workload, from its history of use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from extender.arrays import Flags, Floats
 from extender.commands.rightsize.admission import AdmissionCheck
-from extender.commands.rightsize.advice import Advice, LeftAlone, Uses, advise
+from extender.commands.rightsize.advice import Advice, LeftAlone, advise
 from extender.commands.rightsize.autoscalers import Autoscalers
-from extender.commands.rightsize.exemptions import exemption_of
+from extender.commands.rightsize.rules.facts import ContainerFacts, WorkloadFacts
 from extender.commands.rightsize.settings import AdviceSettings
 from extender.commands.rightsize.workloads import (
     Workload,
@@ -17,26 +18,30 @@ from extender.commands.rightsize.workloads import (
     requests_and_limits,
     workloads_of,
 )
-from extender.model.quantity import CPU, MEMORY
+from extender.model.quantity import CPU, MEMORY, Amounts
 from extender.scheduler.usage.resources import ROW
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import requests_of
-from extender.snapshot.history.container_history import ContainerUse
+from extender.snapshot.history.container_history import ContainerKey, ContainerUse
 from extender.snapshot.snapshot import Snapshot
+
+Uses = Mapping[ContainerKey, ContainerUse]
 
 
 class Advisor:
     """Advises on the workloads that have a pod on `nodes`, in the namespaces of `settings`.
 
-    If the history lacks each container's use, that is estimated from its pod's.
+    If the history lacks each container's use, that is estimated from its pod's. It raises NotAllowedError if
+    the account was forbidden to list HPAs.
     """
 
     def __init__(
         self, backtest: Backtest, snapshot: Snapshot, nodes: Flags, settings: AdviceSettings
     ) -> None:
-        self._backtest, self._snapshot = backtest, snapshot
+        self._backtest, self._snapshot, self._settings = backtest, snapshot, settings
         self._autoscalers, history = Autoscalers(snapshot.objects), snapshot.usage_history
         self._containers = history.containers if history and backtest.replay.times is not None else None
+        self._hours_of_data = history.hours_of_data() if history else {}
         self.workloads = [
             workload
             for workload in workloads_of(backtest.today.running, snapshot.objects)
@@ -44,48 +49,23 @@ class Advisor:
             and (not settings.namespaces or workload.namespace in settings.namespaces)
         ]
         self._uses = self._containers.summarize() if self._containers else self._estimate_uses()
-        measured = {name for name, _container in self._uses}
-        hours_of_data = history.hours_of_data() if history else {}
-        self.left: list[LeftAlone] = []
-        """What is left as it is, and why. It is complete after `from_whole_history`."""
-        for workload in self.workloads:
-            name = workload.infos[-1].workload
-            if name not in measured:
-                hours = 0.0
-            elif self._containers:
-                hours = hours_of_data.get(name, 0)
-            else:
-                # An estimate serves only `report`, which takes a history of any length.
-                hours = inf
-            if exemption := exemption_of(workload, self._autoscalers, hours):
-                self.left.append(LeftAlone(workload, exemption))
+        self._advice, self.left = self._advise(self.workloads, self._uses)
 
     @property
     def is_estimated(self) -> bool:
         return self._containers is None
 
     def from_whole_history(self) -> list[Advice]:
-        """The changes that the whole history calls for.
-
-        A workload is added to `left` if all its changes are held back, or the raise that it needs is.
-        """
-        left = {entry.workload.key for entry in self.left}
-        eligible = [workload for workload in self.workloads if workload.key not in left]
-        all_advice = self._advise(eligible, self._uses)
-        for advice in all_advice:
-            lacks_its_raise = advice.wants_more and not advice.is_a_raise
-            if advice.held_back_by and (not advice.requests or lacks_its_raise):
-                held = advice.held_back_by
-                self.left.append(LeftAlone(advice.workload, held.obstacle, detail=held.detail))
-        return [advice for advice in all_advice if advice.requests]
+        """The changes that the whole history calls for. `left` has what stays as it is, and why."""
+        return list(self._advice)
 
     def from_first_half(self, workloads: Iterable[Workload]) -> list[Advice]:
         """Advice that has not seen the steps on which the backtest judges it."""
         replay, containers = self._backtest.replay, self._containers
         if containers is None or replay.times is None:
-            return self._advise(workloads, self._uses)
+            return self._advise(workloads, self._uses)[0]
         learned = containers.of_periods(containers.ends < replay.times[replay.judged][0])
-        return self._advise(workloads, learned.summarize())
+        return self._advise(workloads, learned.summarize())[0]
 
     def requests_with(self, all_advice: Iterable[Advice]) -> Floats:
         """Every pod's requests with this advice, with shape (resources, pods)."""
@@ -94,11 +74,40 @@ class Advisor:
             requests[:, advice.workload.pods] = np.array(advice.pod_requests)[:, None]
         return requests
 
-    def _advise(self, workloads: Iterable[Workload], uses: Uses) -> list[Advice]:
+    def _advise(self, workloads: Iterable[Workload], uses: Uses) -> tuple[list[Advice], list[LeftAlone]]:
         admission = AdmissionCheck(self._backtest.today, self._snapshot)
+        outcomes = [advise(self._facts(workload, uses), admission) for workload in workloads]
+        return [advice for advice, _ in outcomes if advice], [entry for _, left in outcomes for entry in left]
+
+    def _facts(self, workload: Workload, uses: Uses) -> WorkloadFacts:
+        key = workload.infos[-1].workload
+        containers = [
+            ContainerFacts(workload, name, requests, workload.limits[name], use, self._settings)
+            for name, requests in workload.requests.items()
+            if (use := uses.get((key, name)))
+        ]
+        # An estimate serves only `report`, which takes a history of any length.
+        hours = inf if self.is_estimated else self._hours_of_data.get(key, 0)
+        # Percentiles of memory and the figures that compare pods came into histories together.
+        compares_pods = any(container.use.memory for container in containers)
+        return WorkloadFacts(
+            workload,
+            self._settings,
+            self._autoscalers.horizontal(workload),
+            self._autoscalers.vertical(workload),
+            hours if containers else 0,
+            containers,
+            [] if compares_pods else [means for pod in workload.pods if (means := self._pod_means[pod])],
+        )
+
+    @cached_property
+    def _pod_means(self) -> list[Amounts | None]:
+        """Each running pod's mean use. None if that is not known."""
+        replay = self._backtest.replay
+        means, is_known = replay.means().round().T.tolist(), np.isfinite(replay.learned.sum(axis=0))
         return [
-            advise(workload, uses, next(iter(self._autoscalers.horizontal(workload)), None), admission)
-            for workload in workloads
+            {resource: int(of_pod[ROW[resource]]) for resource in (CPU, MEMORY)} if known else None
+            for of_pod, known in zip(means, is_known, strict=True)
         ]
 
     def _estimate_uses(self) -> Uses:

@@ -4,20 +4,32 @@ from collections import defaultdict
 from collections.abc import Mapping
 from math import ceil
 
-from extender.commands.rightsize.workloads import Workload
+from extender.commands.rightsize.workloads import Requests, Workload
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.pod_autoscalers import (
     HorizontalPodAutoscaler,
     ResourceMetric,
     VerticalPodAutoscaler,
 )
+from extender.model.errors import NotAllowedError
 from extender.model.quantity import CPU
+
+_ROUNDING_ERROR = 1e-6
+
+
+def check_hpas_were_readable(objects: ObjectStore) -> None:
+    if HorizontalPodAutoscaler in objects.forbidden:
+        raise NotAllowedError(
+            "this account may not list HPAs, and under an HPA a smaller request adds replicas. Grant it "
+            "`list` on `horizontalpodautoscalers` in the API group `autoscaling`, in all namespaces"
+        )
 
 
 class Autoscalers:
     """The HPAs and VPAs, indexed by the workload that they target."""
 
     def __init__(self, objects: ObjectStore) -> None:
+        check_hpas_were_readable(objects)
         self._by_target = defaultdict[str, list[HorizontalPodAutoscaler | VerticalPodAutoscaler]](list)
         for entry in objects:
             if isinstance(entry, HorizontalPodAutoscaler | VerticalPodAutoscaler):
@@ -46,20 +58,38 @@ def utilization_targets(hpa: HorizontalPodAutoscaler | None) -> list[ResourceMet
     )
 
 
-def use_that_scales(targets: list[ResourceMetric], container: str, request: int) -> int:
-    """The container's use, in millicores, at which the HPA adds a pod. It is at most the current request."""
-    percents = [target.percent or 0 for target in targets if target.container in (None, container)]
-    return min(request, ceil(request * max(percents, default=0) / 100))
+def uses_that_scale(
+    hpa: HorizontalPodAutoscaler, requests: Requests, used: Mapping[str, float], most: Mapping[str, int]
+) -> dict[str, int]:
+    """Each container's CPU use, in millicores, when the HPA adds a pod.
 
-
-def new_target(target: ResourceMetric, before: Mapping[str, int], after: Mapping[str, int]) -> int:
-    """The percent at which the HPA scales at the same use.
-
-    `before` and `after` are the CPU requests, by container.
+    A target for the whole pod is divided by what the containers have `used`, which a change of requests does
+    not alter. None gets more than its `most`, and the others make up for that.
     """
+    uses = dict.fromkeys(used, 0)
+    for target in hpa.resource_metrics():
+        if target.resource != CPU:
+            continue
+        requested = sum(amounts[CPU] for name, amounts in requests.items() if target.covers(name))
+        rest = target.millicores or requested * (target.percent or 0) / 100
+        weights = {name: max(use, 1) for name, use in used.items() if target.covers(name)}
+        # Those that would reach their `most` soonest come first, so that the others can take what is left.
+        for name in sorted(weights, key=lambda name: most[name] / weights[name]):
+            part = min(most[name], rest * weights[name] / sum(weights.values()))
+            uses[name], rest = max(uses[name], ceil(part - _ROUNDING_ERROR)), rest - part
+            del weights[name]
+    return uses
 
-    def total(requests: Mapping[str, int]) -> int:
-        return sum(request for name, request in requests.items() if target.container in (None, name))
 
-    old, new, percent = total(before), total(after), target.percent or 0
-    return max(1, round(percent * old / new)) if old and new else percent
+def new_targets(
+    hpa: HorizontalPodAutoscaler | None, now: Requests, changes: Requests
+) -> dict[ResourceMetric, int]:
+    """The targets that must change for the HPA to scale at the same use, each with its new percent."""
+    percents = {}
+    for target in utilization_targets(hpa):
+        before = {name: amounts[CPU] for name, amounts in now.items() if target.covers(name)}
+        old = sum(before.values())
+        new = sum(changes.get(name, {}).get(CPU, request) for name, request in before.items())
+        if old and new:
+            percents[target] = max(1, round((target.percent or 0) * old / new))
+    return {target: percent for target, percent in percents.items() if percent != target.percent}

@@ -34,7 +34,7 @@ class Exemption(StrEnum):
     ON_DELETE = "updateStrategy is OnDelete"
     PARTITIONED = "partitioned rolling update: finish it"
     MANAGED_ADD_ON = "an add-on that the provider reconciles"
-    REWRITTEN_AT_ADMISSION = "pods' requests differ from the template's, as when a webhook sets them"
+    REWRITTEN_AT_ADMISSION = "requests rewritten at admission: change the webhook's policy"
 
     # Its use is no evidence of what it needs.
     SHORT_HISTORY = "under 3 days of data"
@@ -44,14 +44,13 @@ class Exemption(StrEnum):
     THROTTLED = "CPU throttled: raise its limit"
     OOM_KILLED = "OOMKilled"
     MEMORY_GROWING = "memory still growing"
-    DECLARED_HEAP = "its declared heap needs the memory: lower the heap first"
+    DECLARED_HEAP = "declared heap: lower that first"
 
     # Its limit would have to change too.
     GUARANTEED = "Guaranteed QoS: use --with-limits"
-    GUARANTEED_CPU = "Guaranteed QoS: CPU would need a lower limit, which throttles"
+    GUARANTEED_CPU = "Guaranteed QoS: a lower CPU limit could throttle it"
     MEMORY_EQUALS_LIMIT = "memory request equals its limit: use --with-limits"
-    HEAP_FOLLOWS_LIMIT = "its heap is sized from its limit, as by MaxRAMPercentage"
-    AT_ITS_LIMIT = "needs more than its limit: raise the limit"
+    HEAP_FOLLOWS_LIMIT = "MaxRAMPercentage sizes its heap from its limit"
 
     # The new pod would not run.
     QOS_CLASS = "its QoS class would change"
@@ -70,4 +69,5 @@ class Note(StrEnum):
     DECLARED_HEAP = "memory kept for its declared heap"
     MEMORY_GROWING = "memory still growing"
     OOM_KILLED = "OOMKilled"
+    THROTTLED = "CPU throttled: raise its limit"
     AT_ITS_LIMIT = "capped at its limit"

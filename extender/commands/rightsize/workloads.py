@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
 from extender.model.admission.sidecars import injected_into
 from extender.model.quantity import CPU, MEMORY, Amounts, parse_resources, round_up
+from extender.model.requests import quality_of_service
 from extender.scheduler.pod_info import PodInfo
 
 _PATCHABLE: Mapping[str, type[ControllerObject]] = {
@@ -40,6 +42,18 @@ class Workload:
     """Kind/name of the owner that would undo a patch, or that cannot be patched."""
     controller: ControllerObject | None = None
     """Its Deployment, StatefulSet or DaemonSet, if it has one and that was read."""
+    is_rewritten: bool = False
+    """Whether admission gave its pods other requests than their template declares."""
+
+    @cached_property
+    def requests(self) -> Requests:
+        """Every long-running container's requests, with 0 for one that is not set."""
+        return {each.name: requests_and_limits(each)[0] for each in long_running_containers(self.spec)}
+
+    @cached_property
+    def limits(self) -> Requests:
+        """Every long-running container's limits. A resource with no limit is absent."""
+        return {each.name: requests_and_limits(each)[1] for each in long_running_containers(self.spec)}
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -90,7 +104,29 @@ def workloads_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[W
             injected_into(spec, template),
             operator,
             controller,
+            _is_rewritten(infos, template, objects),
         )
+
+
+def _is_rewritten(infos: Sequence[PodInfo], template: api.PodSpec | None, objects: ObjectStore) -> bool:
+    """Whether the newest pod that was never resized lacks a request that its template declares."""
+    # Resizing a pod in place raises its generation.
+    as_admitted = [info for info in infos if (api.parts(info.source)[0].generation or 1) == 1]
+    if not as_admitted:
+        return False
+    newest = as_admitted[-1]
+    # A Deployment's template may be newer than any of its pods.
+    if newest.pod.owner and (source := objects.template_of(newest.pod.owner.controller)):
+        template = source.spec
+    running = {each.name: requests_and_limits(each)[0] for each in long_running_containers(newest.spec)}
+    declared = {
+        each.name: requests_and_limits(each)[0] for each in long_running_containers(template or api.PodSpec())
+    }
+    return any(
+        declared[name][resource] not in (0, running[name][resource])
+        for name in declared.keys() & running.keys()
+        for resource in (CPU, MEMORY)
+    )
 
 
 def long_running_containers(spec: api.PodSpec) -> list[api.Container]:
@@ -112,16 +148,43 @@ def as_quantity(resource: str, amount: int) -> str:
     return f"{amount >> 20}Mi" if amount % 2**20 == 0 else str(amount)
 
 
+def in_words(resource: str, amount: float) -> str:
+    """The amount in whole millicores or mebibytes."""
+    return f"{amount:.0f}m" if resource == CPU else f"{amount / 2**20:.0f}Mi"
+
+
+def limits_that_follow(spec: api.PodSpec, requests: Requests) -> Requests:
+    """The limits that must go down with these requests, since the two are meant to be equal.
+
+    That holds for memory in any pod, and for CPU in a Guaranteed one.
+    """
+    resources = (CPU, MEMORY) if quality_of_service(spec) == "Guaranteed" else (MEMORY,)
+    limits: dict[str, dict[str, int]] = {}
+    for container in long_running_containers(spec):
+        old_requests, old_limits = requests_and_limits(container)
+        for resource, amount in requests.get(container.name, {}).items():
+            if resource in resources and amount < old_requests[resource] == old_limits.get(resource):
+                limits.setdefault(container.name, {})[resource] = amount
+    return limits
+
+
 def with_requests(spec: api.PodSpec, requests: Requests) -> api.PodSpec:
+    """The spec with these requests, and with the limits that follow them."""
+    limits = limits_that_follow(spec, requests)
+
     def resized(container: api.Container) -> api.Container:
-        new = {
-            resource: as_quantity(resource, amount)
-            for resource, amount in requests.get(container.name, {}).items()
-        }
         old = container.resources or api.Resources()
-        return replace(container, resources=api.Resources({**(old.requests or {}), **new}, old.limits))
+        new_requests = _updated(old.requests, requests.get(container.name, {}))
+        return replace(
+            container,
+            resources=api.Resources(new_requests, _updated(old.limits, limits.get(container.name, {}))),
+        )
 
     return _with_containers(spec, resized)
+
+
+def _updated(old: api.ResourceList, new: Amounts) -> api.ResourceList:
+    return {**(old or {}), **{resource: as_quantity(resource, amount) for resource, amount in new.items()}}
 
 
 def _with_containers(spec: api.PodSpec, change: Callable[[api.Container], api.Container]) -> api.PodSpec:

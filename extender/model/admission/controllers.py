@@ -10,6 +10,7 @@ class _Partition(api.Object):
 
 
 class _UpdateStrategy(api.Object):
+    type: str | None = None
     rolling_update: _Partition | None = None
 
 

@@ -25,6 +25,8 @@ class ObjectStore:
     """Indexed by kind, and then by namespace/name, or by name alone for a cluster-scoped kind."""
     listed: frozenset[Kind] = frozenset()
     """The kinds of which every object was read."""
+    forbidden: frozenset[Kind] = frozenset()
+    """The kinds that a live cluster did not let this account list."""
     controllers: Mapping[str, ControllerSummary] = field(default_factory=dict)
     """Summaries that `rebalance` reads instead of whole controllers. Indexed by namespace/Kind/name."""
     label_keys: frozenset[str] | None = None
@@ -50,7 +52,9 @@ class ObjectStore:
         for kind, objects in other.by_kind.items():
             by_kind[kind] = {**by_kind.get(kind, {}), **objects}
         controllers = {**self.controllers, **other.controllers}
-        return replace(self, by_kind=by_kind, listed=self.listed | other.listed, controllers=controllers)
+        listed = self.listed | other.listed
+        forbidden = (self.forbidden | other.forbidden) - listed
+        return replace(self, by_kind=by_kind, listed=listed, forbidden=forbidden, controllers=controllers)
 
     def __iter__(self) -> Iterator[StoredObject]:
         for objects in self.by_kind.values():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from extender.model import api
-from extender.model.quantity import CPU
+from extender.model.quantity import CPU, Quantity, parse_resources, round_up
 
 # An HPA with no metrics holds CPU at this share of its requests.
 _DEFAULT_PERCENT = 80
@@ -13,6 +13,7 @@ _DEFAULT_PERCENT = 80
 
 class _Target(api.Object):
     average_utilization: int | None = None
+    average_value: Quantity | None = None
 
 
 class _ResourceSource(api.Object):
@@ -36,6 +37,11 @@ class ResourceMetric(NamedTuple):
     """None if it measures the whole pod."""
     percent: int | None
     """The target, as a percentage of requests. None if the target is an absolute amount."""
+    millicores: int | None = None
+    """The target, if that is an amount of CPU for each pod."""
+
+    def covers(self, container: str) -> bool:
+        return self.container in (None, container)
 
 
 class _HorizontalSpec(api.Object):
@@ -70,10 +76,21 @@ class HorizontalPodAutoscaler(api.Object):
             for metric in msgspec.convert(self.metrics(), list[_Metric])
         )
         return [
-            ResourceMetric(position, source.name, source.container, source.target.average_utilization)
+            ResourceMetric(
+                position,
+                source.name,
+                source.container,
+                source.target.average_utilization,
+                _millicores(source),
+            )
             for position, source in enumerate(sources)
             if source
         ]
+
+
+def _millicores(source: _ResourceSource) -> int | None:
+    amount = source.target.average_value
+    return round_up(parse_resources({CPU: amount}))[CPU] if amount and source.name == CPU else None
 
 
 class _UpdatePolicy(api.Object):

@@ -66,9 +66,9 @@ def new_requests(result):
     ("things", "use", "expected"),
     [
         pytest.param(web(), (200, 400), (230, 460), id="cut"),
-        pytest.param(web(), ([200] * 92 + [900] * 4, 400), (230, 460), id="busy for under 5% of the time"),
+        pytest.param(web(), ([900] * 4 + [200] * 92, 400), (230, 460), id="busy for under 5% of the time"),
         pytest.param(web(), ([200] * 90 + [600] * 6, 400), (690, 460), id="and for over"),
-        pytest.param(web(), (1, 400), (10, 460), id="idle"),
+        pytest.param(web(), (1, 400), (100, 460), id="idle"),
         pytest.param(web(), (20, 400, {START_UP_CPU: 2000}), (500, 460), id="hungry to start"),
         pytest.param(web(), (200, 400, {OOM_KILLS: 1}), (230, None), id="killed in the past"),
         pytest.param(
@@ -106,7 +106,6 @@ def test_the_rule(advised, things, use, expected):
 @pytest.mark.parametrize(
     ("things", "reason"),
     [
-        (limited(cpu="1", memory="1Gi"), Exemption.GUARANTEED),
         (web(cpu=None, memory=None), Exemption.BEST_EFFORT),
         (web(devices={"plimsoll/pin-cpu": 1}), Exemption.PINNED_CORES),
         (web(kind="Job"), Exemption.BATCH),
@@ -142,7 +141,10 @@ def test_one_that_needs_more_and_may_not_have_it_is_named(advised):
 
 
 def test_a_pod_that_was_resized_in_place_is_advised_from_its_template(advised):
-    (change,) = advised([*web(), deployment("web", 2, 4, "1Gi")])["changes"]
+    things = web()
+    for pod in things[2:]:
+        pod["metadata"]["generation"] = 2
+    (change,) = advised([*things, deployment("web", 2, 4, "1Gi")])["changes"]
     assert change["cpu"] == {"from": 4000, "to": 115}
 
 
@@ -156,9 +158,9 @@ class TestHpa:
             (utilization(50, container="app"), 100, 500, 100),
             (utilization(150), 100, None, None),
             (
-                {"type": "Resource", "resource": {"name": "cpu", "target": {"averageValue": "1"}}},
+                {"type": "Resource", "resource": {"name": "cpu", "target": {"averageValue": "0.6"}}},
                 100,
-                115,
+                600,
                 None,
             ),
         ],
