@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements.lock
 
-.PHONY: demo test lowest-versions test-versions test-karpenter test-faults fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout bench-rightsize
+.PHONY: demo test lowest-versions test-versions test-karpenter test-faults fuzz oracle lint format lock generate pictures image bench bench-mixed bench-mixed-small bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-commands bench-openb bench-traces bench-rules bench-rollout bench-rightsize
 
 demo: $(VENV)/.sandbox
 	@$(BIN)/plimsoll demo
@@ -70,8 +70,12 @@ bench-mixed: $(VENV)/.dev
 bench-mixed-small: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.mixed --small
 
-bench-autoscaled bench-rebalance bench-promise bench-history bench-planning bench-openb bench-traces bench-rules bench-rollout bench-rightsize: bench-%: $(VENV)/.dev
+bench-autoscaled bench-rebalance bench-promise bench-openb bench-traces bench-rules bench-rollout bench-rightsize: bench-%: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(DATA)
+
+# BASELINE is another checkout of Plimsoll, which is measured in the same run.
+bench-history bench-planning bench-commands: bench-%: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.$* $(if $(filter history,$*),$(DATA)) $(BASELINE:%=--baseline=%)
 
 # The dashboard, and the manifests that are rendered from the chart. A test fails if they are out of step.
 generate: $(VENV)/.dev

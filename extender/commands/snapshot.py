@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import click
+import msgspec
 
 from extender import logs
 from extender.commands.shared.cluster_source import cluster_options
@@ -25,4 +26,6 @@ def snapshot(window: float, poll_interval: float, history: float | None, **flags
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)
     snapshot = sources.with_usage_history(sources.snapshot(window, poll_interval), history)
-    click.echo(json.dumps(as_list(sources.with_rightsizing_data(snapshot, KINDS)), indent=1))
+    objects = as_list(sources.with_rightsizing_data(snapshot, KINDS))
+    # The standard library is several times slower when it indents.
+    click.echo(msgspec.json.format(json.dumps(objects), indent=1))

@@ -56,6 +56,8 @@ class LabelSets(NumberedTable):
             values = self._value_hashes(match.key)
             if match.values is None:
                 matches = values != 0
+            elif len(match.values) == 1:
+                matches = values == _hashed(next(iter(match.values)))
             else:
                 matches = np.isin(values, np.array([_hashed(value) for value in match.values], np.intp))
             selected &= matches != match.negated
