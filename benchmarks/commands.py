@@ -18,6 +18,7 @@ from pathlib import Path
 import click
 import urllib3
 
+from benchmarks.checkouts import THIS_CHECKOUT, baseline_option
 from benchmarks.reporting import print_table, progress
 from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port
@@ -158,20 +159,12 @@ def measure(checkouts: Sequence[Checkout], inputs: Inputs, runs: int) -> dict[st
 
 
 @click.command()
-@click.option(
-    "--baseline",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    metavar="CHECKOUT",
-    help="Also run each command from this checkout, and print the ratios.",
-)
+@baseline_option
 @click.option("--runs", type=click.IntRange(2), default=3, show_default=True, help="The least time counts.")
 def main(baseline: Path | None, runs: int) -> None:
     """Print the CPU seconds of each command."""
-    # Python would otherwise fall back to the installed package, and compare it with itself.
-    if baseline and not (baseline / "extender/__main__.py").is_file():
-        raise click.BadParameter(f"{baseline} is not a checkout of Plimsoll", param_hint="--baseline")
     with tempfile.TemporaryDirectory() as scratch:
-        checkouts = [Checkout(root, Path(scratch)) for root in (EXAMPLES.parent, baseline) if root]
+        checkouts = [Checkout(root, Path(scratch)) for root in (THIS_CHECKOUT, baseline) if root]
         rows = [
             [f"`{word}`", compare([partial(checkout.run, [word]) for checkout in checkouts], runs), ""]
             for word in ("--version", "--help", "scheduler-config")

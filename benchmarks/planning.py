@@ -1,17 +1,14 @@
 """The CPU time and the memory that `plan`, `split`, `report` and `snapshot` take on large inputs."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
+from benchmarks.checkouts import THIS_CHECKOUT, baseline_option, run_command
 from benchmarks.reporting import print_table
 from benchmarks.week_snapshot import PODS_PER_NODE, write_snapshot
 from extender.commands.demo.sandbox import objects
@@ -19,41 +16,18 @@ from tools.testbed import requiring, spreading
 
 NODES, REPLICAS = 5000, 10_000
 JOB_REPLICAS, POOLS = 200, 16
-_THIS_CHECKOUT = Path(__file__).parent.parent
-
-
-class Cost(NamedTuple):
-    """What a whole command took, with starting Python and reading its files."""
-
-    cpu_seconds: float
-    peak_mib: float
-
-    def __str__(self) -> str:
-        return f"{self.cpu_seconds:.1f} s, {self.peak_mib:,.0f} MiB"
-
-
-def cost_of(checkout: Path, *arguments: str | Path) -> Cost:
-    command = [sys.executable, "-m", "extender", *arguments]
-    process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    # macOS counts in bytes, and Linux in KiB.
-    return Cost(
-        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
-    )
 
 
 def measure(title: str, baseline: Path | None, *arguments: str | Path) -> list[str]:
     """The table's row for one command."""
-    if not baseline:
-        return [title, str(cost_of(_THIS_CHECKOUT, *arguments))]
+    checkouts = [THIS_CHECKOUT, baseline] if baseline else [THIS_CHECKOUT]
     # Both run at once, so that any other load on the machine slows them alike.
     with ThreadPoolExecutor() as executor:
-        cost, other = executor.map(lambda checkout: cost_of(checkout, *arguments), [_THIS_CHECKOUT, baseline])
-    ratios = (f"{own / theirs:.2f}×" for own, theirs in zip(cost, other, strict=True))
-    return [title, str(cost), str(other), *ratios]
+        own, *others = executor.map(lambda checkout: run_command(checkout, *arguments), checkouts)
+    row = [title, *(f"{run.cpu_seconds:.1f} s, {run.peak_mib:,.0f} MiB" for run in (own, *others))]
+    for other in others:
+        row += [f"{own.cpu_seconds / other.cpu_seconds:.2f}×", f"{own.peak_mib / other.peak_mib:.2f}×"]
+    return row
 
 
 def measure_plan(folder: Path, baseline: Path | None) -> list[list[str]]:
@@ -126,18 +100,10 @@ def measure_split(folder: Path, baseline: Path | None) -> list[str]:
 
 
 @click.command()
-@click.option(
-    "--baseline",
-    metavar="CHECKOUT",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Run each command from this checkout of Plimsoll too, and print the ratios.",
-)
+@baseline_option
 @click.option("--report-nodes", type=click.IntRange(10), default=2000, help="The size of `report`'s cluster.")
 def main(baseline: Path | None, report_nodes: int) -> None:
     """Measure the CPU seconds and the peak memory of `plan`, `split`, `report` and `snapshot`."""
-    if baseline and not (baseline / "extender" / "__main__.py").is_file():
-        # Python would run the installed package in its place.
-        raise click.BadParameter(f"{baseline} is not a checkout of Plimsoll", param_hint="--baseline")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         rows = [

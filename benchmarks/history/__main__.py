@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
+from benchmarks.checkouts import baseline_option
 from benchmarks.history.accuracy import measure_accuracy
 from benchmarks.history.cost import CLUSTERS, measure_cost
 
-_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _PARTS = ["accuracy", *CLUSTERS]
 
 
 @click.command()
-@click.argument("data", type=_FOLDER)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="Autoscaled weeks.")
-@click.option("--baseline", type=_FOLDER, help="Another checkout of Plimsoll, to compare the cost with.")
+@baseline_option
 def main(data: Path, parts: tuple[str, ...], seeds: int, baseline: Path | None) -> None:
     """DATA is as for benchmarks.traces."""
     for part in parts or _PARTS:

@@ -8,6 +8,7 @@ from pathlib import Path
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.checkouts import THIS_CHECKOUT
 from benchmarks.history.large_cluster import SCRAPES, large_cluster
 from benchmarks.history.running import run_with_history
 from benchmarks.history.scraped_cluster import WEEK_SECONDS, ScrapedCluster
@@ -39,7 +40,7 @@ def measure_cost(cluster: str, data: Path, folder: Path, baseline: Path | None) 
 def compare(commands: dict[str, list[str]], url: str, items: list[Json], baseline: Path | None) -> None:
     rows = []
     for title, arguments in commands.items():
-        own = _cost(arguments, url, items, None)
+        own = _cost(arguments, url, items, THIS_CHECKOUT)
         cells = [f"{figure:.0f}" for figure in own]
         if baseline:
             pairs = zip(own, _cost(arguments, url, items, baseline), strict=True)
@@ -49,7 +50,7 @@ def compare(commands: dict[str, list[str]], url: str, items: list[Json], baselin
     print_table([f"A week of {pods:,} pods", "CPU seconds", "Wall seconds", "Peak MiB"], rows)
 
 
-def _cost(arguments: list[str], url: str, items: list[Json], checkout: Path | None) -> list[float]:
+def _cost(arguments: list[str], url: str, items: list[Json], checkout: Path) -> list[float]:
     """The CPU seconds of the command and Prometheus together, the wall seconds, and the command's MiB."""
     before = _own_metric(url, "process_cpu_seconds_total")
     run = run_with_history(arguments, url, items, checkout)
