@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,14 @@ from benchmarks.traces.data import STEP_SECONDS
 from benchmarks.traces.product import PlimsollScheduler
 from benchmarks.traces.scenario import Script
 from benchmarks.traces.simulation import Replica, SchedulerModel, TraceReplay
-from extender.arrays import Flags, Floats, sum_by
+from extender.arrays import Flags, Floats, Ints, sum_by
+from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED
-from extender.snapshot.history.container_history import PEAK_MEMORY, ContainerHistory
-from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
+from extender.snapshot.history.container_history import PEAK_MEMORY, START_UP_CPU, ContainerHistory
+from extender.snapshot.history.container_queries.memory import has_spikes
+from extender.snapshot.history.container_recording import ContainerRecorder, periods_of, values_of
+from extender.snapshot.history.container_series import ContainerSeries, between
 from extender.snapshot.history.node_recording import NodeMetadataSample
 from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from extender.snapshot.history.usage_history import UsageHistory
@@ -23,6 +27,9 @@ from extender.snapshot.snapshot import Snapshot
 
 # A week is read from Prometheus in steps of 30 minutes, each of which covers this many steps of the trace.
 MERGED_STEPS = 6
+_START_UP_STEPS = 600 // STEP_SECONDS
+
+Lives = dict[Replica, tuple[int, Floats]]
 
 
 class UsageSummary(NamedTuple):
@@ -70,13 +77,17 @@ class RecordingReplay(TraceReplay):
         hot_hours = (percent.max(axis=1) > 100 * Policy.ceiling).sum() * MERGED_STEPS * STEP_SECONDS / 3600
         return UsageSummary(percent[:, 0].std(axis=1).mean(), hot_hours, percent.max())
 
-    def lives(self) -> dict[Replica, tuple[int, Floats]]:
+    def lives(self) -> Lives:
         """Each pod's first step, and its use from then on with shape (resources, steps)."""
-        lives: dict[Replica, tuple[int, list[Floats]]] = {}
-        for step, (pods, use) in enumerate(self._pods):
-            for pod, its_use in zip(pods, use.T, strict=True):
-                lives.setdefault(pod, (step, []))[1].append(its_use)
-        return {pod: (first, np.array(uses).T) for pod, (first, uses) in lives.items()}
+        pods = list(chain.from_iterable(bound for bound, _ in self._pods))
+        numbers = {pod: number for number, pod in enumerate(dict.fromkeys(pods))}
+        number_of_sample = np.fromiter(map(numbers.__getitem__, pods), int)
+        order = number_of_sample.argsort(kind="stable")
+        starts = np.flatnonzero(np.diff(number_of_sample[order], prepend=-1))
+        steps = np.repeat(np.arange(len(self._pods)), [len(bound) for bound, _ in self._pods])[order]
+        use = np.concatenate([use for _, use in self._pods], axis=1)[:, order]
+        lives = zip(steps[starts].tolist(), np.split(use, starts[1:], axis=1), strict=True)
+        return dict(zip(numbers, lives, strict=True))
 
     def as_snapshot(self) -> Snapshot:
         observer = PlimsollScheduler()
@@ -88,8 +99,8 @@ class RecordingReplay(TraceReplay):
         recorder, names = HistoryRecorder(snapshot.nodes, snapshot.pods, steps), self._fleet.names
         # As in the default queries, a pod's CPU is spread over each step, and its memory is a mean over the
         # part in which it ran.
-        cpu, memory = [], []
-        for pod, (first, use) in self.lives().items():
+        cpu, memory, lives = [], [], self.lives()
+        for pod, (first, use) in lives.items():
             merged_steps = (first + np.arange(use.shape[1])) // MERGED_STEPS
             at, scrapes = np.unique(merged_steps, return_counts=True)
             line, sums = (f"default/{pod.name}", names[pod.node], at), sum_by(merged_steps, use, steps)[:, at]
@@ -113,21 +124,43 @@ class RecordingReplay(TraceReplay):
                 recorder.nodes.add_metadata(NodeMetadataSample(name, at, allocatable=size, is_listed=True))
         seconds = len(self.node_use_by_step) * STEP_SECONDS
         history = recorder.history(seconds, seconds, MERGED_STEPS * STEP_SECONDS)
-        history = dataclasses.replace(history, containers=self._containers(snapshot, history))
+        history = dataclasses.replace(history, containers=self._containers(snapshot, history, lives))
         return dataclasses.replace(snapshot, usage_history=history)
 
-    def _containers(self, snapshot: Snapshot, history: UsageHistory) -> ContainerHistory:
-        parts, lives = periods_of(history), self.lives()
-        recorder = ContainerRecorder(snapshot.pods, [end for _, end in parts])
-        for part, span in enumerate(parts):
-            start, end = (round(seconds / STEP_SECONDS) for seconds in span)
-            lines = [
-                (f"default/{pod.name}", use[:, max(start - first, 0) : max(end - first, 0)])
-                for pod, (first, use) in lives.items()
-            ]
-            recorder.add_cpu(part, ((pod, "", use[0]) for pod, use in lines))
-            recorder.add_max(part, PEAK_MEMORY, ((pod, "", use[1]) for pod, use in lines))
+    def _containers(self, snapshot: Snapshot, history: UsageHistory, lives: Lives) -> ContainerHistory:
+        """Traces have no RSS, throttling, restarts or readiness, and their pods start at their usual use."""
+        periods = periods_of(history)
+        recorder = ContainerRecorder(snapshot.pods, [end for _, end in periods])
+        cpu, memory, memory_means = [], [], []
+        for pod, (first, use) in lives.items():
+            steps = first + np.arange(use.shape[1])
+            merged, positions, counts = np.unique(
+                steps // MERGED_STEPS, return_inverse=True, return_counts=True
+            )
+            cpu.append(_series(pod, steps + 1, use[0]))
+            memory.append(_series(pod, steps + 1, use[1]))
+            memory_means.append(
+                _series(pod, (merged + 1) * MERGED_STEPS, np.bincount(positions, use[1]) / counts)
+            )
+        recorder.add_series(CPU, cpu)
+        for number, period in enumerate(periods):
+            recorder.add_max(number, PEAK_MEMORY, values_of(between(memory, *period)))
+            starts = (each for each in cpu if max(period[0], STEP_SECONDS) < each.times[0] <= period[1])
+            first_rates = ((each.pod, each.container, each.values[:_START_UP_STEPS]) for each in starts)
+            recorder.add_max(number, START_UP_CPU, first_rates)
+        # As from Prometheus, memory's percentiles are of the steps' means, unless it has spikes.
+        recorder.add_series(MEMORY, memory_means)
+        requests = {recorder.workload_of(pod.key): pod.requests.get(MEMORY, 0) for pod in snapshot.pods}
+        uses = recorder.history().summarize()
+        spiky = {workload for (workload, _), use in uses.items() if has_spikes(use, requests[workload])}
+        recorder.add_series(MEMORY, [each for each in memory if recorder.workload_of(each.pod) in spiky])
         return recorder.history()
+
+
+def _series(pod: Replica, steps: Ints, values: Floats) -> ContainerSeries:
+    """`steps` has the number of the trace's steps that had passed at each value."""
+    times = (STEP_SECONDS * steps).astype(np.uint32)
+    return ContainerSeries(f"default/{pod.name}", "", None, times, values.astype(np.float32))
 
 
 class AutoscaledRecordingReplay(RecordingReplay, ClusterAutoscaler):

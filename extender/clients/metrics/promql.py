@@ -226,6 +226,29 @@ def peak_memory_within_limit(selector: str, seconds: float, highest: float) -> s
     return _of_containers(f"max_over_time({_at_most(memory, highest)}[{ceil(seconds)}s:10s])")
 
 
+def working_set(selector: str) -> str:
+    """The working set in each container's series."""
+    return series(_MEMORY, CONTAINERS, selector)
+
+
+def peak_rss(selector: str, seconds: float) -> str:
+    """The highest RSS over `seconds` in each container's series. It has no page cache."""
+    return f"max_over_time({series('container_memory_rss', CONTAINERS, selector)}{_window(seconds)})"
+
+
+def cfs_periods(selector: str, seconds: float, only_throttled: bool) -> str:
+    """The CFS periods within `seconds` in each container's series. One without a CPU limit has none."""
+    metric = f"container_cpu_cfs_{'throttled_' if only_throttled else ''}periods_total"
+    return f"increase({series(metric, CONTAINERS, selector)}{_window(seconds)}) > 0"
+
+
+def container_status(status: str, selector: str) -> str:
+    """kube-state-metrics' `ready` or `restarts_total` for each container, including native sidecars."""
+    return " or ".join(
+        series(f"kube_pod_{kind}_status_{status}", selector) for kind in ("container", "init_container")
+    )
+
+
 def oom_kills(selector: str, seconds: float) -> str:
     """A positive value for each container that shows an OOM kill within `seconds`."""
     signs = [series(metric, 'reason="OOMKilled"', selector) for metric in _TERMINATION_REASONS]

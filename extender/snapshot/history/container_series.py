@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from extender.scheduler.usage.resources import ROW
+from extender.scheduler.usage.validation import SampleLimits
+
 
 class ContainerSeries(NamedTuple):
     """The samples of one pod's container, stored compactly. There is at least one."""
@@ -42,6 +45,20 @@ def between(all_series: Iterable[ContainerSeries], after: float, until: float) -
             start, end = series.times.searchsorted([after, until], "right")
             if start < end:
                 yield series._replace(times=series.times[start:end], values=series.values[start:end])
+
+
+def possible_samples(
+    all_series: Iterable[ContainerSeries], limits: SampleLimits, resource: str
+) -> list[ContainerSeries]:
+    """The series without the samples that are more than the pod's node has."""
+    kept = []
+    for series in all_series:
+        is_possible = series.values <= limits.of_key(series.pod)[ROW[resource]]
+        if is_possible.all():
+            kept.append(series)
+        elif is_possible.any():
+            kept.append(series._replace(times=series.times[is_possible], values=series.values[is_possible]))
+    return kept
 
 
 def _higher_of(one: ContainerSeries, other: ContainerSeries) -> ContainerSeries:

@@ -2,19 +2,18 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from extender.arrays import Floats, Ints
 from extender.clients.metrics import promql
 from extender.clients.metrics.labels import node_of_pod, pod_key, unit_scale
 from extender.clients.metrics.promql import ScrapeDensity
 from extender.model.quantity import CPU
+from extender.snapshot.history.container_series import ContainerSeries, between, without_duplicates
 from extender.snapshot.history.queries import HistoryQueries, StepSeries
 from extender.snapshot.history.recording import UsageSeries
 from extender.snapshot.history.steps import Steps
@@ -29,17 +28,6 @@ _STRIDES = (1, 5, 7)
 _FEWEST_IF_DENSE, _MOST_IF_SPARSE = 6, 3
 # A node that has just joined or left has few samples, however often it is scraped.
 _MIN_SHARE_OF_DENSE_NODES = 0.9
-
-
-class ContainerRates(NamedTuple):
-    """One container's rates, stored compactly. There is at least one."""
-
-    pod: str
-    container: str
-    node: str | None
-    times: NDArray[np.uint32]
-    """The end of each rate's 5 minutes, in seconds since the epoch, in ascending order."""
-    millicores: NDArray[np.float32]
 
 
 def seconds_between_rates(pods: int, seconds: float) -> int:
@@ -58,7 +46,7 @@ class CpuRates:
     def __init__(self, queries: HistoryQueries, probe_times: Sequence[int]) -> None:
         self._queries, self._probe_times = queries, probe_times
         self._densities = list(queries.in_order(partial(self._probe, time) for time in probe_times))
-        self._kept: dict[tuple[Subset, int, int], list[ContainerRates]] = {}
+        self._kept: dict[tuple[Subset, int, int], list[ContainerSeries]] = {}
         """By the pods that were read, and the times after which and until which the rates stand for them."""
 
     def density(self, first: float, last: float) -> ScrapeDensity:
@@ -89,7 +77,7 @@ class CpuRates:
             for (pod, node), (total, containers) in sums.items()
         ]
 
-    def at_steps(self, pods: Subset, steps: Steps) -> list[ContainerRates]:
+    def at_steps(self, pods: Subset, steps: Steps) -> list[ContainerSeries]:
         """The rates that end at these steps. A container may have several entries, for different times."""
         start, end = steps.first - RATE_SECONDS, steps.last
         overlaps = [
@@ -99,7 +87,7 @@ class CpuRates:
         ]
         if steps.seconds != RATE_SECONDS or sum(until - after for after, until, _ in overlaps) != end - start:
             return self._read(pods, steps)
-        return [part for after, until, rates in overlaps for part in _between(rates, after, until)]
+        return [part for after, until, rates in overlaps for part in between(rates, after, until)]
 
     def _probe(self, time: int) -> ScrapeDensity | None:
         """None if there are no samples at that time."""
@@ -115,15 +103,17 @@ class CpuRates:
             return ScrapeDensity.DENSE
         return ScrapeDensity.SPARSE if counts.max() <= _MOST_IF_SPARSE else ScrapeDensity.UNKNOWN
 
-    def _read(self, pods: Subset, steps: Steps) -> list[ContainerRates]:
-        found: dict[tuple[str, str, str | None], ContainerRates] = {}
-        for labels, numbers, millicores in pods.read(partial(self._query, steps)):
-            key = pod_key(labels), labels.get("container", ""), node_of_pod(labels, self._queries.aliases)
-            times = (steps.origin + steps.seconds * numbers).astype(np.uint32)
-            rates = ContainerRates(*key, times, millicores.astype(np.float32))
-            # A container may be scraped twice, or have restarted, and each leaves two series.
-            found[key] = _higher_of(found[key], rates) if key in found else rates
-        return list(found.values())
+    def _read(self, pods: Subset, steps: Steps) -> list[ContainerSeries]:
+        return without_duplicates(
+            ContainerSeries(
+                pod_key(labels),
+                labels.get("container", ""),
+                node_of_pod(labels, self._queries.aliases),
+                steps.times(numbers),
+                millicores.astype(np.float32),
+            )
+            for labels, numbers, millicores in pods.read(partial(self._query, steps))
+        )
 
     def _query(self, steps: Steps, pods: str) -> Iterator[StepSeries]:
         """A range must be at multiples of its step, so it is asked for a later time, with an offset."""
@@ -140,27 +130,13 @@ class CpuRates:
             yield from read(query(offset), replace(steps, origin=steps.origin + offset))
 
 
-def step_means(rates: ContainerRates, steps: Steps) -> tuple[Ints, Floats]:
+def step_means(rates: ContainerSeries, steps: Steps) -> tuple[Ints, Floats]:
     """The numbers of the steps that have a rate, and the container's mean over the whole of each.
 
     It used nothing before its first rate and after its last. Rates that are missing between are interpolated.
     """
     times = np.arange(int(rates.times[0]), int(rates.times[-1]) + 1, RATE_SECONDS)
     numbers = (times - steps.origin + steps.seconds - 1) // steps.seconds
-    sums = np.bincount(numbers, np.interp(times, rates.times, rates.millicores))
+    sums = np.bincount(numbers, np.interp(times, rates.times, rates.values))
     measured = np.unique(numbers[times.searchsorted(rates.times)])
     return measured, sums[measured] * RATE_SECONDS / steps.seconds
-
-
-def _higher_of(one: ContainerRates, other: ContainerRates) -> ContainerRates:
-    times, positions = np.unique(np.concatenate([one.times, other.times]), return_inverse=True)
-    millicores = np.zeros(len(times), np.float32)
-    np.maximum.at(millicores, positions, np.concatenate([one.millicores, other.millicores]))
-    return one._replace(times=times, millicores=millicores)
-
-
-def _between(containers: Iterable[ContainerRates], after: int, until: int) -> Iterator[ContainerRates]:
-    for rates in containers:
-        start, end = rates.times.searchsorted([after, until], "right")
-        if start < end:
-            yield rates._replace(times=rates.times[start:end], millicores=rates.millicores[start:end])

@@ -9,6 +9,7 @@ from extender.clients.metrics.labels import node_of_pod, pod_key, unit_scale
 from extender.clients.metrics.prometheus_api import PrometheusSettings
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import ROW
+from extender.snapshot.history.container_queries.step_means import MemoryMeans
 from extender.snapshot.history.cpu_rates import RATE_SECONDS, CpuRates, seconds_between_rates
 from extender.snapshot.history.node_reader import NodeReader
 from extender.snapshot.history.pod_totals import pod_totals
@@ -37,6 +38,8 @@ class HistoryReader:
         self._steps = Steps.ending_by(snapshot.at, seconds)
         # A query of pods reaches one step past each end of its batch, to show which began or ended in it.
         self._batches = self._steps.in_batches(STEPS_PER_QUERY - 2)
+        self.memory_means: list[MemoryMeans] = []
+        """Each container's mean working set in the steps that `read` has read, for `read_containers`."""
 
     @cached_property
     def cpu_rates(self) -> CpuRates:
@@ -72,7 +75,7 @@ class HistoryReader:
             return [partial(self._users_query, resource, query, steps)]
         if resource == CPU and self._can_share_rates(batch):
             return [partial(self.cpu_rates.pod_means, pods, steps, batch) for pods in subsets]
-        return [partial(pods.read, partial(self._step_means, resource, steps)) for pods in subsets]
+        return [partial(pods.read, partial(self._step_means, resource, batch)) for pods in subsets]
 
     def _can_share_rates(self, batch: Steps) -> bool:
         """Whether pods' means can come from the rates that containers need: all of them, and few enough."""
@@ -95,7 +98,7 @@ class HistoryReader:
 
         def read(pods: Subset, namespaces: str) -> list[UsageSeries]:
             cgroups = f"{promql.POD_CGROUPS},{namespaces}"
-            return pods.read(partial(self._step_means, resource, self._widened(batch), cgroups=cgroups))
+            return pods.read(partial(self._step_means, resource, batch, cgroups=cgroups))
 
         names = (pod.partition("/")[0] for pod in sandboxed)
         jobs = (
@@ -108,10 +111,13 @@ class HistoryReader:
         )
 
     def _step_means(
-        self, resource: str, steps: Steps, pods: str, cgroups: str = promql.CONTAINERS
+        self, resource: str, batch: Steps, pods: str, cgroups: str = promql.CONTAINERS
     ) -> list[UsageSeries]:
+        steps = self._widened(batch)
         query = promql.container_step_mean(resource, self.queries.selector(pods), steps.seconds, cgroups)
-        answer = self.queries.points(f"pod-{resource}", query, steps)
+        answer = list(self.queries.points(f"pod-{resource}", query, steps))
+        if answer and resource == MEMORY and cgroups == promql.CONTAINERS:
+            self.memory_means.append(MemoryMeans.of(answer, batch))
         return pod_totals(answer, steps, self.queries.aliases, unit_scale(resource))
 
     def _users_query(self, resource: str, query: str, steps: Steps) -> list[UsageSeries]:

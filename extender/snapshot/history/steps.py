@@ -3,6 +3,11 @@
 from dataclasses import dataclass, replace
 from math import ceil
 
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.arrays import Ints
+
 # A week has this many steps of 30 minutes. A shorter history has shorter steps, down to 5 minutes.
 MAX_STEPS = 336
 SHORTEST_STEP_SECONDS = 300
@@ -29,6 +34,11 @@ class Steps:
         """Steps that end at `first`, and then every `seconds` up to `last`."""
         return cls(round(first), seconds, range((round(last) - round(first)) // seconds + 1))
 
+    @classmethod
+    def aligned(cls, after: float, until: float, seconds: int) -> "Steps":
+        """Steps that end at the multiples of `seconds` after one time and up to another, if any."""
+        return cls.between((after // seconds + 1) * seconds, until, seconds)
+
     @property
     def first(self) -> int:
         """The end of the first step."""
@@ -38,6 +48,10 @@ class Steps:
     def last(self) -> int:
         """The end of the last step."""
         return self.origin + self.numbers[-1] * self.seconds
+
+    def times(self, numbers: Ints) -> NDArray[np.uint32]:
+        """The end of each of these steps."""
+        return (self.origin + self.seconds * numbers).astype(np.uint32)
 
     def only(self, numbers: range) -> "Steps":
         return replace(self, numbers=numbers)

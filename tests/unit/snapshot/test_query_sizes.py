@@ -10,8 +10,9 @@ import pytest
 from extender.clients.metrics import promql
 from extender.clients.metrics.prometheus_api import MAX_QUERY_BYTES, QueryLimitError
 from extender.commands.shared.sources import LONGEST_HISTORY, SHORTEST_HISTORY
-from extender.snapshot.history.container_reader import NAMES_PER_QUERY
-from extender.snapshot.history.cpu_rates import ContainerRates, seconds_between_rates, step_means
+from extender.snapshot.history.container_queries.common import NAMES_PER_QUERY
+from extender.snapshot.history.container_series import ContainerSeries
+from extender.snapshot.history.cpu_rates import seconds_between_rates, step_means
 from extender.snapshot.history.node_reader import BUSY_MODES
 from extender.snapshot.history.pod_totals import pod_totals
 from extender.snapshot.history.prometheus_reader import STEPS_PER_QUERY
@@ -105,7 +106,7 @@ def test_names_that_are_too_long_for_one_query_are_each_asked_for_once():
 def test_a_steps_mean_from_five_minute_rates(rates, means):
     times, millicores = 300 * np.array(list(rates), np.uint32), np.array(list(rates.values()), np.float32)
     numbers, found = step_means(
-        ContainerRates("pod", "app", None, times, millicores), Steps(1800, 1800, range(3))
+        ContainerSeries("pod", "app", None, times, millicores), Steps(1800, 1800, range(3))
     )
     assert dict(zip(numbers.tolist(), found.tolist(), strict=True)) == means
 

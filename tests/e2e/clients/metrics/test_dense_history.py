@@ -159,9 +159,7 @@ def test_rates_that_are_not_at_multiples_of_their_step_are_read_at_their_own_tim
     def rates_of_app(first, step):
         found = reader.cpu_rates.at_steps(pods, steps.Steps.between(first, END, step))
         of_app = (rates for rates in found if rates.container == "app")
-        return {
-            time: rate for rates in of_app for time, rate in zip(rates.times, rates.millicores, strict=True)
-        }
+        return {time: rate for rates in of_app for time, rate in zip(rates.times, rates.values, strict=True)}
 
     first = END - SECONDS + 6300
     every, some = rates_of_app(first, 300), rates_of_app(first, 2700)
