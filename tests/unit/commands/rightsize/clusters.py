@@ -7,21 +7,27 @@ import msgspec
 import numpy as np
 
 from extender.snapshot.header import SnapshotHeader, StoredHistory
-from extender.snapshot.history.container_history import OOM_KILLS, PEAK_MEMORY, START_UP_CPU
+from extender.snapshot.history.container_history import LAST_DAY, OOM_KILLS, PEAK_MEMORY, START_UP_CPU
 from extender.snapshot.history.container_recording import ContainerRecorder, periods_of
+from extender.snapshot.history.container_series import ContainerSeries
 from tests.histories import with_history
 from tests.world import snapshot_of
 
 HOURS, MIB = 96, 2**20
 
 
-def with_use(things, **use):
-    """Each app or container has its millicores, for all hours or for each, its MiB, and any other figures."""
+def with_use(things, has_only_peak_memory=False, **use):
+    """Each app, container or node has its millicores and MiB, for all hours or for each, and other figures.
+
+    Those are keyed by a figure's index, by "peak_rss", or by a field of LAST_DAY.
+    """
     things = copy.deepcopy(things)
 
     def of(pod, container):
-        cpu, mib, *more = use.get(container, use.get(pod.workload.key.rpartition("/")[2], (100, 100)))
-        return np.broadcast_to(np.array(cpu, float), HOURS), mib, dict(*more)
+        app = pod.workload.key.rpartition("/")[2]
+        cpu, mib, *more = use.get(container) or use.get(pod.node) or use.get(app, (100, 100))
+        cpu, mib = (np.broadcast_to(np.array(amounts, float), HOURS) for amounts in (cpu, mib))
+        return cpu, mib * MIB, dict(*more)
 
     snapshot = with_history(things, lambda pod: of(pod, "")[0])
     history, listed = (
@@ -35,17 +41,27 @@ def with_use(things, **use):
         for pod, source in zip(listed.pods, listed.pod_objects, strict=True)
         for container in [*source.spec.containers, *(source.spec.init_containers or ())]
     ]
+
+    def series(pod, name, values):
+        known = np.isfinite(values)
+        return ContainerSeries(pod, name, None, times[known].astype(np.uint32), values[known])
+
+    def given(figure):
+        return [(pod, name, np.array([more[figure]])) for pod, name, *_, more in containers if figure in more]
+
+    recorder.add_series("cpu", [series(pod, name, cpu) for pod, name, cpu, *_ in containers])
+    if not has_only_peak_memory:
+        recorder.add_series("memory", [series(pod, name, memory) for pod, name, _, memory, _ in containers])
     for part, (start, end) in enumerate(parts):
         hours = (times > start) & (times <= end)
-        recorder.add_cpu(
-            part, [(pod, name, cpu[hours & np.isfinite(cpu)]) for pod, name, cpu, *_ in containers]
+        recorder.add_max(
+            part, PEAK_MEMORY, [(pod, name, memory[hours]) for pod, name, _, memory, _ in containers]
         )
         for figure in (PEAK_MEMORY, START_UP_CPU, OOM_KILLS):
-            lines = [
-                (p, n, np.array([({PEAK_MEMORY: mib * MIB} | more).get(figure, 0)]))
-                for p, n, _, mib, more in containers
-            ]
-            recorder.add_max(part, figure, lines)
+            recorder.add_max(part, figure, given(figure))
+        recorder.add_peak_rss(part, given("peak_rss"))
+    for field in LAST_DAY.names:
+        recorder.add_total(field, given(field))
     stored = StoredHistory.of(replace(history, containers=recorder.history()))
     return snapshot | {"plimsoll": msgspec.to_builtins(SnapshotHeader(history=stored))}
 
