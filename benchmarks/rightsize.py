@@ -23,7 +23,8 @@ from benchmarks.traces.scenario import SCENARIOS
 from benchmarks.traces.simulation import Figures, SchedulerModel
 from extender.arrays import Floats
 from extender.commands.rightsize.advisor import Advisor
-from extender.commands.rightsize.rightsize import Rightsizing, rightsize
+from extender.commands.rightsize.results import Rightsizing
+from extender.commands.rightsize.rightsize import rightsize
 from extender.commands.rightsize.settings import AdviceSettings
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.strategy import Strategy

@@ -23,6 +23,12 @@ With a higher target, Karpenter still evicts half as many pods as with no floor.
 `shrink` saves next to nothing.
 """
 
+SIZE_RANGE_ABOVE = 0.1
+"""The share by which a real pool may stay larger than `rightsize` estimates.
+
+Under Cluster Autoscaler, on 20 nodes, `shrink` ended between 1% below and 10% above the estimate.
+"""
+
 DESTINATION_MARGIN_POINTS = 5
 """How far under the ceiling a node must stay when `rebalance` moves a pod to it.
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 import numpy as np
 
 from extender.arrays import Flags, Floats
-from extender.commands.rightsize.rightsize import PoolSaving
+from extender.commands.rightsize.results import PoolSaving
 from extender.model.quantity import CPU, MEMORY, is_accelerator
 from extender.results import Change, Result, points
 from extender.scheduler.cache.queries.spare import ScaleDownLimit

@@ -11,7 +11,8 @@ from extender.arrays import Flags, Floats
 from extender.commands.report.comparison import PeriodComparison, compare
 from extender.commands.report.pool_report import PoolReport, Verdict, pool_report
 from extender.commands.report.request_gaps import WorkloadReport, furthest_from_requests
-from extender.commands.rightsize.rightsize import Rightsizing, rightsize
+from extender.commands.rightsize.results import Rightsizing
+from extender.commands.rightsize.rightsize import rightsize
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.errors import BadInputError
 from extender.model.quantity import CPU, MEMORY
@@ -138,7 +139,7 @@ def report(
     pods = shown[backtest.before.node_of_pod]
     resized = None
     if backtest.is_measured and backtest.could_gain_from_requests[shown].any():
-        resized, _ = rightsize(backtest, with_rightsizing_data(snapshot), pool, (), prices)
+        resized, _ = rightsize(backtest, with_rightsizing_data(snapshot), pool=pool, prices=prices)
     savings = {saving.name: saving for saving in resized.by_pool} if resized else {}
     by_pool = [
         pool_report(backtest, name, monthly[: len(shown)], savings.get(name))

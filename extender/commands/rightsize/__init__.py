@@ -2,8 +2,8 @@
 
 Start with `command.py`, and then `rightsize.py`, which builds the result. `advisor.py` goes through the
 workloads of `workloads.py`, and `advice.py` applies the rules in `rules/` to each.
-`admission.py` keeps those admissible, and `autoscalers.py` adjusts an HPA's target to match. `freeing.py` and
-`choosing.py` pick the changes that free nodes. `output.py` and `patches.py` print them.
+`admission.py` keeps those admissible, and `autoscalers.py` adjusts an HPA's target to match. `bill/` ranks
+the changes and sizes the pools, and `results.py` has the JSON. `output.py` and `patches.py` print them.
 
 The `plimsoll` command group calls it, and so does `plimsoll report`.
 """

@@ -9,6 +9,7 @@ from extender import logs
 from extender.commands.rightsize import rightsize as rightsizing
 from extender.commands.rightsize.output import as_yaml, show_rightsizing
 from extender.commands.rightsize.patches import patches
+from extender.commands.rightsize.settings import AdviceSettings
 from extender.commands.shared.backtest_options import (
     check_pool_and_price_names,
     price_option,
@@ -80,7 +81,12 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
         raise PlimsollError(f"this snapshot's history is from before it had each container's use: {_HOW}")
     backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
     result, advice = rightsizing.rightsize(
-        backtest, snapshot, flags["pool"], namespaces, flags["price"], lists_all
+        backtest,
+        snapshot,
+        AdviceSettings(namespaces=tuple(namespaces)),
+        flags["pool"],
+        flags["price"],
+        lists_all=lists_all,
     )
     if output == "patch":
         click.echo(as_yaml(result, patches(advice)), nl=False)

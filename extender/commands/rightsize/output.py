@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from extender.commands.rightsize.patches import Json
-from extender.commands.rightsize.rightsize import FromTo, RequestChange, Rightsizing
+from extender.commands.rightsize.results import FromTo, RequestChange, Rightsizing
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.model.quantity import CPU, MEMORY

@@ -1,27 +1,39 @@
-"""The changes to requests that would free nodes: the JSON of `plimsoll rightsize`."""
+"""Builds the result of `plimsoll rightsize` from the advice and the bill."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from math import ceil
 
-import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
-from extender.arrays import Flags, Floats
-from extender.commands.rightsize.advice import Advice
+from extender.arrays import Flags
+from extender.commands.rightsize.advice import Advice, LeftAlone
 from extender.commands.rightsize.advisor import Advisor
-from extender.commands.rightsize.freeing import Freeing, free_nodes
+from extender.commands.rightsize.bill.blockers import find_blockers
+from extender.commands.rightsize.bill.cluster_bill import ClusterBill, RankedAdvice
+from extender.commands.rightsize.bill.heat import heat_of, heat_of_all
+from extender.commands.rightsize.bill.pool_bill import PoolBill, PoolEstimate
+from extender.commands.rightsize.bill.ranking import in_whole_parts
+from extender.commands.rightsize.bill.shapes import NodeType, memory_per_core
+from extender.commands.rightsize.results import (
+    ContainerAdvice,
+    FromTo,
+    NamespaceSaving,
+    PoolSaving,
+    RequestChange,
+    Rightsizing,
+    SettingsUsed,
+    UnchangedWorkload,
+    Withheld,
+)
 from extender.commands.rightsize.settings import AdviceSettings
 from extender.model.admission.kinds import Deployment, LimitRange, ResourceQuota
 from extender.model.admission.pod_autoscalers import HorizontalPodAutoscaler, VerticalPodAutoscaler
 from extender.model.quantity import CPU, MEMORY
-from extender.results import Result, points
-from extender.scheduler.cache.queries.spare import ScaleDownLimit
-from extender.scheduler.margins import MOST_REQUESTED_AT_PEAK
+from extender.results import points
 from extender.simulation.backtest.backtest import Backtest
-from extender.simulation.backtest.prices import total
-from extender.simulation.backtest.replay import requests_of
-from extender.simulation.backtest.utilization import RemainingUtilization, remaining_utilization
+from extender.simulation.backtest.prices import total_or_none
 from extender.snapshot.snapshot import Snapshot
 
 _KINDS_THAT_AFFECT_ADVICE = (
@@ -31,136 +43,69 @@ _KINDS_THAT_AFFECT_ADVICE = (
     ResourceQuota,
     Deployment,
 )
-
-
-class FromTo(Result):
-    """A value now, and as advised."""
-
-    old: int = msgspec.field(name="from")
-    to: int
-
-
-class RequestChange(Result, omit_defaults=True):
-    """The advice for one container.
-
-    `cpu` is in millicores, `memory` in bytes, and `hpa_target` in percent.
-    """
-
-    workload: str
-    container: str
-    pods: int
-    raised: bool
-    needed: bool
-    """Whether it frees nodes or is a raise. Only `--all` lists the others."""
-    nodes_freed: int
-    """How many more nodes can be removed once the workload is changed.
-
-    Only its first change has the count.
-    """
-    monthly_saving: float | None = None
-    cpu: FromTo | None = None
-    memory: FromTo | None = None
-    hpa_target: FromTo | None = None
-    held_back_by: str | None = None
-    """Why the requests stop short of what the use calls for."""
-    no_patch: str | None = None
-    """Why `-o patch` has no patch for it."""
-
-
-class UnchangedWorkload(Result):
-    """A workload whose requests are left as they are, and why."""
-
-    workload: str
-    reason: str
-
-
-class PoolSaving(Result):
-    """What the advice does for one pool."""
-
-    name: str
-    nodes: int
-    spare_nodes: int
-    nodes_freed: int
-    freed_node_names: list[str]
-    more_nodes_needed: int
-    """About how many nodes the raises cost, beyond what the cuts make up for."""
-    limited_by: ScaleDownLimit
-    heat: RemainingUtilization
-    workloads: list[str]
-    """The workloads whose changes free its nodes, the most useful first."""
-
-
-class Rightsizing(Result):
-    """The advice for a cluster, and what it saves."""
-
-    nodes_freed: int
-    """Not counting the `spare_nodes`, which can be removed with no change."""
-    monthly_saving: float | None
-    nodes: int
-    spare_nodes: int
-    ceiling: float
-    heat: RemainingUtilization
-    """How hot the remaining nodes run in the history's second half, with advice from the first half alone."""
-    changes: list[RequestChange]
-    workloads: int
-    changed_workloads: int
-    other_workloads: int
-    """How many more workloads have advice. Together they would free only `more_nodes_with_all`."""
-    more_nodes_with_all: int
-    left: list[UnchangedWorkload]
-    by_pool: list[PoolSaving]
-    unread: list[str]
-    """The kinds of object that may affect the advice, and were not read."""
-    lacks_oom_source: bool
-    """Whether Prometheus has no metric that shows OOM kills, so that only pods' statuses do."""
-    estimated: bool
-    """Whether each container's use was estimated from its pod's. Only `report` accepts that."""
-    history_hours: float
-    judged_hours: float
-    end: datetime
+_DEFAULTS = AdviceSettings()
 
 
 def rightsize(
     backtest: Backtest,
     snapshot: Snapshot,
+    settings: AdviceSettings = _DEFAULTS,
     pool: str | None = None,
-    namespaces: Collection[str] = (),
     prices: Mapping[str, float] = {},
+    node_types: Sequence[NodeType] = (),
     lists_all: bool = False,
 ) -> tuple[Rightsizing, list[Advice]]:
-    """The result, and the advice that it lists. `snapshot` is the backtest's, plus what advice needs."""
+    """The result, and the advice that it lists. `snapshot` is the backtest's, plus what advice needs.
+
+    `prices` are hourly, by pool or instance type.
+    """
     today, replay = backtest.today, backtest.replay
-    shown = today.pools.members(pool)
-    monthly = backtest.monthly_prices(prices)[: len(shown)]
-    advisor = Advisor(backtest, snapshot, shown, AdviceSettings(namespaces=tuple(namespaces)))
-    freeing = free_nodes(backtest, advisor, shown)
-    needed = [advice for advice, _ in freeing.needed]
-    requests = advisor.requests_with(needed)
-    by_pool = [_pool_saving(backtest, freeing, requests, name) for name in today.pools.named(pool)]
-    freed = [node for _, nodes in freeing.needed for node in nodes]
-    others = freeing.others if lists_all else []
+    advisor = Advisor(backtest, snapshot, today.pools.members(pool), settings)
+    bill = ClusterBill(backtest, advisor, today.pools.named(pool), prices, node_types)
+    pools = list(zip(bill.pools, bill.estimates, strict=True))
+    blockers, blocked = find_blockers(today, pools)
+    by_pool = [_pool_saving(*pair, bill.listed, nodes) for pair, nodes in zip(pools, blocked, strict=True)]
+    nodes_freed = sum(each.nodes_freed for each in by_pool)
+    # The cuts share what the pools that shrink save. A pool that the raises make grow is no part of it.
+    saved_by_cuts = total_or_none(each.cost(max(estimate.nodes_saved, 0)) for each, estimate in pools)
+    changes: list[RequestChange] = []
+    parts = in_whole_parts(nodes_freed, [ranked.share for ranked in bill.listed])
+    for ranked, nodes in zip(bill.listed, parts, strict=True):
+        changes += _changes(ranked, is_needed=True, nodes=nodes, saving=_part_of(saved_by_cuts, ranked.share))
+    others = bill.others if lists_all else []
+    for ranked in others:
+        changes += _changes(ranked, is_needed=False, nodes=0, saving=None)
+    now, after = bill.total(each.now for each in by_pool), bill.total_after()
+    has_a_shape = any(each.node_shape for each in by_pool)
     times = np.array([snapshot.at]) if replay.times is None else replay.times
     containers = snapshot.usage_history and snapshot.usage_history.containers
-    changes: list[RequestChange] = []
-    for advice, nodes in freeing.needed:
-        saving = total(monthly[nodes]) if prices else None
-        changes += _changes(advice, is_needed=True, nodes=len(nodes), saving=saving)
-    for advice in others:
-        changes += _changes(advice, is_needed=False, nodes=0, saving=None)
     result = Rightsizing(
-        nodes_freed=len(freed),
-        monthly_saving=total(monthly[freed]) if prices else None,
-        nodes=int(shown.sum()),
-        spare_nodes=sum(pool_saving.spare_nodes for pool_saving in by_pool),
+        nodes_freed=nodes_freed,
+        monthly_saving=total_or_none(each.cost(estimate.nodes_saved) for each, estimate in pools),
+        nodes=sum(each.nodes for each in by_pool),
+        spare_nodes=sum(each.spare_nodes for each in by_pool),
         ceiling=points(today.policy.ceiling),
-        heat=remaining_utilization(backtest, freeing.confirmed.remaining_nodes, shown),
+        heat=heat_of_all([each.heat for each in by_pool]),
+        now=now,
+        before=bill.total(each.before for each in by_pool),
+        after=after,
+        on_node_shapes=bill.total(each.node_shape or each.after for each in by_pool) if has_a_shape else None,
+        unpriced_nodes=sum(each.unpriced_nodes for each in by_pool),
+        unpriced_nodes_freed=sum(
+            round(each.nodes_freed * each.unpriced_nodes / each.nodes) for each in by_pool
+        ),
         changes=changes,
         workloads=len(advisor.workloads),
-        changed_workloads=len(freeing.needed),
-        other_workloads=len(freeing.others),
-        more_nodes_with_all=freeing.more_with_others,
-        left=[UnchangedWorkload(left.workload.key, left.reason.value) for left in advisor.left],
+        changed_workloads=len(bill.listed),
+        other_workloads=len(bill.others),
+        more_nodes_with_all=bill.more_nodes_with_all,
+        left=_left(advisor.left, bill),
         by_pool=by_pool,
+        by_namespace=_by_namespace(advisor, bill, saved_by_cuts),
+        blockers=blockers,
+        blocked_nodes=round(sum(blocked), 2),
+        mostly_blocked=2 * sum(blocked) > max(now.nodes - after.nodes, 0),
+        settings=SettingsUsed(settings.cpu_percentile, settings.memory_percentile, points(settings.headroom)),
         unread=[kind.__name__ for kind in _KINDS_THAT_AFFECT_ADVICE if not snapshot.objects.has(kind)],
         lacks_oom_source=bool(containers and containers.lacks_oom_source),
         estimated=advisor.is_estimated,
@@ -168,7 +113,7 @@ def rightsize(
         judged_hours=round(len(times[replay.judged]) * replay.step_hours, 2),
         end=datetime.fromtimestamp(times[-1], UTC),
     )
-    return result, needed + others
+    return result, [ranked.advice for ranked in [*bill.listed, *others]]
 
 
 def why_no_patch(advice: Advice, container: str) -> str | None:
@@ -178,68 +123,124 @@ def why_no_patch(advice: Advice, container: str) -> str | None:
     return workload.operator and f"its requests come from {workload.operator}"
 
 
-def _changes(advice: Advice, is_needed: bool, nodes: int, saving: float | None) -> Iterator[RequestChange]:
-    """A change for each container. The first carries the whole workload's `nodes` and `saving`."""
+def _part_of(saving: float | None, share: float) -> float | None:
+    return None if saving is None else round(saving * share, 2)
+
+
+def _container_advice(advice: Advice, name: str) -> ContainerAdvice:
+    new, observed = advice.requests[name], advice.observed.get(name, {})
+    limits, new_limits = advice.limits_now.get(name, {}), advice.limits.get(name, {})
+    steps = {resource: FromTo(advice.now[name][resource], amount) for resource, amount in new.items()}
+    return ContainerAdvice(
+        container=name,
+        cpu=steps.get(CPU),
+        memory=steps.get(MEMORY),
+        observed_cpu=observed.get(CPU),
+        observed_memory=observed.get(MEMORY),
+        cpu_limit=limits.get(CPU),
+        memory_limit=limits.get(MEMORY),
+        new_cpu_limit=new_limits.get(CPU),
+        new_memory_limit=new_limits.get(MEMORY),
+        notes=tuple(note.value for note in advice.notes.get(name, ())),
+    )
+
+
+def _changes(
+    ranked: RankedAdvice, is_needed: bool, nodes: int, saving: float | None
+) -> Iterator[RequestChange]:
+    """A change for each container. The first carries the whole workload's share, `nodes` and `saving`."""
+    advice = ranked.advice
     for position, (name, new) in enumerate(advice.requests.items()):
-        steps = {resource: FromTo(advice.now[name][resource], amount) for resource, amount in new.items()}
         hpa_targets = (
             FromTo(target.percent or 0, percent)
             for target, percent in advice.targets.items()
             if target.container in (None, name)
         )
         yield RequestChange(
+            **asdict(_container_advice(advice, name)),
             workload=advice.workload.key,
-            container=name,
             pods=len(advice.workload.pods),
             raised=advice.raises(name),
             needed=is_needed,
             nodes_freed=nodes if position == 0 else 0,
+            share_of_saving=points(ranked.share) if position == 0 else 0.0,
             monthly_saving=saving if position == 0 else None,
-            cpu=steps.get(CPU),
-            memory=steps.get(MEMORY),
-            hpa_target=next(hpa_targets, None) if CPU in steps else None,
+            hpa_target=next(hpa_targets, None) if CPU in new else None,
             held_back_by=str(advice.held_back_by) if advice.held_back_by else None,
             no_patch=why_no_patch(advice, name),
         )
 
 
-def _pool_saving(backtest: Backtest, freeing: Freeing, requests: Floats, name: str) -> PoolSaving:
-    today, confirmed = backtest.today, freeing.confirmed
-    members = today.pools.members(name)
-    first = members.argmax()
-    peers = today.pools.groups == today.pools.groups[first]
-    freed = sorted(node for _, nodes in freeing.needed for node in nodes if members[node])
-    cuts = (
-        advice for advice, _ in freeing.needed if freed and backtest.any_runs_on(advice.workload.pods, peers)
-    )
-    # A spare node that the backtest kept must not be added to those that it freed.
-    is_spare = backtest.is_spare & ~confirmed.is_present if freed else backtest.is_spare
-    # Peer pools share their extra nodes, so only the first of them reports those.
-    is_first_peer = first == peers.argmax()
+def _left(entries: list[LeftAlone], bill: ClusterBill) -> list[UnchangedWorkload]:
+    entries = sorted(entries, key=lambda entry: entry.workload.key)
+    savings = iter(bill.further_savings([entry.withheld for entry in entries if entry.withheld]))
+
+    def withheld(advice: Advice) -> Withheld:
+        return Withheld([_container_advice(advice, name) for name in advice.requests], *next(savings))
+
+    return [
+        UnchangedWorkload(
+            workload=entry.workload.key,
+            reason=entry.reason.value,
+            resource=entry.resource,
+            container=entry.container,
+            detail=entry.detail,
+            withheld=withheld(entry.withheld) if entry.withheld else None,
+        )
+        for entry in entries
+    ]
+
+
+def _by_namespace(advisor: Advisor, bill: ClusterBill, saving: float | None) -> list[NamespaceSaving]:
+    """The namespaces that have a listed change, the largest saving first."""
+    shares, pods = defaultdict(list), defaultdict[str, list[int]](list)
+    for ranked in bill.listed:
+        shares[ranked.advice.workload.namespace].append(ranked.share)
+    for workload in advisor.workloads:
+        pods[workload.namespace] += workload.pods
+    totals = []
+    for namespace, its_shares in shares.items():
+        old, new = (each[:, pods[namespace]].sum(axis=1) for each in (bill.old_requests, bill.new_requests))
+        cpu, memory = (FromTo(round(before), round(after)) for before, after in zip(old, new, strict=True))
+        share = sum(its_shares)
+        totals.append(
+            NamespaceSaving(namespace, len(its_shares), cpu, memory, points(share), _part_of(saving, share))
+        )
+    return sorted(totals, key=lambda total: (-total.share_of_saving, total.namespace))
+
+
+def _pool_saving(
+    bill: PoolBill, estimate: PoolEstimate, listed: list[RankedAdvice], blocked_nodes: float
+) -> PoolSaving:
+    totals, backtest = bill.totals, bill.totals.backtest
+    freed, count = max(round(estimate.nodes_saved), 0), len(totals.nodes)
+    spare = int((backtest.is_spare & totals.members).sum())
+    if freed:
+        # The backtest may call a node spare that is among those freed, and none is counted twice.
+        spare = min(spare, max(count - round(estimate.before.nodes), 0))
     return PoolSaving(
-        name=name,
-        nodes=int(members.sum()),
-        spare_nodes=int((is_spare & members).sum()),
-        nodes_freed=len(freed),
-        freed_node_names=[today.start.names[node] for node in freed],
-        more_nodes_needed=_more_nodes(backtest, requests, peers) if is_first_peer and not freed else 0,
-        limited_by=backtest.limit(int(today.pools.pool[first]), freeing.best),
-        heat=remaining_utilization(backtest, confirmed.remaining_nodes, members),
-        workloads=[advice.workload.key for advice in cuts],
+        name=totals.name,
+        nodes=count,
+        spare_nodes=spare,
+        nodes_freed=freed,
+        freed_node_names=sorted(_in_order_of_removal(backtest, totals.members)[spare : spare + freed]),
+        more_nodes_needed=max(round(-estimate.nodes_saved), 0),
+        limited_by=estimate.limit,
+        heat=heat_of(totals, estimate),
+        workloads=[ranked.advice.workload.key for ranked in listed if freed and totals.name in ranked.pools],
+        now=estimate.now,
+        before=estimate.before,
+        after=estimate.after,
+        node_shape=estimate.node_shape,
+        memory_per_core=memory_per_core(totals.size),
+        autoscaled=totals.is_autoscaled,
+        karpenter=totals.is_karpenters,
+        blocked_nodes=blocked_nodes,
+        unpriced_nodes=bill.unpriced_nodes,
     )
 
 
-def _more_nodes(backtest: Backtest, requests: Floats, nodes: Flags) -> int:
-    """How many nodes the new requests would add to a group of peer pools.
-
-    A pool of a fixed size already has room, up to its number of nodes less the spare ones.
-    """
-    size = np.maximum(backtest.today.start.allocatable[:, nodes].mean(axis=1), 1)
-    old, new = (
-        (amounts[:, nodes[backtest.before.node_of_pod]].sum(axis=1) / size).max() / MOST_REQUESTED_AT_PEAK
-        for amounts in (requests_of(backtest.today), requests)
-    )
-    history = backtest.whole_history
-    is_autoscaled = history and history.is_autoscaled(history.with_deleted(nodes))
-    available = old if is_autoscaled else max(old, (nodes & ~backtest.is_spare).sum())
-    return max(0, ceil(new) - ceil(available))
+def _in_order_of_removal(backtest: Backtest, members: Flags) -> list[str]:
+    """The spare nodes, and then the least used."""
+    order = np.lexsort([backtest.before.points.mean(axis=1), ~backtest.is_spare])
+    return [backtest.today.start.names[node] for node in order[members[order]].tolist()]

@@ -371,6 +371,14 @@ class ClusterCache:
             )
         return blocking.by_node(self._budget_names_of)
 
+    def pods_blocking_autoscaler(self, policy: Policy) -> BlockingPods:
+        """The pods that their node's autoscaler would not evict, on every node."""
+        with self._lock:
+            columns = self._state.nodes.by_name().columns
+            return BlockingPods.read(
+                self._state, columns, np.zeros(len(columns)), policy.autoscaler_flags, self.clock()
+            )
+
     def _budget_names_of(self, pod: Pod) -> list[str]:
         with self._lock:
             return [budget.name for budget in self._state.pods.budgets.selecting(pod.labels)]

@@ -101,19 +101,21 @@ class Backtest:
             self.metric_gaps.has_gaps,
             self._is_made_hot(),
         )
-        no_nodes = np.zeros(len(today.start.names), bool)
-        self.removal = self._remove(
-            self._with_pods_at(self.after.node_of_pod), no_nodes, self.spare.spare, self.spare.spare_in_order
-        )
+        self.removal = self.remove_spare_nodes()
         self.is_spare: Flags = ~self.removal.is_present
         """The nodes that the simulation could remove, with today's requests."""
 
-    def limit(self, pool: int, removal: Removal | None = None) -> ScaleDownLimit:
-        """Why the pool cannot lose more nodes, by default with today's requests."""
+    def remove_spare_nodes(self) -> Removal:
+        """Simulate the removal of each spare node, starting from the placement that the rollout left."""
+        simulation = self._with_pods_at(self.after.node_of_pod)
+        no_nodes = np.zeros(len(self.today.start.names), bool)
+        return self._remove(simulation, no_nodes, self.spare.spare, self.spare.spare_in_order)
+
+    def limit(self, pool: int) -> ScaleDownLimit:
+        """Why the pool cannot lose more nodes, with today's requests."""
         if self.metric_gaps.pool_has_gaps[self.today.pools.pool == pool].any():
             return ScaleDownLimit.UNKNOWN
-        removal = removal or self.removal
-        return removal.limits.get(pool) or removal.spare.limit(pool)
+        return self.removal.limits.get(pool) or self.removal.spare.limit(pool)
 
     @property
     def could_gain_from_requests(self) -> Flags:

@@ -4,13 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.arrays import Flags, Floats, sum_by
+from extender.arrays import Flags, Floats, Ints, sum_by
 from extender.simulation.backtest.measured_history import MeasuredHistory
-from extender.simulation.backtest.replay import Churn, UsageReplay, nodes_of_pods
+from extender.simulation.backtest.replay import UsageReplay, nodes_of_pods
 from extender.simulation.simulation import Simulation
 
 # Measured use may exceed the replay by this share before it counts as extra use.
 _NOISE = 0.05
+
+
+class DemandOverTime(NamedTuple):
+    """The totals that some nodes held, in millicores and bytes, each with shape (resources, steps)."""
+
+    requests: Floats
+    use: Floats
 
 
 class PeakDemand(NamedTuple):
@@ -41,7 +48,7 @@ def peak_demands(
     peaks, groups, node_of_pod = {}, simulation.pools.groups, nodes_of_pods(simulation)
     for group in np.unique(groups).tolist():
         nodes, pods = groups == group, counted & (groups[node_of_pod] == group)
-        peak = _peak_in_replay(replay, replay.churn, requests, pods, nodes)
+        peak = _peak_in_replay(replay, requests, np.flatnonzero(pods), nodes)
         if history and history.is_autoscaled(history.with_deleted(nodes)):
             # Its autoscaler brings nodes for the busier hours, so none need be kept for them.
             peak = PeakDemand(requests @ pods, np.zeros_like(peak.use), np.zeros_like(peak.extra_use))
@@ -65,38 +72,51 @@ def _add_unexplained_use(
     return PeakDemand(peak.requests, use, peak.extra_use + unexplained)
 
 
-def _peak_in_replay(
-    replay: UsageReplay, churn: Churn, requests: Floats, pods: Flags, nodes: Flags
-) -> PeakDemand:
-    """`pods` are those that run on `nodes` today, and `requests` are every pod's."""
+def _peak_in_replay(replay: UsageReplay, requests: Floats, pods: Ints, nodes: Flags) -> PeakDemand:
+    demand, requested_today = demand_over_time(replay, requests, pods, nodes), requests[:, pods].sum(axis=1)
+    most = demand.requests.max(axis=1)
+    extra_use = np.maximum(demand.use - replay.total(pods), 0)[:, replay.judged]
+    # The use of today's pods is judged node by node, which tells more than a sum does.
+    has_grown = (most > requested_today * 1.001).any()
+    return PeakDemand(np.maximum(most, requested_today), demand.use.max(axis=1) * has_grown, extra_use)
+
+
+def requests_over_time(
+    replay: UsageReplay, requests: Floats, pods: Ints, only_if_ran: bool = False
+) -> Floats:
+    """The total of the pods' `requests`, with as many replicas as each step had. Shape (rows, steps)."""
+    if not (churn := replay.churn):
+        return np.asarray(requests.sum(axis=1, keepdims=True))
     rows, row_of_pod = np.unique(replay.rows[pods], return_inverse=True)
-    series, scale, ran = replay.series[:, rows], churn.scale[rows], churn.ran[rows]
-    requested, factors = (
-        sum_by(row_of_pod, amounts[:, pods], len(rows)) for amounts in (requests, replay.factors)
-    )
-    requested_today = requested.sum(axis=1)
-    unmatched_use, unmatched_pods = (
-        churn.unmatched[:, nodes].sum(axis=1),
-        churn.unmatched_pods[nodes].sum(axis=0),
-    )
+    scale = churn.scale[rows] * churn.ran[rows] if only_if_ran else churn.scale[rows]
+    total: Floats = sum_by(row_of_pod, requests, len(rows)).reshape(len(requests), len(rows)) @ scale
+    return total
 
-    def used(scale: Floats) -> Floats:
-        use: Floats = np.einsum("kr,krt,rt->kt", factors, series, scale)
-        return use
 
-    used_by_todays_pods = used(np.ones_like(scale))
+def demand_over_time(
+    replay: UsageReplay, requests: Floats, pods: Ints, nodes: Flags, todays_requests: Floats | None = None
+) -> DemandOverTime:
+    """What `nodes` held at each step. `pods` run on them today, and `requests` are every pod's.
 
+    If `requests` are new ones, the workloads that have no pod today are estimated from `todays_requests`.
+    """
+    requested, used_by_todays_pods = requests_over_time(replay, requests[:, pods], pods), replay.total(pods)
+    if not (churn := replay.churn):
+        return DemandOverTime(requested, used_by_todays_pods)
+    unmatched_use = churn.unmatched[:, nodes].sum(axis=1)
+    unmatched_pods = churn.unmatched_pods[nodes].sum(axis=0)
     # The requests of workloads that have no pod today are unknown. Take the largest of three estimates: their
     # use, their use at today's ratio of requests to use (up to today's largest pod), and today's average pod.
-    request_per_use = requested_today / np.maximum(used_by_todays_pods.mean(axis=1), 1)
-    largest, average = requests[:, pods].max(axis=1, initial=0), requested_today / max(pods.sum(), 1)
+    known = (requests if todays_requests is None else todays_requests)[:, pods]
+    request_per_use = known.sum(axis=1) / np.maximum(used_by_todays_pods.mean(axis=1), 1)
+    largest, average = known.max(axis=1, initial=0), known.sum(axis=1) / max(len(pods), 1)
     by_use = np.minimum(request_per_use[:, None] * unmatched_use, np.outer(largest, unmatched_pods))
     unmatched_requests = np.maximum.reduce([unmatched_use, by_use, np.outer(average, unmatched_pods)])
     # A newer workload may have taken the place of one that has gone, so the two are not counted together.
-    actual_scale = scale * ran
-    most = np.maximum(requested @ scale, requested @ actual_scale + unmatched_requests).max(axis=1)
-    use = np.maximum(used(scale), used(actual_scale) + unmatched_use)
-    extra_use = np.maximum(use - used_by_todays_pods, 0)[:, replay.judged]
-    # The use of today's pods is judged node by node, which tells more than a sum does.
-    has_grown = (most > requested_today * 1.001).any()
-    return PeakDemand(np.maximum(most, requested_today), use.max(axis=1) * has_grown, extra_use)
+    really_requested = requests_over_time(replay, requests[:, pods], pods, only_if_ran=True)
+    return DemandOverTime(
+        np.maximum(requested, really_requested + unmatched_requests),
+        np.maximum(
+            replay.total(pods, churn.scale), replay.total(pods, churn.scale * churn.ran) + unmatched_use
+        ),
+    )

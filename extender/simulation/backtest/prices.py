@@ -1,6 +1,6 @@
 """What nodes cost, by their instance type or else by their pool."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import nan
 
 import numpy as np
@@ -32,6 +32,12 @@ def monthly_prices(
             for number, instance_type in pairs
         ]
     )
+
+
+def total_or_none(costs: Iterable[float | None]) -> float | None:
+    """The sum of the costs that are known, or None if none is."""
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(known), 2) if known else None
 
 
 def total(monthly: Floats) -> float:

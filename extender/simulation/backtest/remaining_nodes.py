@@ -81,10 +81,7 @@ class RemainingNodes:
     def peak_range(self, nodes: Flags) -> Range:
         """The range in which the real peak of these nodes is expected, in percent."""
         low, high = (float(self.points(nodes, margin).max(initial=0)) for margin in (1, RISE_MARGIN))
-        if self._has_margins:
-            at_most = max(100 * self._simulation.policy.ceiling, high + PEAK_MARGIN_POINTS)
-            low, high = max(low - PEAK_RANGE_BELOW_POINTS, 0), min(high + PEAK_RANGE_ABOVE_POINTS, at_most)
-        return Range(round(low, 2), round(high, 2))
+        return peak_range(self._replay, self._simulation.policy.ceiling, low, high)
 
     def _hot_time_of(self, nodes: Ints, use: Floats) -> Floats:
         hot_time: Floats = hot_steps_and_peak(
@@ -96,7 +93,7 @@ class RemainingNodes:
 
     def _points_of(self, nodes: Ints, use: Floats, margin: float) -> Floats:
         """Multiply each rise above the mean by `margin`, and spread the extra use by node size."""
-        use = use + (margin - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
+        use = with_margin(use, margin)
         allocatable = self._simulation.start.usable[:, nodes]
         for group in self._peaks.keys() & self._groups[nodes].tolist():
             receives = (self._groups[nodes] == group) & self._takes_pods[nodes]
@@ -109,6 +106,20 @@ class RemainingNodes:
         left = (self._groups == group) & self._simulation.filters.is_present & self._takes_pods
         room: Floats = self._simulation.start.usable @ left
         return room
+
+
+def with_margin(use: Floats, margin: float = RISE_MARGIN) -> Floats:
+    """Multiply each rise above a node's mean by `margin`. `use` has shape (resources, nodes, steps)."""
+    larger: Floats = use + (margin - 1) * np.maximum(use - use.mean(axis=2, keepdims=True), 0)
+    return larger
+
+
+def peak_range(replay: UsageReplay, ceiling: float, low: float, high: float) -> Range:
+    """Where the real peak is expected, from the replayed peaks without and with the margin, in percent."""
+    if replay.step_hours > 0:
+        at_most = max(100 * ceiling, high + PEAK_MARGIN_POINTS)
+        low, high = max(low - PEAK_RANGE_BELOW_POINTS, 0), min(high + PEAK_RANGE_ABOVE_POINTS, at_most)
+    return Range(round(low, 2), round(high, 2))
 
 
 def hot_steps_and_peak(points: Floats, ceiling: float) -> Floats:

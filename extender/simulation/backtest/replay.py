@@ -144,6 +144,13 @@ class UsageReplay:
         use: Floats = self.series[:, self.rows[pod], self.judged] * self.factors[:, pod, None]
         return use
 
+    def total(self, pods: Ints, scale: Floats | None = None) -> Floats:
+        """These pods' use, with shape (resources, all steps). `scale` is like that of `Churn`."""
+        rows, row_of_pod = np.unique(self.rows[pods], return_inverse=True)
+        series = self.series[:, rows] if scale is None else self.series[:, rows] * scale[rows]
+        use: Floats = np.einsum("kr,krt->kt", sum_by(row_of_pod, self.factors[:, pods], len(rows)), series)
+        return use
+
     def of_nodes(self, node_of_pod: Ints) -> Floats:
         """The nodes' use under this placement, with shape (resources, nodes, judged steps)."""
         total = np.repeat(self.outside_pods[..., None], self.series[..., self.judged].shape[2], axis=2)

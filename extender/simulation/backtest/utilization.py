@@ -59,26 +59,26 @@ class UtilizationComparison(NamedTuple):
 
 def compare_utilization(backtest: Backtest, nodes: Flags) -> UtilizationComparison:
     replayed, after = (
-        _summarize(backtest, placement.points[nodes]) for placement in (backtest.before, backtest.after)
+        summarize(backtest, placement.points[nodes]) for placement in (backtest.before, backtest.after)
     )
     if not (history := backtest.judged_history):
         return UtilizationComparison(replayed, replayed, after)
     steps = history.steps_with_samples()
     return UtilizationComparison(
-        _summarize(backtest, history.points[history.with_deleted(nodes)][:, steps]), replayed, after
+        summarize(backtest, history.points[history.with_deleted(nodes)][:, steps]), replayed, after
     )
 
 
 def remaining_utilization(
     backtest: Backtest, remaining_nodes: RemainingNodes, nodes: Flags
 ) -> RemainingUtilization:
-    likely = _summarize(backtest, remaining_nodes.points(nodes))
+    likely = summarize(backtest, remaining_nodes.points(nodes))
     return RemainingUtilization(
         likely.peak, likely.hot_nodes, likely.hot_node_hours, remaining_nodes.peak_range(nodes)
     )
 
 
-def _summarize(backtest: Backtest, utilization: Floats) -> UtilizationSummary:
+def summarize(backtest: Backtest, utilization: Floats) -> UtilizationSummary:
     """`utilization` is in percent, with shape (nodes, steps)."""
     hot, hours = (utilization > 100 * backtest.today.policy.ceiling).sum(), backtest.replay.step_hours
     return UtilizationSummary(

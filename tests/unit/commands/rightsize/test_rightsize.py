@@ -1,11 +1,7 @@
 """Which changes are listed, and what they free. There are six nodes of 8 cores and 32Gi."""
 
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from extender.commands.rightsize.choosing import fewest_changes, most_cuts, nodes_worth_freeing
 from tests.commands import answer, run
 from tests.histories import stock
 from tests.unit.commands.rightsize.clusters import hpa, with_use
@@ -29,26 +25,55 @@ def listed(result):
     return [(change["workload"].rpartition("/")[2], change["nodesFreed"]) for change in result["changes"]]
 
 
-def test_the_fewest_changes_come_in_order_with_what_each_adds(tmp_path):
+def test_the_cuts_are_ranked_by_their_share_of_the_saving(tmp_path):
     result = answer(tmp_path, cluster(), "rightsize", "--price=unlabelled=1")
-    assert (listed(result)[:2], result["nodesFreed"]) == ([("big", 2), ("half", 1)], 4)
-    assert (len(result["changes"]), result["otherWorkloads"]) == (6, 2)
-    assert (result["monthlySaving"], result["changes"][0]["monthlySaving"]) == (4 * 730, 2 * 730)
-    assert len(answer(tmp_path, cluster(), "rightsize", "--all")["changes"]) == 8
-
-
-def test_the_first_lines_are_enough_for_a_manager(tmp_path):
-    text = " ".join(run(tmp_path, cluster(), "rightsize", "--price=unlabelled=1").stdout.split())
-    assert text.startswith(
-        "Changing the requests of 6 workloads frees 4 of 6 nodes, worth 2,920 a month. "
-        "Over the 2 days to 15 Jan 2027, the rest would have peaked between"
+    assert [result[key]["nodes"] for key in ("now", "before", "after")] == [6, 6, 2]
+    assert [result[key]["monthlyCost"] for key in ("now", "after")] == [6 * 730, 2 * 730]
+    assert (result["nodesFreed"], result["monthlySaving"], result["after"]["costRatio"]) == (
+        4,
+        4 * 730,
+        0.333,
     )
-    assert "such as a month's end, was not seen" in text
+    big, half, *_ = changes = result["changes"]
+    # Of the 26.5 cores that are released, `big` gives 17.1 and `half` 6.5.
+    assert (big["shareOfSaving"], half["shareOfSaving"]) == pytest.approx((64.6, 24.5), abs=0.1)
+    assert sum(change["nodesFreed"] for change in changes) == 4
+    assert sum(change["monthlySaving"] for change in changes) == pytest.approx(4 * 730, abs=0.1)
 
 
-def test_nodes_are_kept_for_a_rise_that_the_first_half_did_not_show(tmp_path):
-    result = answer(tmp_path, cluster(big=([500] * 92 + [1800] * 4, 250)), "rightsize")
-    assert (result["nodesFreed"] < 2, result["byPool"][0]["limitedBy"]) == (True, "usage")
+def test_a_cut_that_saves_next_to_nothing_is_listed_only_with_all(tmp_path):
+    things = [
+        *map(sized, SIX),
+        *stock("big", *SIX * 3, cpu=2, memory="128Mi"),
+        *stock("tiny", "M1", cpu="300m"),
+    ]
+    result = answer(tmp_path, with_use(things), "rightsize")
+    assert (listed(result), result["otherWorkloads"]) == ([("big", 5)], 1)
+    changes = answer(tmp_path, with_use(things), "rightsize", "--all")["changes"]
+    assert [change["needed"] for change in changes] == [True, False]
+
+
+def test_a_pool_that_is_not_autoscaled_is_sized_for_its_busiest_hour(tmp_path):
+    (pool,) = answer(tmp_path, cluster(big=([500] * 20 + [1800] + [500] * 75, 250)), "rightsize")["byPool"]
+    # 27 cores are used in that hour, and a node has 8 × 0.74 for them.
+    assert (pool["after"]["nodes"], pool["limitedBy"], pool["autoscaled"]) == (5, "usage", False)
+
+
+def test_totals_by_namespace(tmp_path):
+    shop = stock("shop", *SIX, cpu=4, memory="115Mi")
+    for replica in shop:
+        replica["metadata"]["namespace"] = "shop"
+    snapshot = with_use([*map(sized, SIX), *shop, *stock("web", *SIX, cpu=2, memory="115Mi")])
+    first, second = answer(tmp_path, snapshot, "rightsize")["byNamespace"]
+    assert (first["namespace"], first["cpu"]) == ("shop", {"from": 24000, "to": 690})
+    assert (first["shareOfSaving"], second["shareOfSaving"]) == pytest.approx((67.3, 32.7), abs=0.1)
+
+
+def test_on_the_example_week_an_unchanged_pool_has_the_peak_that_report_gives(tmp_path):
+    report = answer(tmp_path, (EXAMPLES / "week.json").read_text(), "report")
+    apps, data = report["rightsizing"]["byPool"]
+    assert (apps["nodesFreed"], apps["workloads"], data["nodesFreed"]) == (0, [], 2)
+    assert apps["heat"]["peak"] == report["byPool"][0]["peak"]["after"]
 
 
 def test_one_that_uses_more_than_it_requests_is_always_listed(tmp_path):
@@ -75,13 +100,6 @@ def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
     assert "tiny" not in dict(listed(result))
 
 
-def test_nothing_is_credited_to_requests_in_a_pool_that_use_fills(tmp_path):
-    result = answer(tmp_path, (EXAMPLES / "week.json").read_text(), "rightsize")
-    assert [(pool["name"], pool["nodesFreed"]) for pool in result["byPool"]] == [("apps", 0), ("data", 2)]
-    assert [name for name, _ in listed(result)[:3]] == ["warehouse", "ledger", "reviews"]
-    assert all(change["raised"] for change in result["changes"][2:])
-
-
 def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
     on_the_large = {"matchExpressions": [{"key": "large", "operator": "Exists"}]}
     prefers = {
@@ -96,7 +114,9 @@ def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
     snapshot = with_use(things, spiky=([100] * 90 + [5000] + [100] * 5, 100))
     (pool,) = answer(tmp_path, snapshot, "report")["byPool"]
     assert (pool["spareNodes"], pool["unconfirmed"]) == (0, {"L1": "usage"})
-    assert listed(answer(tmp_path, snapshot, "rightsize")) == [("big", 6)]
+    # With `spiky`, 9.2 cores are used in the busiest hour, which takes two nodes of the mean size.
+    result = answer(tmp_path, snapshot, "rightsize")
+    assert (result["after"]["nodes"], listed(result)[0][0]) == (2, "big")
 
 
 def test_a_namespace_and_a_pool(tmp_path):
@@ -160,37 +180,3 @@ def test_a_damaged_history_of_containers_is_refused(tmp_path, stored, cause):
     snapshot = cluster()
     snapshot["plimsoll"]["history"]["containers"]["workloads"]["a"] = {"b": stored}
     assert cause in run(tmp_path, snapshot, "rightsize").stderr
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=8), st.floats(0, 1))
-def test_the_changes_chosen_are_enough_and_none_is_needless(savings, share):
-    savings = np.array(savings, float).T
-    short = (share * savings.sum(axis=1)).round()
-    chosen = fewest_changes(savings, short, np.zeros(savings.shape[1], bool))
-    assert (savings @ chosen >= short).all()
-    assert all((savings @ chosen - savings[:, change] < short).any() for change in np.flatnonzero(chosen))
-
-
-@pytest.mark.parametrize(("sizes", "nodes"), [([1, 1] + [0.05] * 20, 2), ([0.05] * 60, 3)])
-def test_a_last_node_is_dropped_only_if_it_takes_far_more_changes_than_the_others(sizes, nodes):
-    shorts = [np.array([float(count)]) for count in (1, 2, 3)]
-    assert nodes_worth_freeing(np.array([sizes]), shorts, np.zeros(len(sizes), bool), most=99) == nodes
-
-
-@pytest.mark.parametrize(("workloads", "nodes"), [(240, 3), (200, 2), (60, 1)])
-def test_a_quarter_of_the_workloads_are_cut_at_most_unless_the_first_node_takes_more(workloads, nodes):
-    shorts = [np.array([float(count)]) for count in (1, 2, 3)]
-    assert (
-        nodes_worth_freeing(np.full((1, 60), 0.05), shorts, np.zeros(60, bool), most_cuts(workloads)) == nodes
-    )
-
-
-def test_cuts_that_only_make_up_for_a_raise_are_few_and_say_so(tmp_path):
-    idle = [
-        replica for n in range(30) for replica in stock(f"idle{n}", SIX[n % 2], cpu="150m", memory="100Mi")
-    ]
-    snapshot = with_use([*map(sized, SIX[:2]), *stock("web", *SIX[:2] * 4), *idle], web=(1500, 100))
-    changes = answer(tmp_path, snapshot, "rightsize")["changes"]
-    assert sorted(change["raised"] for change in changes) == [False] * 10 + [True]
-    assert "The cuts make room for the raises." in run(tmp_path, snapshot, "rightsize").stdout
