@@ -14,8 +14,6 @@ from extender.commands.rightsize.rules.facts import ContainerFacts, WorkloadFact
 from extender.commands.rightsize.settings import AdviceSettings
 from extender.commands.rightsize.workloads import (
     Workload,
-    long_running_containers,
-    requests_and_limits,
     workloads_of,
 )
 from extender.model.quantity import CPU, MEMORY, Amounts
@@ -24,8 +22,6 @@ from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import requests_of
 from extender.snapshot.history.container_history import ContainerKey, ContainerUse
 from extender.snapshot.snapshot import Snapshot
-
-Uses = Mapping[ContainerKey, ContainerUse]
 
 
 class Advisor:
@@ -49,7 +45,7 @@ class Advisor:
             and (not settings.namespaces or workload.namespace in settings.namespaces)
         ]
         self._uses = self._containers.summarize() if self._containers else self._estimate_uses()
-        self._advice, self.left = self._advise(self.workloads, self._uses)
+        self._advice, self.left = self._advise()
 
     @property
     def is_estimated(self) -> bool:
@@ -59,14 +55,6 @@ class Advisor:
         """The changes that the whole history calls for. `left` has what stays as it is, and why."""
         return list(self._advice)
 
-    def from_first_half(self, workloads: Iterable[Workload]) -> list[Advice]:
-        """Advice that has not seen the steps on which the backtest judges it."""
-        replay, containers = self._backtest.replay, self._containers
-        if containers is None or replay.times is None:
-            return self._advise(workloads, self._uses)[0]
-        learned = containers.of_periods(containers.ends < replay.times[replay.judged][0])
-        return self._advise(workloads, learned.summarize())[0]
-
     def requests_with(self, all_advice: Iterable[Advice]) -> Floats:
         """Every pod's requests with this advice, with shape (resources, pods)."""
         requests = requests_of(self._backtest.today)
@@ -74,17 +62,17 @@ class Advisor:
             requests[:, advice.workload.pods] = np.array(advice.pod_requests)[:, None]
         return requests
 
-    def _advise(self, workloads: Iterable[Workload], uses: Uses) -> tuple[list[Advice], list[LeftAlone]]:
+    def _advise(self) -> tuple[list[Advice], list[LeftAlone]]:
         admission = AdmissionCheck(self._backtest.today, self._snapshot)
-        outcomes = [advise(self._facts(workload, uses), admission) for workload in workloads]
+        outcomes = [advise(self._facts(workload), admission) for workload in self.workloads]
         return [advice for advice, _ in outcomes if advice], [entry for _, left in outcomes for entry in left]
 
-    def _facts(self, workload: Workload, uses: Uses) -> WorkloadFacts:
+    def _facts(self, workload: Workload) -> WorkloadFacts:
         key = workload.infos[-1].workload
         containers = [
             ContainerFacts(workload, name, requests, workload.limits[name], use, self._settings)
             for name, requests in workload.requests.items()
-            if (use := uses.get((key, name)))
+            if (use := self._uses.get((key, name)))
         ]
         # An estimate serves only `report`, which takes a history of any length.
         hours = inf if self.is_estimated else self._hours_of_data.get(key, 0)
@@ -110,20 +98,17 @@ class Advisor:
             for of_pod, known in zip(means, is_known, strict=True)
         ]
 
-    def _estimate_uses(self) -> Uses:
+    def _estimate_uses(self) -> Mapping[ContainerKey, ContainerUse]:
         """Divide each pod's use among its containers, in proportion to their requests."""
         replay, uses = self._backtest.replay, {}
         is_known = np.isfinite(replay.learned.sum(axis=0))
         cpu, memory = replay.percentile(95)[ROW[CPU]], replay.percentile(100)[ROW[MEMORY]]
         for workload in self.workloads:
             if pods := [pod for pod in workload.pods if is_known[pod]]:
-                containers = long_running_containers(workload.spec)
-                requests = [requests_and_limits(container)[0] for container in containers]
+                requests = workload.requests.values()
                 # The tiny addend splits the use evenly where no container has a request.
                 sizes = np.array([[amounts[CPU], amounts[MEMORY]] for amounts in requests]) + 1e-9
                 shares = sizes / sizes.sum(axis=0) * [cpu[pods].max(), memory[pods].max()]
-                for container, (its_cpu, its_memory) in zip(containers, shares.tolist(), strict=True):
-                    uses[workload.infos[-1].workload, container.name] = ContainerUse.estimated(
-                        its_cpu, its_memory
-                    )
+                for name, (its_cpu, its_memory) in zip(workload.requests, shares.tolist(), strict=True):
+                    uses[workload.infos[-1].workload, name] = ContainerUse.estimated(its_cpu, its_memory)
         return uses
