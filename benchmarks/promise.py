@@ -22,7 +22,6 @@ from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest import remaining_nodes, removal
 from extender.simulation.backtest.backtest import Backtest
-from extender.simulation.backtest.replay import requests_of
 
 CASES = {
     "tight": SCENARIOS["tight"],
@@ -52,10 +51,7 @@ def _without_margins(backtest: Backtest) -> int:
         patch.multiple(remaining_nodes, RISE_MARGIN=1, PEAK_MARGIN_POINTS=0),
         patch.multiple(removal, MOST_REQUESTED_AT_PEAK=MOST_REQUESTED),
     ):
-        everywhere = np.ones_like(backtest.is_spare)
-        return len(
-            backtest.remove_with(requests_of(backtest.today), everywhere, backtest.spare.spare_in_order).gone
-        )
+        return len(backtest.remove_spare_nodes().gone)
 
 
 def play(job: tuple[Path, Scenario, int]) -> PredictedAndReal:

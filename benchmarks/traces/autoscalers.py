@@ -33,9 +33,11 @@ class AutoscaledReplay(TraceReplay):
         raise NotImplementedError
 
     def _first_nodes(self) -> Flags:
-        """Begin with as many nodes as the first pods would fill to 80%."""
         first = self._script.workloads[: self._script.running]
-        requested = np.sum([workload.replicas * workload.requests for workload in first], axis=0)
+        return self._nodes_for(np.sum([workload.replicas * workload.requests for workload in first], axis=0))
+
+    def _nodes_for(self, requested: Floats) -> Flags:
+        """The nodes of a new pool: as many as these millicores and bytes would fill to 80%."""
         allocatable_before = self._fleet.allocatable.cumsum(axis=1) - self._fleet.allocatable
         exists: Flags = (0.8 * allocatable_before < requested[:, None]).any(axis=0)
         return exists

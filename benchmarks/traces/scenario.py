@@ -21,7 +21,7 @@ class Fleet:
     """The machines that a cluster has, or that an autoscaler may add. Each shape is (cores, GiB)."""
 
     def __init__(self, shapes: list[tuple[int, int]], labels: dict[str, str] | None = None) -> None:
-        self.shapes = shapes
+        self.shapes, self.labels = shapes, labels
         self.allocatable: Floats = np.array([[1000.0 * cores, float(gib * GIB)] for cores, gib in shapes]).T
         """Millicores and bytes, with shape (resources, nodes)."""
         self.zones: Ints = np.arange(len(shapes)) % 3
@@ -153,6 +153,9 @@ def write_script(scenario: Scenario, data: Path, seed: int) -> Script:
     """Draw a scenario's workloads and events from a seed, using the traces in the folder `data`."""
     random = np.random.default_rng(seed)
     traces = read_traces(data / scenario.dataset)
+    if scenario.ratios:
+        # A request is a multiple of the 95th percentile of use, so that must not be zero.
+        traces = [trace for trace in traces if np.percentile(trace.use[1], 95) > 0]
     workloads: list[TracedWorkload] = []
     memory_scale = 1.0
 

@@ -128,6 +128,8 @@ class Figures:
     nodes: float
     very_hot_pod_time: float
     """Percent of pods on nodes whose CPU use is over `VERY_HOT` percent."""
+    out_of_memory_node_time: float
+    """Percent of nodes whose pods and host want more memory than the node has."""
     evictions_a_day: float
 
 
@@ -159,7 +161,7 @@ class TraceReplay:
 
     def hand_over(self, successor: SchedulerModel) -> None:
         """Change schedulers. The new one is told of the nodes and bound pods."""
-        self._model, self._evictions = successor, 0
+        self._model = successor
         successor.take_over(self._fleet, np.flatnonzero(self._exists))
         for pod in self._bound:
             successor.bound(pod)
@@ -169,7 +171,7 @@ class TraceReplay:
         self._new_requests = requests
 
     def play(self, steps: range) -> Figures:
-        measured = []
+        measured, self._evictions = [], 0
         for step in steps:
             events = self._script.events[step]
             pod_use = self._use[step].take(self._workload_of_pod, 1) * self._factors
@@ -218,6 +220,7 @@ class TraceReplay:
             100 * is_nearly_full.mean(),
             self._count_nodes(),
             100 * pods_on_very_hot_nodes / len(self._bound),
+            100 * (memory > 100).mean(),
         )
 
     def _sample_of_nodes(self, step: int, node_use: Floats) -> Floats:
