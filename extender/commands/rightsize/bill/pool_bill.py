@@ -97,8 +97,11 @@ class PoolBill:
         is_unchanged = (old[:, pods] == new[:, pods]).all()
         before = after if is_unchanged else self._size(totals.demand(old), totals.size)
         had = totals.mean_nodes if totals.is_autoscaled else len(totals.nodes)
+        # No change is credited with a node that the backtest could remove, perhaps by way of a peer pool.
+        spare = 0 if totals.is_autoscaled else int(totals.backtest.is_spare[totals.members].sum())
+        most_before = min(had, max(had - spare, self._simulator.least_nodes))
         # A pool that runs fuller than the estimate allows may go on doing so, and only raises add to it.
-        nodes_before = had if self._has_gaps else min(before.nodes, had)
+        nodes_before = had if self._has_gaps else min(before.nodes, most_before)
         growth = max(after.nodes - before.nodes, after.by_requests - max(before.by_requests, nodes_before), 0)
         has_a_raise = bool((new[:, pods] > old[:, pods]).any())
         nodes_after = min(np.inf if self._has_gaps else after.nodes, nodes_before + growth * has_a_raise)
@@ -134,6 +137,8 @@ class PoolBill:
         limit = (
             (confirmation.limit or ScaleDownLimit.CONSTRAINTS) if needed > without else totals.limit(demand)
         )
+        if totals.zones < least == needed:
+            limit = ScaleDownLimit.CONSTRAINTS
         by_requests = whole(totals.nodes_by_row(demand, size)[: len(totals.resources)].max(axis=0))
         return PoolSize(
             needed, self._by_totals(demand, size), float(totals.summarize(by_requests)), limit, confirmation
