@@ -8,7 +8,7 @@ import numpy as np
 
 from extender.arrays import Flags, Floats, Ints
 from extender.model.node import INSTANCE_TYPE
-from extender.scheduler.cache.queries.spare import ScaleDownLimit, SpareNodes
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.measured_history import MeasuredHistory
@@ -107,15 +107,17 @@ class Backtest:
 
     def remove_spare_nodes(self) -> Removal:
         """Simulate the removal of each spare node, starting from the placement that the rollout left."""
-        simulation = self._with_pods_at(self.after.node_of_pod)
-        no_nodes = np.zeros(len(self.today.start.names), bool)
-        return self._remove(simulation, no_nodes, self.spare.spare, self.spare.spare_in_order)
+        removal = Removal(self._with_pods_at(self.after.node_of_pod), self._rules)
+        removal.run(
+            self.spare.spare_in_order, lambda nodes: self._progress("Simulating the removal of nodes", nodes)
+        )
+        return removal
 
     def limit(self, pool: int) -> ScaleDownLimit:
         """Why the pool cannot lose more nodes, with today's requests."""
         if self.metric_gaps.pool_has_gaps[self.today.pools.pool == pool].any():
             return ScaleDownLimit.UNKNOWN
-        return self.removal.limits.get(pool) or self.removal.spare.limit(pool)
+        return self.removal.limits.get(pool) or self.spare.spare.limit(pool)
 
     @property
     def could_gain_from_requests(self) -> Flags:
@@ -127,24 +129,12 @@ class Backtest:
         limit = self.limit(pool)
         if limit is ScaleDownLimit.USAGE:
             # One pod that spikes can keep a spare node, while only requests keep the rest of the pool.
-            limit = self.removal.spare.limit(pool)
+            limit = self.spare.spare.limit(pool)
         return limit in (ScaleDownLimit.REQUESTS, ScaleDownLimit.CONSTRAINTS)
 
     def any_runs_on(self, pods: list[int], nodes: Flags) -> bool:
         """Whether one of these pods is on one of these nodes today."""
         return bool(nodes[self.before.node_of_pod[pods]].any())
-
-    def remove_with(self, requests: Floats, nodes: Flags, order: list[int] | None = None) -> Removal:
-        """Run the removal again among `nodes`, with `requests` of shape (resources, pods).
-
-        It starts from the placement that the first removal left, in which the spare nodes are empty.
-        """
-        simulation = self._with_pods_at(self.removal.node_of_pod, requests)
-        pools = simulation.cache.pool_loads(self._policy)
-        may_go = nodes & (self.could_gain_from_requests | self.is_spare)
-        order = [node for node in pools.spare_in_order if may_go[node]] if order is None else order
-        order = sorted(order, key=lambda node: not self.is_spare[node])
-        return self._remove(simulation, self.is_spare & ~nodes, pools.spare, order)
 
     def monthly_prices(self, prices: Mapping[str, float]) -> Floats:
         """The monthly price of today's nodes and then of the deleted ones, or NaN where there is none."""
@@ -196,15 +186,10 @@ class Backtest:
         use = self.replay.of_nodes(node_of_pod)
         return Placement(node_of_pod, use, utilization_percent(self._policy, self.today.start.usable, use))
 
-    def _with_pods_at(self, node_of_pod: Ints, requests: Floats | None = None) -> Simulation:
-        snapshot = self.replay.as_snapshot(self.today, self.snapshot, node_of_pod, requests)
+    def _with_pods_at(self, node_of_pod: Ints) -> Simulation:
+        snapshot = self.replay.as_snapshot(self.today, self.snapshot, node_of_pod)
         parsed = (info.template for info in self.today.running)
         simulation = Simulation(snapshot, self._policy, self._settings, samples_nodes=True, parsed=parsed)
         # Which pools are peers must not change with the placement that is being judged.
         simulation.pools = self.today.pools
         return simulation
-
-    def _remove(self, simulation: Simulation, gone: Flags, spare: SpareNodes, among: list[int]) -> Removal:
-        removal = Removal(simulation, self._rules, gone, spare)
-        removal.run(among, lambda nodes: self._progress("Simulating the removal of nodes", nodes))
-        return removal

@@ -16,6 +16,9 @@ from extender.snapshot.history.usage_history import UsageHistory
 _UNDESCRIBED = FormerNode([0] * len(MEASURED), {})
 # A pool is taken to be autoscaled if on most days its count of nodes varies by this share.
 _DAILY_SWING = 0.1
+# In a large pool half of that is enough, if it is this many nodes. Cluster Autoscaler removes only nodes that
+# are under half requested, so under the default scheduler a pool swings far less than its load.
+_DAILY_SWING_NODES = 3
 # Machines of one size differ in allocatable by what each pool reserves, and slightly in memory.
 _SAME_SIZE_WITHIN = 0.1
 
@@ -124,7 +127,10 @@ class MeasuredHistory:
         changes = np.diff(days, axis=1)
         # A pool that only grew, or was cut down once, has not shown that nodes come when they are needed.
         swings = np.ptp(days, axis=1) * ((changes > 0).any(axis=1) & (changes < 0).any(axis=1))
-        return bool(len(days) and (swings >= _DAILY_SWING * days.mean(axis=1)).mean() > 0.5)
+        by_share = _DAILY_SWING * days.mean(axis=1)
+        return bool(
+            len(days) and (swings >= np.clip(_DAILY_SWING_NODES, by_share / 2, by_share)).mean() > 0.5
+        )
 
 
 class _PoolFinder:

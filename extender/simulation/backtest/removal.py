@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from extender.arrays import Flags, Floats, sum_by
-from extender.scheduler.cache.queries.spare import ScaleDownLimit, SpareNodes
+from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.margins import MOST_REQUESTED, MOST_REQUESTED_AT_PEAK
 from extender.scheduler.pod_info import PodInfo
 from extender.simulation.backtest.measured_history import MeasuredHistory
@@ -40,16 +40,14 @@ class RemovalRules:
 
 
 class Removal:
-    """One simulated scale-down, and its results. `gone` has the nodes that are removed from the start.
+    """One simulated scale-down, and its results.
 
     Pods, nodes and pools are all identified by index.
     """
 
-    def __init__(self, simulation: Simulation, rules: RemovalRules, gone: Flags, spare: SpareNodes) -> None:
-        self.spare = spare
+    def __init__(self, simulation: Simulation, rules: RemovalRules) -> None:
         self._simulation, self._rules, self._pool = simulation, rules, simulation.pools.pool
         self.node_of_pod, self.is_present = nodes_of_pods(simulation), simulation.filters.is_present
-        self.is_present &= ~gone
         self._pods_on: defaultdict[int, list[int]] = defaultdict(list)
         is_movable = np.array([info.pod.is_reschedulable for info in simulation.running], bool)
         for pod in np.flatnonzero(is_movable).tolist():
@@ -61,7 +59,6 @@ class Removal:
         staying = sum_by(self.node_of_pod, requests * ~is_movable, len(self._pool))
         most = MOST_REQUESTED_AT_PEAK if rules.replay.churn else MOST_REQUESTED
         self._room = (most * simulation.start.allocatable - staying) * self._takes_pods
-        self._requested = sum_by(self.node_of_pod, requests * counted, len(self._pool))
         use = rules.replay.of_nodes(self.node_of_pod)
         self.peaks: dict[int, PeakDemand] = peak_demands(
             simulation, rules.replay, rules.history, requests, counted, use
@@ -71,8 +68,6 @@ class Removal:
         )
         self.gone: list[int] = []
         """The nodes that `run` removed, in order."""
-        self.unschedulable: list[PodInfo] = []
-        """The pods that found no node with room for their requests."""
         self.unconfirmed: dict[int, ScaleDownLimit] = {}
         """By node: why a spare node could not be removed."""
         self.limits: dict[int, ScaleDownLimit] = {}
@@ -81,7 +76,7 @@ class Removal:
     def run(self, spare: Sequence[int], progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> None:
         """Try to remove each of these spare nodes, in order."""
         failures = Counter[int]()
-        for node in progress([node for node in spare if self.is_present[node]]):
+        for node in progress(spare):
             pool = int(self._pool[node])
             limit = (
                 self._try_to_remove(node) if failures[pool] < _MAX_FAILURES_PER_POOL else self.limits[pool]
@@ -95,13 +90,6 @@ class Removal:
                     self.limits[pool] = min(
                         limit, self.limits.get(pool, limit), key=list(ScaleDownLimit).index
                     )
-
-    def shortfall(self, group: int, gone: Sequence[int]) -> Floats:
-        """By resource, how far some peer pools' peak requests exceed their room without the nodes `gone`."""
-        members = self._simulation.pools.groups == group
-        requests = self.peaks[group].requests if group in self.peaks else self._requested @ members
-        shortfall: Floats = requests - (self._room @ members - self._room[:, gone].sum(axis=1)).clip(0)
-        return shortfall
 
     def _try_to_remove(self, node: int) -> ScaleDownLimit | None:
         """Remove the node, or change nothing and return why it must stay."""
@@ -127,17 +115,14 @@ class Removal:
 
     def _why_unschedulable(self, info: PodInfo) -> ScaleDownLimit:
         is_allowed = self._simulation.filters.allowed(info.pod, info.constraints).any()
-        if not is_allowed:
-            return ScaleDownLimit.CONSTRAINTS
-        self.unschedulable.append(info)
-        return ScaleDownLimit.REQUESTS
+        return ScaleDownLimit.REQUESTS if is_allowed else ScaleDownLimit.CONSTRAINTS
 
     def _limit_at_peak(self, node: int) -> ScaleDownLimit | None:
         simulation = self._simulation
         if (group := simulation.pools.groups[node]) not in self.peaks:
             return None
         members = simulation.pools.groups == group
-        if (self.shortfall(group, np.flatnonzero(members & ~self.is_present).tolist()) > 0).any():
+        if (self.peaks[group].requests > (self._room @ (members & self.is_present)).clip(0)).any():
             return ScaleDownLimit.REQUESTS
         room = (
             simulation.policy.ceiling

@@ -12,8 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from extender.arrays import Flags, Floats, Ints, sum_by
-from extender.model.pod import Pod
-from extender.model.quantity import Amounts
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.samples import Readings, Samples
@@ -175,17 +173,13 @@ class UsageReplay:
         use: Floats = np.percentile(self.series, percent, axis=2)[:, self.rows] * self.factors
         return use
 
-    def as_snapshot(
-        self, simulation: Simulation, snapshot: Snapshot, node_of_pod: Ints, requests: Floats | None = None
-    ) -> Snapshot:
+    def as_snapshot(self, simulation: Simulation, snapshot: Snapshot, node_of_pod: Ints) -> Snapshot:
         """The cluster with its pods on these nodes, warmed up, and sampled at their `learned` use."""
         names, at, is_learned = simulation.start.names, snapshot.at, np.isfinite(self.learned).all(axis=0)
         pods = [
             replace(info.pod, node=names[column], created_at=1, started_at=1)
             for info, column in zip(simulation.running, node_of_pod.tolist(), strict=True)
         ]
-        if requests is not None:
-            pods = list(map(_with_requests, pods, requests.T.tolist()))
         # A replay can put more on a node than it has, and a sample that said so would be dropped.
         capacity = np.array([in_rows(node.capacity) for node in simulation.filters.nodes], float).T
         capacity[capacity == 0] = np.inf
@@ -237,14 +231,6 @@ def _unmatched(simulation: Simulation, history: UsageHistory, steps: Ints) -> tu
         if name in history.unmatched:
             rows[:, node] = history.unmatched[name][:, steps]
     return rows[:-1] * UNITS[:, None, None], rows[-1]
-
-
-def _with_requests(pod: Pod, amounts: list[float]) -> Pod:
-    given = {
-        resource: round(amount) for resource, amount in zip(MEASURED, amounts, strict=True) if amount >= 1
-    }
-    requests: Amounts = {**pod.requests, **given}
-    return replace(pod, requests=requests, defaulted_requests={**pod.defaulted_requests, **given})
 
 
 def _reserved(simulation: Simulation) -> Floats:

@@ -1,6 +1,7 @@
 """The size of a pool, its shape and its blockers. There are six nodes of 8 cores and 32Gi."""
 
 import json
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -9,18 +10,18 @@ from extender.commands.rightsize.bill import confirming
 from extender.commands.rightsize.bill.ranking import in_whole_parts, matters
 from extender.commands.rightsize.bill.shapes import NodeType
 from extender.commands.rightsize.rightsize import rightsize
-from extender.model.errors import BadInputError
-from extender.model.disruption.autoscalers import AutoscalerFlags
 from extender.commands.rightsize.settings import AdviceSettings
-from extender.snapshot.from_files import read_snapshot
-from extender.model.node import HOSTNAME, INSTANCE_TYPE, ZONE
+from extender.model.disruption.autoscalers import AutoscalerFlags
+from extender.model.errors import BadInputError
+from extender.model.node import HOSTNAME, ZONE
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
-from tests.commands import answer
+from extender.simulation.backtest.measured_history import MeasuredHistory
+from extender.snapshot.from_files import read_snapshot
 from tests.histories import stock
 from tests.unit.commands.rightsize.clusters import with_use
-from tests.world import node, sized, snapshot_of
+from tests.world import node, sized
 
 SIX = [f"M{n}" for n in range(1, 7)]
 GIB = 2**30
@@ -30,7 +31,7 @@ KARPENTER = {"karpenter.sh/nodepool": "apps", "karpenter.k8s.aws/instance-catego
 def estimate(tmp_path, things, use=None, policy=None, **options):
     path = tmp_path / "cluster.json"
     path.write_text(json.dumps(with_use(things, **use or {})))
-    snapshot = read_snapshot([path])
+    snapshot = read_snapshot(path)
     return rightsize(Backtest(snapshot, policy or Policy(), UsageSettings()), snapshot, **options)[0]
 
 
@@ -47,9 +48,15 @@ def apart(app, key=HOSTNAME):
     term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
     preferred = [{"weight": 100, "podAffinityTerm": term}]
     return {
-        "required": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}},
-        "preferred": {"affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}},
-        "ScheduleAnyway": {"topologySpreadConstraints": [term | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}]},
+        "required": {
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        },
+        "preferred": {
+            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+        },
+        "ScheduleAnyway": {
+            "topologySpreadConstraints": [term | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}]
+        },
     }
 
 
@@ -71,7 +78,9 @@ def test_each_zone_keeps_a_node(tmp_path):
 
 
 def test_nodes_are_added_for_pods_that_do_not_fit_together(tmp_path):
-    after = estimate(tmp_path, [*nodes(), *stock("db", *SIX, cpu=7, memory="115Mi")], {"db": (3600, 100)}).after
+    after = estimate(
+        tmp_path, [*nodes(), *stock("db", *SIX, cpu=7, memory="115Mi")], {"db": (3600, 100)}
+    ).after
     # 6 × 4.14 cores would fill 4 nodes, but no node holds two such pods.
     assert (after.nodes, after.nodes_range.low) == (6, 4)
 
@@ -107,8 +116,12 @@ def test_daemon_sets_take_their_room_on_every_node(tmp_path):
 def test_an_autoscaled_pool_is_sized_by_the_mean_of_its_last_day(tmp_path):
     use = {"big": ([1000] * 72 + [1000, 200] * 12, 100)}
     fixed, autoscaled = (
-        estimate(tmp_path, [*nodes(labels), *stock("big", *SIX * 3, cpu="200m", memory="115Mi")], use,
-                 settings=AdviceSettings(only="memory"))
+        estimate(
+            tmp_path,
+            [*nodes(labels), *stock("big", *SIX * 3, cpu="200m", memory="115Mi")],
+            use,
+            settings=AdviceSettings(only="memory"),
+        )
         for labels in ({}, KARPENTER)
     )
     assert (fixed.after.nodes, autoscaled.after.nodes) == (4, (4 + 1) / 2)
@@ -123,7 +136,12 @@ def test_before_is_never_more_than_the_pool_had(tmp_path):
 def test_a_cut_gets_no_credit_for_the_nodes_of_a_peer_pool(tmp_path):
     apps = nodes({"plimsoll/pool": "apps"})
     heavy = node("H1", 64, "512Gi", labels={"plimsoll/pool": "heavy"})
-    things = [*apps, heavy, *stock("web", *SIX, cpu=4.1, memory="115Mi"), *stock("idle", "H1", cpu=60, memory="115Mi")]
+    things = [
+        *apps,
+        heavy,
+        *stock("web", *SIX, cpu=4.1, memory="115Mi"),
+        *stock("idle", "H1", cpu=60, memory="115Mi"),
+    ]
     result = estimate(tmp_path, things, {"web": (3560, 100)})
     assert [pool.nodes_freed for pool in result.by_pool] == [0, 0]
     assert not any(change.nodes_freed for change in result.changes)
@@ -146,7 +164,12 @@ def test_a_pool_that_memory_fills_is_given_more_memory_for_each_core(tmp_path):
     result = full_of_memory(tmp_path, prices={"unlabelled": 1})
     (pool,) = result.by_pool
     shape = pool.node_shape
-    assert (pool.after.nodes, shape.memory_per_core, shape.nodes, shape.karpenter_requirement) == (4, 8, 2, None)
+    assert (pool.after.nodes, shape.memory_per_core, shape.nodes, shape.karpenter_requirement) == (
+        4,
+        8,
+        2,
+        None,
+    )
     # A node of 8 cores and 64Gi costs 16/12 of one with 32Gi.
     assert (shape.cost_ratio, result.on_node_shapes.monthly_cost) == (0.444, pytest.approx(1946.67))
 
@@ -216,3 +239,14 @@ def test_only_the_cuts_that_together_are_next_to_nothing_are_dropped():
 @pytest.mark.parametrize(("shares", "parts"), [([0.5, 0.3, 0.2], [2, 1, 0]), ([0, 0], [0, 0])])
 def test_whole_nodes_are_shared_without_losing_any(shares, parts):
     assert in_whole_parts(3, shares) == parts
+
+
+@pytest.mark.parametrize(
+    ("size", "swing", "expected"), [(50, 3, True), (50, 2, False), (200, 5, False), (9, 1, True)]
+)
+def test_a_pool_is_autoscaled_if_its_size_swings_every_day(size, swing, expected):
+    counts = np.tile([size] * 8 + [size - swing] * 8 + [size] * 8, 3)
+    existed = np.arange(size)[:, None] < counts
+    unused = dict.fromkeys(field.name for field in fields(MeasuredHistory))
+    history = MeasuredHistory(**unused | {"existed": existed, "is_known": existed, "step_hours": 1})
+    assert history.is_autoscaled(np.ones(size, bool)) == expected

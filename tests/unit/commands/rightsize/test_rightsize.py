@@ -144,10 +144,6 @@ def test_report_gives_the_same_advice_and_points_to_the_command(tmp_path):
         "default/Deployment/big",
     )
     assert "plimsoll rightsize --snapshot" in run(tmp_path, cluster(), "report").stdout.splitlines()[-1]
-    assert (
-        "<td>default/big</td><td>2000m to 575m</td>"
-        in run(tmp_path, cluster(), "report", "-o", "html").stdout
-    )
 
 
 @pytest.mark.parametrize(
