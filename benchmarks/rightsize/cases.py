@@ -40,16 +40,14 @@ class Case:
     is_on_shape: bool = False
     """Whether the pods move to the node shape that the default advice recommends, if it recommends one."""
     is_plimsoll: bool = False
-    """Whether Plimsoll places the pods, with `shrink` and `--watch`. Otherwise the default scheduler does."""
-    has_floor: bool = False
+    """Whether Plimsoll runs, with `shrink`, `--watch` and a floor. Otherwise the default scheduler does."""
 
     @property
     def name(self) -> str:
         """The name under which its results are saved."""
         scheduler = "plimsoll" if self.is_plimsoll else "default"
         nodes = "shape" if self.is_on_shape else "same"
-        name = f"{self.cluster}-{self.sizing.name.lower()}-{nodes}-{scheduler}"
-        return f"{name}-floor" if self.has_floor else name
+        return f"{self.cluster}-{self.sizing.name.lower()}-{nodes}-{scheduler}"
 
 
 def baseline(cluster: str) -> Case:

@@ -19,7 +19,6 @@ from benchmarks.traces.autoscaled import autoscaled_script
 from benchmarks.traces.data import STEP_SECONDS, STEPS_A_DAY
 from benchmarks.traces.floored import WatchingWithFloor
 from benchmarks.traces.peers import DefaultScheduler
-from benchmarks.traces.rebalancing import Watching
 from benchmarks.traces.scenario import Fleet
 from benchmarks.traces.simulation import SchedulerModel
 from extender.arrays import Floats
@@ -114,8 +113,8 @@ class Week:
     def _scheduler(self, case: Case) -> SchedulerModel:
         if not case.is_plimsoll:
             return DefaultScheduler(self._saved.seed)
-        policy = Policy(Strategy.SHRINK)
-        return WatchingWithFloor(policy, len(self._past.fleet.names)) if case.has_floor else Watching(policy)
+        # Without a floor, nothing adds nodes when a workload uses much more than it requests.
+        return WatchingWithFloor(Policy(Strategy.SHRINK), maximum=len(self._past.fleet.names))
 
     def _requests(self, case: Case, replay: RightsizingReplay, day: int) -> Requests:
         """The requests to apply at the start of a day."""

@@ -21,9 +21,10 @@ def print_tables(seeds: Sequence[SavedResults]) -> None:
             continue
         header = [
             scenario.title,
-            "Nodes",
+            "Shape",
             "Scheduler",
             "Seeds",
+            "Nodes",
             "Bill",
             "Time over the ceiling, %",
             "Against the baseline's",
@@ -47,13 +48,12 @@ def _beside_baseline(case: Case, seeds: Sequence[SavedResults]) -> list[tuple[Ca
     return pairs
 
 
-def _nodes_title(is_on_shape: bool) -> str:
-    return "The recommended shape" if is_on_shape else "The same"
+def _shape_title(is_on_shape: bool) -> str:
+    return "Recommended" if is_on_shape else "The same"
 
 
 def _case_row(case: Case, pairs: list[tuple[CaseResult, CaseResult]]) -> list[str]:
     is_baseline, results = case == baseline(case.cluster), [result for result, _ in pairs]
-    scheduler = "Plimsoll" if case.is_plimsoll else "Default"
 
     def time_cells(field: str, decimals: int) -> list[str]:
         differences = [getattr(result, field) - getattr(base, field) for result, base in pairs]
@@ -64,9 +64,10 @@ def _case_row(case: Case, pairs: list[tuple[CaseResult, CaseResult]]) -> list[st
 
     return [
         case.sizing.value[0].upper() + case.sizing.value[1:],
-        f"{_nodes_title(case.is_on_shape)}, {fmean(result.nodes for result in results):.1f}",
-        f"{scheduler}, with a floor" if case.has_floor else scheduler,
+        _shape_title(case.is_on_shape),
+        "Plimsoll" if case.is_plimsoll else "Default",
         str(len(pairs)),
+        f"{fmean(result.nodes for result in results):.1f}",
         "1" if is_baseline else with_error([result.bill / base.bill for result, base in pairs], ".3f"),
         *time_cells("hot_node_time", 2),
         *time_cells("out_of_memory_node_time", 3),
@@ -90,8 +91,8 @@ def _print_estimates(cluster: str, seeds: Sequence[SavedResults]) -> None:
         if real:
             near = sum(abs(said - was) <= abs(was) / 5 for said, was in zip(estimated, real, strict=True))
             cells = with_error(estimated, ".1f"), with_error(real, ".1f"), f"{near} of {len(real)}"
-            rows.append([_nodes_title(is_on_shape), *cells])
-    print_table(["Nodes", "Estimated saving, %", "Real saving, %", "Seeds within a fifth"], rows)
+            rows.append([_shape_title(is_on_shape), *cells])
+    print_table(["Shape", "Estimated saving, %", "Real saving, %", "Seeds within a fifth"], rows)
 
 
 def _print_advice(cluster: str, seeds: Sequence[SavedResults]) -> None:

@@ -1,9 +1,8 @@
 """A replay that records usage, and returns it as a command would read it from Prometheus."""
 
-import copy
 import dataclasses
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,12 +61,6 @@ class RecordingReplay(TraceReplay):
         self.node_use_by_step.append(node_use * self._exists)
         if len(self.node_use_by_step) > len(self._script.events) / 2:
             self.most_pending = max(self.most_pending, len(self._pending))
-
-    def without_recording(self) -> Self:
-        """A shallow copy without the recorded usage, which is small enough to deep-copy."""
-        light = copy.copy(self)
-        light._pods, light.node_use_by_step = [], []
-        return light
 
     def second_half(self) -> UsageSummary:
         """Summarize the second half of the replay, in the steps that `report` uses."""
