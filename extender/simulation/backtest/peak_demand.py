@@ -13,13 +13,6 @@ from extender.simulation.simulation import Simulation
 _NOISE = 0.05
 
 
-class DemandOverTime(NamedTuple):
-    """The totals that some nodes held, in millicores and bytes, each with shape (resources, steps)."""
-
-    requests: Floats
-    use: Floats
-
-
 class PeakDemand(NamedTuple):
     """What a group of peer pools had to hold at its busiest, in millicores and bytes."""
 
@@ -73,50 +66,47 @@ def _add_unexplained_use(
 
 
 def _peak_in_replay(replay: UsageReplay, requests: Floats, pods: Ints, nodes: Flags) -> PeakDemand:
-    demand, requested_today = demand_over_time(replay, requests, pods, nodes), requests[:, pods].sum(axis=1)
-    most = demand.requests.max(axis=1)
-    extra_use = np.maximum(demand.use - replay.total(pods), 0)[:, replay.judged]
+    requested_today, use = requests[:, pods].sum(axis=1), use_over_time(replay, pods, nodes)
+    unmatched = unmatched_requests(replay, requests[:, pods], pods, nodes)
+    most = requests_over_time(replay, requests[:, pods], pods, unmatched).max(axis=1)
+    extra_use = np.maximum(use - replay.total(pods), 0)[:, replay.judged]
     # The use of today's pods is judged node by node, which tells more than a sum does.
     has_grown = (most > requested_today * 1.001).any()
-    return PeakDemand(np.maximum(most, requested_today), demand.use.max(axis=1) * has_grown, extra_use)
+    return PeakDemand(np.maximum(most, requested_today), use.max(axis=1) * has_grown, extra_use)
+
+
+def use_over_time(replay: UsageReplay, pods: Ints, nodes: Flags) -> Floats:
+    """The use on `nodes`, where `pods` run today, with each step's own pods. Shape (resources, steps)."""
+    if not (churn := replay.churn):
+        return replay.total(pods)
+    # A newer workload may have taken the place of one that has gone, so the two are not counted together.
+    actual = replay.total(pods, churn.scale * churn.ran) + churn.unmatched[:, nodes].sum(axis=1)
+    use: Floats = np.maximum(replay.total(pods, churn.scale), actual)
+    return use
 
 
 def requests_over_time(
-    replay: UsageReplay, requests: Floats, pods: Ints, only_if_ran: bool = False
+    replay: UsageReplay, requests: Floats, pods: Ints, unmatched: Floats | float = 0
 ) -> Floats:
-    """The total of the pods' `requests`, with as many replicas as each step had. Shape (rows, steps)."""
+    """Like `use_over_time`, for `requests` of shape (rows, `pods`). See `unmatched_requests`."""
     if not (churn := replay.churn):
         return np.asarray(requests.sum(axis=1, keepdims=True))
     rows, row_of_pod = np.unique(replay.rows[pods], return_inverse=True)
-    scale = churn.scale[rows] * churn.ran[rows] if only_if_ran else churn.scale[rows]
-    total: Floats = sum_by(row_of_pod, requests, len(rows)).reshape(len(requests), len(rows)) @ scale
+    requested = sum_by(row_of_pod, requests, len(rows)).reshape(len(requests), len(rows))
+    scale = churn.scale[rows]
+    total: Floats = np.maximum(requested @ scale, requested @ (scale * churn.ran[rows]) + unmatched)
     return total
 
 
-def demand_over_time(
-    replay: UsageReplay, requests: Floats, pods: Ints, nodes: Flags, todays_requests: Floats | None = None
-) -> DemandOverTime:
-    """What `nodes` held at each step. `pods` run on them today, and `requests` are every pod's.
-
-    If `requests` are new ones, the workloads that have no pod today are estimated from `todays_requests`.
-    """
-    requested, used_by_todays_pods = requests_over_time(replay, requests[:, pods], pods), replay.total(pods)
+def unmatched_requests(replay: UsageReplay, requests: Floats, pods: Ints, nodes: Flags) -> Floats | float:
+    """An estimate for the workloads that have no pod today, at each step, from the `requests` of `pods`."""
     if not (churn := replay.churn):
-        return DemandOverTime(requested, used_by_todays_pods)
-    unmatched_use = churn.unmatched[:, nodes].sum(axis=1)
-    unmatched_pods = churn.unmatched_pods[nodes].sum(axis=0)
-    # The requests of workloads that have no pod today are unknown. Take the largest of three estimates: their
-    # use, their use at today's ratio of requests to use (up to today's largest pod), and today's average pod.
-    known = (requests if todays_requests is None else todays_requests)[:, pods]
-    request_per_use = known.sum(axis=1) / np.maximum(used_by_todays_pods.mean(axis=1), 1)
-    largest, average = known.max(axis=1, initial=0), known.sum(axis=1) / max(len(pods), 1)
-    by_use = np.minimum(request_per_use[:, None] * unmatched_use, np.outer(largest, unmatched_pods))
-    unmatched_requests = np.maximum.reduce([unmatched_use, by_use, np.outer(average, unmatched_pods)])
-    # A newer workload may have taken the place of one that has gone, so the two are not counted together.
-    really_requested = requests_over_time(replay, requests[:, pods], pods, only_if_ran=True)
-    return DemandOverTime(
-        np.maximum(requested, really_requested + unmatched_requests),
-        np.maximum(
-            replay.total(pods, churn.scale), replay.total(pods, churn.scale * churn.ran) + unmatched_use
-        ),
-    )
+        return 0
+    use, count = churn.unmatched[:, nodes].sum(axis=1), churn.unmatched_pods[nodes].sum(axis=0)
+    # Take the largest of three estimates: their use, their use at today's ratio of requests to use (up to
+    # today's largest pod), and today's average pod.
+    request_per_use = requests.sum(axis=1) / np.maximum(replay.total(pods).mean(axis=1), 1)
+    largest, average = requests.max(axis=1, initial=0), requests.sum(axis=1) / max(len(pods), 1)
+    by_use = np.minimum(request_per_use[:, None] * use, np.outer(largest, count))
+    estimate: Floats = np.maximum.reduce([use, by_use, np.outer(average, count)])
+    return estimate

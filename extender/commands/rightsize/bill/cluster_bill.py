@@ -60,7 +60,9 @@ class ClusterBill:
         is_listed = np.array([advice.is_a_raise for advice in all_advice], bool)
         for in_pool in on_any_shape:
             is_listed |= matters(in_pool)
-        self.new_requests = advisor.requests_with(compress(all_advice, is_listed))
+        self.new_requests = self._with_all.copy()
+        for advice in compress(all_advice, ~is_listed):
+            self.new_requests[:, advice.workload.pods] = old[:, advice.workload.pods]
         self.estimates = [pool.estimate(old, self.new_requests) for pool in self.pools]
 
         # Each pool's cuts share what that pool saves. If none saves anything, they share what they release.

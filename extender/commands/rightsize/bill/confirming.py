@@ -53,13 +53,9 @@ class PoolSimulator:
         self._pods: Ints = totals.pods[self._is_placed]
         self._infos = [today.running[pod] for pod in self._pods.tolist()]
         busiest = totals.by_hour(replay.total(totals.pods)).argmax(axis=1)
-        self._use = np.array(
-            [
-                totals.by_hour(replay.series[row])[replay.rows[self._pods], hour]
-                * replay.factors[row, self._pods]
-                for row, hour in enumerate(busiest)
-            ]
-        )
+        rows, row_of_pod = np.unique(replay.rows[self._pods], return_inverse=True)
+        of_rows = [totals.by_hour(replay.series[row, rows])[:, hour] for row, hour in enumerate(busiest)]
+        self._use = np.array(of_rows)[:, row_of_pod] * replay.factors[:, self._pods]
         self._is_sampled_node = np.isin(np.arange(len(totals.members)), columns)
         self._can_be_met: dict[TopologyTerm, bool] = {}
         self.least_nodes = float(totals.zones)

@@ -96,7 +96,7 @@ class PoolBill:
         after = self._size(demand, totals.size)
         is_unchanged = (old[:, pods] == new[:, pods]).all()
         before = after if is_unchanged else self._size(totals.demand(old), totals.size)
-        had = totals.mean_nodes if totals.is_autoscaled else len(totals.nodes)
+        had = totals.mean_nodes if totals.is_autoscaled else float(len(totals.nodes))
         # No change is credited with a node that the backtest could remove, perhaps by way of a peer pool.
         spare = 0 if totals.is_autoscaled else int(totals.backtest.is_spare[totals.members].sum())
         most_before = min(had, max(had - spare, self._simulator.least_nodes))

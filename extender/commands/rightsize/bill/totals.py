@@ -14,7 +14,7 @@ from extender.scheduler.margins import FLOOR_TARGET, MOST_REQUESTED_AT_PEAK
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.simulation.backtest.backtest import Backtest
-from extender.simulation.backtest.peak_demand import demand_over_time, requests_over_time
+from extender.simulation.backtest.peak_demand import requests_over_time, unmatched_requests, use_over_time
 
 MEASURED_ROWS = slice(len(MEASURED))
 _ROUNDING = 1e-6
@@ -85,7 +85,8 @@ class PoolTotals:
             history and history.is_autoscaled(history.with_deleted(self.members))
         )
         self._other_requests, self._others_per_node = self._others(self.pods), self._others(self.daemons)
-        self._todays_requests = todays_requests
+        # No advice reaches a workload that has no pod today, so its requests are estimated from today's.
+        self._unmatched = unmatched_requests(replay, todays_requests[:, self.pods], self.pods, self.members)
 
         times = np.zeros(1) if replay.times is None else replay.times
         last_day = times > times[-1] - 24 * 3600
@@ -96,7 +97,7 @@ class PoolTotals:
         """What DaemonSets and the host use on an average node."""
         self.mean_nodes = float(len(self.nodes))
         """How many nodes it really had over the last day."""
-        use = demand_over_time(replay, todays_requests, self.pods, self.members).use
+        use = use_over_time(replay, self.pods, self.members)
         if history and replay.times is not None:
             nodes, steps = history.with_deleted(self.members), history.times.searchsorted(times)
             counts = history.existed[nodes].sum(axis=0)[steps]
@@ -111,8 +112,7 @@ class PoolTotals:
         of_pods = np.concatenate([requests[:, self.pods], self._other_requests])
         of_daemons = np.concatenate([requests[:, self.daemons], self._others_per_node])
         replay = self.backtest.replay
-        # No advice reaches a workload that has no pod today, so its requests are estimated from today's.
-        measured = demand_over_time(replay, requests, self.pods, self.members, self._todays_requests).requests
+        measured = requests_over_time(replay, requests[:, self.pods], self.pods, self._unmatched)
         others = requests_over_time(replay, self._other_requests, self.pods)
         over_time = self.by_hour(np.concatenate([measured, others]))
         return Demand(of_pods, of_daemons.sum(axis=1) / len(self.nodes), over_time)
