@@ -6,18 +6,19 @@ from typing import Any
 
 import click
 from rich.console import Console
-from urllib3.util import parse_url
 
 from extender import logs
 from extender.commands.report import report as reporting
 from extender.commands.report.output.cluster_sentences import ReportContext
 from extender.commands.report.output.text import show_report
+from extender.commands.rightsize.options import advice_options, advice_settings_from, check_workload_names
 from extender.commands.shared.backtest_options import (
     check_pool_and_price_names,
     price_option,
     scheduler_name_option,
 )
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.given_flags import given_flags
 from extender.commands.shared.options import option, parsed_by, pool_option
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import show, with_progress
@@ -60,6 +61,7 @@ def _parse_moment(text: str) -> datetime:
 @price_option
 @pool_option
 @option("--limit", type=click.IntRange(0), default=10, metavar="N", help="Nodes to draw, or 0 for all.")
+@advice_options
 @scheduler_name_option
 @cluster_options
 @usage_options
@@ -69,6 +71,7 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
     """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
     logs.configure("text", "info")
     sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
+    settings = advice_settings_from(flags)
     history = flags["history"] or (
         _history_centred_on(compare_at) if compare_at and sources.prometheus else None
     )
@@ -76,12 +79,19 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
         snapshot = sources.snapshot(window, poll_interval, with_history=False if history else None)
     # With --compare-at, --price may name an instance type that only deleted nodes had.
     check_pool_and_price_names(snapshot, policy, flags["pool"], {} if compare_at else flags["price"])
+    check_workload_names(snapshot, settings)
     snapshot = sources.with_usage_history(snapshot, history)
     if compare_at and not snapshot.usage_history:
         raise PlimsollError("--compare-at needs --prometheus-url, or a snapshot that was made with --history")
     backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
     result = reporting.report(
-        backtest, flags["pool"], flags["price"], compare_at, sources.with_rightsizing_data
+        backtest,
+        flags["pool"],
+        flags["price"],
+        compare_at,
+        sources.with_rightsizing_data,
+        settings,
+        flags["node_type"],
     )
     context = _context(sources, policy, snapshot, has_period=bool(result.period))
     if snapshot.usage_history and not result.period:
@@ -101,26 +111,12 @@ def _history_centred_on(moment: datetime) -> float:
 
 
 def _context(sources: Sources, policy: Policy, snapshot: Snapshot, has_period: bool) -> ReportContext:
-    cluster, prometheus = sources.cluster, sources.prometheus
-    source_options = {
-        "--kubeconfig": cluster.kubeconfig,
-        "--context": cluster.context,
-        "--pool-label": policy.pool_label,
-        "--prometheus-selector": prometheus.selector if prometheus else None,
-    }
-    source_flags, snapshot_flags = [], []
-    for flag, value in source_options.items():
-        if value:
-            source_flags += [flag, str(value)]
-    for path in cluster.snapshot:
-        snapshot_flags += ["--snapshot", str(path)]
+    cluster = sources.cluster
     return ReportContext(
         cluster=snapshot.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(snapshot.at, UTC),
-        source_flags=source_flags,
-        snapshot_flags=snapshot_flags,
-        # People share the page, so a password in the URL is left out.
-        prometheus_url=parse_url(prometheus.url)._replace(auth=None).url if prometheus else None,
+        flags=given_flags(click.get_current_context()),
+        reads_prometheus=bool(sources.prometheus),
         chart_values=_chart_values(policy),
         has_short_history=bool(snapshot.usage_history) and not has_period,
     )

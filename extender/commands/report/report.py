@@ -1,7 +1,7 @@
 """What Plimsoll would do for a cluster: the JSON of `plimsoll report`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -11,10 +11,12 @@ from extender.arrays import Flags, Floats
 from extender.commands.report.comparison import PeriodComparison, compare
 from extender.commands.report.pool_report import PoolReport, Verdict, pool_report
 from extender.commands.report.request_gaps import WorkloadReport, furthest_from_requests
+from extender.commands.rightsize.bill.shapes import NodeType
 from extender.commands.rightsize.results import Rightsizing
 from extender.commands.rightsize.rightsize import rightsize
+from extender.commands.rightsize.settings import AdviceSettings
 from extender.model.disruption.not_evictable import NotEvictable
-from extender.model.errors import BadInputError
+from extender.model.errors import BadInputError, NotAllowedError
 from extender.model.quantity import CPU, MEMORY
 from extender.results import Change, Result, points
 from extender.scheduler.usage.resources import ROW
@@ -27,6 +29,7 @@ from extender.simulation.simulation import Level
 from extender.snapshot.snapshot import Snapshot
 
 _SHOWN_ROWS = [ROW[CPU], ROW[MEMORY]]
+_DEFAULT_ADVICE = AdviceSettings()
 
 
 class NodeReport(Result):
@@ -114,7 +117,9 @@ class Report(Result):
     period: BacktestPeriod | None
     comparison: PeriodComparison | None
     rightsizing: Rightsizing | None
-    """What `rightsize` would say, if requests are what keeps nodes from being removed."""
+    """What `rightsize` would say, if requests are what keeps nodes, or one of its flags was given."""
+    rightsizing_error: str | None
+    """The missing permission for which there is no `rightsizing`."""
 
     @property
     def is_on_plimsoll(self) -> bool:
@@ -127,6 +132,8 @@ def report(
     prices: Mapping[str, float] = {},
     compare_at: datetime | None = None,
     with_rightsizing_data: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
+    settings: AdviceSettings = _DEFAULT_ADVICE,
+    node_types: Sequence[NodeType] = (),
 ) -> Report:
     """Build the report, for one pool or for all.
 
@@ -137,9 +144,15 @@ def report(
     monthly = backtest.monthly_prices(prices)
     shown = today.pools.members(pool)
     pods = shown[backtest.before.node_of_pod]
-    resized = None
-    if backtest.is_measured and backtest.could_gain_from_requests[shown].any():
-        resized, _ = rightsize(backtest, with_rightsizing_data(snapshot), pool=pool, prices=prices)
+    resized, rightsizing_error = None, None
+    is_asked_for = settings != _DEFAULT_ADVICE or node_types
+    if backtest.is_measured and (is_asked_for or backtest.could_gain_from_requests[shown].any()):
+        try:
+            resized, _ = rightsize(
+                backtest, with_rightsizing_data(snapshot), settings, pool, prices, node_types
+            )
+        except NotAllowedError as error:
+            rightsizing_error = str(error)
     savings = {saving.name: saving for saving in resized.by_pool} if resized else {}
     by_pool = [
         pool_report(backtest, name, monthly[: len(shown)], savings.get(name))
@@ -178,6 +191,7 @@ def report(
         by_pool=by_pool,
         unmodelled=_unmodelled(backtest, pods, shares),
         rightsizing=resized,
+        rightsizing_error=rightsizing_error,
         period=_period(backtest, shown),
         comparison=comparison,
     )

@@ -7,20 +7,24 @@ from rich.console import Console
 
 from extender import logs
 from extender.commands.rightsize import rightsize as rightsizing
-from extender.commands.rightsize.output import as_yaml, show_rightsizing
+from extender.commands.rightsize.autoscalers import check_hpas_were_readable
+from extender.commands.rightsize.options import advice_options, advice_settings_from, check_workload_names
+from extender.commands.rightsize.output.text import show_rightsizing
+from extender.commands.rightsize.output.yaml_patches import as_yaml
 from extender.commands.rightsize.patches import patches
-from extender.commands.rightsize.settings import AdviceSettings
 from extender.commands.shared.backtest_options import (
     check_pool_and_price_names,
     price_option,
     scheduler_name_option,
 )
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.given_flags import given_flags
 from extender.commands.shared.options import option, pool_option
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import show, with_progress
 from extender.commands.shared.sources import Sources, history_option, usage_options
-from extender.model.errors import BadInputError, PlimsollError
+from extender.model.admission.kinds import FOR_ADVICE
+from extender.model.errors import PlimsollError
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.replay import LEAST_STEPS
 
@@ -47,28 +51,36 @@ _HOW = (
 )
 @pool_option
 @price_option
-@option("--all", "lists_all", is_flag=True, help="Also list the changes that would free few nodes or none.")
+@option(
+    "--all",
+    "lists_all",
+    is_flag=True,
+    help="Also list the cuts that save next to nothing, and every workload that is left alone.",
+)
+@advice_options
 @scheduler_name_option
 @cluster_options
 @usage_options
 @policy_options
 def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
-    """List the few changes to requests that would free nodes. It only reads.
+    """Advise on requests and node shapes that cut the bill. It only reads.
 
     It needs some days of history, and reads a week of it from Prometheus unless --history says otherwise.
     """
     logs.configure("text", "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)
-    namespaces = ",".join(flags["namespace"]).replace(",", " ").split()
+    settings = advice_settings_from(flags)
     if not (sources.prometheus or sources.cluster.snapshot):
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
     with Console(stderr=True).status("Reading the cluster"):
         snapshot = sources.snapshot(with_history=False)
     check_pool_and_price_names(snapshot, policy, flags["pool"], flags["price"])
-    if unknown := sorted(set(namespaces) - {pod.key.partition("/")[0] for pod in snapshot.pods}):
-        raise BadInputError(f"there is no pod in the namespace {unknown[0]!r}")
+    check_workload_names(snapshot, settings)
     if not (sources.prometheus or snapshot.usage_history):
         raise PlimsollError(f"rightsize needs a history of use: {_HOW}")
+    # Reading the history is slow, so a missing permission is reported first.
+    snapshot = sources.cluster.with_objects(snapshot, FOR_ADVICE)
+    check_hpas_were_readable(snapshot.objects)
     snapshot = sources.with_usage_history(
         snapshot, flags["history"] or (_A_WEEK if sources.prometheus else None)
     )
@@ -76,19 +88,15 @@ def rightsize(output: str, lists_all: bool, **flags: Any) -> None:
         raise PlimsollError(
             "there is too little history of these pods' use; rightsize needs 3 days of cAdvisor's series"
         )
-    snapshot = sources.with_rightsizing_data(snapshot)
+    snapshot = sources.with_rightsizing_data(snapshot, kinds=())
     if not (snapshot.usage_history and snapshot.usage_history.containers):
         raise PlimsollError(f"this snapshot's history is from before it had each container's use: {_HOW}")
     backtest = Backtest(snapshot, policy, sources.settings, flags["scheduler_name"], with_progress)
     result, advice = rightsizing.rightsize(
-        backtest,
-        snapshot,
-        AdviceSettings(namespaces=tuple(namespaces)),
-        flags["pool"],
-        flags["price"],
-        lists_all=lists_all,
+        backtest, snapshot, settings, flags["pool"], flags["price"], flags["node_type"], lists_all
     )
     if output == "patch":
         click.echo(as_yaml(result, patches(advice)), nl=False)
     else:
-        show(output, result, lambda console: show_rightsizing(result, lists_all, console))
+        given = given_flags(click.get_current_context())
+        show(output, result, lambda console: show_rightsizing(result, lists_all, given, console))

@@ -35,14 +35,18 @@ def patches(all_advice: Iterable[Advice]) -> Iterator[Json]:
 
 
 def _pod_spec(advice: Advice) -> Json:
-    """The new requests of the containers that a patch can change."""
+    """The new requests and limits of the containers that a patch can change."""
     sidecars = {container.name for container in advice.workload.spec.init_containers or ()}
     spec: Json = {}
     for container, requests in advice.requests.items():
         if not why_no_patch(advice, container):
-            amounts = {resource: as_quantity(resource, amount) for resource, amount in requests.items()}
+            resources = {
+                key: {resource: as_quantity(resource, amount) for resource, amount in amounts.items()}
+                for key, amounts in (("requests", requests), ("limits", advice.limits.get(container)))
+                if amounts
+            }
             field = "initContainers" if container in sidecars else "containers"
-            spec.setdefault(field, []).append({"name": container, "resources": {"requests": amounts}})
+            spec.setdefault(field, []).append({"name": container, "resources": resources})
     return spec
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 from extender import logs
+from extender.commands.shared.given_flags import RememberedOption
 from extender.model.errors import BadInputError, PlimsollError
 from extender.server.listening import Tls
 
@@ -22,7 +23,7 @@ def option(flag: str, *aliases: str, **settings: Any) -> Callable[[_Command], _C
     """A click option that also reads a PLIMSOLL_ environment variable. Its help shows the default."""
     variable = "PLIMSOLL_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     settings.setdefault("show_default", True)
-    return click.option(flag, *aliases, envvar=variable, show_envvar=True, **settings)
+    return click.option(flag, *aliases, cls=RememberedOption, envvar=variable, show_envvar=True, **settings)
 
 
 def together(*decorators: _Decorator[Any]) -> Callable[[_Command], _Command]:

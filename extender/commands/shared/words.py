@@ -1,5 +1,6 @@
 """Formatting of amounts, times and names for text output."""
 
+import textwrap
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -19,10 +20,10 @@ def noun_of(resource: str) -> str:
 
 
 def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
-    """Print wrapped, indented text. Markup and control characters in it are not interpreted."""
-    for line in Text(printable(text), style).wrap(console, max(1, console.width - indent)):
-        line.rstrip()
-        console.print(Text(" " * indent) + line, soft_wrap=True)
+    """Print indented text, wrapped only at spaces. Markup and control characters are not interpreted."""
+    width = max(1, console.width - indent)
+    for line in textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]:
+        console.print(Text(" " * indent) + Text(line, style), soft_wrap=True)
 
 
 def amount(resource: str, value: float) -> str:

@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack
 
+import yaml
+
 from extender.commands.demo.sandbox import objects
 from extender.commands.demo.sandbox.control_plane import control_plane
 from extender.commands.demo.sandbox.kubelet import starting_pods
@@ -28,7 +30,9 @@ def step(page, heading):
 def test_cut_the_bill_and_then_cool_a_hot_node(require, programs, needs_kubernetes, tmp_path):
     needs_kubernetes(34, "MutatingAdmissionPolicy's beta")
     patches = run(tmp_path, (EXAMPLES / "typical.json").read_text(), "rightsize", "-o", "patch").stdout
-    (tmp_path / "patches.yaml").write_text(patches.replace("namespace: shop", "namespace: default"))
+    documents = yaml.safe_load_all(patches.replace("namespace: shop", "namespace: default"))
+    for_this_cluster = [patch for patch in documents if patch["metadata"]["name"] in CUT]
+    (tmp_path / "patches.yaml").write_text(yaml.safe_dump_all(for_this_cluster))
     with control_plane(programs, WITH_POLICIES) as plane, ExitStack() as stack:
         cluster, shell = plane.cluster, require(lambda: Shell(plane))
         plane.start_controllers()

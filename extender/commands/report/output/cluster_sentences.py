@@ -1,19 +1,15 @@
 """What a report says of the whole cluster, in sentences. The text and the page both use them."""
 
-import shlex
 from dataclasses import dataclass
 from datetime import datetime
 
 from extender.commands.report.pool_report import WORTHWHILE_SHARE, Verdict
 from extender.commands.report.report import BacktestPeriod, Report
+from extender.commands.rightsize.output.summary import saved_percent
 from extender.commands.shared import coverage, words
+from extender.commands.shared.given_flags import GivenFlag
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.strategy import Strategy
-
-_INSTALL = (
-    "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace "
-    "--set image.repository=example.com/plimsoll --set mode=observe"
-)
 
 
 @dataclass(frozen=True)
@@ -22,10 +18,8 @@ class ReportContext:
 
     cluster: str
     at: datetime
-    source_flags: list[str]
-    """The flags that make another command read the same cluster."""
-    snapshot_flags: list[str]
-    prometheus_url: str | None
+    flags: list[GivenFlag]
+    reads_prometheus: bool
     chart_values: dict[str, str]
     """The Helm values that make Plimsoll place pods as the report did."""
     has_short_history: bool
@@ -67,9 +61,8 @@ def _little_to_gain(report: Report) -> str:
         ran = f"nodes ran hot for {words.hours(hours.before)}"
         return f"There is little to gain: {ran}, but their pods have since moved."
     if resized and resized.nodes_freed:
-        cut = words.count(resized.changed_workloads, "workload")
-        freed = words.count(resized.nodes_freed, "node")
-        return f"There is little to gain from placement alone, but new requests for {cut} would free {freed}."
+        saving = f"new requests would cut the bill by {saved_percent(resized)}%"
+        return f"There is little to gain from placement alone, but {saving}."
     return "There is little to gain: Plimsoll would not make this cluster much cooler."
 
 
@@ -123,6 +116,8 @@ def caveats(report: Report, context: ReportContext) -> list[str]:
         ]
     else:
         notes = ["Requests cannot show which nodes run hot, or whether fewer would bear the real load."]
+    if report.rightsizing_error:
+        notes.append(f"There is no advice on requests: {report.rightsizing_error}")
     if context.has_short_history:
         notes.append("There is too little history to replay, so it was not used.")
     return notes
@@ -151,61 +146,3 @@ def _about_the_history(period: BacktestPeriod) -> list[str]:
             "the replay, but no node that they needed is counted as one that could go."
         )
     return notes
-
-
-def next_steps(report: Report, context: ReportContext) -> list[tuple[str, str]]:
-    """What to do next, as pairs of a sentence and a command."""
-    if not any(pool.more_with_requests_near_use for pool in report.by_pool):
-        return [_next_step_for_placement(report, context)]
-    snapshot_has_the_history = report.rightsizing and not (
-        report.rightsizing.estimated or context.prometheus_url
-    )
-    sentence = "Requests keep nodes that the load does not need. See which few to cut"
-    to_cut = (
-        (f"{sentence}:", shlex.join(["plimsoll", "rightsize", *context.snapshot_flags]))
-        if snapshot_has_the_history
-        else _step_with_history(sentence, "rightsize", context)
-    )
-    if report.worthwhile:
-        return [_next_step_for_placement(report, context), to_cut]
-    return [to_cut]
-
-
-def _next_step_for_placement(report: Report, context: ReportContext) -> tuple[str, str]:
-    if report.is_on_plimsoll and report.worthwhile:
-        flags = context.snapshot_flags or context.source_flags
-        return "Next, see which moves would help:", shlex.join(["plimsoll", "rebalance", *flags])
-    if not report.period and (context.prometheus_url or not report.measured or not report.worthwhile):
-        return _step_with_history("Next, see what a week of real use says", "report", context)
-    if report.is_on_plimsoll and not report.comparison:
-        sentence = "To measure what it changed, give the day on which it took over"
-        return _step_with_history(sentence, "report", context, "--compare-at", "YYYY-MM-DD")
-    if report.is_on_plimsoll or report.verdict is Verdict.LITTLE_TO_GAIN:
-        needless = "There is no need to install it. " if not report.is_on_plimsoll else ""
-        return _step_with_history(f"{needless}When the cluster has changed, ask again", "report", context)
-    if any(pool.limited_by is ScaleDownLimit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
-        return _step_with_history(
-            "Next, see that every node is scraped, and later ask again", "report", context
-        )
-    command = _INSTALL.split()
-    for key, value in context.chart_values.items():
-        command += ["--set", f"{key}={value}"]
-    return (
-        "Next, push the image as docs/install.md says, and install Plimsoll so that it only observes:",
-        shlex.join(command),
-    )
-
-
-def _step_with_history(sentence: str, command: str, context: ReportContext, *more: str) -> tuple[str, str]:
-    """A sentence, and a command that reads a week of history from Prometheus."""
-    url = context.prometheus_url
-    flags = [
-        *context.source_flags,
-        "--prometheus-url",
-        url or "http://localhost:9090",
-        "--history",
-        "7d",
-        *more,
-    ]
-    hint = "" if url else " (with your Prometheus's address)"
-    return f"{sentence}{hint}:", shlex.join(["plimsoll", command, *flags])

@@ -8,9 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from extender.arrays import Flags, Floats
 from extender.commands.report.output import charts, cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output.next_steps import next_steps
 from extender.commands.report.output.text import SD_EXPLANATION, used_of_requested
 from extender.commands.report.report import Report
-from extender.commands.rightsize import output as rightsize
+from extender.commands.rightsize.output import details, summary
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.simulation.backtest.backtest import Backtest
@@ -63,7 +64,9 @@ def report_page(report: Report, backtest: Backtest, context: cluster_sentences.R
         cluster_sentences=cluster_sentences,
         pool_sentences=pool_sentences,
         comparison_sentences=comparison_sentences,
-        rightsize=rightsize,
+        rightsize_summary=summary,
+        rightsize_details=details,
+        next_steps=next_steps(report, context),
         words=words,
         timeline=timeline,
         comparison_map=comparison_map,

@@ -2,6 +2,7 @@
 
 from extender.commands.report.pool_report import PoolReport, Verdict
 from extender.commands.report.report import Report
+from extender.commands.rightsize.output.section import short_name
 from extender.commands.shared import blocker_messages, words
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.strategy import Strategy
@@ -143,7 +144,7 @@ def _spare_nodes(pool: PoolReport, report: Report) -> list[str]:
     if more := pool.more_with_requests_near_use:
         sentences += [
             f"With requests near use, {more:,} more could.",
-            f"These matter most: {', '.join(pool.oversized)}.",
+            f"These matter most: {', '.join(map(short_name, pool.oversized))}.",
         ]
     return sentences
 

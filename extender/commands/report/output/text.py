@@ -8,13 +8,15 @@ from rich.text import Text
 
 from extender.commands.report.comparison import PeriodComparison
 from extender.commands.report.output import cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output.next_steps import next_steps
 from extender.commands.report.report import Report, UnmodelledWorkload
 from extender.commands.report.request_gaps import RequestedAndUsed
+from extender.commands.rightsize.output.text import show_summary
 from extender.commands.shared import words
 from extender.commands.shared.bars import bar
 from extender.commands.shared.levels import show_levels
+from extender.commands.shared.suggestions import show_suggestion
 from extender.commands.shared.words import RESOURCES
-from extender.logs import printable
 
 SD_EXPLANATION = "sd is the standard deviation of the nodes' utilization, in points. Lower is more level."
 _WORKLOADS_SHOWN = 5
@@ -38,6 +40,9 @@ def show_report(
         say(pool_sentences.title_of(pool, report), "bold")
         for paragraph in pool_sentences.about_pool(pool, report):
             say(paragraph, indent=2)
+    if report.rightsizing and not report.rightsizing.estimated:
+        console.print()
+        show_summary(report.rightsizing, console)
     if report.unmodelled:
         _show_unmodelled(report.unmodelled, limit, console)
     for table in [
@@ -52,10 +57,8 @@ def show_report(
     console.print()
     for note in [SD_EXPLANATION, *cluster_sentences.caveats(report, context)]:
         say(note)
-    for sentence, command in cluster_sentences.next_steps(report, context):
-        console.print()
-        say(sentence)
-        console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)
+    for step in next_steps(report, context):
+        show_suggestion(step, console)
 
 
 def _show_unmodelled(unmodelled: list[UnmodelledWorkload], limit: int, console: Console) -> None:

@@ -141,7 +141,7 @@ class TestVerdicts:
         page = run(
             tmp_path, [sized("M1")], "report", "-o", "html", "--prometheus-url=http://a:hunter2@127.0.0.1:1"
         ).stdout
-        assert ("hunter2" in page, "--prometheus-url http://127.0.0.1:1 --history 7d" in page) == (
+        assert ("hunter2" in page, "--prometheus-url http://SECRET@127.0.0.1:1 --history 7d" in page) == (
             False,
             True,
         )
