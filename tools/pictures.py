@@ -96,7 +96,7 @@ def main() -> None:
         lambda console: show_explanation(explanation, console),
     )
     for name, height, flags in [
-        ("report", 1330, ["--snapshot=week.json", "--price=apps=0.77", "--price=data=0.77"]),
+        ("report", 1272, ["--snapshot=week.json", "--price=apps=0.77", "--price=data=0.77"]),
         ("comparison", 720, ["--snapshot=pilot.json", "--compare-at=2026-09-18"]),
     ]:
         command = [sys.executable, "-m", "extender", "report", "--output=html", *flags]

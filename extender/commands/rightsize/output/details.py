@@ -85,7 +85,7 @@ def sections(result: Rightsizing, lists_all: bool = False, most_changes: int | N
         Section("What blocks scale-down", entries=[_blocker(each, names_shown) for each in result.blockers]),
         _withheld([left for left in result.left if left.withheld], most_changes),
         _left_alone([left for left in result.left if not left.withheld], names_shown),
-        Section("What this goes by", notes=[_basis(result), *warnings(result)]),
+        Section("What the advice goes by", notes=[_basis(result), *warnings(result)]),
     ]
     return [section for section in every if section.rows or section.entries or section.notes]
 
@@ -108,7 +108,7 @@ def warnings(result: Rightsizing) -> list[str]:
 
 def _basis(result: Rightsizing) -> str:
     history = f"{words.hours_or_days(result.history_hours)} of use, to {words.day(result.end)}"
-    return f"{history}. A longer cycle, such as month end, is unseen."
+    return f"{history}. It misses longer cycles, such as month ends."
 
 
 def _changes(result: Rightsizing, lists_all: bool, most: int | None) -> Section:
@@ -136,7 +136,7 @@ def _changes(result: Rightsizing, lists_all: bool, most: int | None) -> Section:
         notes.append(
             f"`rightsize --all` adds {words.count(result.other_workloads, 'workload')}, which {frees}."
         )
-    return table.section("Changes, for each pod", "Saves" if in_money else "Share", notes)
+    return table.section("Changes to each pod's requests", "Saves" if in_money else "Share", notes)
 
 
 def _notes_on(change: RequestChange) -> Iterator[str]:
