@@ -21,7 +21,7 @@ from extender.snapshot.history.container_history import (
     SAMPLES,
     ContainerHistory,
 )
-from extender.snapshot.history.node_history import UNITS, NodeHistory, as_series
+from extender.snapshot.history.nodes.node_history import UNITS, NodeHistory, as_series
 from extender.snapshot.history.percentiles import CPU_PERCENTILES
 from extender.snapshot.history.usage_history import UsageHistory
 

@@ -90,11 +90,11 @@ def victoria_metrics(folder: Path, series: Sequence[Json], extra_flags: Sequence
     flags = [f"-storageDataPath={folder}/data", f"-httpListenAddr={address}", "-retentionPeriod=100y"]
     lines = (
         {
-            "metric": each["metric"],
-            "timestamps": [round(1000 * at) for at, _ in each["values"]],
-            "values": [float(value) for _, value in each["values"]],
+            "metric": one["metric"],
+            "timestamps": [round(1000 * at) for at, _ in one["values"]],
+            "values": [float(value) for _, value in one["values"]],
         }
-        for each in series
+        for one in series
     )
     with Process("victoria-metrics", ["victoria-metrics", *flags, *extra_flags], folder) as process:
         process.wait_for(lambda: "started VictoriaMetrics" in process.log())
@@ -106,7 +106,7 @@ def victoria_metrics(folder: Path, series: Sequence[Json], extra_flags: Sequence
             urllib3.request("GET", f"{url}/internal/force_flush", timeout=60)
             metrics = urllib3.request("GET", f"{url}/metrics", timeout=60).data.decode()
             rows = re.findall(r'^vm_rows{type="storage/\w+"} (\d+)$', metrics, re.MULTILINE)
-            return sum(map(int, rows)) == sum(len(each["values"]) for each in series)
+            return sum(map(int, rows)) == sum(len(one["values"]) for one in series)
 
         process.wait_for(has_every_sample)
         yield url

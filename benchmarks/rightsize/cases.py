@@ -20,7 +20,7 @@ CLUSTERS = {
 }
 
 
-class Sizing(Enum):
+class SizingMethod(Enum):
     """Where the new requests come from. Each value is the text for the tables."""
 
     NONE = "no change"
@@ -36,7 +36,7 @@ class Case:
 
     cluster: str
     """A key of `CLUSTERS`."""
-    sizing: Sizing
+    sizing: SizingMethod
     is_on_shape: bool = False
     """Whether the pods move to the node shape that the default advice recommends, if it recommends one."""
     is_plimsoll: bool = False
@@ -51,11 +51,11 @@ class Case:
 
 
 def baseline(cluster: str) -> Case:
-    return Case(cluster, Sizing.NONE)
+    return Case(cluster, SizingMethod.NONE)
 
 
 def with_advice(cluster: str, is_on_shape: bool) -> Case:
-    return Case(cluster, Sizing.ADVICE, is_on_shape, is_plimsoll=True)
+    return Case(cluster, SizingMethod.ADVICE, is_on_shape, is_plimsoll=True)
 
 
 def _under_plimsoll(cluster: str) -> list[Case]:
@@ -66,13 +66,13 @@ def _under_the_default_scheduler(cluster: str) -> list[Case]:
     return [
         Case(cluster, sizing, is_on_shape)
         for is_on_shape in (False, True)
-        for sizing in (Sizing.ADVICE, Sizing.KRR, Sizing.VPA)
+        for sizing in (SizingMethod.ADVICE, SizingMethod.KRR, SizingMethod.VPA)
     ]
 
 
 GROUPS = {
-    "typical": [*_under_plimsoll("typical"), Case("typical", Sizing.LEAN, True, is_plimsoll=True)],
-    "typical-others": [*_under_the_default_scheduler("typical"), Case("typical", Sizing.LEAN, True)],
+    "typical": [*_under_plimsoll("typical"), Case("typical", SizingMethod.LEAN, True, is_plimsoll=True)],
+    "typical-others": [*_under_the_default_scheduler("typical"), Case("typical", SizingMethod.LEAN, True)],
     "spiky": _under_plimsoll("spiky"),
     "spiky-others": _under_the_default_scheduler("spiky"),
 }

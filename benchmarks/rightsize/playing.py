@@ -11,7 +11,7 @@ from time import process_time
 import numpy as np
 
 from benchmarks.rightsize.advice import LEAN_SETTINGS, Recommendation, price_of, recommend
-from benchmarks.rightsize.cases import CLUSTERS, Case, Sizing
+from benchmarks.rightsize.cases import CLUSTERS, Case, SizingMethod
 from benchmarks.rightsize.formulas import like_krr, like_vpa
 from benchmarks.rightsize.replay import Requests, RightsizingReplay
 from benchmarks.rightsize.saved import SavedResults
@@ -29,7 +29,7 @@ from extender.scheduler.strategy import Strategy
 # Days count from 0 here.
 _ADVICE_DAY, _FIRST_MEASURED_DAY, _DAYS = 3, 4, 7
 _STEPS_IN_HALF_AN_HOUR = 1800 // STEP_SECONDS
-_FORMULAS = {Sizing.KRR: like_krr, Sizing.VPA: like_vpa}
+_FORMULAS = {SizingMethod.KRR: like_krr, SizingMethod.VPA: like_vpa}
 
 
 @dataclass(frozen=True)
@@ -118,14 +118,14 @@ class Week:
 
     def _requests(self, case: Case, replay: RightsizingReplay, day: int) -> Requests:
         """The requests to apply at the start of a day."""
-        if case.sizing is Sizing.LEAN:
+        if case.sizing is SizingMethod.LEAN:
             # Plimsoll's case is played first, and the default scheduler's is then given the same advice.
             advise = partial(recommend, replay, LEAN_SETTINGS)
             name = f"{case.cluster}-lean-advice-{day}"
             return self._saved.read_or_compute(name, Recommendation, advise).requests
-        if case.sizing is Sizing.NONE or day > _ADVICE_DAY:
+        if case.sizing is SizingMethod.NONE or day > _ADVICE_DAY:
             return {}
-        if case.sizing is Sizing.ADVICE:
+        if case.sizing is SizingMethod.ADVICE:
             return self._advice.requests
         lives = defaultdict(list)
         for pod, life in replay.lives().items():

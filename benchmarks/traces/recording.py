@@ -19,7 +19,7 @@ from extender.snapshot.history.container_history import PEAK_MEMORY, START_UP_CP
 from extender.snapshot.history.container_queries.memory import has_spikes
 from extender.snapshot.history.container_recording import ContainerRecorder, periods_of, values_of
 from extender.snapshot.history.container_series import ContainerSeries, between
-from extender.snapshot.history.node_recording import NodeMetadataSample
+from extender.snapshot.history.nodes.node_recording import NodeMetadataSample
 from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from extender.snapshot.history.usage_history import UsageHistory
 from extender.snapshot.snapshot import Snapshot
@@ -138,15 +138,19 @@ class RecordingReplay(TraceReplay):
         recorder.add_series(CPU, cpu)
         for number, period in enumerate(periods):
             recorder.add_max(number, PEAK_MEMORY, values_of(between(memory, *period)))
-            starts = (each for each in cpu if max(period[0], STEP_SECONDS) < each.times[0] <= period[1])
-            first_rates = ((each.pod, each.container, each.values[:_START_UP_STEPS]) for each in starts)
+            starts = (series for series in cpu if max(period[0], STEP_SECONDS) < series.times[0] <= period[1])
+            first_rates = (
+                (series.pod, series.container, series.values[:_START_UP_STEPS]) for series in starts
+            )
             recorder.add_max(number, START_UP_CPU, first_rates)
         # As from Prometheus, memory's percentiles are of the steps' means, unless it has spikes.
         recorder.add_series(MEMORY, memory_means)
         requests = {recorder.workload_of(pod.key): pod.requests.get(MEMORY, 0) for pod in snapshot.pods}
         uses = recorder.history().summarize()
         spiky = {workload for (workload, _), use in uses.items() if has_spikes(use, requests[workload])}
-        recorder.add_series(MEMORY, [each for each in memory if recorder.workload_of(each.pod) in spiky])
+        recorder.add_series(
+            MEMORY, [series for series in memory if recorder.workload_of(series.pod) in spiky]
+        )
         return recorder.history()
 
 

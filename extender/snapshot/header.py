@@ -16,7 +16,7 @@ from extender.snapshot.history.container_history import (
     PERIOD_DETAILS,
     ContainerHistory,
 )
-from extender.snapshot.history.node_history import FormerNode, NodeHistory, Series
+from extender.snapshot.history.nodes.node_history import FormerNode, NodeHistory, Series
 from extender.snapshot.history.usage_history import UsageHistory
 
 _FLOAT16, _FLOAT32 = np.dtype("<f2"), np.dtype("<f4")

@@ -78,7 +78,7 @@ def is_about_a_limit(message: str) -> bool:
 def shortened(message: str) -> str:
     """A store's message as one short line, without any query that it quotes."""
     without_query = re.sub(r'"(?:[^"\\]|\\.)*"', lambda quoted: _unless_long(quoted[0]), message)
-    text = " ".join("".join(each if each.isprintable() else " " for each in without_query).split())
+    text = " ".join("".join(char if char.isprintable() else " " for char in without_query).split())
     if len(text) <= _MAX_MESSAGE_LENGTH:
         return text
     # Go wraps errors from the left, so the cause is at the end.

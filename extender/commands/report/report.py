@@ -145,7 +145,8 @@ def report(
     shown = today.pools.members(pool)
     pods = shown[backtest.before.node_of_pod]
     resized, rightsizing_error = None, None
-    is_asked_for = settings != _DEFAULT_ADVICE or node_types
+    # Without a history the advice is only a rough estimate, so it is left out unless it could free a node.
+    is_asked_for = snapshot.usage_history or settings != _DEFAULT_ADVICE or node_types
     if backtest.is_measured and (is_asked_for or backtest.could_gain_from_requests[shown].any()):
         try:
             resized, _ = rightsize(

@@ -51,8 +51,8 @@ def given_flags(context: click.Context) -> list[GivenFlag]:
             if parameter.is_flag:
                 flags += [GivenFlag(name, None)] if value else []
                 continue
-            for each in value if parameter.multiple else [value]:
-                text = str(each).lower() if isinstance(each, bool) else str(each)
+            for item in value if parameter.multiple else [value]:
+                text = str(item).lower() if isinstance(item, bool) else str(item)
                 flags.append(GivenFlag(name, text, is_in_environment))
     return flags
 

@@ -10,7 +10,7 @@ from extender.model.pools import UNLABELLED, pool_of
 from extender.scheduler.usage.resources import MEASURED
 from extender.simulation.backtest.replay import utilization_percent
 from extender.simulation.simulation import Simulation
-from extender.snapshot.history.node_history import UNITS, FormerNode
+from extender.snapshot.history.nodes.node_history import UNITS, FormerNode
 from extender.snapshot.history.usage_history import UsageHistory
 
 _UNDESCRIBED = FormerNode([0] * len(MEASURED), {})

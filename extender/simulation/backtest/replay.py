@@ -16,7 +16,7 @@ from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.samples import Readings, Samples
 from extender.simulation.simulation import Simulation
-from extender.snapshot.history.node_history import UNITS
+from extender.snapshot.history.nodes.node_history import UNITS
 from extender.snapshot.history.usage_history import UsageHistory
 from extender.snapshot.snapshot import Snapshot
 
@@ -143,7 +143,7 @@ class UsageReplay:
         return use
 
     def total(self, pods: Ints, scale: Floats | None = None) -> Floats:
-        """These pods' use, with shape (resources, all steps). `scale` is like that of `Churn`."""
+        """The use of the given pods, with shape (resources, all steps). `scale` is like that of `Churn`."""
         rows, row_of_pod = np.unique(self.rows[pods], return_inverse=True)
         series = self.series[:, rows] if scale is None else self.series[:, rows] * scale[rows]
         use: Floats = np.einsum("kr,krt->kt", sum_by(row_of_pod, self.factors[:, pods], len(rows)), series)

@@ -129,7 +129,7 @@ class ContainerRecorder:
 
 
 def values_of(series: Iterable[ContainerSeries]) -> Iterator[ContainerValues]:
-    return ((each.pod, each.container, each.values) for each in series)
+    return ((one.pod, one.container, one.values) for one in series)
 
 
 def _busiest_and_median(by_pod: Sequence[NDArray[np.floating]]) -> tuple[float, float]:

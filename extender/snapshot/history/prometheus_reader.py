@@ -11,7 +11,7 @@ from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import ROW
 from extender.snapshot.history.container_queries.step_means import MemoryMeans
 from extender.snapshot.history.cpu_rates import RATE_SECONDS, CpuRates, seconds_between_rates
-from extender.snapshot.history.node_reader import NodeReader
+from extender.snapshot.history.nodes.node_reader import NodeReader
 from extender.snapshot.history.pod_totals import pod_totals
 from extender.snapshot.history.queries import HistoryQueries
 from extender.snapshot.history.recording import HistoryRecorder, UsageSeries

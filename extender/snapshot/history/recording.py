@@ -13,8 +13,8 @@ from extender.model.pod import Pod
 from extender.model.pod_names import WorkloadsByPodName
 from extender.model.quantity import CPU
 from extender.scheduler.usage.resources import MEASURED, ROW, in_rows
-from extender.snapshot.history.node_history import UNITS, as_series
-from extender.snapshot.history.node_recording import NodeRecorder
+from extender.snapshot.history.nodes.node_history import UNITS, as_series
+from extender.snapshot.history.nodes.node_recording import NodeRecorder
 from extender.snapshot.history.usage_history import UsageHistory
 
 # Unless nearly every pod's series names its node, the rest would be mistaken for use outside pods.

@@ -18,7 +18,7 @@ from extender.snapshot.history.container_history import (
     START_UP_CPU,
     ContainerHistory,
 )
-from extender.snapshot.history.node_history import UNITS, NodeHistory, Series
+from extender.snapshot.history.nodes.node_history import UNITS, NodeHistory, Series
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from extender.commands.shared.sources import LONGEST_HISTORY, SHORTEST_HISTORY
 from extender.snapshot.history.container_queries.common import NAMES_PER_QUERY
 from extender.snapshot.history.container_series import ContainerSeries
 from extender.snapshot.history.cpu_rates import seconds_between_rates, step_means
-from extender.snapshot.history.node_reader import BUSY_MODES
+from extender.snapshot.history.nodes.node_reader import BUSY_MODES
 from extender.snapshot.history.pod_totals import pod_totals
 from extender.snapshot.history.prometheus_reader import STEPS_PER_QUERY
 from extender.snapshot.history.steps import Steps

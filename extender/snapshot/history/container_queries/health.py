@@ -74,14 +74,14 @@ def record_statuses(
 
     readiness, restarts = read("ready"), read("restarts_total")
     totals = {
-        "readiness_samples": ((each, len(each.values)) for each in readiness),
-        "not_ready_samples": ((each, np.count_nonzero(each.values == 0)) for each in readiness),
-        "restarts": ((each, _increase(each)) for each in restarts),
-        "pod_days": ((each, (len(each.values) - 1) * steps.seconds / DAY_SECONDS) for each in restarts),
+        "readiness_samples": ((series, len(series.values)) for series in readiness),
+        "not_ready_samples": ((series, np.count_nonzero(series.values == 0)) for series in readiness),
+        "restarts": ((series, _increase(series)) for series in restarts),
+        "pod_days": ((series, (len(series.values) - 1) * steps.seconds / DAY_SECONDS) for series in restarts),
     }
     for field, values in totals.items():
         recorder.add_total(
-            field, ((each.pod, each.container, np.array([value], float)) for each, value in values)
+            field, ((series.pod, series.container, np.array([value], float)) for series, value in values)
         )
 
 

@@ -139,7 +139,7 @@ class ContainerMemoryReader:
     def _single_samples(self, workloads: set[str]) -> list[ContainerSeries]:
         def read(named: Subset, steps: Steps, pods: set[str]) -> list[ContainerSeries]:
             found = in_steps(self._queries, "memory-samples", promql.working_set, named, steps)
-            return possible_samples((each for each in found if each.pod in pods), self._limits, MEMORY)
+            return possible_samples((series for series in found if series.pod in pods), self._limits, MEMORY)
 
         jobs = []
         for period, all_pods in zip(self._periods, self._pods, strict=True):

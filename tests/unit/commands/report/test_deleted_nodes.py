@@ -5,7 +5,7 @@ import pytest
 from numpy import nan
 
 from extender.model.node import INSTANCE_TYPE
-from extender.snapshot.history.node_recording import NodeMetadataSample
+from extender.snapshot.history.nodes.node_recording import NodeMetadataSample
 from tests.commands import answer, run
 from tests.histories import stock, with_history
 from tests.unit.commands.report.test_measured import NOON, M

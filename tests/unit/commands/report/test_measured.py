@@ -7,7 +7,7 @@ import pytest
 from numpy import nan
 
 from extender.model.node import INSTANCE_TYPE
-from extender.snapshot.history.node_recording import NodeMetadataSample, NodeRecorder
+from extender.snapshot.history.nodes.node_recording import NodeMetadataSample, NodeRecorder
 from tests.commands import answer, run
 from tests.histories import stock, with_history
 from tests.world import START, sized, snapshot_of

@@ -15,7 +15,7 @@ from extender.model.node import INSTANCE_TYPE, Node
 from extender.model.pools import POOL_LABELS, may_name_pools
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.usage.resources import MEASURED
-from extender.snapshot.history.node_recording import NodeMetadataSample
+from extender.snapshot.history.nodes.node_recording import NodeMetadataSample
 from extender.snapshot.history.queries import HistoryQueries, StepSeries
 from extender.snapshot.history.recording import UsageSeries
 from extender.snapshot.history.steps import Steps

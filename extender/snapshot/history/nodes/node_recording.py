@@ -11,7 +11,7 @@ from extender.arrays import Flags, Floats, Ints
 from extender.model.node import INSTANCE_TYPE, Node, aliases_of
 from extender.scheduler.usage.resources import MEASURED, in_rows
 from extender.scheduler.usage.validation import SampleLimits
-from extender.snapshot.history.node_history import UNITS, FormerNode, NodeHistory, as_series
+from extender.snapshot.history.nodes.node_history import UNITS, FormerNode, NodeHistory, as_series
 
 # Machines of one instance type differ slightly in memory, so sizes within this fraction are the same.
 _SIZE_TOLERANCE = 0.02
