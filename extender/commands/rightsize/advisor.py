@@ -24,8 +24,19 @@ from extender.snapshot.history.container_history import ContainerKey, ContainerU
 from extender.snapshot.snapshot import Snapshot
 
 
+def selected_workloads(
+    backtest: Backtest, snapshot: Snapshot, nodes: Flags, settings: AdviceSettings
+) -> list[Workload]:
+    """The workloads that have a pod on `nodes`, and that `settings` selects."""
+    return [
+        workload
+        for workload in workloads_of(backtest.today.running, snapshot.objects)
+        if backtest.any_runs_on(workload.pods, nodes) and settings.selects(workload.key)
+    ]
+
+
 class Advisor:
-    """Advises on the workloads that have a pod on `nodes`, in the namespaces of `settings`.
+    """Advises on the `selected_workloads`.
 
     If the history lacks each container's use, that is estimated from its pod's. It raises NotAllowedError if
     the account was forbidden to list HPAs.
@@ -38,12 +49,7 @@ class Advisor:
         self._autoscalers, history = Autoscalers(snapshot.objects), snapshot.usage_history
         self._containers = history.containers if history and backtest.replay.times is not None else None
         self._hours_of_data = history.hours_of_data() if history else {}
-        self.workloads = [
-            workload
-            for workload in workloads_of(backtest.today.running, snapshot.objects)
-            if backtest.any_runs_on(workload.pods, nodes)
-            and (not settings.namespaces or workload.namespace in settings.namespaces)
-        ]
+        self.workloads = selected_workloads(backtest, snapshot, nodes, settings)
         self._uses = self._containers.summarize() if self._containers else self._estimate_uses()
         self._advice, self.left = self._advise()
 

@@ -133,6 +133,7 @@ def advice_settings_from(flags: dict[str, Any]) -> AdviceSettings:
             only=flags["only"],
             exclude=_items(flags["exclude"]),
             namespaces=_items(flags.get("namespace", ())),
+            workloads=_items(flags.get("workload", ())),
             with_limits=flags["with_limits"],
         )
     except BadInputError as error:
@@ -140,13 +141,17 @@ def advice_settings_from(flags: dict[str, Any]) -> AdviceSettings:
 
 
 def check_workload_names(snapshot: Snapshot, settings: AdviceSettings) -> None:
-    """Refuse an unknown namespace, and warn of an --exclude that matches nothing.
+    """Refuse an unknown namespace or workload, and warn of an --exclude that matches nothing.
 
     That is no error, since one list of exclusions may serve several clusters.
     """
     owners = [owner.split("/", 2) for owner in {pod.top_owner for pod in snapshot.pods}]
     if unknown := sorted(set(settings.namespaces) - {namespace for namespace, _, _ in owners}):
         raise BadInputError(f"there is no pod in the namespace {unknown[0]!r}")
+    for workload in settings.workloads:
+        named = AdviceSettings(workloads=(workload,))
+        if not any(named.selects("/".join(owner)) for owner in owners):
+            raise BadInputError(f"there is no pod of the workload {workload!r}")
     for pattern in settings.exclude:
         alone = AdviceSettings(exclude=(pattern,))
         if not any(alone.excludes(namespace, name) for namespace, _, name in owners):

@@ -65,9 +65,11 @@ def rightsize(
     pools = list(zip(bill.pools, bill.estimates, strict=True))
     blockers, blocked = find_blockers(today, pools)
     by_pool = [_pool_saving(*pair, bill.listed, nodes) for pair, nodes in zip(pools, blocked, strict=True)]
-    nodes_freed = sum(each.nodes_freed for each in by_pool)
+    nodes_freed = sum(saving.nodes_freed for saving in by_pool)
     # The cuts share what the pools that shrink save. A pool that the raises make grow is no part of it.
-    saved_by_cuts = total_or_none(each.cost(max(estimate.nodes_saved, 0)) for each, estimate in pools)
+    saved_by_cuts = total_or_none(
+        pool_bill.cost(max(estimate.nodes_saved, 0)) for pool_bill, estimate in pools
+    )
     changes: list[RequestChange] = []
     parts = in_whole_parts(nodes_freed, [ranked.share for ranked in bill.listed])
     for ranked, nodes in zip(bill.listed, parts, strict=True):
@@ -75,24 +77,26 @@ def rightsize(
     others = bill.others if lists_all else []
     for ranked in others:
         changes += _changes(ranked, is_needed=False, nodes=0, saving=None)
-    now, after = bill.total(each.now for each in by_pool), bill.total_after()
-    has_a_shape = any(each.node_shape for each in by_pool)
+    now, after = bill.total(saving.now for saving in by_pool), bill.total_after()
+    has_a_shape = any(saving.node_shape for saving in by_pool)
     times = np.array([snapshot.at]) if replay.times is None else replay.times
     containers = snapshot.usage_history and snapshot.usage_history.containers
     result = Rightsizing(
         nodes_freed=nodes_freed,
-        monthly_saving=total_or_none(each.cost(estimate.nodes_saved) for each, estimate in pools),
-        nodes=sum(each.nodes for each in by_pool),
-        spare_nodes=sum(each.spare_nodes for each in by_pool),
+        monthly_saving=total_or_none(pool_bill.cost(estimate.nodes_saved) for pool_bill, estimate in pools),
+        nodes=sum(saving.nodes for saving in by_pool),
+        spare_nodes=sum(saving.spare_nodes for saving in by_pool),
         ceiling=points(today.policy.ceiling),
-        heat=heat_of_all([each.heat for each in by_pool]),
+        heat=heat_of_all([saving.heat for saving in by_pool]),
         now=now,
-        before=bill.total(each.before for each in by_pool),
+        before=bill.total(saving.before for saving in by_pool),
         after=after,
-        on_node_shapes=bill.total(each.node_shape or each.after for each in by_pool) if has_a_shape else None,
-        unpriced_nodes=sum(each.unpriced_nodes for each in by_pool),
+        on_node_shapes=bill.total(saving.node_shape or saving.after for saving in by_pool)
+        if has_a_shape
+        else None,
+        unpriced_nodes=sum(saving.unpriced_nodes for saving in by_pool),
         unpriced_nodes_freed=sum(
-            round(each.nodes_freed * each.unpriced_nodes / each.nodes) for each in by_pool
+            round(saving.nodes_freed * saving.unpriced_nodes / saving.nodes) for saving in by_pool
         ),
         changes=changes,
         workloads=len(advisor.workloads),
@@ -200,7 +204,9 @@ def _by_namespace(advisor: Advisor, bill: ClusterBill, saving: float | None) -> 
         pods[workload.namespace] += workload.pods
     totals = []
     for namespace, its_shares in shares.items():
-        old, new = (each[:, pods[namespace]].sum(axis=1) for each in (bill.old_requests, bill.new_requests))
+        old, new = (
+            requests[:, pods[namespace]].sum(axis=1) for requests in (bill.old_requests, bill.new_requests)
+        )
         cpu, memory = (FromTo(round(before), round(after)) for before, after in zip(old, new, strict=True))
         share = sum(its_shares)
         totals.append(

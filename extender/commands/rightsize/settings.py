@@ -10,6 +10,7 @@ from extender.model.quantity import CPU, LARGEST_AMOUNT, MEMORY
 LOWEST_PERCENTILE = 50
 _MOST_HEADROOM = 10
 _PATTERN = re.compile(r"[a-z0-9*-]+(/[a-z0-9*.-]+)?")
+_WORKLOAD = re.compile(r"[a-z0-9-]+(/[A-Za-z0-9]+)?/[a-z0-9.-]+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class AdviceSettings:
     """The workloads to leave, each as NAMESPACE or NAMESPACE/NAME, in which `*` matches any text."""
     namespaces: tuple[str, ...] = ()
     """The namespaces to advise on. Empty means all but kube-system."""
+    workloads: tuple[str, ...] = ()
+    """The workloads to advise on, each as NAMESPACE/NAME or NAMESPACE/KIND/NAME. Empty means all."""
     with_limits: bool = False
     """Whether a memory request that equals its limit is lowered together with the limit."""
 
@@ -53,16 +56,34 @@ class AdviceSettings:
             raise BadInputError(f"--only must be cpu or memory, not {self.only!r}")
         if self.with_limits and self.only == CPU:
             raise BadInputError("--with-limits changes only memory, so it cannot go with --only cpu")
+        self._check_names()
+
+    def _check_names(self) -> None:
         for pattern in self.exclude:
             if not _PATTERN.fullmatch(pattern):
                 raise BadInputError(
                     f"--exclude {pattern!r} is not NAMESPACE or NAMESPACE/NAME, such as shop/db-*"
                 )
+        for workload in self.workloads:
+            if not _WORKLOAD.fullmatch(workload):
+                raise BadInputError(
+                    f"--workload {workload!r} is not NAMESPACE/NAME or NAMESPACE/KIND/NAME, such as shop/web"
+                )
+            if self.namespaces and workload.partition("/")[0] not in self.namespaces:
+                raise BadInputError(f"--workload {workload} is in no namespace that --namespace names")
 
     @property
     def resources(self) -> tuple[str, ...]:
         """The resources whose requests may change."""
         return (self.only,) if self.only else (CPU, MEMORY)
+
+    def selects(self, workload: str) -> bool:
+        """Whether --namespace and --workload let this namespace/Kind/name through."""
+        namespace, kind, name = workload.lower().split("/", 2)
+        names = (f"{namespace}/{name}", f"{namespace}/{kind}/{name}")
+        return (not self.namespaces or namespace in self.namespaces) and (
+            not self.workloads or any(wanted.lower() in names for wanted in self.workloads)
+        )
 
     def excludes(self, namespace: str, name: str) -> bool:
         return any(

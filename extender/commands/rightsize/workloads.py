@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from extender.model import api
 from extender.model.admission.controllers import ControllerObject
 from extender.model.admission.kinds import DaemonSet, Deployment, StatefulSet
+from extender.model.admission.managers import is_from_helm
 from extender.model.admission.object_store import ObjectStore
 from extender.model.admission.replacement import replacement_spec
 from extender.model.admission.sidecars import injected_into
@@ -44,16 +45,37 @@ class Workload:
     """Its Deployment, StatefulSet or DaemonSet, if it has one and that was read."""
     is_rewritten: bool = False
     """Whether admission gave its pods other requests than their template declares."""
+    template: api.PodSpec | None = None
+    """The spec in its controller's template, if that was read."""
+
+    @property
+    def declared(self) -> api.PodSpec:
+        """Its template, or failing that its pod's spec without the injected containers."""
+        containers, init_containers = (
+            [container for container in listed or () if container.name not in self.injected]
+            for listed in (self.spec.containers, self.spec.init_containers)
+        )
+        return self.template or replace(self.spec, containers=containers, init_containers=init_containers)
+
+    @property
+    def is_from_helm(self) -> bool:
+        return is_from_helm(self.labels, self.annotations)
 
     @cached_property
     def requests(self) -> Requests:
         """Every long-running container's requests, with 0 for one that is not set."""
-        return {each.name: requests_and_limits(each)[0] for each in long_running_containers(self.spec)}
+        return {
+            container.name: requests_and_limits(container)[0]
+            for container in long_running_containers(self.spec)
+        }
 
     @cached_property
     def limits(self) -> Requests:
         """Every long-running container's limits. A resource with no limit is absent."""
-        return {each.name: requests_and_limits(each)[1] for each in long_running_containers(self.spec)}
+        return {
+            container.name: requests_and_limits(container)[1]
+            for container in long_running_containers(self.spec)
+        }
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -105,6 +127,7 @@ def workloads_of(running: Sequence[PodInfo], objects: ObjectStore) -> Iterator[W
             operator,
             controller,
             _is_rewritten(infos, template, objects),
+            template if template and template.containers else None,
         )
 
 
@@ -118,9 +141,13 @@ def _is_rewritten(infos: Sequence[PodInfo], template: api.PodSpec | None, object
     # A Deployment's template may be newer than any of its pods.
     if newest.pod.owner and (source := objects.template_of(newest.pod.owner.controller)):
         template = source.spec
-    running = {each.name: requests_and_limits(each)[0] for each in long_running_containers(newest.spec)}
+    running = {
+        container.name: requests_and_limits(container)[0]
+        for container in long_running_containers(newest.spec)
+    }
     declared = {
-        each.name: requests_and_limits(each)[0] for each in long_running_containers(template or api.PodSpec())
+        container.name: requests_and_limits(container)[0]
+        for container in long_running_containers(template or api.PodSpec())
     }
     return any(
         declared[name][resource] not in (0, running[name][resource])

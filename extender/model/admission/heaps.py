@@ -68,7 +68,9 @@ def with_declared_heaps(pod: api.Pod, text: PodText) -> api.Pod:
     """The pod, annotated with the heaps that `text` declares."""
     spec = text.spec or _Spec()
     containers = [*(spec.containers or ()), *(spec.init_containers or ())]
-    heaps = {each.name: heap for each in containers if (heap := _heap_of(each)) != DeclaredHeap()}
+    heaps = {
+        container.name: heap for container in containers if (heap := _heap_of(container)) != DeclaredHeap()
+    }
     if not (heaps and pod.metadata):
         return pod
     annotations = (pod.metadata.annotations or {}) | as_annotation(heaps)
@@ -108,7 +110,9 @@ def _sizes(text: str) -> Iterator[int]:
 
 def _text_of(container: _Container) -> str:
     """Its variables, command and arguments, with references such as -Xmx$(HEAP) filled in."""
-    values = {each.name: str(each.value) for each in container.env or () if each.value is not None}
+    values = {
+        variable.name: str(variable.value) for variable in container.env or () if variable.value is not None
+    }
     words = [f"{name}={value}" for name, value in values.items()]
     words += map(str, [*(container.command or ()), *(container.args or ())])
     short = {name: value for name, value in values.items() if len(value) <= _LONGEST_VALUE_TO_EXPAND}

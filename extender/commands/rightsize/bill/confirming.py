@@ -129,7 +129,7 @@ class _Placing:
         self._columns: Ints = np.argsort(self._names).argsort()
         self.is_present: Flags = np.arange(len(nodes)) < start
         self._filters.is_present[self._columns] = self.is_present
-        self._counts_pods = any(each.is_about_other_pods for each in constraints)
+        self._counts_pods = any(constraint.is_about_other_pods for constraint in constraints)
         self._filled = np.zeros((rows, len(nodes)))
         self._everywhere = np.ones(len(nodes), bool)
         self.limit: ScaleDownLimit | None = None

@@ -76,14 +76,17 @@ def shapes_for(
     own = price_in_cores(size.capacity)
     if not node_types:
         capacities = (size.capacity[0] * np.array([1, gib * _GIB / 1000]) for gib in _FAMILIES)
-        return [Shape(size.resized(each), price_in_cores(each) / own) for each in capacities]
+        return [Shape(size.resized(capacity), price_in_cores(capacity) / own) for capacity in capacities]
     if monthly_price:
         hourly = monthly_price / HOURS_A_MONTH
     else:
         names = {node.labels.get(INSTANCE_TYPE) for node in totals.nodes}
-        alike = [each for each in node_types if each.name in names] or node_types
-        hourly = own * fmean(each.price / price_in_cores(each.capacity) for each in alike)
-    return [Shape(size.resized(each.capacity), each.price / hourly, each) for each in node_types]
+        alike = [node_type for node_type in node_types if node_type.name in names] or node_types
+        hourly = own * fmean(node_type.price / price_in_cores(node_type.capacity) for node_type in alike)
+    return [
+        Shape(size.resized(node_type.capacity), node_type.price / hourly, node_type)
+        for node_type in node_types
+    ]
 
 
 def cheapest(totals: PoolTotals, demand: Demand, shapes: list[Shape], least_nodes: float) -> Shape | None:

@@ -82,7 +82,9 @@ def sections(result: Rightsizing, lists_all: bool = False, most_changes: int | N
     every = [
         _changes(result, lists_all, most_changes),
         _namespaces(result),
-        Section("What blocks scale-down", entries=[_blocker(each, names_shown) for each in result.blockers]),
+        Section(
+            "What blocks scale-down", entries=[_blocker(blocker, names_shown) for blocker in result.blockers]
+        ),
         _withheld([left for left in result.left if left.withheld], most_changes),
         _left_alone([left for left in result.left if not left.withheld], names_shown),
         Section("What the advice goes by", notes=[_basis(result), *warnings(result)]),
@@ -124,7 +126,7 @@ def _changes(result: Rightsizing, lists_all: bool, most: int | None) -> Section:
         if containers[change.workload] > 1 or change.no_patch:
             name += f" ({change.container})"
         saves = money(change.monthly_saving or None) if in_money else _share(change.share_of_saving)
-        table.add(name, change, saves, _notes_on(change), change.hpa_target)
+        table.add(name, change, saves, notes_on(change), change.hpa_target)
     notes = [f"{RAISED}  raised: it uses more than it requests"] if raised else []
     if shown:
         notes.append(_rule(result.settings))
@@ -136,10 +138,11 @@ def _changes(result: Rightsizing, lists_all: bool, most: int | None) -> Section:
         notes.append(
             f"`rightsize --all` adds {words.count(result.other_workloads, 'workload')}, which {frees}."
         )
-    return table.section("Changes to each pod's requests", "Saves" if in_money else "Share", notes)
+    title = "Changes to each pod's requests" if shown else ""
+    return table.section(title, "Saves" if in_money else "Share", notes)
 
 
-def _notes_on(change: RequestChange) -> Iterator[str]:
+def notes_on(change: RequestChange) -> Iterator[str]:
     yield from change.notes
     if change.held_back_by:
         yield f"goes no further: {change.held_back_by}"
@@ -171,8 +174,8 @@ def _namespaces(result: Rightsizing) -> Section:
         [
             total.namespace,
             f"{total.changed_workloads:,}",
-            " to ".join(words.plain_amount(CPU, each).split()[0] for each in (total.cpu.old, total.cpu.to)),
-            " to ".join(words.amount(MEMORY, each) for each in (total.memory.old, total.memory.to)),
+            " to ".join(words.plain_amount(CPU, cpu).split()[0] for cpu in (total.cpu.old, total.cpu.to)),
+            " to ".join(words.amount(MEMORY, memory) for memory in (total.memory.old, total.memory.to)),
             money(total.monthly_saving) if in_money else _share(total.share_of_saving),
         ]
         for total in result.by_namespace

@@ -46,9 +46,8 @@ def subheadings(result: Rightsizing) -> list[str]:
         )
     if shapes := result.on_node_shapes:
         cost = "" if result.unpriced_nodes else f": {money(shapes.monthly_cost)} a month"
-        lines.append(
-            f"With the recommended shape too, it would be {shapes.cost_ratio:.0%} of today's bill{cost}."
-        )
+        opening = "With the recommended shape" + " too" * (saved_percent(result) > 0)
+        lines.append(f"{opening}, it would be {shapes.cost_ratio:.0%} of today's bill{cost}.")
     if result.blocked_nodes:
         lines.append(
             f"Until its blockers are lifted, scale-down stops {count_of_nodes(result.blocked_nodes)} short."

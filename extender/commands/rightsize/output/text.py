@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from extender.commands.rightsize.advice import Advice
 from extender.commands.rightsize.output import details, summary
 from extender.commands.rightsize.output.section import Section
+from extender.commands.rightsize.patches.objects import patches
 from extender.commands.rightsize.results import Rightsizing
 from extender.commands.shared import words
 from extender.commands.shared.given_flags import GivenFlag
@@ -17,12 +19,16 @@ _GAP = "  "
 
 
 def show_rightsizing(
-    result: Rightsizing, lists_all: bool, flags: Sequence[GivenFlag], console: Console
+    result: Rightsizing,
+    all_advice: Sequence[Advice],
+    lists_all: bool,
+    flags: Sequence[GivenFlag],
+    console: Console,
 ) -> None:
     show_summary(result, console)
     for section in details.sections(result, lists_all):
         show_section(section, console)
-    if step := _next_step(result, flags):
+    for step in _next_steps(all_advice, flags):
         show_suggestion(step, console)
 
 
@@ -52,7 +58,7 @@ def _table_lines(section: Section, width: int) -> Iterator[str]:
     """A name that is too long for its column gets a line of its own. rich's table would fold it."""
     rows = [[printable(cell) for cell in row] for row in (section.columns, *section.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = width - sum(len(_GAP) + each for each in widths[1:])
+    room = width - sum(len(_GAP) + column for column in widths[1:])
     widths[0] = max((len(row[0]) for row in rows if len(row[0]) <= room), default=0)
     for name, *cells in rows:
         if len(name) > widths[0]:
@@ -64,8 +70,12 @@ def _table_lines(section: Section, width: int) -> Iterator[str]:
         yield _GAP.join(padded).rstrip()
 
 
-def _next_step(result: Rightsizing, flags: Sequence[GivenFlag]) -> Suggestion | None:
-    if all(change.no_patch for change in result.changes):
-        return None
-    sentence = "Next, review the patches. docs/cut-the-bill.md says how to apply them"
-    return suggest(sentence, "rightsize", flags, "-o", "patch")
+def _next_steps(all_advice: Sequence[Advice], flags: Sequence[GivenFlag]) -> Iterator[Suggestion]:
+    workloads = [advice.workload for advice in all_advice if any(patches([advice]))]
+    other_flags = [flag for flag in flags if flag.name != "--output-dir"]
+    if any(workload.is_from_helm for workload in workloads):
+        sentence = "Next, print the new values for Helm. docs/cut-the-bill.md says how to apply them"
+        yield suggest(sentence, "rightsize", other_flags, "-o", "values")
+    if len(other_flags) == len(flags) and not all(workload.is_from_helm for workload in workloads):
+        sentence = "Next, write the patches and their undo. docs/cut-the-bill.md says how to apply them"
+        yield suggest(sentence, "rightsize", flags, "--output-dir", "rightsizing")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import yaml
 
 from extender.commands.rightsize.output import details, summary
-from extender.commands.rightsize.patches import Json
+from extender.commands.rightsize.patches.objects import Json
 from extender.commands.rightsize.results import Rightsizing
 from extender.logs import printable
 
@@ -21,4 +21,8 @@ def as_yaml(result: Rightsizing, patches: Iterable[Json]) -> str:
         ),
         *details.warnings(result),
     ]
-    return "".join(f"# {printable(line)}\n" for line in lines) + yaml.safe_dump_all(patches, sort_keys=False)
+    return as_comments(lines) + yaml.safe_dump_all(patches, sort_keys=False)
+
+
+def as_comments(lines: Iterable[str]) -> str:
+    return "".join(f"# {printable(line)}\n" for line in lines)

@@ -1,4 +1,4 @@
-"""When a container's request may not be cut at all (`CUT_RULES`), and how low it may go (`FLOORS`).
+"""When a container's request may not be cut at all (`CUT_RULES`), and how low it may go (`LOWER_BOUNDS`).
 
 Neither stops a raise.
 """
@@ -34,7 +34,7 @@ class CutRule(NamedTuple):
     """What to say instead, if the request is raised."""
 
 
-class Floor(NamedTuple):
+class LowerBound(NamedTuple):
     """An amount below which no request is cut."""
 
     amount: Callable[[ContainerFacts], float]
@@ -110,12 +110,12 @@ CUT_RULES: Mapping[str, Sequence[CutRule]] = {
 }
 """By resource. The first that applies is named."""
 
-FLOORS: Mapping[str, Sequence[Floor]] = {
+LOWER_BOUNDS: Mapping[str, Sequence[LowerBound]] = {
     CPU: (
-        Floor(for_its_hpa, Note.HPA_SCALES_HERE),
-        Floor(for_start_up, Note.START_UP),
-        Floor(for_an_unseen_start, Note.NO_START_SEEN),
+        LowerBound(for_its_hpa, Note.HPA_SCALES_HERE),
+        LowerBound(for_start_up, Note.START_UP),
+        LowerBound(for_an_unseen_start, Note.NO_START_SEEN),
     ),
-    MEMORY: (Floor(for_its_heap, Note.DECLARED_HEAP, Exemption.DECLARED_HEAP),),
+    MEMORY: (LowerBound(for_its_heap, Note.DECLARED_HEAP, Exemption.DECLARED_HEAP),),
 }
 """By resource. The highest is named."""

@@ -4,7 +4,7 @@ from math import ceil
 from typing import NamedTuple
 
 from extender.commands.rightsize.reasons import Exemption, Note
-from extender.commands.rightsize.rules.cut_rules import CUT_RULES, FLOORS
+from extender.commands.rightsize.rules.cut_rules import CUT_RULES, LOWER_BOUNDS
 from extender.commands.rightsize.rules.facts import ContainerFacts, Finding
 from extender.commands.rightsize.workloads import in_words
 from extender.model.quantity import CPU, MEMORY
@@ -76,14 +76,14 @@ def _cut(container: ContainerFacts, resource: str) -> Sizing:
     by_use = _rounded_up(resource, max((1 + headroom) * used, _minimum(container, resource)))
     if not is_a_cut(by_use):
         return Sizing(used)
-    floor = max(FLOORS[resource], key=lambda floor: floor.amount(container))
-    least = _rounded_up(resource, floor.amount(container))
+    bound = max(LOWER_BOUNDS[resource], key=lambda bound: bound.amount(container))
+    least = _rounded_up(resource, bound.amount(container))
     if least <= by_use:
         is_by_last_day = resource == CPU and _last_day_was_busier(container)
         return Sizing(used, by_use, (Note.LAST_DAY,) if is_by_last_day else ())
     if is_a_cut(least):
-        return Sizing(used, least, (floor.note,))
-    return Sizing(used, reason=floor.reason, finding=f"at least {in_words(resource, least)}")
+        return Sizing(used, least, (bound.note,))
+    return Sizing(used, reason=bound.reason, finding=f"at least {in_words(resource, least)}")
 
 
 def is_small_change(resource: str, old: int, new: int) -> bool:

@@ -33,7 +33,8 @@ def has_opted_out(facts: WorkloadFacts) -> Finding:
 
 
 def is_in_kube_system(facts: WorkloadFacts) -> Finding:
-    return facts.workload.namespace == "kube-system" and "kube-system" not in facts.settings.namespaces
+    is_named = "kube-system" in facts.settings.namespaces or facts.settings.workloads
+    return facts.workload.namespace == "kube-system" and not is_named
 
 
 def is_batch(facts: WorkloadFacts) -> Finding:

@@ -100,8 +100,8 @@ def test_a_lower_ceiling_needs_more_nodes(tmp_path, ceiling, needed):
 
 def test_pod_slots_count(tmp_path):
     few_slots = nodes()
-    for each in few_slots:
-        each["status"]["allocatable"]["pods"] = "7"
+    for small in few_slots:
+        small["status"]["allocatable"]["pods"] = "7"
     assert estimate(tmp_path, [*few_slots, *oversized()]).after.nodes == 3
 
 

@@ -172,8 +172,8 @@ def test_the_suggested_command_has_the_same_settings(tmp_path, command):
     flags += ["--skip-nodes-with-local-storage=false", f"--snapshot={tmp_path / 'cluster.json'}"]
     _, name, *suggested = shlex.split(run(tmp_path, cluster(), command, *flags[:-1]).stdout.splitlines()[-1])
     given, repeated = (
-        SUBCOMMANDS[name].load().make_context(name, list(each)).params | {"output": None}
-        for each in (flags, suggested)
+        SUBCOMMANDS[name].load().make_context(name, list(arguments)).params | {"output_dir": None}
+        for arguments in (flags, suggested)
     )
     assert (name, repeated) == ("rightsize", given)
 

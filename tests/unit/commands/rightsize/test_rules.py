@@ -37,7 +37,7 @@ def controlled(kind="Deployment", metadata=None, cpu=1, **spec):
 
 def with_pod_metadata(things, **metadata):
     return [
-        each | {"metadata": each["metadata"] | metadata} if each["kind"] == "Pod" else each for each in things
+        item | {"metadata": item["metadata"] | metadata} if item["kind"] == "Pod" else item for item in things
     ]
 
 
@@ -147,11 +147,11 @@ SIZES = {
 def applied(things, advice):
     """The cluster once the advice has been rolled out."""
     things = copy.deepcopy(things)
-    for each in things:
-        if each["kind"] == "HorizontalPodAutoscaler":
+    for item in things:
+        if item["kind"] == "HorizontalPodAutoscaler":
             for target, percent in advice.targets.items():
-                each["spec"]["metrics"][target.position] = utilization(percent, container=target.container)
-        for container in each["spec"]["containers"] if each["kind"] == "Pod" else ():
+                item["spec"]["metrics"][target.position] = utilization(percent, container=target.container)
+        for container in item["spec"]["containers"] if item["kind"] == "Pod" else ():
             for field, changes in (("requests", advice.requests), ("limits", advice.limits)):
                 for resource, new in changes.get(container["name"], {}).items():
                     container["resources"][field][resource] = as_quantity(resource, new)
