@@ -251,6 +251,22 @@ def _node_panels() -> list[bargauge.Panel | timeseries.Panel]:
     ]
 
 
+def _workload_panels() -> list[timeseries.Panel]:
+    ratios = f"max by (workload, resource) ({_gauge('workload_usage_request_ratio')})"
+    return [
+        _graph(
+            "Workloads over their requests",
+            "Measured usage as a share of requests, for the 50 workloads that are furthest over. "
+            "plimsoll rightsize --workload says what one should request.",
+            _SHARE,
+            {"{{workload}} {{resource}}": ratios},
+            span=24,
+        )
+        .min(1)
+        .no_value("none")
+    ]
+
+
 def _rebalance_panels() -> list[timeseries.Panel]:
     def series(name: str) -> str:
         """The rebalancer is a separate Prometheus job, with one replica."""
@@ -369,6 +385,7 @@ def generate() -> str:
         ("Is the cluster more level?", _spread_panels()),
         ("How are the pools?", _pool_panels()),
         ("Which nodes are hot?", _node_panels()),
+        ("Which workloads have outgrown their requests?", _workload_panels()),
         ("Are hot nodes being rebalanced?", _rebalance_panels()),
         ("Are decisions fast?", _latency_panels()),
         ("Is usage fresh?", _usage_panels()),

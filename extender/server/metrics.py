@@ -26,6 +26,7 @@ from extender.server.feed import ServerFeed
 
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1)
 _USUAL_CALLS = [("/select", "decided"), ("/select", "advised"), ("/prioritize", "advised")]
+_MAX_WORKLOADS = 50
 
 _Series = Mapping[Any, float]
 """A metric's values, keyed by its one label's value or by a tuple of label values: () for no labels."""
@@ -98,6 +99,7 @@ class _StateCollector(Collector):
         yield gauge("node_in_trouble", "1 for a node on which pods do not run.", trouble, "node", "reason")
         yield from _load_by_pool([pools.summary(name) for name in pools.names])
         yield from self._scale_down(pools)
+        yield self._workloads_over_requests()
         if self._per_node:
             yield from self._load_by_node(pools.nodes)
 
@@ -193,6 +195,15 @@ class _StateCollector(Collector):
         help_text = "Nodes that the pool could do without and whose removal is blocked, by the first cause."
         yield gauge("pool_blocked_nodes", help_text, nodes, "pool", "reason")
         yield gauge("pool_blocking_pods", "The pods that block those nodes.", pods, "pool", "reason")
+
+    def _workloads_over_requests(self) -> Metric:
+        ratios = {
+            (workload, resource): ratio
+            for workload, by_resource in self._cache.workloads_over_requests(_MAX_WORKLOADS).items()
+            for resource, ratio in by_resource.items()
+        }
+        help_text = f"Measured use divided by requests, for the {_MAX_WORKLOADS} workloads furthest over."
+        return gauge("workload_usage_request_ratio", help_text, ratios, "workload", "resource")
 
     def _load_by_node(self, loads: NodeLoads) -> Iterator[Metric]:
         yield self._gauge_by_node(

@@ -89,6 +89,22 @@ groups:
           summary: A pool uses more than its nodes can hold under the ceiling, however its pods are placed.
           runbook_url: docs/alerts.md#plimsollpoolneedsnodes
 
+      - alert: PlimsollWorkloadOverRequest
+        # The series has a gap while new pods warm up or the lease changes hands, which must not restart the 4 hours.
+        # The metric itself leaves out a workload whose pods are under 100m or 128Mi over their requests.
+        expr: >-
+          max_over_time((max without (instance, pod) (plimsoll_workload_usage_request_ratio{job="plimsoll"}
+          and ignoring (workload, resource) plimsoll_active{job="plimsoll"} == 1))[30m:1m]) > 1.25
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: For about 4 hours, a workload has used over 1.25 times what it requests.
+          # Whoever creates a pod can put any text in its owner's name, and this is pasted into a shell.
+          description: >-
+            To see what it should request, run:
+            plimsoll rightsize --prometheus-url URL --workload {{ $labels.workload | reReplaceAll "[^A-Za-z0-9/.-]" "_" }}
+          runbook_url: docs/alerts.md#plimsollworkloadoverrequest
+
       - alert: PlimsollCannotRelieve
         expr: max without (instance, pod) (plimsoll_rebalance_nodes_waiting{job="plimsoll-rebalance"}) > 0
         for: 30m

@@ -20,6 +20,7 @@ from extender.scheduler.cache.queries import resource_fit
 from extender.scheduler.cache.queries.candidates import read_candidates, read_packing
 from extender.scheduler.cache.queries.confirmed_use import confirmed_use
 from extender.scheduler.cache.queries.node_loads import NodeLoads, node_loads
+from extender.scheduler.cache.queries.over_request import MeasuredPods
 from extender.scheduler.cache.queries.pool_loads import PoolLoads, pool_loads
 from extender.scheduler.cache.queries.scale_down_blockers import BlockingPods
 from extender.scheduler.cache.queries.spare import SpareNodeFinder, SpareNodes
@@ -347,6 +348,12 @@ class ClusterCache:
         """The use that both node and pod samples show. Shape (measured resources, nodes by name)."""
         with self._lock:
             return confirmed_use(self._state, self.clock())
+
+    def workloads_over_requests(self, limit: int) -> dict[str, dict[str, float]]:
+        """Measured use divided by requests, by namespace/Kind/name and resource, for those furthest over."""
+        furthest = MeasuredPods.read(self._state, self._lock, self.clock()).furthest_over_requests(limit)
+        with self._lock:
+            return {name: workload.ratios for workload in furthest if (name := workload.name(self._state))}
 
     def pool_loads(self, policy: Policy) -> PoolLoads:
         with self._lock:

@@ -15,6 +15,7 @@ from extender.model.pod import Pod
 from extender.scheduler.cache.indexes.budgets import BudgetIndex
 from extender.scheduler.cache.indexes.column_groups import ColumnGroups
 from extender.scheduler.cache.indexes.label_sets import LabelSets
+from extender.scheduler.usage.resources import MEASURED, in_rows
 
 # A workload has one pod for a moment while it starts, rolls or awaits a replacement. That must not change
 # which nodes are spare, or the replacement would be sent to the node that is being emptied.
@@ -39,6 +40,10 @@ class PodTable(NumberedTable):
         self.is_floor = self._array("is_floor", bool)
         self.needs_digest = self._array("needs_digest", np.intp)
         """The digest of the pod's `NodeNeeds`, or 0 if it has none."""
+        self.workload_digest = self._array("workload_digest", np.intp)
+        """A hash of `Owner.parent`. It is 0 for a batch pod, a static pod, or one with no controller."""
+        self.requests = self._array("requests", float, rows=(len(MEASURED),))
+        """Millicores and bytes, without kube-scheduler's defaults. Shape (measured resources, columns)."""
         self.created_at = self._array("created_at", float)
         self.unready_since = self._array("unready_since", float, np.inf)
         """A time in seconds. Infinite if the pod is Ready, held or terminating."""
@@ -94,6 +99,8 @@ class PodTable(NumberedTable):
         self.is_terminating[column] = pod.terminating
         self.is_per_node[column] = pod.is_per_node
         self.needs_digest[column] = pod.needs.digest if pod.needs else 0
+        if not before or before.requests != pod.requests:
+            self.requests[:, column] = in_rows(pod.requests)
         self.is_floor[column] = pod.is_floor
         self.unready_since[column] = np.inf if held else pod.unready_since
         self._put_scale_down_rules(column, pod)
@@ -107,6 +114,7 @@ class PodTable(NumberedTable):
         if PIN_CPU in pod.requests:
             self.pinned_by_node.add(pod.node, column)
         if not before or before.owner != pod.owner:
+            self.workload_digest[column] = _workload_digest(pod.owner)
             self._single_replica_from[column] = NEVER
             self._update_single_replica_times(pod.owner, changed_at=min(pod.created_at, now))
             self._update_single_replica_times(before.owner if before else None, changed_at=now)
@@ -174,3 +182,8 @@ class PodTable(NumberedTable):
                     del self.controllers_of[owner.parent]
         if PIN_CPU in pod.requests:
             self.pinned_by_node.remove(pod.node, column)
+
+
+def _workload_digest(owner: Owner | None) -> int:
+    # A static pod's owner is its Node, which it shares with unrelated static pods.
+    return hash(owner.parent) if owner and not owner.is_one_run and owner.kind != "Node" else 0

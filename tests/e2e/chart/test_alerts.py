@@ -1,5 +1,9 @@
-"""Each alert is silent, and fires, under promtool. Values are a minute apart, and judged at 40 minutes."""
+"""Each alert is silent, and fires, under promtool.
 
+Values are a minute apart. They are judged at 40 minutes, or at 5 hours for the alert that takes hours.
+"""
+
+import re
 import subprocess
 
 import pytest
@@ -60,6 +64,19 @@ def floor(**figures):
     return [series(f"floor_{name}", value, **FLOOR) for name, value in figures.items()]
 
 
+def over_request(first, second=None, active=("1x300", "0x300"), workload="shop/Deployment/web"):
+    """The ratios that the two replicas export. By default they agree."""
+    name, labels = "workload_usage_request_ratio", {"workload": workload, "resource": "cpu"}
+    return [
+        series(name, first, **labels),
+        series(name, second or first, "b", **labels),
+        series("active", active[0]),
+        series("active", active[1], "b"),
+    ]
+
+
+OVER_REQUEST = "PlimsollWorkloadOverRequest"
+WEB = JOB | {"workload": "shop/Deployment/web", "resource": "cpu"}
 TARGETS = [series("up", 1), series("up", 1, "b")]
 PAIR = [series("active", 1), series("active", 0, "b")]
 STUCK = {"node": "n4", "reason": "pods_stuck"}
@@ -158,6 +175,19 @@ CASES = [
     ("PlimsollPoolNeedsNodes", "it has just enough", pool(needed=4), SILENT),
     ("PlimsollPoolNeedsNodes", "it is only full of requests", pool(needed=5, by_requests=1), SILENT),
     ("PlimsollPoolNeedsNodes", "it is one short", pool(needed=5), JOB | {"pool": "web"}),
+    (OVER_REQUEST, "for hours, on both replicas", over_request("1.3x300"), WEB),
+    (OVER_REQUEST, "a little over", over_request("1.2x300"), SILENT),
+    (OVER_REQUEST, "for three hours", over_request("1.1x119 2x180"), SILENT),
+    (OVER_REQUEST, "a peak every two hours", over_request("2x59 1.1x59 2x59 1.1x59 2x60"), SILENT),
+    (OVER_REQUEST, "across a rollout", over_request("2x200 stale _x14 1.1x4 2x80"), WEB),
+    (
+        OVER_REQUEST,
+        "across a change of leader",
+        over_request("2x200 stale", "2x300", active=("1x200 stale", "0x202 1x97")),
+        WEB,
+    ),
+    (OVER_REQUEST, "on the standby", over_request("1.1x300", "2x300"), SILENT),
+    (OVER_REQUEST, "its request was raised", over_request("2x265 stale"), SILENT),
     ("PlimsollSlowDecisions", "fast", latency(0), SILENT),
     ("PlimsollSlowDecisions", "slow", latency(5), FIRST),
     ("PlimsollSchedulerVersionSkew", "one behind", [series("scheduler_version_skew", 1)], SILENT),
@@ -181,14 +211,24 @@ def test_the_charts_rule_has_its_namespace_even_if_it_was_never_scraped(require,
     assert_alert(require(find_programs), tmp_path, rules, "PlimsollDown", another_release, JOB)
 
 
-def assert_alert(programs, folder, rules, alert, inputs, labels):
-    rule = ALERTS[alert]
-    firing = (
-        []
-        if labels is SILENT
-        else [{"exp_labels": labels | rule["labels"], "exp_annotations": rule["annotations"]}]
+def test_the_charts_rule_gives_a_command_that_is_safe_to_paste(require, tmp_path):
+    rendered = Helm(require(helm_program), tmp_path).template(prometheusRule={"enabled": True})
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(yaml.safe_dump(only(rendered, "PrometheusRule")["spec"]))
+    odd = {"workload": "shop/Widget/a; $(b)"}
+    inputs = over_request("2x300", **odd)
+    assert_alert(
+        require(find_programs), tmp_path, rules, OVER_REQUEST, inputs, WEB | odd, "shop/Widget/a____b_"
     )
-    check = {"eval_time": "40m", "alertname": alert, "exp_alerts": firing}
+
+
+def assert_alert(programs, folder, rules, alert, inputs, labels, workload_in_text=WEB["workload"]):
+    rule = ALERTS[alert]
+    annotations = {key: re.sub("{{.*}}", workload_in_text, text) for key, text in rule["annotations"].items()}
+    firing = (
+        [] if labels is SILENT else [{"exp_labels": labels | rule["labels"], "exp_annotations": annotations}]
+    )
+    check = {"eval_time": "5h" if alert == OVER_REQUEST else "40m", "alertname": alert, "exp_alerts": firing}
     suite = {
         "rule_files": [str(rules)],
         "tests": [{"interval": "1m", "input_series": inputs, "alert_rule_test": [check]}],

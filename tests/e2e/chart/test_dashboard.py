@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -20,12 +21,11 @@ from extender.commands.demo.sandbox.plimsoll import PlimsollProcess
 from extender.commands.demo.sandbox.process import free_port, wait_until
 from extender.model.node import HOSTNAME
 from extender.scheduler.strategy import Strategy
-from extender.scheduler.usage.samples import Samples
 from extender.server.scheduler_config import extender_entry
 from tests.e2e.checks import deploy
 from tests.e2e.prometheus import job, query
 from tests.servers import serving
-from tests.world import ROOT, World, pod
+from tests.world import ROOT, World, pod, replica, running
 from tools.dashboard import PATH
 from tools.prometheus import find_programs, prometheus
 from tools.testbed import floor_deployment
@@ -70,10 +70,12 @@ def scraped(require, programs, tmp_path_factory):
         watcher.wait_until_ready()
         jobs = [job("active", active.url, job="deciding"), job("standby", standby.url, job="deciding")]
         # Pressure needs Prometheus as the source of usage, which those three do not have.
-        # Nor do they have a pool that shrinks, where a pod with no controller keeps a node.
+        # Nor do they have a pool that shrinks, where a pod with no controller keeps a node,
+        # or a workload that is over its request.
         nodes = node("big", 48, "512Gi"), node("small", 16, "64Gi")
         pressed = World(*nodes, pod("1", on="big"), pod("1", on="small"), strategy=Strategy.SHRINK)
-        pressed.cache.record(Samples(pressure={"big": 0.3}))
+        pressed.add(outgrown := running(replica("web", "100m"), "big"))
+        pressed.cache.record(replace(pressed.samples([(outgrown, "300m", "1Gi")]), pressure={"big": 0.3}))
         exported = pressed.http.get("/metrics").data
         jobs.append(job("pressed", stack.enter_context(serving(lambda call: call.reply(exported)))))
         url = stack.enter_context(
@@ -115,7 +117,7 @@ def values(url, expression, job_name):
 @pytest.mark.parametrize(("title", "legend"), QUERIES)
 def test_every_query_has_data(scraped, title, legend):
     job_name = "observing" if title.startswith("Observe") else "deciding"
-    if title == "Pressure" or "scale-down" in title:
+    if title in ("Pressure", "Workloads over their requests") or "scale-down" in title:
         job_name = "pressed"
     found = values(scraped[0], QUERIES[title, legend], job_name)
     assert found
@@ -164,6 +166,7 @@ def test_the_rows_ask_their_questions_in_order_and_no_panels_overlap():
         "Is the cluster more level?",
         "How are the pools?",
         "Which nodes are hot?",
+        "Which workloads have outgrown their requests?",
         "Are hot nodes being rebalanced?",
         "Are decisions fast?",
         "Is usage fresh?",
