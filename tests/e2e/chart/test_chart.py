@@ -104,6 +104,17 @@ def test_install_upgrade_and_uninstall(helm, cluster, kubectl, kubernetes_versio
     assert kubectl(remaining) == ""
 
 
+@pytest.mark.parametrize(
+    ("strategy", "rebalances", "warns"),
+    [("shrink", False, True), ("shrink", True, False), ("level", False, False)],
+)
+def test_the_notes_say_when_shrink_lacks_rebalance(helm, strategy, rebalances, warns):
+    printed = helm.with_values(
+        "install", "--dry-run=client", strategy=strategy, rebalance={"enabled": rebalances}
+    )
+    assert ("rebalance.enabled=true" in printed.partition("NOTES:")[2]) == warns
+
+
 def run_helm_test(helm, cluster, metrics_url):
     testing = helm.start("test", "plimsoll")
     path = f"/api/v1/{OURS}/pods/plimsoll-test"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import msgspec
 import pytest
@@ -19,6 +20,7 @@ from extender.model.disruption.floor import parse_floor, why_no_floor
 from extender.scheduler.margins import FLOOR_TARGET
 from extender.server.scheduler_config import extender_entry, pinning_entry
 from tests.e2e.helm import EVERYTHING, Helm, HelmError, containers, only
+from tests.e2e.release import documented_commands
 from tools import dashboard, manifests
 
 HAS_POLICY = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
@@ -33,6 +35,18 @@ def test_it_lints_and_deploy_is_in_step_with_it(helm):
     assert "0 chart(s) failed" in helm.with_values("lint", "--strict")
     for path, content in manifests.generated_files().items():
         assert path.read_text() == content, "run make generate"
+
+
+@pytest.mark.parametrize("version", ["v1.29.0", "v1.35.0", "v1.36.0"])
+def test_the_first_install_command_needs_no_optional_api(helm, version):
+    command = documented_commands("Install the chart", "install.md")[0].splitlines()[0]
+    _, verb, release, chart, *flags = shlex.split(command)
+    assert verb == "install"
+    rendered = helm.run("template", release, manifests.ROOT / chart, *flags, f"--kube-version={version}")
+    stable = {"v1", "apps/v1", "policy/v1"} | {
+        f"{group}.k8s.io/v1" for group in ("coordination", "rbac.authorization", "scheduling")
+    }
+    assert {found["apiVersion"] for found in yaml.safe_load_all(rendered) if found} == stable
 
 
 @pytest.mark.parametrize(
