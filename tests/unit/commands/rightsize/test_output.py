@@ -205,3 +205,10 @@ def test_a_secret_in_the_environment_is_left_there(tmp_path, monkeypatch):
         "--history",
         "7d",
     ]
+
+
+@pytest.mark.parametrize(("flags", "requests_save"), [([], True), (["--exclude=default"], False)])
+def test_the_shape_adds_to_a_saving_only_if_there_is_one(tmp_path, flags, requests_save):
+    flags = [*flags, PRICE, "--node-type=cheap=8,32Gi,0.5"]
+    lines = words_by_line(run(tmp_path, cluster(), "rightsize", *flags))
+    assert ("too," in line_with(lines, "With", "recommended")) == requests_save
