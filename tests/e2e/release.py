@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sysconfig
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from extender.commands.demo.sandbox.process import Process, free_port, wait_unti
 from extender.commands.demo.sandbox.programs import KUBERNETES_VERSION, fetch
 from tests.e2e.helm import containers, helm_environment
 from tests.world import ROOT
-from tools.manifests import helm_program
+from tools.manifests import HELM_VERSIONS, helm_program
 from tools.testbed import kubeconfig_of
 
 OURS = "namespaces/plimsoll"
@@ -29,27 +30,37 @@ WITH_POLICIES = [
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 ]
+_GIT_SETTINGS = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_SYSTEM": os.devnull,
+    "GIT_AUTHOR_NAME": "Ann",
+    "GIT_COMMITTER_NAME": "Ann",
+    "EMAIL": "ann@example.com",
+}
 
 
-def documented_commands(heading, page="operating.md"):
-    """Each block of shell under that heading."""
+def documented_commands(heading, page="operating.md", language="sh"):
+    """Each block of shell, or of another language, under that heading."""
     section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2].partition("\n##")[0]
-    return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
 
 
 class Shell:
-    """A user's shell in the checkout, with kubectl and helm pointed at this control plane."""
+    """A user's shell in `folder`, with kubectl, helm and plimsoll pointed at this control plane."""
 
-    def __init__(self, plane):
+    def __init__(self, plane, folder=ROOT, helm_version=HELM_VERSIONS[0]):
+        self.folder = folder
         kubectl = fetch(f"kubectl-{KUBERNETES_VERSION}", [f"kubernetes-client={KUBERNETES_VERSION}"])
+        programs = [kubectl, helm_program(helm_version).parent, sysconfig.get_path("scripts")]
         self._environment = helm_environment(plane.folder / "helm", plane.kubeconfig) | {
+            **_GIT_SETTINGS,
             "KUBECACHEDIR": str(plane.folder / "cache"),
-            "PATH": f"{kubectl}:{helm_program().parent}:{os.environ['PATH']}",
+            "PATH": ":".join([*map(str, programs), os.environ["PATH"]]),
         }
 
     def run(self, script):
         command = ["sh", "-ec", script]
-        return subprocess.check_output(command, env=self._environment, text=True, cwd=ROOT, timeout=120)
+        return subprocess.check_output(command, env=self._environment, text=True, cwd=self.folder, timeout=120)
 
 
 def run_while_replicas_start(shell, cluster, script):

@@ -22,10 +22,9 @@ INSTALL = "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace 
 
 
 def test_the_safe_rollout_needs_no_admission_policy(require, programs):
-    by_namespace, by_workload, decide = (
+    install, _, by_workload, decide = (
         script.replace("-n shop", "-n default") for script in documented_commands("A safe rollout")
     )
-    install = by_namespace.partition("kubectl")[0].replace("--set namespaceOptIn.enabled=true", "")
     observe = install + by_workload
     with control_plane(programs) as plane, ExitStack() as stack:
         cluster, shell = plane.cluster, require(lambda: Shell(plane))
