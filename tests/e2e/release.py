@@ -60,7 +60,9 @@ class Shell:
 
     def run(self, script):
         command = ["sh", "-ec", script]
-        return subprocess.check_output(command, env=self._environment, text=True, cwd=self.folder, timeout=120)
+        return subprocess.check_output(
+            command, env=self._environment, text=True, cwd=self.folder, timeout=120
+        )
 
 
 def run_while_replicas_start(shell, cluster, script):
