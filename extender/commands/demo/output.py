@@ -68,8 +68,8 @@ def show_demo(demo: Demo, console: Console) -> None:
     console.print("\nsd is the standard deviation of the nodes' load, in points. Lower is more even.")
     broken = demo.broken_node
     console.print(
-        f"\nThen {broken.node} broke: it stayed Ready, and its pods did not. The demo backdates that by 5 "
-        f"minutes, which is how long Plimsoll waits. Of {broken.new_pods} new pods, it was given:\n",
+        f"\nThen {broken.node} broke: it stayed Ready, but its pods did not. Plimsoll reacts to that after 5 "
+        f"minutes, which the demo skips. Of {broken.new_pods} new pods, the node was given:\n",
         highlight=False,
     )
     table = Table(box=None, pad_edge=False, show_header=False)
@@ -77,6 +77,7 @@ def show_demo(demo: Demo, console: Console) -> None:
     table.add_row("by the default scheduler, afterwards", str(broken.default))
     table.add_row("with Plimsoll, afterwards", str(broken.plimsoll), style="bold")
     console.print(table)
+    console.print("\nTo see what Plimsoll would change in your own cluster: plimsoll report")
 
 
 def _show_comparison(comparison: SchedulerComparison, console: Console) -> None:

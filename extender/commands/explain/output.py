@@ -23,7 +23,7 @@ _OUTCOME_SENTENCES = {
 _COLUMNS = {
     "usage": "usage",
     "held": "+ held",
-    "rate": "+ rate",
+    "rate": "+ pod",
     "projected": "= total",
     "peak": "peak",
     "requested": "requested",
@@ -32,9 +32,9 @@ _COLUMNS = {
 _NAME_AND_BAR_WIDTH = 22
 _NODES_LISTED = 10
 _BASIS_SENTENCES: dict[str, str] = {
-    Basis.LEARNED: "That was learned from the workload's other pods.",
-    Basis.GUESSED: "That is a high guess, since no warm pod like it has been measured.",
-    Basis.REQUESTS: "That goes by its requests, since nothing is being measured.",
+    Basis.LEARNED: "This is learned from the workload's other pods.",
+    Basis.GUESSED: "This is a high guess, since no similar pod has been measured after warm-up.",
+    Basis.REQUESTS: "This is what it requests, since no usage is being measured.",
 }
 
 
@@ -44,7 +44,7 @@ def show_explanation(explanation: Explanation, console: Console) -> None:
         _show_recent_pods(explanation.recent_pods, console)
     console.print(Text(printable(explanation.pod), "bold"))
     for sentence in _summary(explanation):
-        console.print(Text(printable(sentence)))
+        words.say(console, sentence)
     for place, candidate in enumerate(explanation.candidates, start=1):
         console.print()
         console.print(_heading(place, candidate))
@@ -55,6 +55,12 @@ def show_explanation(explanation: Explanation, console: Console) -> None:
             console.print(_indented(Text(printable(why_it_lost))))
         if candidate.resources:
             console.print(_indented(_resource_table(candidate, console, has_header=place == 1)))
+    console.print()
+    if explanation.landed_on:
+        words.say(console, f"To see its node now: plimsoll top {explanation.landed_on}")
+    else:
+        namespace, _, name = explanation.pod.partition("/")
+        words.say(console, f"To see its events: kubectl -n {namespace} describe pod {name}")
 
 
 def _indented(content: Text | Table) -> Padding:
@@ -63,10 +69,14 @@ def _indented(content: Text | Table) -> Padding:
 
 def _show_recent_pods(pods: tuple[RecentPod, ...], console: Console) -> None:
     nodes = Counter(pod.landed_on or pod.choice or "no node yet" for pod in pods)
-    outcomes = Counter(pod.outcome.replace("_", " ") for pod in pods)
+    outcomes = Counter(
+        "fell back" if pod.outcome == CallOutcome.STEPPED_ASIDE else pod.outcome for pod in pods
+    )
     by_outcome = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
     console.print(
-        Text(printable(f"Plimsoll remembers {words.count(len(pods), 'pod')} of it ({by_outcome}):"))
+        Text(
+            printable(f"Plimsoll remembers {words.count(len(pods), 'pod')} of this workload ({by_outcome}):")
+        )
     )
     for node, number in nodes.most_common(_NODES_LISTED):
         console.print(Text(printable(f"{number:6,} on {node}")))
@@ -78,30 +88,30 @@ def _show_recent_pods(pods: tuple[RecentPod, ...], console: Console) -> None:
 def _summary(explanation: Explanation) -> list[str]:
     winner = explanation.candidates[0].node if explanation.candidates else "nothing yet"
     what = _OUTCOME_SENTENCES[CallOutcome(explanation.outcome)].format(node=winner)
-    among = f"{words.count(explanation.candidate_count, 'candidate')}, {explanation.strategy}"
+    among = f"{words.count(explanation.candidate_count, 'feasible node')}, strategy {explanation.strategy}"
     why = f": {explanation.reason}" if explanation.reason else ""
     sentences = [f"{what} {words.age(explanation.age_seconds)} ago ({among}){why}."]
     if explanation.landed_on:
-        landing = f"It landed on {explanation.landed_on}."
+        landing = f"It was bound to {explanation.landed_on}."
     else:
-        landing = "It has not been seen bound."
+        landing = "Plimsoll has not seen it bound to a node."
     if difference := explanation.points_cooler:
         comparison = "cooler" if difference > 0 else "warmer"
         landing += f" Plimsoll's choice was {abs(difference):.1f} points {comparison}."
     sentences.append(landing)
     if explanation.workload:
-        sentences.append(f"Its workload is {explanation.workload}, named from {explanation.workload_from}.")
+        sentences.append(f"Workload: {explanation.workload} (from {explanation.workload_from}).")
     if explanation.demand:
         parts = (
             f"{resource} {words.amount(resource, demand.amount)} (weight {demand.weight:.0f}%)"
             for resource, demand in explanation.demand.items()
         )
-        sentences.append(f"Its demand: {', '.join(parts)}.")
+        sentences.append(f"Expected use: {', '.join(parts)}.")
     if explanation.demand_from in _BASIS_SENTENCES:
         sentences.append(_BASIS_SENTENCES[explanation.demand_from])
     if explanation.leaving_pods:
         old = words.count(explanation.leaving_pods, "old pod")
-        sentences.append(f"It is part of a rollout, so usage leaves out {old}. The peak does not.")
+        sentences.append(f"It is part of a rollout, so `usage` leaves out {old}, but `peak` does not.")
     return sentences
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from extender.commands.shared import words
 from extender.commands.top.output import show_nodes
 from extender.logs import printable
-from extender.model.disruption.not_evictable import FIXES, LIFTED_BY_ALWAYS
+from extender.model.disruption.not_evictable import FIXES, with_fix
 from extender.model.quantity import CPU, MEMORY
 from extender.scheduler.results.node_pods import NodePods, PodUse
 
@@ -17,11 +17,11 @@ def show_node_pods(result: NodePods, console: Console, limit: int) -> None:
     node = result.nodes[0]
     pods = result.pods
     state = f"{'over' if node.over_ceiling else 'under'} the ceiling of {result.ceiling:g}%"
-    console.print(Text(printable(f"{node.name} is {state}, with {words.count(len(pods), 'pod')}.")))
+    words.say(console, f"{node.name} is {state}, with {words.count(len(pods), 'pod')}.")
     if node.pressure is not None:
         console.print(f"Its pressure is {node.pressure:.0f}%.")
     show_nodes(result, console, limit=0)
-    table = Table("pod", "cpu", "req.", "memory", "req.", "could move", box=None, pad_edge=False)
+    table = Table("pod", "cpu", "req.", "memory", "req.", "eviction", box=None, pad_edge=False)
     for column in table.columns[1:-1]:
         column.justify = "right"
         column.no_wrap = True
@@ -34,18 +34,22 @@ def show_node_pods(result: NodePods, console: Console, limit: int) -> None:
             _request_cell(pod, CPU),
             _use_cell(pod, MEMORY),
             _request_cell(pod, MEMORY),
-            Text(printable(_could_move(pod))),
+            Text(printable(_eviction(pod))),
         )
     if len(shown) < len(pods):
         table.add_row(f"... {words.count(len(pods) - len(shown), 'more pod')}", style="bright_black")
     if any(result.outside_pods.values()):
         cpu = words.amount(CPU, result.outside_pods[CPU])
         memory = words.amount(MEMORY, result.outside_pods[MEMORY])
-        table.add_row("(outside pods)", cpu, "", memory, "", "no", style="bright_black")
+        table.add_row("(outside pods)", cpu, "", memory, "", "", style="bright_black")
     console.print()
     console.print(table)
-    console.print()
-    words.say(console, " ".join(_notes(shown)))
+    if notes := _notes(shown):
+        console.print()
+        for note in notes:
+            words.say(console, note)
+    if node.over_ceiling and any(pod.movable for pod in pods):
+        console.print("\nTo see which evictions would help: plimsoll rebalance")
 
 
 def _uses_more_than_requested(pod: PodUse, resource: str) -> bool:
@@ -67,28 +71,23 @@ def _request_cell(pod: PodUse, resource: str) -> str:
     return words.amount(resource, requested) if requested else "-"
 
 
-def _could_move(pod: PodUse) -> str:
+def _eviction(pod: PodUse) -> str:
     if pod.movable:
-        return "yes"
+        return "possible"
     if pod.movable is None:
         return f"unknown: {pod.stays_because}"
-    return f"no: {pod.stays_because}"
+    return f"blocked: {pod.stays_because}"
 
 
 def _notes(pods: list[PodUse]) -> list[str]:
-    """The footnotes that apply to a table of these pods."""
+    """The footnotes that apply to a table of these pods, and then the fix for each reason that has one."""
     notes = []
     if any(pod.latest for pod in pods):
-        notes.append("Use is each pod's latest sample.")
+        notes.append("A pod's use is its latest sample.")
     if any(pod.latest is None for pod in pods):
         notes.append("~ marks an estimate.")
     if any(_uses_more_than_requested(pod, resource) for pod in pods for resource in pod.requested):
-        notes.append("* is more than the pod requests.")
-    if any(pod.movable for pod in pods):
-        notes.append("`plimsoll rebalance` says where the pods that could move would go.")
-    if any(pod.stays_because in LIFTED_BY_ALWAYS for pod in pods):
-        notes.append('The annotation plimsoll/evict: "always" would let some of the others move.')
-    for reason in dict.fromkeys(pod.stays_because for pod in pods):
-        if reason in FIXES and reason not in LIFTED_BY_ALWAYS:
-            notes.append(f'For "{reason}", {FIXES[reason]}.')
-    return notes
+        notes.append("* marks use above the request.")
+    legend = [" ".join(notes)] if notes else []
+    reasons = dict.fromkeys(pod.stays_because for pod in pods)
+    return legend + [with_fix(reason) for reason in reasons if reason in FIXES]

@@ -19,11 +19,12 @@ from extender.scheduler.results.overview import (
 from extender.scheduler.strategy import Strategy
 from extender.scheduler.thresholds import PRESSURE_IGNORED_PERCENT
 
-_NAME_WIDTH = 19
+_MIN_NAME_WIDTH = 19
 _BAR_WIDTH = 16
 # The bar, its ceiling line, and figures as wide as " 100% +10".
 _CELL_WIDTH = _BAR_WIDTH + 10
 _LABEL_WIDTH = 6
+_WIDTH_WITHOUT_NAME = _LABEL_WIDTH + 2 * (1 + _CELL_WIDTH) + 1
 _LEAST_UTILIZED_SHOWN = 3
 _MAX_NAMES_LISTED = 20
 # A latest sample this far from the smoothed use gets a row of its own.
@@ -35,22 +36,23 @@ _TROUBLES = {
 
 
 def show_overview(overview: Overview, console: Console, limit: int) -> None:
-    """Print a summary, the pools, and bars for up to `limit` nodes. A limit of 0 shows all."""
+    """Print a summary, the pools, bars for up to `limit` nodes, and the next step. A limit of 0 shows all."""
     for sentence in _summary(overview):
-        console.print(Text(printable(sentence)))
+        words.say(console, sentence)
     if len(overview.pools) > 1 or any(pool.strategy != Strategy.LEVEL for pool in overview.pools):
         console.print()
         console.print(_pool_table(overview.pools))
     for sentence in _scale_down_summary(overview):
-        console.print(Text(printable(sentence)))
+        words.say(console, sentence)
+    if not overview.nodes:
+        return
     show_nodes(overview, console, limit)
-    notes = [f"The line is the ceiling, {overview.ceiling:g}%. +N is held for pods not yet bound."]
-    if any(_latest_differs(node, overview.ceiling) for node in overview.nodes):
-        notes.append("`used` is smoothed, so a node whose latest sample is far from it shows that as `now`.")
-    console.print(Text("\n".join(["", *notes])))
-    if overview.sampled_nodes:
-        for sentence in coverage.about_pods(overview.pod_coverage):
-            console.print(sentence)
+    console.print()
+    for sentence in _notes(overview):
+        words.say(console, sentence)
+    hottest = next((node for node in overview.nodes if node.over_ceiling), overview.nodes[0])
+    console.print()
+    words.say(console, f"To list a node's pods: plimsoll top {hottest.name}")
 
 
 def show_nodes(overview: Overview, console: Console, limit: int) -> None:
@@ -63,34 +65,33 @@ def show_nodes(overview: Overview, console: Console, limit: int) -> None:
     bottom_count = min(_LEAST_UTILIZED_SHOWN, limit // 2) if hidden else 0
     top_nodes = nodes[: len(nodes) - hidden - bottom_count]
     bottom_nodes = nodes[len(nodes) - bottom_count :]
+    names = words.distinct(
+        [node.name for node in nodes], max(_MIN_NAME_WIDTH, console.width - _WIDTH_WITHOUT_NAME)
+    )
+    # A name that cannot be shortened to fit gets a line of its own.
+    fitting = [len(name) for name in names.values() if len(name) <= console.width - _WIDTH_WITHOUT_NAME]
+    width = max([_MIN_NAME_WIDTH, *fitting])
     for resources in words.pairs(list(overview.sd)):
         titles = "".join(f" {words.shortened(resource, _CELL_WIDTH):{_CELL_WIDTH}}" for resource in resources)
-        lines = [Text(), Text(f"{'node':{_NAME_WIDTH + _LABEL_WIDTH}}{titles}".rstrip(), "bold")]
+        lines = [Text(), Text(f"{'node':{width + _LABEL_WIDTH}}{titles}".rstrip(), "bold")]
         for node in top_nodes:
-            lines += _rows(node, resources, overview.ceiling, console)
+            lines += _rows(node, names[node.name], width, resources, overview.ceiling, console)
         if hidden:
             lines.append(Text(f"... {words.count(hidden, 'more node')}; --limit 0 shows all", "bright_black"))
         for node in bottom_nodes:
-            lines += _rows(node, resources, overview.ceiling, console)
+            lines += _rows(node, names[node.name], width, resources, overview.ceiling, console)
         console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def _summary(overview: Overview) -> list[str]:
     nodes = words.count(len(overview.nodes), "node")
-    measured = (
-        f"{overview.sampled_nodes:,} with a fresh sample" if overview.sampled_nodes else "use is estimated"
-    )
-    spread = ", ".join(f"{resource} {sd:.1f}" for resource, sd in overview.sd.items())
-    headline = f"{nodes}, {measured}. Mode {overview.mode}."
-    if spread:
-        headline += f" sd: {spread}."
-    sentences = [headline]
+    hot = sum(node.over_ceiling for node in overview.nodes)
+    sentences = [f"{nodes}, {hot:,} over the ceiling of {overview.ceiling:g}%. The mode is {overview.mode}."]
     if overview.stepping_aside:
         sentences.append(f"Falling back to the default scheduler: {overview.stepping_aside}.")
     for trouble, what in _TROUBLES.items():
         if names := [node.name for node in overview.nodes if node.trouble == trouble]:
-            more = f" and {len(names) - _MAX_NAMES_LISTED:,} more" if len(names) > _MAX_NAMES_LISTED else ""
-            sentences.append(f"In trouble, because {what}: {', '.join(names[:_MAX_NAMES_LISTED])}{more}.")
+            sentences.append(f"In trouble, because {what}: {words.list_names(names, _MAX_NAMES_LISTED)}.")
     if under_pressure := _under_pressure(overview.nodes):
         sentences.append(f"Under pressure: {words.list_names(under_pressure, _MAX_NAMES_LISTED)}.")
     if total := sum(observed.pods for observed in overview.observed.values()):
@@ -102,6 +103,22 @@ def _summary(overview: Overview) -> list[str]:
             f"and warmer for {warmer.pods:,}, by {warmer.mean_points:.1f}."
         )
     return sentences
+
+
+def _notes(overview: Overview) -> list[str]:
+    """The legend that applies to the bars, and how even and how well measured the nodes are."""
+    notes = ["The line in each bar is the ceiling."]
+    if any(usage.held for node in overview.nodes for usage in node.resources.values()):
+        notes.append("+N is held for pods that are not yet bound.")
+    if any(_latest_differs(node, overview.ceiling) for node in overview.nodes):
+        notes.append("`used` is smoothed, and `now` is the latest sample.")
+    if spread := ", ".join(f"{resource} {sd:.1f}" for resource, sd in overview.sd.items()):
+        notes.append(f"Standard deviation between nodes, in points: {spread}.")
+    if unsampled := len(overview.nodes) - overview.sampled_nodes:
+        notes.append(f"Use is estimated on {words.count(unsampled, 'node')} with no fresh sample.")
+    if overview.sampled_nodes:
+        notes += coverage.about_pods(overview.pod_coverage)
+    return notes
 
 
 def _scale_down_summary(overview: Overview) -> list[str]:
@@ -141,15 +158,6 @@ def _pool_table(pools: tuple[PoolSummary, ...]) -> Table:
     return table
 
 
-def _split_name(name: str) -> tuple[str, str]:
-    """A node's name on two lines. A long one breaks before its domain, or else before a dash."""
-    if len(name) <= _NAME_WIDTH:
-        return name, ""
-    breaks = [name.find(".", 1, _NAME_WIDTH + 1), name.rfind("-", 1, _NAME_WIDTH + 1), _NAME_WIDTH]
-    cut = next(position for position in breaks if position > 0)
-    return name[:cut], words.shortened(name[cut:], _NAME_WIDTH)
-
-
 def _latest_differs(node: NodeFill, ceiling: float) -> bool:
     """Whether a latest sample is far from the smoothed use, or on the other side of the ceiling."""
     return any(
@@ -168,22 +176,18 @@ def _state(node: NodeFill) -> str:
     return ""
 
 
-def _rows(node: NodeFill, resources: list[str], ceiling: float, console: Console) -> list[Text]:
+def _rows(
+    node: NodeFill, name: str, name_width: int, resources: list[str], ceiling: float, console: Console
+) -> list[Text]:
     """The lines for one node: `used`, `req.` and, if its latest sample differs, `now`."""
-    name, rest_of_name = _split_name(printable(node.name))
-    # The state goes under the name, on a line of its own if the name takes two.
-    if rest_of_name:
-        second_line, third_line = rest_of_name, _state(node)
-    else:
-        second_line, third_line = _state(node), ""
-    rows = {
-        "used": Text.assemble(f"{name:{_NAME_WIDTH}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black")),
-        "req.": Text.assemble((f"{second_line:>{_NAME_WIDTH}}{'req.':>{_LABEL_WIDTH}}", "bright_black")),
-    }
+    rows = {}
+    if len(name) > name_width:
+        rows["name"] = Text(name)
+        name = ""
+    rows["used"] = Text.assemble(f"{name:{name_width}}", (f"{'used':>{_LABEL_WIDTH}}", "bright_black"))
+    rows["req."] = Text.assemble((f"{_state(node):{name_width}}{'req.':>{_LABEL_WIDTH}}", "bright_black"))
     if _latest_differs(node, ceiling):
-        rows["now"] = Text.assemble((f"{third_line:>{_NAME_WIDTH}}{'now':>{_LABEL_WIDTH}}", "bright_black"))
-    elif third_line:
-        rows["state"] = Text.assemble((f"{third_line:>{_NAME_WIDTH}}", "bright_black"))
+        rows["now"] = Text.assemble((f"{'now':>{name_width + _LABEL_WIDTH}}", "bright_black"))
     for resource in resources:
         usage = node.resources.get(resource)
         cells = _cells(usage, ceiling, console) if usage else {}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
-from extender.model.disruption.not_evictable import NotEvictable
+from extender.model.disruption.not_evictable import NotEvictable, with_fix
 from extender.scheduler import decisions
 from extender.scheduler.extender_args import Mode
 from extender.snapshot.from_files import load_snapshot
@@ -73,7 +73,8 @@ class TestModes:
         assert world.metric("observed_points_total", choice="cooler") == pytest.approx(40)
         text = " ".join(lines(run(world, "explain", first["metadata"]["name"])))
         assert "would have chosen M2" in text
-        assert "It landed on M1. Plimsoll's choice was 40.0 points cooler." in text
+        assert "40.0 points cooler" in text
+        assert text.endswith("plimsoll top M1")
         assert "Of 2 pods observed, Plimsoll's choice was cooler for 1, by 40.0" in " ".join(
             lines(run(world, "top"))
         )
@@ -193,11 +194,11 @@ class TestExplain:
         world.sample(M2=20)
         world.place_all([*pods, replica("api")])
         shown = lines(run(world, "explain", asked))
-        assert shown[:3] == ["Plimsoll remembers 3 pods of it (3 decided):", "2 on M2", "1 on M1"]
+        assert "3 decided" in shown[0]
+        assert shown[1:3] == ["2 on M2", "1 on M1"]
         assert f"default/{pods[-1]['metadata']['name']}" in shown
-        assert "Its workload is default/Deployment/web, named from its owner." in shown
-        assert "That is a high guess, since no warm pod like it has been measured." in shown
-        assert "It is part of a rollout, so usage leaves out 1 old pod. The peak does not." in shown
+        for value in ("default/Deployment/web", "its owner", "high guess", "1 old pod"):
+            assert value in " ".join(shown)
 
     def test_a_pod_in_a_namespace_that_is_named_like_a_kind_is_still_found(self):
         world = hot_and_cool()
@@ -246,8 +247,8 @@ def test_both_fit_a_screen_at_5000_nodes_with_long_names_that_stay_text():
     world.select(waiting)
     top, explanation = lines(run(world, "top")), lines(run(world, "explain", waiting["metadata"]["name"]))
     assert max(len(top), len(explanation)) < 45
-    assert top[3].startswith(r"[red]\x1b[2Jgke")
-    assert "-4999 req." in top[4]
+    assert top[3].startswith(r"[red]\x1")
+    assert "-4999 used" in top[3]
     assert "... 4,985 more nodes; --limit 0 shows all" in top
 
 
@@ -289,7 +290,8 @@ class TestOneNode:
         ]
         text = lines(run(jumped, "top", name))
         assert text[0] == "M1 is over the ceiling of 85%, with 2 pods."
-        assert f"{pods[0]['name']} 6680m* 500m 1.0Gi 2.0Gi no: {NotEvictable.STATEFUL_SET}" in text
+        assert f"{pods[0]['name']} 6680m* 500m 1.0Gi 2.0Gi blocked: {NotEvictable.STATEFUL_SET}" in text
+        assert with_fix(NotEvictable.STATEFUL_SET) in text
 
     def test_pods_that_cannot_be_read_in_full_are_listed_all_the_same(self):
         (listed,) = json.loads(run(hot_and_cool(), "top", "M1", "-o", "json").stdout)["pods"]

@@ -2,36 +2,30 @@
 
 from extender.model.disruption.autoscalers import UTILIZATION_THRESHOLD, Cause
 from extender.model.disruption.eviction import EVICT_ALWAYS, Immovable
+from extender.model.disruption.not_evictable import REASON_OF_IMMOVABLE
 from extender.scheduler.results.scale_down import BlockingCause, ScaleDownBlocker
 
-_POD_PHRASE_BY_CAUSE: dict[str, str] = {
-    Cause.NOT_SAFE_TO_EVICT: "is annotated as not safe to evict",
-    Cause.DO_NOT_DISRUPT: "is annotated not to be disrupted",
-    Cause.NO_CONTROLLER: "has no controller",
-    Cause.CUSTOM_CONTROLLER: "has a controller that Cluster Autoscaler does not know",
-    Cause.LOCAL_STORAGE: "has a hostPath, or an emptyDir on disk",
-    Cause.SYSTEM_POD: "is a system pod in its first hour, with no disruption budget",
-    Cause.SPENT_BUDGET: "is under the budget {name}, which allows no disruption",
-    Cause.SEVERAL_BUDGETS: "is under several budgets ({name}), and so cannot be evicted",
-    Immovable.NO_REPLICA_SET: "is not of a ReplicaSet",
-    Immovable.ANNOTATED: "is annotated not to be evicted",
-    Immovable.DEVICES: "has devices or pinned cores",
-    Immovable.SYSTEM_PRIORITY: "has a system priority",
-    Immovable.STATEFUL_SET: "is of a StatefulSet",
-    Immovable.HOST_PATH: "has a hostPath",
-    Immovable.EMPTY_DIR: "has an emptyDir on disk",
-    Immovable.SINGLE_REPLICA: "is a single replica",
+_REASON_BY_CAUSE: dict[str, str] = {
+    Cause.NOT_SAFE_TO_EVICT: 'annotation safe-to-evict is "false"',
+    Cause.DO_NOT_DISRUPT: "do-not-disrupt annotation",
+    Cause.NO_CONTROLLER: "no controller",
+    Cause.CUSTOM_CONTROLLER: "controller unknown to Cluster Autoscaler",
+    Cause.LOCAL_STORAGE: "hostPath or emptyDir volume on disk",
+    Cause.SYSTEM_POD: "kube-system pod under an hour old, with no PodDisruptionBudget",
+    Cause.SPENT_BUDGET: "PodDisruptionBudget {name} allows no disruption",
+    Cause.SEVERAL_BUDGETS: "more than one PodDisruptionBudget, {name}",
+    **{cause.value: reason for cause, reason in REASON_OF_IMMOVABLE.items()},
 }
 
 
 def describe_blocker(node: str, blocker: ScaleDownBlocker) -> str:
     """Sentences on every cause except floor pods, and on the annotations that would lift them."""
     causes = blocker.besides_floor
-    sentences = [f"{node} is kept by {'; and by '.join(map(_describe_cause, causes))}."]
+    sentences = [f"{node} is kept by {' and by '.join(map(_describe_cause, causes))}."]
     if blocker.requested and any(blocking.cause in tuple(Immovable) for blocking in causes):
         sentences.append(
-            f"It is {blocker.requested:g}% requested, over Cluster Autoscaler's {UTILIZATION_THRESHOLD:.0%}, "
-            "and `rebalance` does not move such pods by default."
+            f"It is {blocker.requested:g}% requested, over Cluster Autoscaler's threshold of "
+            f"{UTILIZATION_THRESHOLD:.0%}, and `rebalance` does not evict such pods by default."
         )
     annotations = dict.fromkeys(blocking.freed_by for blocking in causes if blocking.freed_by)
     sentences.extend(_annotation_hint(annotation, causes) for annotation in annotations)
@@ -42,7 +36,7 @@ def _describe_cause(blocking: BlockingCause) -> str:
     if blocking.cause == Cause.NODE_ANNOTATION:
         return f"its annotation {blocking.name}"
     pods = blocking.pod if blocking.pods == 1 else f"{blocking.pods:,} pods such as {blocking.pod}"
-    return f"{pods}, which {_POD_PHRASE_BY_CAUSE[blocking.cause].format(name=blocking.name)}"
+    return f"{pods} ({_REASON_BY_CAUSE[blocking.cause].format(name=blocking.name)})"
 
 
 def _annotation_hint(annotation: str, causes: list[BlockingCause]) -> str:

@@ -9,6 +9,7 @@ from extender.commands.demo.sandbox.objects import node
 from extender.commands.rebalance.blocked_nodes import BlockedNodes
 from extender.model.disruption.autoscalers import FLOOR_LABEL, AutoscalerFlags
 from extender.model.disruption.eviction import DO_NOT_DISRUPT, EVICT, SAFE_TO_EVICT
+from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.node import REMOVAL_MARK
 from extender.scheduler.cache.pods import SINGLE_REPLICA_AFTER_SECONDS
 from extender.scheduler.strategy import Strategy
@@ -61,9 +62,9 @@ def test_a_spare_node_that_single_replicas_keep_is_explained_by_top_and_the_metr
     assert spare(world) == {"M1"}
     assert (kept_by["cause"], kept_by["pods"], kept_by["requested"]) == ("single_replica", 2, 60)
     text = text_of(world)
-    assert f"M1 is kept by 2 pods such as {kept_by['pod']}, which is a single replica." in text
-    assert "It is 60% requested, over Cluster Autoscaler's 50%" in text
-    assert f'{EVICT}: "always" would let 2 pods be evicted, but there may then be downtime' in text
+    for value in (kept_by["pod"], "2 pods", NotEvictable.LAST_REPLICA, "60%", "50%", f'{EVICT}: "always"'):
+        assert value in text
+    assert "downtime" in text
     assert world.metric("pool_blocked_nodes", pool="a", reason="single_replica") == 1
     assert world.metric("pool_blocking_pods", pool="a", reason="single_replica") == 2
 
@@ -208,7 +209,7 @@ def test_a_node_that_stays_blocked_gets_a_warning_each_hour():
     assert (first_at, second_at) == (10, 70)
     assert (event.about, event.reason, event.is_warning) == ("/Node/M1", "ScaleDownBlocked", True)
     assert "M1 is kept by 2 pods" in event.message
-    assert "single replica" in event.message
+    assert NotEvictable.LAST_REPLICA in event.message
 
 
 def test_there_is_no_event_where_nothing_needs_attention():

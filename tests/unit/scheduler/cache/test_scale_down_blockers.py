@@ -136,10 +136,7 @@ def test_the_text_and_the_page_name_the_spare_node_the_pod_and_the_annotation(tm
     for flags in ([], ["-o", "html"]):
         text = " ".join(run(tmp_path, cluster(CA, blocking_pod), "report", *flags).stdout.split())
         assert "1 node could go: M3." in text
-        assert (
-            f"M4 is kept by default/{blocking_pod['metadata']['name']}, which has a hostPath, or an emptyDir"
-            in text
-        )
+        assert f"M4 is kept by default/{blocking_pod['metadata']['name']} (hostPath or emptyDir" in text
         assert f"The annotation {SAFE_TO_EVICT}" in text
 
 
