@@ -24,7 +24,10 @@ FLOOR_LABEL = "plimsoll/floor"
 NEVER = 2**32 - 1
 """A time that never comes. Times in this module are whole Unix seconds, which fit in 32 bits."""
 UTILIZATION_THRESHOLD = 0.5
-"""Cluster Autoscaler removes no node that is more requested than this. Karpenter has no such threshold."""
+"""Cluster Autoscaler removes no node that is more requested than this. Karpenter has no such threshold.
+
+Its flags cannot be seen, so this is its default, which counts DaemonSets and pods of any priority.
+"""
 
 _KINDS_THAT_REPLACE = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 _EXPENDABLE_PRIORITY_CUTOFF = -10

@@ -1,4 +1,4 @@
-"""The settings of the usage model. docs/usage.md gives the reason for each."""
+"""The settings of the usage model. docs/choosing-a-node.md gives the reason for each."""
 
 from dataclasses import dataclass
 
