@@ -45,6 +45,6 @@ def _once(command: list[str]) -> list[str]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         printed = process.stdout.read() if process.stdout else ""
         usage = os.wait4(process.pid, 0)[2]
-    if "would help:" not in printed:
+    if "Nothing was changed" not in printed:
         raise RuntimeError(f"it found no move, so the figures would mislead: {printed}")
     return [f"{usage.ru_maxrss / 1024:.0f} MiB", f"{time.monotonic() - began:.0f} s"]

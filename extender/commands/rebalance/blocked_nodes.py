@@ -59,7 +59,7 @@ class BlockedNodes:
         ]
         for node in due[:_EVENTS_PER_STEP]:
             self._reported_at[node] = now
-            message = f"Its pool could do without it, but {describe_blocker(node, blocked[node])}"
+            message = f"The pool does not need this node, but {describe_blocker(node, blocked[node])}"
             logs.warning("scale-down is blocked", node=node, reason=message)
             if not self._dry_run:
                 self._cluster.record(

@@ -18,7 +18,7 @@ class NotEvictable(StrEnum):
 
     # The pod itself.
     FLOOR_POD = "floor pod"
-    NO_REPLICA_SET = "no owning ReplicaSet"
+    NO_REPLICA_SET = "not owned by a ReplicaSet"
     STATEFUL_SET = "StatefulSet pod"
     ANNOTATED = "annotation forbids eviction"
     EXTENDED_RESOURCES = "requests devices or pinned cores"
@@ -45,8 +45,8 @@ class NotEvictable(StrEnum):
     # Where its replacement would go.
     OTHER_SCHEDULER = "uses another scheduler"
     OTHER_STRATEGY = "strategy is not level or shrink"
-    DEFAULT_SCHEDULER_DECIDES = "left to the default scheduler"
-    UNCHECKED_CONSTRAINT = "a hard constraint that is not checked"
+    DEFAULT_SCHEDULER_DECIDES = "the default scheduler would choose its node"
+    UNCHECKED_CONSTRAINT = "has a constraint that Plimsoll cannot check"
     PINNED_CORES = "pinned cores"
     TEMPLATE_NODE_NAME = "pod template sets nodeName"
     TEMPLATE_SCHEDULING_GATES = "pod template has schedulingGates"

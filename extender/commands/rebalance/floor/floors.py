@@ -113,13 +113,13 @@ class FloorScaler:
         except PlimsollError as error:
             hold = error.hold if isinstance(error, HoldError) else HoldReason.ERROR
             if hold is not self.hold:
-                logs.warning("the floor is held", pool=self.floor.pool, reason=str(error))
-                message = f"The floor of {self.floor.pool} is held: {error}."
+                logs.warning("the floor is paused", pool=self.floor.pool, reason=str(error))
+                message = f"The floor of {self.floor.pool} is paused: {error}."
                 self._record_event("FloorHeld", message, is_warning=True)
             self.hold = hold
         else:
             if self.hold:
-                logs.info("the floor follows use again", pool=self.floor.pool)
+                logs.info("the floor has resumed", pool=self.floor.pool)
             self.hold = None
 
     def _reconcile(self, pools: PoolLoads, counter: NodeCounter, can_empty: CanEmpty) -> None:
@@ -153,20 +153,19 @@ class FloorScaler:
             if empty:
                 raise HoldError(
                     HoldReason.EMPTY_NODE,
-                    f"it would rise, but {empty[0]} has stayed empty, "
-                    "so the pods that need room may not move",
+                    f"the pool needs more nodes, but {empty[0]} is still empty, "
+                    "so the pods that need room may be unable to move",
                 )
             self._scale_up(deployment, pool, replicas, sustained, now)
         elif peak < replicas and now - self._changed_at >= self._hot_for:
             if self._applies and not self.pending:
                 self._evict_a_floor_pod(pools, floor_pods, can_empty)
             self._require_current(pools)
-            self._scale(deployment, replicas - 1, f"the last hour's peak called for {peak}")
+            self._scale(deployment, replicas - 1, f"the last hour's peak needed only {peak}")
         if self._limiter.is_ineffective:
             raise HoldError(
                 HoldReason.INEFFECTIVE,
-                "the nodes of two rises in a row filled up and utilization did not fall, "
-                "so it adds nodes at most once an hour",
+                "two scale-ups in a row did not lower utilization, so it scales up at most once an hour",
             )
 
     def _scale_up(
@@ -176,7 +175,7 @@ class FloorScaler:
         if allowed > replicas:
             self._require_current(pool.pools)
             self._unconfirmed = pool
-            self._scale(deployment, allowed, f"the pool's use has called for {wanted}")
+            self._scale(deployment, allowed, f"the pool's usage needs {wanted}")
             self._unconfirmed = None
             self._limiter.record(pool, replicas, allowed, self._changed_at)
 
@@ -185,7 +184,7 @@ class FloorScaler:
 
     def _require_current(self, pools: PoolLoads) -> None:
         if (age := self._age_of(pools)) > _MAX_READING_AGE_SECONDS:
-            raise HoldError(HoldReason.STALE_USAGE, f"the pool's use was read {age:.0f} s ago")
+            raise HoldError(HoldReason.STALE_USAGE, f"the pool's usage data is {age:.0f} s old")
 
     def _read_deployment(self) -> ControllerObject:
         deployment = self._cluster.deployment(self.floor.namespace, self.floor.name)

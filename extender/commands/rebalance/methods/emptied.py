@@ -41,7 +41,7 @@ class EmptiedNodes:
         for node in self.overdue:
             column = names.index(node)
             if pools.is_spare[column] and not pools.nodes.is_in_use[column]:
-                reason = f"{node} is empty already, and its autoscaler has not removed it"
+                reason = f"{node} is already empty, but the autoscaler has not removed it"
                 for other in np.flatnonzero(pools.pool == pools.pool[column]):
                     excluded[names[other]] = reason
         return excluded | dict.fromkeys(emptied, NoPlan.EMPTIED_BEFORE)
@@ -79,8 +79,8 @@ class EmptiedNodes:
     def _report(self, node: str) -> None:
         message = (
             f"{node} was emptied, and has not been removed in {REMOVED_WITHIN_SECONDS // 60} minutes. "
-            "Its group may be at its minimum size. "
+            "Its node group may be at its minimum size. "
             "It is not emptied again until its pool's size changes."
         )
-        logs.warning("an emptied node stays", node=node, reason=message)
+        logs.warning("an emptied node has not been removed", node=node, reason=message)
         self._cluster.record(Event(f"/Node/{node}", node, "NotRemoved", message, is_warning=True))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from extender.commands.rebalance.evicting.journal_store import change_if_needed
 from extender.commands.rebalance.methods.emptied import EmptiedNodes
-from extender.commands.rebalance.methods.method import Allowance, EvictionPlan, NoPlan
+from extender.commands.rebalance.methods.method import Allowance, EvictionPlan, NoPlan, describe_counts
 from extender.commands.rebalance.methods.relief_plan import destination_with_room
 from extender.commands.rebalance.movable import Eviction, MovablePods
 from extender.commands.rebalance.planning import NodeAttempts, PlanningContext
@@ -63,8 +63,9 @@ class Emptying:
             plan = self._first_plan(nodes, movable, bool(in_progress), obstacles)
         for node, counts in obstacles.items():
             self.not_emptied[node] = next(iter(counts))
-            why = "; ".join(f"{reason} ({count})" for reason, count in counts.most_common())
-            self._attempts.report(node, f"{node} is spare, and cannot be emptied: {why}.")
+            first = self.not_emptied[node]
+            why = first if isinstance(first, NoPlan) else describe_counts(counts)
+            self._attempts.report(node, f"{node} is spare, but cannot be emptied: {why}.")
         self._set_in_progress(plan.node if plan else None)
 
         if plan and plan.node:
@@ -137,7 +138,7 @@ def plan_emptying(movable: MovablePods, column: int, is_in_progress: bool) -> li
         if not node or movable.blocks_scale_down(index, node):
             obstacle = NoPlan.NO_DESTINATION
             break
-        because = f"its pool can do without {pods[index].pod.node}"
+        because = f"its pool no longer needs {pods[index].pod.node}"
         evictions.append(movable.move(index, node, Purpose.EMPTYING, because))
         points_over = movable.over_ceiling()[:, movable.simulation.column_of[node]].max()
         if points_over > 0:

@@ -71,7 +71,7 @@ def _plan_levelling(movable: MovablePods, max_moves: int, moved_uids: set[str]) 
             break
         if not movable.is_refused(best.pod_index):
             eviction = movable.move(
-                best.pod_index, best.destination, Purpose.LEVELLING, "that levels the nodes"
+                best.pod_index, best.destination, Purpose.LEVELLING, "moving it evens out the load"
             )
             eviction.gain = best.gain
             evictions.append(eviction)

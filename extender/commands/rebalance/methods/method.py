@@ -1,11 +1,13 @@
 """The interface between the loop and the three reasons to evict: relief, emptying and levelling."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 from extender.commands.rebalance.movable import Eviction, MovablePods
+from extender.commands.shared import words
 from extender.scheduler.eviction.journal import Purpose
 from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 
@@ -13,13 +15,22 @@ from extender.scheduler.margins import DESTINATION_MARGIN_POINTS
 class NoPlan(StrEnum):
     """Why a method leaves pods on their node although they are evictable. See also `NotEvictable`."""
 
-    NO_ROOM = f"no node would stay {DESTINATION_MARGIN_POINTS} points under the ceiling with it"
-    TOO_SMALL = "evictable, but too small to cool the node"
-    CPU_TAKEN_UP = "another pod takes up the CPU that evictions free"
-    NO_DESTINATION = "a pod has no destination that would outlast the scale-down"
-    OVER_CEILING = "another node would pass the ceiling"
-    NEAR_CEILING = f"another node would come within {DESTINATION_MARGIN_POINTS} points of the ceiling"
-    EMPTIED_BEFORE = "it was emptied before, and its autoscaler has not removed it"
+    NO_ROOM = "no other node has room for it under the ceiling"
+    TOO_SMALL = "too small to cool the node"
+    CPU_TAKEN_UP = "another pod uses any CPU that is freed"
+    NO_DESTINATION = "a pod would be Pending, or would land on another spare node"
+    OVER_CEILING = "its pods would push another node over the ceiling"
+    NEAR_CEILING = (
+        f"its pods would push another node within {DESTINATION_MARGIN_POINTS} points of the ceiling"
+    )
+    EMPTIED_BEFORE = "emptied once already, but the autoscaler did not remove it"
+
+
+def describe_counts(pods_by_reason: Counter[str]) -> str:
+    """The reasons for an Event, such as "rollout in progress (2 pods); hostPath volume (1 pod)"."""
+    return "; ".join(
+        f"{reason} ({words.count(pods, 'pod')})" for reason, pods in pods_by_reason.most_common()
+    )
 
 
 @dataclass(eq=False)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from extender.commands.rebalance.evicting.journal_store import change_if_needed
-from extender.commands.rebalance.methods.method import Allowance, EvictionPlan, NoPlan
+from extender.commands.rebalance.methods.method import Allowance, EvictionPlan, NoPlan, describe_counts
 from extender.commands.rebalance.methods.relief_plan import destination_with_room, plan_relief
 from extender.commands.rebalance.movable import Eviction, MovablePods
 from extender.commands.rebalance.planning import NodeAttempts, PlanningContext
+from extender.commands.shared import words
 from extender.model.pod import Pod
 from extender.model.quantity import CPU
 from extender.scheduler.eviction.journal import DAY, Journal, Purpose, ReliefRound
@@ -84,19 +85,19 @@ class Relief:
                 continue
             if busy := self._pod_that_took_the_cpu(journal.rounds.get(node)):
                 self._pods_left[node] = Counter({NoPlan.CPU_TAKEN_UP: len(movable.indexes_on(column))})
-                obstacles[node] = f"and evictions do not cool it: {busy.key} took up the CPU that they freed"
+                obstacles[node] = f"but {busy.key} used the CPU that evictions freed. Give it a CPU limit"
                 continue
             evictions = plan_relief(movable, column, self._monitor.describe_hot_node(node))
             if isinstance(evictions, Counter):
                 self._pods_left[node] = evictions
-                reasons = "; ".join(f"{reason} ({count})" for reason, count in evictions.most_common())
-                obstacles[node] = f"and cannot be cooled. Its pods: {reasons or 'none'}"
+                reasons = describe_counts(evictions)
+                obstacles[node] = f"and evictions cannot cool it: {reasons or 'it has no pod to evict'}"
             elif evictions:
                 # A plan that is larger than the total allowance starts once none of that is spent.
                 if remaining and remaining >= min(len(evictions), total):
                     return EvictionPlan(self.purpose, node, evictions[:remaining])
-                needs = f"it needs {len(evictions)}, and {remaining} of {total} are left"
-                obstacles[node] = f"and waits for its allowance of evictions: {needs}"
+                needed = words.count(len(evictions), "eviction")
+                obstacles[node] = f"and needs {needed}, but --max-moves has {remaining} of {total} left"
         return None
 
     def recheck(self, eviction: Eviction, movable: MovablePods, index: int) -> str | None:

@@ -196,7 +196,7 @@ class TestCauseAndEffect:
         cluster.restart()
         cluster.run(minutes=100)
         assert len(moved(cluster)) == 1
-        assert f"{cluster.pods[0].shown[1].key} took up the CPU" in cluster.events[-1].message
+        assert f"{cluster.pods[0].shown[1].key} used the CPU" in cluster.events[-1].message
         assert cluster.controller.pods_left() == {NoPlan.CPU_TAKEN_UP: 3}
         cluster.delete(cluster.pods[0])
         cluster.run(minutes=1)
@@ -261,7 +261,10 @@ class TestEmptying:
         cluster.services["web"].replicas = 6
         cluster.run(minutes=50)
         (event,) = (event for event in cluster.events if event.reason == "CannotEmpty")
-        assert (event.about, f"{NotEvictable.REPLICA_UNAVAILABLE} (1)" in event.message) == ("/Node/M2", True)
+        assert (event.about, f"{NotEvictable.REPLICA_UNAVAILABLE} (1 pod)" in event.message) == (
+            "/Node/M2",
+            True,
+        )
 
     def test_an_event_says_why_a_node_with_an_empty_dir_stays(self):
         cluster = self.shrinking()

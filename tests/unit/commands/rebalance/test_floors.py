@@ -176,7 +176,7 @@ def test_it_stops_rising_and_says_why_while_a_node_that_it_added_stays_empty():
     world.bind_floor_pods(*FIVE, "M5")
     assert (world.load(1, *FIVE).run(30), world.scalers[0].hold) == ([7], HoldReason.EMPTY_NODE)
     (warning,) = (event.message for event in world.events if event.is_warning)
-    assert "it would rise, but M5 has stayed empty" in warning
+    assert "M5 is still empty" in warning
     assert world.load(1, "M5").run(1) == [8]
 
 
@@ -288,7 +288,7 @@ class TestRises:
         world = full_pool(4)
         assert world.run_autoscaled(100, cores=8) == [(1, 10), (5, 10), (6, 2), (7, 60), (9, 18)]
         (warning,) = (event.message for event in world.events if event.is_warning)
-        assert "utilization did not fall" in warning
+        assert "did not lower utilization" in warning
         assert world.scalers[0].hold is HoldReason.INEFFECTIVE
         assert (world.run(1, M0=0), world.run(1), world.scalers[0].hold) == ([9], [9], HoldReason.INEFFECTIVE)
         world.unload().load(7, *world.names)

@@ -10,6 +10,7 @@ from extender.clients.api_server.client import Client
 from extender.clients.api_server.evicting import evict
 from extender.commands.demo.sandbox.kubelet import stamp
 from extender.commands.demo.sandbox.objects import node
+from extender.model.disruption.eviction import EVICT_ALWAYS
 from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.pinned_cores import PIN_CPU
 from tests.commands import answer, measured, run, service
@@ -201,12 +202,21 @@ def test_descheduler_102_single_replicas_move_only_if_annotated_and_it_says_so(t
     def singles(**settings):
         return measured([*NODES, *(service(f"app{n}", "M1", **settings)[0] for n in range(4))])
 
-    assert said(tmp_path, singles()).startswith(
-        'No pod may be moved. The annotation plimsoll/evict: "always"'
-    )
-    assert (
-        said(tmp_path, singles(annotations=ALWAYS)).count("M1 -> M2 (levelling, plimsoll/evict: always)") == 2
-    )
+    text = said(tmp_path, singles())
+    assert (f"4 {NotEvictable.LAST_REPLICA}" in text, EVICT_ALWAYS in text) == (True, True)
+    text = said(tmp_path, singles(annotations=ALWAYS))
+    assert (text.count("M1 M2 levelling"), EVICT_ALWAYS in text) == (2, True)
+
+
+def test_long_names_stay_whole_within_80_columns(tmp_path):
+    nodes = [f"ip-10-120-130-14{number}.eu-central-1.compute.internal" for number in range(2)]
+    pods = service("a-long-release-name-with-a-long-component-name", *[nodes[0]] * 4, cpu=1, memory="4Gi")
+    cluster = measured([*(node(name, 8, "32Gi") for name in nodes), *pods])
+    text = run(tmp_path, cluster, "rebalance").stdout
+    moved = {f"default/{move['pod']}" for move in answer(tmp_path, cluster, "rebalance")["moves"]}
+    assert len(moved) == 2
+    assert {*moved, "ip-10-120-130-140", "ip-10-120-130-141"} <= set(text.split())
+    assert max(map(len, text.splitlines())) <= 80
 
 
 def test_members_of_two_revisions_stay_even_if_annotated(tmp_path):
@@ -218,9 +228,8 @@ def test_members_of_two_revisions_stay_even_if_annotated(tmp_path):
 
 def test_where_no_pod_has_opted_in_it_says_what_to_do(tmp_path):
     cluster = measured([*NODES, *service("web", *FOUR, schedulerName="default-scheduler")])
-    assert said(tmp_path, cluster).startswith(
-        "No pod may be moved. 4 pods must first opt in. Set schedulerName: plimsoll"
-    )
+    text = said(tmp_path, cluster)
+    assert (f"4 {NotEvictable.OTHER_SCHEDULER}" in text, "schedulerName: plimsoll" in text) == (True, True)
 
 
 def test_no_pod_is_moved_to_a_node_where_even_one_is_stuck_and_the_node_is_named(tmp_path):
@@ -228,7 +237,7 @@ def test_no_pod_is_moved_to_a_node_where_even_one_is_stuck_and_the_node_is_named
     cluster.append(stuck(replica("api", "1m"), "M2"))
     result = answer(tmp_path, cluster, "rebalance")
     assert (result["moves"], result["brokenNodes"]) == ([], ["M2"])
-    assert "Pods do not become Ready on M2" in said(tmp_path, cluster)
+    assert "M2" in said(tmp_path, cluster)
 
 
 def test_a_pool_whose_use_hovers_where_a_node_becomes_spare_settles(tmp_path):

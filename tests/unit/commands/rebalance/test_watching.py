@@ -61,7 +61,7 @@ def test_a_destination_must_stay_five_points_under_the_ceiling(others, is_moved)
     assert bool(moved(cluster)) == is_moved
     if not is_moved:
         (event,) = cluster.events
-        assert (event.about, event.is_warning, f"{NoPlan.NO_ROOM} (3)" in event.message) == (
+        assert (event.about, event.is_warning, f"{NoPlan.NO_ROOM} (3 pods)" in event.message) == (
             "/Node/M0",
             True,
             True,
@@ -96,7 +96,7 @@ def test_a_crash_loop_cannot_spend_the_allowance_twice():
         cluster.run(minutes=12)
         cluster.restart()
     assert len(moved(cluster)) == 2
-    assert "it needs 1, and 0 of 2 are left" in cluster.events[-1].message
+    assert "0 of 2 left" in cluster.events[-1].message
 
 
 @pytest.mark.parametrize(

@@ -340,7 +340,7 @@ class TestRebalance:
 
     def test_the_next_run_goes_on_with_the_same_node(self, tmp_path):
         things = self.cluster()
-        assert "next run goes on with its other 1 pod" in " ".join(
+        assert "1 pod on M4" in " ".join(
             run(
                 tmp_path, measured(things, lambda _: ("400m", "1Gi")), "rebalance", "--max-moves=2"
             ).stdout.split()
