@@ -52,7 +52,7 @@ pinCpu:
 # More flags and variables for `plimsoll serve`.
 extraArgs: []
 extraEnv: []
-# The request suits up to 1,500 nodes, and the limit any cluster. docs/speed.md has a table of sizes.
+# The request suits up to 1,500 nodes, and the limit any cluster. docs/install.md has a table of sizes.
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 768Mi}

@@ -39,7 +39,7 @@ _GIT_SETTINGS = {
 }
 
 
-def documented_commands(heading, page="operating.md", language="sh"):
+def documented_commands(heading, page="install.md", language="sh"):
     """Each block of shell, or of another language, under that heading."""
     section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2].partition("\n##")[0]
     return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)

@@ -1,4 +1,4 @@
-"""The commands of docs/operating.md, each on the kind of API server that it is written for."""
+"""The commands of docs/install.md, each on the kind of API server that it is written for."""
 
 import json
 from contextlib import ExitStack

@@ -263,7 +263,7 @@ def test_the_single_stream_of_patches_builds_in_a_kustomization(shop, shell, pro
 
 
 def test_the_scheduled_job_proposes_the_advice_once(shop, shell, commands):
-    (job,) = commands("Renewing the advice", "operating.md")
+    (job,) = commands("Renewing the advice", "install.md")
     write(shell.folder / "shop", kustomization(*storefront()))
     append(shell.folder / "shop/kustomization.yaml", "patches:\n")
     start_repository(shell)
