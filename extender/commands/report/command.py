@@ -9,7 +9,7 @@ from rich.console import Console
 
 from extender import logs
 from extender.commands.report import report as reporting
-from extender.commands.report.output.cluster_sentences import ReportContext
+from extender.commands.report.output.context import ReportContext
 from extender.commands.report.output.text import show_report
 from extender.commands.rightsize.options import advice_options, advice_settings_from, check_workload_names
 from extender.commands.shared.backtest_options import (
@@ -60,14 +60,21 @@ def _parse_moment(text: str) -> datetime:
 )
 @price_option
 @pool_option
-@option("--limit", type=click.IntRange(0), default=10, metavar="N", help="Nodes to draw, or 0 for all.")
+@option("--verbose", "-v", is_flag=True, help="Add tables of the nodes, the workloads and the bill.")
+@option(
+    "--limit",
+    type=click.IntRange(0),
+    default=10,
+    metavar="N",
+    help="Nodes in --verbose's tables, or 0 for all.",
+)
 @advice_options
 @scheduler_name_option
 @cluster_options
 @usage_options
 @window_options
 @policy_options
-def report(output: str, limit: int, window: float, poll_interval: float, **flags: Any) -> None:
+def report(output: str, verbose: bool, limit: int, window: float, poll_interval: float, **flags: Any) -> None:
     """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
     logs.configure("text", "info")
     sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
@@ -102,7 +109,7 @@ def report(output: str, limit: int, window: float, poll_interval: float, **flags
 
         click.echo(report_page(result, backtest, context))
     else:
-        show(output, result, lambda console: show_report(result, context, limit, console))
+        show(output, result, lambda console: show_report(result, context, verbose, limit, console))
 
 
 def _history_centred_on(moment: datetime) -> float:

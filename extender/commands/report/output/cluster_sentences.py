@@ -1,29 +1,12 @@
 """What a report says of the whole cluster, in sentences. The text and the page both use them."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
+from extender.commands.report.output.context import ReportContext
 from extender.commands.report.pool_report import WORTHWHILE_SHARE, Verdict
 from extender.commands.report.report import BacktestPeriod, Report
 from extender.commands.rightsize.output.summary import saved_percent
 from extender.commands.shared import coverage, words
-from extender.commands.shared.given_flags import GivenFlag
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
 from extender.scheduler.strategy import Strategy
-
-
-@dataclass(frozen=True)
-class ReportContext:
-    """How the report was asked for, which the suggested commands repeat."""
-
-    cluster: str
-    at: datetime
-    flags: list[GivenFlag]
-    reads_prometheus: bool
-    chart_values: dict[str, str]
-    """The Helm values that make Plimsoll place pods as the report did."""
-    has_short_history: bool
-    """Whether there was a history that was too short to replay."""
 
 
 def headline(report: Report) -> str:

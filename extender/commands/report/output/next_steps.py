@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from extender.commands.report.output.cluster_sentences import ReportContext
+from extender.commands.report.output.context import ReportContext
 from extender.commands.report.pool_report import Verdict
 from extender.commands.report.report import Report
 from extender.commands.rightsize.options import ADVICE_FLAGS
@@ -15,7 +15,7 @@ _INSTALL = (
     "helm install plimsoll charts/plimsoll -n plimsoll --create-namespace "
     "--set image.repository=example.com/plimsoll --set mode=observe"
 )
-_NEVER_REPEATED = {"--limit", "--compare-at"}
+_NEVER_REPEATED = {"--verbose", "--limit", "--compare-at"}
 _FOR_ONE_MOMENT = {"--window", "--poll-interval"}
 _NOT_FOR_REBALANCE = {"--history", "--price", *ADVICE_FLAGS}
 

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from extender.arrays import Flags, Floats
 from extender.commands.report.output import charts, cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output.context import ReportContext
 from extender.commands.report.output.next_steps import next_steps
 from extender.commands.report.output.text import SD_EXPLANATION, used_of_requested
 from extender.commands.report.report import Report
@@ -43,7 +44,7 @@ class _PoolCharts:
     """The maximum of the lines' y axis, in percent."""
 
 
-def report_page(report: Report, backtest: Backtest, context: cluster_sentences.ReportContext) -> str:
+def report_page(report: Report, backtest: Backtest, context: ReportContext) -> str:
     replay, history = backtest.replay, backtest.whole_history
     timeline = None
     if replay.times is not None:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from extender.commands.report.comparison import PeriodComparison
 from extender.commands.report.output import cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output.context import ReportContext
 from extender.commands.report.output.next_steps import next_steps
 from extender.commands.report.report import Report, UnmodelledWorkload
 from extender.commands.report.request_gaps import RequestedAndUsed
@@ -27,9 +28,7 @@ def used_of_requested(resource: str, amounts: RequestedAndUsed) -> str:
     return f"{used.removesuffix(' cores')} of {requested}"
 
 
-def show_report(
-    report: Report, context: cluster_sentences.ReportContext, limit: int, console: Console
-) -> None:
+def show_report(report: Report, context: ReportContext, verbose: bool, limit: int, console: Console) -> None:
     say = partial(words.say, console)
     if report.comparison:
         _show_comparison(report.comparison, console)
