@@ -153,7 +153,7 @@ def test_scheduler_plugins_801_it_runs_under_its_own_account_and_the_standby_tak
         assert_answered(first, 2)
         assert second.metric("plimsoll_decisions_total") == 0
 
-        finding = re.search(r"^active=.*", (ROOT / "docs/asking-why.md").read_text(), re.MULTILINE)[0]
+        finding = re.search(r"^active=.*", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)[0]
         assert kubectl(f"{finding}; echo $active").strip() == os.uname().nodename
 
         leader.terminate()

@@ -144,9 +144,7 @@ def test_observe_left_placement_to_kube_scheduler_and_saw_that_it_could_do_bette
 
 
 def test_the_metrics_reference_has_the_right_labels(scraped):
-    rows = re.findall(
-        r"^\| `(plimsoll_\w+)` \| \w+ \|([^|]*)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE
-    )
+    rows = re.findall(r"^\| `(plimsoll_\w+)([^`]*)` \|", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE)
     exported = {}
     texts = (
         urllib3.request("GET", f"{server.url}/metrics").data.decode() for server in (scraped[1], scraped[3])
