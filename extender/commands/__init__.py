@@ -31,25 +31,46 @@ class Subcommand(NamedTuple):
         return command
 
 
-SUBCOMMANDS = {
-    "demo": Subcommand("demo.command:demo", "Compare a real kube-scheduler without and with Plimsoll."),
-    "explain": Subcommand("explain.command:explain", "Show why a recent pod went where it did."),
-    "plan": Subcommand("plan.command:plan", "Say whether a manifest's pods would run, and where."),
-    "rebalance": Subcommand("rebalance.command:rebalance", "Evict a few pods to cool, empty or level nodes."),
-    "report": Subcommand("report.command:report", "Say whether Plimsoll would mean cooler, or fewer, nodes."),
-    "rightsize": Subcommand("rightsize.command:rightsize", "List the changes to requests that free nodes."),
-    "scheduler-config": Subcommand(
-        "scheduler_config:scheduler_config", "Print kube-scheduler's configuration."
-    ),
-    "serve": Subcommand("serve:serve", "Run the extender that kube-scheduler calls."),
-    "snapshot": Subcommand("snapshot:snapshot", "Print nodes, pods and their usage, for --snapshot."),
-    "split": Subcommand("split.command:split", "Divide a job over priced pools."),
-    "top": Subcommand("top.command:top", "Show how full each node is."),
+_BY_TASK = {
+    "Schedule pods": {
+        "serve": Subcommand("serve:serve", "Run the extender that kube-scheduler calls."),
+        "scheduler-config": Subcommand(
+            "scheduler_config:scheduler_config", "Print kube-scheduler's configuration."
+        ),
+        "rebalance": Subcommand(
+            "rebalance.command:rebalance", "Evict a few pods from hot or unneeded nodes."
+        ),
+    },
+    "Ask a running Plimsoll": {
+        "top": Subcommand("top.command:top", "Show how full each node is."),
+        "explain": Subcommand("explain.command:explain", "Show why a pod was placed on its node."),
+    },
+    "Find savings, with nothing installed": {
+        "report": Subcommand("report.command:report", "Estimate what Plimsoll would do for a cluster."),
+        "rightsize": Subcommand("rightsize.command:rightsize", "Recommend requests that cut the bill."),
+        "snapshot": Subcommand("snapshot:snapshot", "Save a cluster and its usage, for --snapshot."),
+    },
+    "Plan ahead": {
+        "plan": Subcommand("plan.command:plan", "Say whether a manifest's pods would run, and where."),
+        "split": Subcommand("split.command:split", "Divide a batch job among priced node pools."),
+    },
+    "Try it without a cluster": {
+        "demo": Subcommand("demo.command:demo", "Compare a real kube-scheduler without and with Plimsoll."),
+    },
 }
+SUBCOMMANDS = {name: command for task in _BY_TASK.values() for name, command in task.items()}
 
 
 class _Commands(click.Group):
-    """A group that imports the chosen command, and reports expected errors in one line."""
+    """A group that lists commands by task, imports the chosen one, and gives expected errors one line."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, SUBCOMMANDS))
+        for task, commands in _BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name.ljust(width), command.summary) for name, command in commands.items()]
+                )
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -68,10 +89,10 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    # Placeholders, which are enough for the help, for shell completion and for suggesting a name.
+    # Placeholders, which are enough for shell completion and for suggesting a name.
     commands=[click.Command(name, short_help=command.summary) for name, command in SUBCOMMANDS.items()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="\b\nExample:\n  plimsoll demo",
+    epilog="Run `plimsoll COMMAND --help` for a command's flags and examples.",
 )
 @click.version_option(__version__, prog_name="plimsoll")
 def main() -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 import yaml
 
+from extender.commands.shared.help import command
 from extender.commands.shared.options import (
     client_tls,
     client_tls_options,
@@ -22,27 +23,40 @@ from extender.server.scheduler_config import (
 )
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll scheduler-config --url http://127.0.0.1:8888 > scheduler.yaml"
-)
+@command("plimsoll scheduler-config --url http://127.0.0.1:8888 > scheduler.yaml")
 @url_option
 @option(
     "--scheduler-name",
     default=DEFAULT_SCHEDULER,
     metavar="NAME",
     callback=parsed_by(parse_name),
-    help="Any other name makes it a second scheduler, with its own profile and lease.",
+    help="Any other name makes it a second scheduler, with its own profile and Lease.",
 )
-@option("--scheduler-kubeconfig", metavar="FILE", help="The kubeconfig that kube-scheduler connects with.")
-@option("--plain", is_flag=True, help="Use filter and prioritize, so that Plimsoll only scores.")
+@option(
+    "--scheduler-kubeconfig",
+    metavar="FILE",
+    show_default="the pod's service account",
+    help="The kubeconfig that kube-scheduler connects with. Given --config, it ignores its own --kubeconfig.",
+)
+@option(
+    "--plain",
+    is_flag=True,
+    help="Let Plimsoll only score nodes, beside kube-scheduler's plugins, and never choose the node.",
+)
 @option(
     "--weight",
     type=click.IntRange(1, 1_000_000),
     metavar="N",
     show_default=f"1, or {DECISIVE_WEIGHT} with --plain",
-    help="How much Plimsoll's scores count beside kube-scheduler's own.",
+    help="How much Plimsoll's scores count. At 1, topology spreading usually outweighs them. "
+    f"At {DECISIVE_WEIGHT} they outweigh every plugin, even preferred pod affinity.",
 )
-@option("--node-cache/--no-node-cache", default=True, help="Send node names, or whole nodes, in each call.")
+@option(
+    "--node-cache/--no-node-cache",
+    default=True,
+    help="Send node names in each call. Whole nodes are far larger, and in some versions of kube-scheduler "
+    "they make its own scoring see every node as empty.",
+)
 @option(
     "--pin-cpu", is_flag=True, help="Add the entry that pins cores for pods that request plimsoll/pin-cpu."
 )
@@ -57,7 +71,11 @@ def scheduler_config(
     pin_cpu: bool,
     **tls_files: Any,
 ) -> None:
-    """Print the KubeSchedulerConfiguration that calls Plimsoll."""
+    """Print a KubeSchedulerConfiguration that makes kube-scheduler call Plimsoll.
+
+    The Helm chart does this for you. If you have a configuration already, copy the `extenders` entry into it,
+    after any other entry that has a filter.
+    """
     files = client_tls(url, **tls_files)
     tls = None
     if files:

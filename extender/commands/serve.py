@@ -1,5 +1,6 @@
 """`plimsoll serve`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from extender import logs
 from extender.clients.api_server.scheduler_monitor import MonitorSettings, minor_version
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.help import command
 from extender.commands.shared.options import (
     FILE,
     log_format_option,
@@ -27,6 +29,9 @@ from extender.server.feed import ServerFeed
 from extender.server.listening import Address, Tls
 from extender.server.metrics import Metrics
 
+_monitoring_option = partial(option, heading="Monitoring")
+_tls_option = partial(option, heading="Server TLS")
+
 
 def _parse_minor_version(text: str) -> int:
     minor = minor_version(text)
@@ -35,62 +40,74 @@ def _parse_minor_version(text: str) -> int:
     return minor
 
 
-@click.command(epilog="\b\nExample:\n  plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
-@cluster_options
-@usage_options
-@poll_interval_option
-@policy_options
+@command("plimsoll serve --kubeconfig ~/.kube/config --metrics-listen :8889")
 @option(
     "--mode",
     type=click.Choice([mode.value for mode in Mode]),
     default=Mode.DECIDE.value,
-    help="advise only scores. observe changes nothing, and records what it would have chosen.",
+    help="decide chooses each pod's node. advise only scores nodes for kube-scheduler. observe changes "
+    "nothing, and records what it would have chosen.",
 )
-@option(
+@_monitoring_option(
     "--scheduler-name",
     default=DEFAULT_SCHEDULER,
     metavar="NAME",
     callback=parsed_by(parse_name),
-    help="Report pods that name this scheduler and are never attempted.",
+    help="Count in the metrics the pods with this schedulerName that no scheduler attempts.",
 )
-@option(
+@_monitoring_option(
     "--scheduler-lease",
     metavar="NAMESPACE/NAME",
     callback=parsed_by(parse_lease),
-    help="Report as active only while the kube-scheduler on this host holds this lease.",
+    help="Set plimsoll_active to 1 only while the kube-scheduler on this host holds this Lease.",
 )
-@option(
+@_monitoring_option(
     "--scheduler-version",
     metavar="VERSION",
     callback=parsed_by(_parse_minor_version),
-    help="Report how far the API server's version is from this one.",
+    help="kube-scheduler's version, so that the metrics show its skew from the API server's.",
 )
 @option(
     "--listen",
     default="127.0.0.1:8888",
     metavar="HOST:PORT",
     callback=parsed_by(Address.parse),
-    help="Serves every route. Beyond loopback it needs the three --tls flags, or --insecure-listen.",
+    help="The address that kube-scheduler calls. Beyond loopback it needs TLS, or --insecure-listen.",
 )
-@option(
+@_monitoring_option(
     "--metrics-listen",
     metavar="HOST:PORT",
     callback=parsed_by(Address.parse),
-    help="Also serve /metrics, /healthz and /readyz, and nothing else, here.",
+    help="A second address, without TLS, for only /metrics, /healthz and /readyz, such as :8889.",
 )
-@option(
+@_monitoring_option(
     "--node-metrics/--no-node-metrics",
     default=True,
-    help="Report each node's load: up to five series a node.",
+    help="Export each node's load, which takes up to five series per node.",
 )
-@option("--tls-cert", type=FILE, metavar="FILE", help="The certificate for --listen.")
-@option("--tls-key", type=FILE, metavar="FILE", help="Its private key.")
-@option("--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA.")
-@option("--insecure-listen", is_flag=True, help="Let anyone who can reach --listen steer pods, without TLS.")
+@_tls_option(
+    "--tls-cert", type=FILE, metavar="FILE", help="The certificate for --listen. Renewed files are picked up."
+)
+@_tls_option("--tls-key", type=FILE, metavar="FILE", help="The private key of that certificate.")
+@_tls_option(
+    "--tls-client-ca", type=FILE, metavar="FILE", help="Callers need a certificate signed by this CA."
+)
+@_tls_option(
+    "--insecure-listen",
+    is_flag=True,
+    help="Allow --listen beyond loopback without TLS. Anyone who reaches it can steer pods.",
+)
 @log_format_option
 @option(
-    "--log-level", type=click.Choice(["info", "warning"]), default="info", help="info logs every decision."
+    "--log-level",
+    type=click.Choice(["info", "warning"]),
+    default="info",
+    help="info logs every decision, and warning only problems.",
 )
+@cluster_options
+@usage_options
+@poll_interval_option
+@policy_options
 def serve(
     poll_interval: float,
     mode: str,
@@ -108,7 +125,10 @@ def serve(
     log_level: str,
     **flags: Any,
 ) -> None:
-    """Run the extender that kube-scheduler calls."""
+    """Run the extender: the HTTP service that kube-scheduler calls for each pod.
+
+    While it cannot reach the cluster, it leaves every pod to kube-scheduler and keeps trying.
+    """
     logs.configure(log_format, log_level)
     tls = None
     if tls_cert and tls_key and tls_client_ca:

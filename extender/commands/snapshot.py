@@ -8,20 +8,22 @@ import msgspec
 
 from extender import logs
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.help import command
 from extender.commands.shared.sources import Sources, history_option, usage_options, window_options
 from extender.model.admission.kinds import KINDS
 from extender.snapshot.export import as_list
 
 
-@click.command(epilog="\b\nExample:\n  plimsoll snapshot --window 5m > cluster.json")
+@command("plimsoll snapshot --window 5m > cluster.json")
 @cluster_options
 @usage_options
 @window_options
 @history_option
 def snapshot(window: float, poll_interval: float, history: float | None, **flags: Any) -> None:
-    """Print nodes, pods and their usage, with only the fields that Plimsoll reads.
+    """Print the cluster and its usage as JSON, which other commands can read with --snapshot.
 
-    It holds names, node labels and node addresses, and no environment, commands or images.
+    It has only the fields that Plimsoll reads. That includes names, node labels and node addresses, but no
+    environment variables, commands or images.
     """
     logs.configure("text", "info")
     sources = Sources.from_flags(flags)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from extender.commands.explain.output import show_explanation
+from extender.commands.shared.help import command
 from extender.commands.shared.options import client_tls, client_tls_options, option, url_option
 from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.server_client import NotFoundError, ask
@@ -16,16 +17,14 @@ from extender.scheduler.results.explanation import Explanation
 _WORKLOAD_KIND = re.compile(r"(deploy(ment)?|sts|statefulset|replicaset|(cron)?job|app|workload)s?[./]", re.I)
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll explain shop/web-6d4cf56db6-x7k2p\n  plimsoll explain deployment/web"
-)
+@command("plimsoll explain shop/web-6d4cf56db6-x7k2p", "plimsoll explain deployment/web")
 @click.argument("pod")
 @option("--namespace", "-n", metavar="NAME", show_default="any", help="The pod's or workload's namespace.")
 @url_option
 @output_option
 @client_tls_options
 def explain(pod: str, namespace: str | None, url: str, output: str, **tls_files: Any) -> None:
-    """Show why a recent pod went where it did.
+    """Ask a running Plimsoll why a recent pod was placed on its node.
 
     POD is NAME or NAMESPACE/NAME. Give a workload, as KIND/NAME or NAMESPACE/KIND/NAME, to see where its
     pods went, and why the latest did.

@@ -14,6 +14,7 @@ from extender.commands.plan import plan as planning
 from extender.commands.plan.output import as_sentence, show_plan, verdict_of
 from extender.commands.plan.plan import PlanOutcome
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.help import command
 from extender.commands.shared.options import FILE, option, parse_share, parsed_by
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import output_option, show
@@ -31,10 +32,10 @@ def _parse_max_use(text: str) -> float:
     return share
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll plan web.yaml --replicas 10\n"
-    "  helm template ./chart | plimsoll plan - --upgrade\n"
-    "  plimsoll plan --without topology.kubernetes.io/zone=a --max-use 85%"
+@command(
+    "plimsoll plan web.yaml --replicas 10",
+    "helm template ./chart | plimsoll plan - --upgrade",
+    "plimsoll plan --without topology.kubernetes.io/zone=a --max-use 85%",
 )
 @click.argument("manifests", nargs=-1, type=FILE, metavar="[MANIFEST]...")
 @option(
@@ -42,16 +43,21 @@ def _parse_max_use(text: str) -> float:
     type=click.IntRange(0, planning.MAX_REPLICAS),
     metavar="N",
     show_default="the manifest's",
-    help="How many to add, or with --upgrade, to have.",
+    help="How many replicas to add. With --upgrade, how many to have in all.",
 )
-@option("--workload", metavar="NAME", show_default="all", help="Plan only this one: NAME or KIND/NAME.")
-@option("--namespace", "-n", default="default", metavar="NAME", help="For workloads that name none.")
-@option("--upgrade", is_flag=True, help="The manifest replaces what runs, by its rollout strategy.")
+@option("--workload", metavar="NAME", show_default="all", help="Plan only this workload: NAME or KIND/NAME.")
 @option(
-    "--without", multiple=True, metavar="NODE|LABEL=VALUE", help="Take these nodes away first. Repeatable."
+    "--namespace", "-n", default="default", metavar="NAME", help="The namespace of workloads that name none."
 )
-@option("--recursive", "-R", is_flag=True, help="Also read the folders within a folder.")
-@option("--strict/--no-strict", default=True, help="Fail if anything is left unchecked or unplanned.")
+@option("--upgrade", is_flag=True, help="Simulate a rollout in which the manifest replaces what is running.")
+@option(
+    "--without",
+    multiple=True,
+    metavar="NODE|LABEL=VALUE",
+    help="Simulate the loss of these nodes first. Repeatable.",
+)
+@option("--recursive", "-R", is_flag=True, help="Also read a folder's subfolders.")
+@option("--strict/--no-strict", default=True, help="Fail if any part of the manifest could not be checked.")
 @option(
     "--max-use",
     metavar="PERCENT",
@@ -59,7 +65,9 @@ def _parse_max_use(text: str) -> float:
     callback=parsed_by(_parse_max_use),
     help="Fail if a node's use of CPU or memory would rise past this.",
 )
-@option("--limit", type=click.IntRange(0), default=30, metavar="N", help="Nodes to draw, or 0 for all.")
+@option(
+    "--limit", type=click.IntRange(0), default=30, metavar="N", help="How many nodes to show, or 0 for all."
+)
 @output_option
 @cluster_options
 @usage_options
@@ -69,7 +77,7 @@ def plan(
 ) -> None:
     """Say whether a manifest's pods would run, and where. It exits 0 only if so, and changes nothing.
 
-    MANIFEST is a file, a folder, or - for standard input. With --without, none is needed.
+    MANIFEST is a file, a folder, or - for standard input. It is optional if --without is given.
     """
     logs.configure("text", "warning")
     if not (manifests or (without and flags["replicas"] is None and not flags["workload"])):

@@ -17,6 +17,7 @@ from extender.commands.rebalance.single_run import RebalanceResult, SingleRun
 from extender.commands.rebalance.view import ListedView
 from extender.commands.rebalance.watch_command import run_controller, watch_options
 from extender.commands.shared.cluster_source import cluster_options
+from extender.commands.shared.help import command
 from extender.commands.shared.options import option, parse_lease, parse_name, parsed_by, pool_option
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import output_option, show
@@ -33,18 +34,15 @@ from extender.snapshot.export import labels_dropped
 from extender.snapshot.snapshot import Snapshot
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll rebalance --window 5m --max-moves 2 --apply\n"
-    "  plimsoll rebalance --watch --apply"
-)
-@option("--apply", is_flag=True, help="Evict. Without it, nothing is changed.")
+@command("plimsoll rebalance --window 5m --max-moves 2 --apply", "plimsoll rebalance --watch --apply")
+@option("--apply", is_flag=True, help="Evict the pods. Without this flag it is a dry run.")
 @watch_options
 @option(
     "--max-moves",
     type=click.IntRange(0),
     default=EvictionLimits.max_moves,
     metavar="N",
-    help="The most pods to move. With --watch, the most to move for relief in an hour.",
+    help="The most pods to move. With --watch, the most to move off hot nodes in an hour.",
 )
 @option(
     "--namespace",
@@ -67,22 +65,26 @@ from extender.snapshot.snapshot import Snapshot
     default=EvictionLimits.scheduler_name,
     metavar="NAME",
     callback=parsed_by(parse_name),
-    help="Move only pods of this scheduler, which Plimsoll must decide for.",
+    help="Move only pods with this schedulerName. That scheduler must call Plimsoll in decide mode.",
 )
 @option(
     "--scheduler-lease",
     metavar="NAMESPACE/NAME",
     show_default="one named after the scheduler, if there is one",
     callback=parsed_by(parse_lease),
-    help="Evict only while a kube-scheduler holds this lease.",
+    help="Evict only while a kube-scheduler holds this Lease.",
 )
-@option("--delete-emptydir-data", is_flag=True, help="Also move pods with an emptyDir on disk.")
+@option(
+    "--delete-emptydir-data",
+    is_flag=True,
+    help="Also move pods with an emptyDir on disk, whose data is lost.",
+)
 @option(
     "--wait",
     default="5m",
     metavar="DURATION",
     callback=parsed_by(parse_duration),
-    help="A replacement has failed if it is not available by then.",
+    help="How long an evicted pod's replacement may take to become Ready.",
 )
 @output_option
 @cluster_options
@@ -90,10 +92,10 @@ from extender.snapshot.snapshot import Snapshot
 @window_options
 @policy_options
 def rebalance(**flags: Any) -> None:
-    """Evict a few pods to cool hot nodes, empty spare ones and level the rest.
+    """Evict a few pods to cool hot nodes, empty spare (unneeded) ones and even out the rest.
 
-    With --watch it keeps running. It then waits for nodes to stay hot or spare, never evicts only to level,
-    and keeps any floors.
+    With --watch it keeps running, and acts only on nodes that stay hot or spare. It then never evicts just to
+    even out load.
     """
     logs.configure(flags["log_format"], "info")
     sources, policy = Sources.from_flags(flags), policy_from(flags)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import click
@@ -39,42 +40,45 @@ def _parse_floors(_context: click.Context, _parameter: click.Parameter, texts: S
     return floors
 
 
+_watch_option = partial(option, heading="With --watch")
+
 watch_options = together(
-    option("--watch", is_flag=True, help="Run until stopped."),
-    option(
+    option("--watch", is_flag=True, help="Keep running as a controller, until stopped."),
+    _watch_option(
         "--hot-for",
         default=f"{HOT_FOR_SECONDS / 60:g}m",
         metavar="DURATION",
         callback=parsed_by(parse_duration),
-        help="With --watch, cool a node once it has been over the ceiling for this long.",
+        help="Move pods off a node once it has been over the ceiling for this long. A floor also waits this "
+        "long before it changes size.",
     ),
-    option(
+    _watch_option(
         "--spare-for",
         metavar="DURATION",
-        show_default="--hot-for",
+        show_default="as --hot-for",
         callback=parsed_by(parse_duration),
-        help="With --watch, empty a node once it has been spare for this long. 12h skips the daily cycle.",
+        help="Empty a node once it has been spare for this long. 12h ignores nightly dips.",
     ),
-    option(
+    _watch_option(
         "--floor",
         multiple=True,
         metavar="POOL=NAMESPACE/DEPLOYMENT:MAX",
         callback=_parse_floors,
-        help="With --watch, scale this Deployment so that the pool keeps enough nodes for its use, "
-        "and at most MAX. Repeatable.",
+        help="Scale this Deployment of placeholder pods, one per node, so that the autoscaler keeps enough "
+        "nodes for the pool's usage, up to MAX. Repeatable.",
     ),
-    option(
+    _watch_option(
         "--floor-target",
         default=f"{FLOOR_TARGET:.0%}",
         metavar="PERCENT",
         callback=parsed_by(parse_share),
-        help="A floor keeps enough nodes for its pool's use to be this share of them.",
+        help="The utilization at which a floor holds its pool, from 10% to the ceiling.",
     ),
-    option(
+    _watch_option(
         "--metrics-listen",
         metavar="HOST:PORT",
         callback=parsed_by(Address.parse),
-        help="With --watch, serve /metrics, /healthz and /readyz here.",
+        help="Serve /metrics, /healthz and /readyz at this address.",
     ),
     log_format_option,
 )

@@ -19,6 +19,7 @@ from extender.commands.shared.backtest_options import (
 )
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.given_flags import given_flags
+from extender.commands.shared.help import command
 from extender.commands.shared.options import option, parsed_by, pool_option
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import show, with_progress
@@ -46,17 +47,23 @@ def _parse_moment(text: str) -> datetime:
         ) from None
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll report\n"
-    "  plimsoll report --prometheus-url http://localhost:9090 --history 7d -o html > report.html"
+@command(
+    "plimsoll report",
+    "plimsoll report --prometheus-url http://localhost:9090 --history 7d -o html > report.html",
 )
-@option("--output", "-o", type=click.Choice(["text", "json", "html"]), default="text", help="The format.")
+@option(
+    "--output",
+    "-o",
+    type=click.Choice(["text", "json", "html"]),
+    default="text",
+    help="The output format. html is one self-contained page.",
+)
 @history_option
 @option(
     "--compare-at",
     metavar="TIME",
     callback=parsed_by(_parse_moment),
-    help="Measure the history before and after this date or time, which is in UTC unless it says otherwise.",
+    help="Compare the cluster before and after this date or time, such as 2026-09-18. UTC is the default.",
 )
 @price_option
 @pool_option
@@ -66,7 +73,7 @@ def _parse_moment(text: str) -> datetime:
     type=click.IntRange(0),
     default=10,
     metavar="N",
-    help="Nodes in --verbose's tables, or 0 for all.",
+    help="How many nodes --verbose shows in each table, or 0 for all.",
 )
 @advice_options
 @scheduler_name_option
@@ -75,7 +82,7 @@ def _parse_moment(text: str) -> datetime:
 @window_options
 @policy_options
 def report(output: str, verbose: bool, limit: int, window: float, poll_interval: float, **flags: Any) -> None:
-    """Say whether Plimsoll would mean fewer hot nodes, and fewer nodes. It only reads."""
+    """Estimate whether Plimsoll would cool a cluster's nodes or cut its bill. It changes nothing."""
     logs.configure("text", "info")
     sources, policy, compare_at = Sources.from_flags(flags), policy_from(flags), flags["compare_at"]
     settings = advice_settings_from(flags)

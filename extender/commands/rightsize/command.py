@@ -28,6 +28,7 @@ from extender.commands.shared.backtest_options import (
 )
 from extender.commands.shared.cluster_source import cluster_options
 from extender.commands.shared.given_flags import given_flags
+from extender.commands.shared.help import command
 from extender.commands.shared.options import option, parsed_by, pool_option
 from extender.commands.shared.policy_options import policy_from, policy_options
 from extender.commands.shared.printing import show, with_progress
@@ -50,16 +51,16 @@ def _parse_folder(text: str) -> Path:
     return Path(text)
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll rightsize --prometheus-url http://localhost:9090 --history 7d\n"
-    "  plimsoll rightsize --snapshot examples/typical.json --output-dir rightsizing"
+@command(
+    "plimsoll rightsize --prometheus-url http://localhost:9090 --history 7d",
+    "plimsoll rightsize --snapshot examples/typical.json --output-dir rightsizing",
 )
 @option(
     "--output",
     "-o",
     type=click.Choice(["text", "json", "patch", "values", "csv"]),
     default="text",
-    help="The format. values is for Helm.",
+    help="The output format. patch prints YAML patches, and values prints Helm values.",
 )
 @option(
     "--output-dir",
@@ -74,15 +75,15 @@ def _parse_folder(text: str) -> Path:
     "-n",
     multiple=True,
     metavar="LIST",
-    show_default="all",
-    help="Only the workloads of these.",
+    show_default="all but kube-system",
+    help="Advise only on the workloads of these namespaces, separated by commas.",
 )
 @option(
     "--workload",
     multiple=True,
     metavar="NAMESPACE/[KIND/]NAME",
     show_default="all",
-    help="Only this workload, however little it saves. Repeatable.",
+    help="Advise only on this workload, however little it saves. Repeatable.",
 )
 @pool_option
 @price_option
@@ -98,7 +99,7 @@ def _parse_folder(text: str) -> Path:
 @usage_options
 @policy_options
 def rightsize(output: str, output_dir: Path | None, lists_all: bool, **flags: Any) -> None:
-    """Advise on requests and node shapes that cut the bill. It only reads the cluster.
+    """Recommend requests and instance types that cut the bill. It changes nothing in the cluster.
 
     It needs some days of history, and reads a week of it from Prometheus unless --history says otherwise.
     """

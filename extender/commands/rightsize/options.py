@@ -71,31 +71,31 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "default": f"{AdviceSettings.cpu_percentile:g}",
         "metavar": "N",
         "callback": parsed_by(_parse_percentile),
-        "help": "The percentile of CPU use that a request covers, from 50 to 100.",
+        "help": "The percentile of CPU usage that a new request covers, from 50 to 100.",
     },
     "--memory-percentile": {
         "default": f"{AdviceSettings.memory_percentile:g}",
         "metavar": "N",
         "callback": parsed_by(_parse_percentile),
-        "help": "The percentile of memory use that a cut still covers. 100 is the maximum.",
+        "help": "The percentile of memory usage that a lowered request covers. 100 is the maximum.",
     },
     "--headroom": {
         "default": f"{AdviceSettings.headroom:.0%}",
         "metavar": "PERCENT",
         "callback": parsed_by(_parse_headroom),
-        "help": "What is added to that use.",
+        "help": "The margin that a new request adds to that usage.",
     },
     "--min-cpu": {
         "default": f"{AdviceSettings.min_cpu}m",
         "metavar": "QUANTITY",
         "callback": parsed_by(lambda text: _amount(CPU, text)),
-        "help": "Cut no CPU request below this.",
+        "help": "Never lower a CPU request below this.",
     },
     "--min-memory": {
         "default": str(AdviceSettings.min_memory),
         "metavar": "QUANTITY",
         "callback": parsed_by(_parse_least_memory),
-        "help": "Cut no memory request below this, such as 64Mi.",
+        "help": "Never lower a memory request below this, such as 64Mi.",
     },
     "--only": {
         "type": click.Choice([CPU, MEMORY]),
@@ -115,11 +115,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "metavar": "NAME=CORES,MEMORY,PRICE",
         "callback": _parse_node_types,
-        "help": "A shape to compare, with its hourly price, such as r7i.2xlarge=8,64Gi,0.53. Repeatable.",
+        "help": "An instance type to compare, and its hourly price: r7i.2xlarge=8,64Gi,0.53. Repeatable.",
     },
 }
 ADVICE_FLAGS = tuple(_OPTIONS)
-advice_options = together(*(option(flag, **settings) for flag, settings in _OPTIONS.items()))
+advice_options = together(
+    *(option(flag, heading="Right-sizing", **settings) for flag, settings in _OPTIONS.items())
+)
 
 
 def advice_settings_from(flags: dict[str, Any]) -> AdviceSettings:

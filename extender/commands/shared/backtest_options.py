@@ -37,7 +37,7 @@ price_option = option(
     multiple=True,
     metavar="POOL=AMOUNT",
     callback=_parse_prices,
-    help="What one node of a pool, or of an instance type, costs an hour. Repeatable.",
+    help="The hourly price of one node of a pool or instance type, such as general=0.38. Repeatable.",
 )
 
 scheduler_name_option = option(
@@ -45,7 +45,7 @@ scheduler_name_option = option(
     default=EvictionLimits.scheduler_name,
     metavar="NAME",
     callback=parsed_by(_parse_scheduler_name),
-    help="Only pods of this scheduler and the default one may move.",
+    help="The simulation moves only the pods of this scheduler and of the default one.",
 )
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +20,26 @@ from extender.snapshot.snapshot import Snapshot
 _logger = logging.getLogger("plimsoll.cluster")
 _logger.setLevel(logging.INFO)
 
+_cluster_option = partial(option, heading="Cluster")
+
 cluster_options = together(
-    option(
+    _cluster_option(
         "--kubeconfig",
         type=FILE,
         metavar="FILE",
         show_default="as kubectl, then the pod's service account",
-        help="The cluster to read.",
+        help="The kubeconfig file of the cluster.",
     ),
-    option("--context", metavar="NAME", show_default="the current one", help="The kubeconfig's context."),
-    option(
+    _cluster_option(
+        "--context", metavar="NAME", show_default="the current one", help="The kubeconfig context to use."
+    ),
+    _cluster_option(
         "--snapshot",
         type=FILE,
         multiple=True,
         metavar="FILE",
-        help="Read the output of `kubectl get nodes,pods -A -o json` (or yaml) in place of a cluster. "
-        "Several, or a folder of them, are read together.",
+        help="Read a file in place of a cluster: the output of `plimsoll snapshot`, or of "
+        "`kubectl get nodes,pods -A -o json` (or yaml). Several, or a folder, are read as one cluster.",
     ),
 )
 

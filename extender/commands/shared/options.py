@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import click
 
 from extender import logs
-from extender.commands.shared.given_flags import RememberedOption
+from extender.commands.shared.help import GroupedOption
 from extender.model.errors import BadInputError, PlimsollError
 from extender.server.listening import Tls
 
@@ -20,10 +21,13 @@ FILE = click.Path(path_type=Path, readable=False)
 
 
 def option(flag: str, *aliases: str, **settings: Any) -> Callable[[_Command], _Command]:
-    """A click option that also reads a PLIMSOLL_ environment variable. Its help shows the default."""
+    """A click option that also reads a PLIMSOLL_ environment variable.
+
+    The help shows its default, and lists it under `heading` if that is among the settings.
+    """
     variable = "PLIMSOLL_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     settings.setdefault("show_default", True)
-    return click.option(flag, *aliases, cls=RememberedOption, envvar=variable, show_envvar=True, **settings)
+    return click.option(flag, *aliases, cls=GroupedOption, envvar=variable, show_envvar=True, **settings)
 
 
 def together(*decorators: _Decorator[Any]) -> Callable[[_Command], _Command]:
@@ -99,7 +103,9 @@ def parse_url(text: str) -> str:
     return text.strip().rstrip("/")
 
 
-pool_option = option("--pool", metavar="NAME", show_default="all", help="Only the nodes of this pool.")
+pool_option = option(
+    "--pool", metavar="NAME", show_default="all", help="Look only at the nodes of this node pool."
+)
 
 
 url_option = option(
@@ -107,13 +113,15 @@ url_option = option(
     default="http://127.0.0.1:8888",
     metavar="URL",
     callback=parsed_by(parse_url),
-    help="Where Plimsoll listens.",
+    help="The address at which `plimsoll serve` listens.",
 )
 
+_tls_option = partial(option, heading="Client TLS", type=FILE, metavar="FILE")
+
 client_tls_options = together(
-    option("--ca-file", type=FILE, metavar="FILE", help="For https: the CA of Plimsoll's certificate."),
-    option("--client-cert-file", type=FILE, metavar="FILE", help="For https: the caller's certificate."),
-    option("--client-key-file", type=FILE, metavar="FILE", help="For https: its private key."),
+    _tls_option("--ca-file", help="The CA of Plimsoll's certificate. An https --url needs all three files."),
+    _tls_option("--client-cert-file", help="The certificate to present to Plimsoll."),
+    _tls_option("--client-key-file", help="The private key of that certificate."),
 )
 
 
@@ -135,5 +143,8 @@ def client_tls(
 
 
 log_format_option = option(
-    "--log-format", type=click.Choice(list(logs.FORMATTERS)), default="text", help="One line an event."
+    "--log-format",
+    type=click.Choice(list(logs.FORMATTERS)),
+    default="text",
+    help="The format of the log, which goes to standard error.",
 )

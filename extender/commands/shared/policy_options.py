@@ -1,5 +1,6 @@
 """The flags that set the `Policy` by which nodes are chosen."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -16,54 +17,57 @@ from extender.model.disruption.autoscalers import AutoscalerFlags
 from extender.scheduler.scoring.policy import Policy
 from extender.scheduler.strategy import Strategy
 
+_placement_option = partial(option, heading="Placement")
+
 policy_options = together(
-    option(
+    _placement_option(
         "--strategy",
         type=click.Choice([strategy.value for strategy in Strategy]),
         default=Policy.strategy.value,
-        help="Where neither a pod's annotation nor its pool's label plimsoll/strategy names one.",
+        help="level spreads load evenly, shrink also leaves unneeded nodes to empty, pack fills nodes by "
+        "requests, and none leaves pods to kube-scheduler. plimsoll/strategy on a pod or pool overrides it.",
     ),
-    option(
+    _placement_option(
         "--pool-label",
         metavar="LABEL",
-        show_default="the provider's",
+        show_default="the cloud provider's",
         callback=parsed_by(parse_label_key),
         help="The node label whose value names a node's pool.",
     ),
-    option(
+    _placement_option(
         "--resources",
         default=",".join(Policy.resources),
         metavar="LIST",
         callback=parsed_by(parse_resources),
-        help="The resources to level.",
+        help="The resources whose utilization is evened out, such as cpu,memory,nvidia.com/gpu.",
     ),
-    option(
+    _placement_option(
         "--ceiling",
         default=f"{Policy.ceiling:.0%}",
         metavar="PERCENT",
         callback=parsed_by(parse_share),
-        help="A node that would be fuller than this comes last.",
+        help="A node is hot above this utilization. Nodes that a pod would make hot are ranked lower.",
     ),
-    option(
+    _placement_option(
         "--max-shared-cores",
         type=click.IntRange(0),
         metavar="N",
-        show_default="no cap",
+        show_default="no limit",
         help="How many of a node's cores pinned pods may share at once.",
     ),
-    option(
+    _placement_option(
         "--skip-nodes-with-local-storage",
         type=bool,
         default="true",
         metavar="true|false",
-        help="As Cluster Autoscaler runs. With false, a hostPath or emptyDir keeps no node.",
+        help="Match Cluster Autoscaler's flag. If true, a hostPath or emptyDir blocks scale-down.",
     ),
-    option(
+    _placement_option(
         "--skip-nodes-with-system-pods",
         type=bool,
         default="true",
         metavar="true|false",
-        help="As Cluster Autoscaler runs. With false, kube-system's pods are like any others.",
+        help="Match Cluster Autoscaler's flag. If true, kube-system's pods can block scale-down.",
     ),
 )
 

@@ -14,7 +14,7 @@ from extender.commands.shared.options import option
 _Item = TypeVar("_Item")
 
 output_option = option(
-    "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The format."
+    "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The output format."
 )
 
 

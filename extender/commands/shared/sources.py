@@ -82,22 +82,25 @@ def _parse_headers(
         raise click.BadParameter(str(error)) from None
 
 
-poll_interval_option = option(
+_usage_option = partial(option, heading="Measuring usage")
+_prometheus_option = partial(option, heading="Prometheus")
+
+poll_interval_option = _usage_option(
     "--poll-interval",
     default=f"{POLL_SECONDS}s",
     metavar="DURATION",
     callback=parsed_by(_parse_interval),
-    help="The time between polls of usage.",
+    help=f"How often to read usage, from 100ms to {FRESH_SECONDS // 2}s.",
 )
 
 window_options = together(
-    option(
+    _usage_option(
         "--window",
         default="0",
         metavar="DURATION",
         show_default="one sample",
         callback=parsed_by(_parse_window),
-        help="Average usage over this long. Prometheus answers at once; metrics-server is watched.",
+        help="Average usage over this long, up to a week. With metrics-server, the command waits that long.",
     ),
     poll_interval_option,
 )
@@ -106,55 +109,74 @@ history_option = option(
     "--history",
     metavar="DURATION",
     callback=parsed_by(_parse_history),
-    help="Read this much of each workload's past use from Prometheus, such as 7d.",
+    help="Read this much past usage from Prometheus, from 2h to 31d, such as 7d.",
 )
 
 usage_options = together(
-    option(
+    _usage_option(
         "--usage",
         type=click.Choice([AUTO, REQUESTS, MetricsApi.name, Prometheus.name]),
         default=AUTO,
-        help="auto takes Prometheus if it has a URL, else metrics.k8s.io if that is served, else requests.",
+        help="Where usage comes from. auto takes Prometheus if its URL is given, then metrics-server if the "
+        "cluster has it, and otherwise goes by requests.",
     ),
-    option(
+    _usage_option(
         "--warm-up",
         default=f"{UsageSettings.warm_up / 60:g}m",
         metavar="DURATION",
         callback=parsed_by(parse_duration),
-        help="For this long after it starts, a pod counts at least its workload's demand.",
+        help="For this long after a pod starts, assume that it uses at least what its workload's pods do.",
     ),
-    option(
+    _usage_option(
         "--request-weight",
         default=f"{UsageSettings.request_weight:g}",
         metavar="SHARE",
         callback=parsed_by(_parse_weight),
-        help="How much requests count beside use, from 0 to 1.",
+        help="How much of a pod's load comes from its requests, from 0 to 1. The rest is its usage.",
     ),
-    option("--prometheus-url", metavar="URL", callback=parsed_by(parse_url), help="Read usage from here."),
-    option("--prometheus-token-file", type=FILE, metavar="FILE", help="Holds a bearer token for it."),
-    option("--prometheus-ca-file", type=FILE, metavar="FILE", help="The CA of its certificate."),
-    option(
+    _prometheus_option(
+        "--prometheus-url",
+        metavar="URL",
+        callback=parsed_by(parse_url),
+        help="Prometheus, or another store with its query API.",
+    ),
+    _prometheus_option(
+        "--prometheus-token-file",
+        type=FILE,
+        metavar="FILE",
+        help="A file with a bearer token, reread for each query.",
+    ),
+    _prometheus_option(
+        "--prometheus-ca-file",
+        type=FILE,
+        metavar="FILE",
+        help="The CA of Prometheus's certificate, reread for each query.",
+        show_default="the system's",
+    ),
+    _prometheus_option(
         "--prometheus-header",
         type=_Lines(),
         callback=_parse_headers,
         multiple=True,
         metavar="'NAME: VALUE'",
-        help="Sent with each query, as for a tenant. Repeat it, or give the variable one a line.",
+        help="A header for each query, such as a tenant's ID. Repeatable. Its variable takes one per line.",
     ),
-    option(
+    _prometheus_option(
         "--prometheus-selector",
         metavar="MATCHERS",
         callback=parsed_by(parse_selector),
-        help='Added to every default query, such as cluster="prod".',
+        help='Label matchers to add to every built-in query, such as cluster="prod".',
     ),
     *(
-        option(f"--prometheus-{name}-query", metavar="PROMQL", help="Replaces the default.")
+        _prometheus_option(
+            f"--prometheus-{name}-query", metavar="PROMQL", help=f"Replace the built-in {name} query."
+        )
         for name in QUERY_NAMES
     ),
-    option(
+    _prometheus_option(
         "--prometheus-node-pressure-query",
         metavar="PROMQL",
-        help="Replaces the default. It gives each node a figure from 0 to 1.",
+        help="Replace the built-in node-pressure query, which gives each node a value from 0 to 1.",
     ),
 )
 

@@ -8,6 +8,7 @@ import click
 from extender import logs
 from extender.clients.documents import name_of, read_only_document
 from extender.commands.shared.cluster_source import ClusterSource, cluster_options
+from extender.commands.shared.help import command
 from extender.commands.shared.options import FILE
 from extender.commands.shared.printing import output_option, show
 from extender.commands.split import split as splitting
@@ -16,14 +17,15 @@ from extender.commands.split.split_file import NO_NODES, as_problem, read_split_
 from extender.model.errors import reading
 
 
-@click.command(epilog="\b\nExample:\n  plimsoll split examples/split.yaml")
+@command("plimsoll split examples/split.yaml")
 @click.argument("file", type=FILE)
 @output_option
 @cluster_options
 def split(file: Path, output: str, **flags: Any) -> None:
-    """Divide a job over priced pools, for profit or to a deadline.
+    """Divide a batch job among priced node pools, for the most profit or to meet a deadline.
 
-    FILE may be - for standard input. The cluster is read only if a pool has a nodeSelector.
+    FILE describes the job and the pools, and may be - for standard input. The cluster is read only if a
+    pool has a nodeSelector.
     """
     logs.configure("text", "warning")
     with reading(name_of(file)):

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from extender.commands.shared.help import command
 from extender.commands.shared.options import client_tls, client_tls_options, option, pool_option, url_option
 from extender.commands.shared.printing import output_option, show
 from extender.commands.shared.server_client import ask
@@ -14,21 +15,23 @@ from extender.scheduler.results.node_pods import NodePods
 from extender.scheduler.results.overview import Overview
 
 
-@click.command(
-    epilog="\b\nExample:\n  plimsoll top --url http://127.0.0.1:8888 --limit 30\n  plimsoll top node-7"
-)
+@command("plimsoll top --url http://127.0.0.1:8888 --limit 30", "plimsoll top node-7")
 @click.argument("node", required=False)
 @url_option
 @pool_option
 @option(
-    "--limit", type=click.IntRange(0), default=15, metavar="N", help="Nodes or pods to draw, or 0 for all."
+    "--limit",
+    type=click.IntRange(0),
+    default=15,
+    metavar="N",
+    help="How many nodes or pods to show, or 0 for all.",
 )
 @output_option
 @client_tls_options
 def top(node: str | None, url: str, pool: str | None, limit: int, output: str, **tls_files: Any) -> None:
     """Show how full each node is, as a running Plimsoll sees it.
 
-    With NODE, list that node's pods by use, and say which could move.
+    With NODE, list that node's pods by usage, and say which could be moved.
     """
     tls = client_tls(url, **tls_files)
     if node is None:

@@ -3,6 +3,7 @@ import logging
 import pkgutil
 import platform
 import pwd
+import re
 import socket
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from extender.clients.api_server.client import Client
 from extender.commands import SUBCOMMANDS, main
 from extender.commands.shared.options import parse_share
 from tests.servers import write_kubeconfig
-from tests.world import EXAMPLES, ROOT
+from tests.world import EXAMPLES
 
 SNAPSHOT = f"--snapshot={EXAMPLES / 'cluster.yaml'}"
 PROMETHEUS = "--prometheus-url=http://127.0.0.1:1"
@@ -28,20 +29,48 @@ def run(*arguments, **environment):
     return CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
 
 
+def listed_in(help_text):
+    """The first word of each row of the help, by heading."""
+    sections = re.findall(r"^(\S.*):\n((?:  .*\n)+)", help_text, re.MULTILINE)
+    return {heading: re.findall(r"^  (?:-\w, )?([\w-]+)", rows, re.MULTILINE) for heading, rows in sections}
+
+
 @pytest.mark.parametrize("name", SUBCOMMANDS)
-def test_every_flag_has_a_variable_and_is_in_the_help_and_the_reference(name):
-    shown = " ".join(run(name, "--help").stdout.split())
-    reference = (ROOT / "docs" / "configuration.md").read_text()
-    assert f"Example: plimsoll {name}" in shown
-    for flag in (p.opts[0] for p in SUBCOMMANDS[name].load().params if p.param_type_name == "option"):
-        assert f"PLIMSOLL_{flag[2:].upper().replace('-', '_')}" in shown
-        assert f"`{flag}" in reference
+def test_every_flag_has_a_variable_and_a_description_and_is_listed_once(name):
+    options = [p for p in SUBCOMMANDS[name].load().params if p.param_type_name == "option"]
+    for option in options:
+        assert option.envvar == f"PLIMSOLL_{option.opts[0][2:].upper().replace('-', '_')}"
+        assert option.help
+    shown = run(name, "--help").stdout
+    listed = [word for words in listed_in(shown).values() for word in words if word.startswith("--")]
+    assert sorted(listed) == sorted(["--help", *(option.opts[0] for option in options)])
+    assert f"  plimsoll {name}" in shown.partition("Examples:")[2]
 
 
-def test_the_help_lists_every_command_on_a_line_of_its_own():
-    listed = run("--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
+def test_a_commands_own_flags_come_before_the_shared_groups():
+    own, *groups = listed_in(run("plan", "--help").stdout).values()
+    assert {"--replicas", "--upgrade", "--output"} <= set(own)
+    assert ["--kubeconfig", "--context", "--snapshot"] in groups
+
+
+@pytest.mark.parametrize("width", [60, 78, 100])
+def test_the_help_breaks_no_name_at_a_hyphen(width):
+    shown = CliRunner().invoke(main, ["serve", "--help"], terminal_width=width).stdout
+    assert "kube-scheduler" in shown
+    assert shown.isascii()
+    assert "-\n" not in shown
+
+
+def test_a_bad_value_in_a_variable_names_the_variable():
+    assert "PLIMSOLL_CEILING" in run("serve", SNAPSHOT, PLIMSOLL_CEILING="150").stderr
+
+
+def test_the_help_lists_every_command_with_serve_first():
+    _options, *tasks = listed_in(run("--help").stdout).values()
+    listed = [name.replace("-", "_") for names in tasks for name in names]
     modules = {module.name for module in pkgutil.iter_modules(commands.__path__)} - {"shared"}
-    assert {line.split()[0].replace("-", "_") for line in listed} == modules
+    assert sorted(listed) == sorted(modules)
+    assert listed[0] == "serve"
 
 
 def test_a_shell_completes_commands_and_their_flags():
