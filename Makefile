@@ -77,10 +77,11 @@ bench-autoscaled bench-rebalance bench-promise bench-openb bench-traces bench-ru
 bench-history bench-planning bench-commands: bench-%: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(if $(filter history,$*),$(DATA)) $(BASELINE:%=--baseline=%)
 
-# The dashboard, and the manifests that are rendered from the chart. A test fails if they are out of step.
+# The dashboard, the manifests from the chart, and the reference's flags. A test fails if they are out of step.
 generate: $(VENV)/.dev
 	$(BIN)/python -m tools.dashboard
 	$(BIN)/python -m tools.manifests
+	$(BIN)/python -m tools.reference
 
 pictures: $(VENV)/.dev
 	$(BIN)/python -m tools.example_history
