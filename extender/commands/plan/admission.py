@@ -78,7 +78,7 @@ class PodAdmission:
             or next(filter(None, refusals), None)
         )
         if self._dry_run and not self._objects.has(ResourceQuota):
-            result.notes.append("Quotas are not added up, since this account may not list them.")
+            result.notes.append("ResourceQuotas are not checked, since this account may not list them.")
         return result
 
     def _try_dry_run(self, dry_run: DryRun, result: AdmittedWorkload) -> api.Pod | None:

@@ -1,7 +1,20 @@
-"""Dividing a job over priced pools, exactly. docs/split.md has the formulas.
+"""Dividing a job over priced pools, exactly.
+
+`R` replicas each need the resources `d` for `t` hours. A pool has free resources `a`, prices `p` and
+discount `L`. A plan gives it `x` replicas and `r` slots, with `r` from 1 to the lesser of `x` and what fits
+at once. The model follows pcm-coordinator's.
+
+    rounds   k = the largest ceil(x / r)
+    S(m)     = the sum for j = 1..m of j^log2(L)
+    cost     C = the sum over pools of (p . d) * t * (floor(x / r) * S(r) + S(x mod r))
+    pay      = amount if k = 1, else amount / (1 + exp(steepness * (k - R) / (R - 1)))
+    balance  H = the mean over pools of the cosine between (a - r * d) / shape and (1, 1, 1)
+    value    = max(pay - C, 0) / P + H, where P is the best profit of any plan
+
+The balance is 0 for a pool with nothing left, and leaves out a dimension where `shape` is 0.
 
 Once the number of rounds is fixed, the pay is too, and cost and balance are sums over pools. So each
-number of rounds is a grouped knapsack on the replicas placed.
+number of rounds is a grouped knapsack on the replicas placed, and the whole takes O(pools * R^3) steps.
 """
 
 import math
@@ -97,7 +110,9 @@ def _possible_rounds(problem: Problem) -> tuple[int, int]:
         # The epsilon makes 0.3 / 0.1 three rounds, despite floating-point rounding.
         most = min(most, math.floor(problem.deadline_hours / problem.hours + 1e-9))
         if most < fewest:
-            limits = ", ".join(f"{pool.name} {pool.fits} by {pool.limited_by}" for pool in problem.pools)
+            limits = "; ".join(
+                f"{pool.name}: {pool.fits}, limited by {pool.limited_by}" for pool in problem.pools
+            )
             raise ImpossibleError(
                 f"only {most * at_once} of {problem.replicas} replicas can finish in "
                 f"{problem.deadline_hours:g} h, {problem.replicas - most * at_once} short. "
@@ -108,7 +123,7 @@ def _possible_rounds(problem: Problem) -> tuple[int, int]:
 
 def _why_no_room(pool: PricedPool, demand: Floats) -> str:
     """Why the pool has no room for one replica."""
-    units = ["cores of cpu", "GiB of memory", "GiB of disk"]
+    units = ["CPU cores", "GiB of memory", "GiB of disk"]
     short = [
         f"{amount:g} {unit}" for amount, unit in zip(demand - pool.free, units, strict=True) if amount > 0
     ]

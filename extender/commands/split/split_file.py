@@ -70,7 +70,7 @@ class _PoolEntry(_Strict, kw_only=True):
 
 
 class SplitFile(_Strict, kw_only=True):
-    """The input file, as the user wrote it. docs/split.md describes each field."""
+    """The input file, as the user wrote it. docs/cores-and-split.md describes each field."""
 
     job: _Job
     pools: Annotated[list[_PoolEntry], msgspec.Meta(min_length=1, max_length=MAX_POOLS)]

@@ -267,6 +267,17 @@ def test_many_nodes_with_long_names_fit_80_columns(run):
     assert "... 170 more nodes, with 1,260 replicas; --limit 0 shows all" in lines
 
 
+def test_a_shortfall_has_a_row_for_each_cause_and_ends_with_the_verdict(run):
+    name = "a-long-release-name-with-a-long-component-name-and-a-suffix"
+    result = run([sized("M"), sized("L", unschedulable=True)], [deployment(name, 10, 1, "1Gi")])
+    *lines, verdict = result.stdout.splitlines()
+    assert f"{verdict}\n" == result.stderr
+    assert max(map(len, lines)) <= 80
+    assert f"Deployment/{name}:" in lines[0].split()
+    cpu, cordon = (line for line in lines if line.split()[:1] == ["1"])
+    assert ("2000m" in cpu, "cordon" in cordon) == (True, True)
+
+
 def test_the_worked_example_in_the_docs(run):
     cluster = yaml.safe_load((EXAMPLES / "cluster.yaml").read_text())
     printed = "\n".join(

@@ -222,7 +222,7 @@ class TestUpgrade:
         result = plan(
             self.full(), [of_kind("Deployment", "web", 4, 2, spec={"strategy": strategy})], "--upgrade"
         )
-        assert (result.exit_code == 0, "may stop no more old pods" in result.stderr) == (fits, not fits)
+        assert (result.exit_code == 0, "rollout would stall" in result.stderr) == (fits, not fits)
 
     def test_larger_requests_must_fit_in_the_end(self, planned):
         assert planned(self.full(), [deployment("web", 4, 3)], "--upgrade")["shortfall"]

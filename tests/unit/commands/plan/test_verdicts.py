@@ -120,14 +120,14 @@ def test_limit_ranges_and_quotas_count(verdict, in_manifest, rule, workload, cau
 def test_an_upgrade_that_adds_replicas_first_adds_pods_of_the_old_size(verdict):
     cluster = [*ONE, *service("web", "M", cpu=4)]
     assert outcome(verdict(cluster, [deployment("web", 1, 1)], "--upgrade")) == FITS
-    assert "may stop no more old pods" in verdict(cluster, [deployment("web", 2, 1)], "--upgrade")
+    assert "rollout would stall" in verdict(cluster, [deployment("web", 2, 1)], "--upgrade")
 
 
 class TestQuotas:
     FULL = (*ONE, *service("web", "M", "M"), quota({"pods": 2}, {"pods": 2}))
 
     def test_a_rollout_needs_quota_for_its_surge(self, verdict):
-        assert "may stop no more old pods" in verdict(self.FULL, [deployment("web", 2)], "--upgrade")
+        assert "rollout would stall" in verdict(self.FULL, [deployment("web", 2)], "--upgrade")
         recreated = of_kind("Deployment", "web", 2, spec={"strategy": {"type": "Recreate"}})
         assert outcome(verdict(self.FULL, [recreated], "--upgrade")) == FITS
 

@@ -130,11 +130,17 @@ def run(text, *flags):
     )
 
 
+def test_a_long_pool_name_stays_whole():
+    name = "a-very-long-pool-name-" * 3
+    printed = run(EXAMPLE.replace("name: spot", f"name: {name}")).stdout
+    assert (name in printed.split(), max(map(len, printed.splitlines())) <= 80) == (True, True)
+
+
 @pytest.mark.parametrize("name", ["split.yaml", "split-deadline.yaml"])
 def test_the_worked_examples_in_the_docs(name):
     printed = run((EXAMPLES / name).read_text(), f"--snapshot={EXAMPLES / 'cluster.yaml'}").stdout
     assert all(pool["name"] in printed for pool in yaml.safe_load((EXAMPLES / name).read_text())["pools"])
-    assert printed in (ROOT / "docs/split.md").read_text()
+    assert printed in (ROOT / "docs/cores-and-split.md").read_text()
 
 
 def test_a_file_as_users_type_it():
@@ -144,8 +150,8 @@ def test_a_file_as_users_type_it():
 
 def test_it_says_when_no_plan_pays():
     text = run(EXAMPLE.replace("amount: 40", "amount: 0.1")).stdout
-    assert "profit -" in text
-    assert "No plan pays" in text
+    assert "profit of -" in text
+    assert "No plan makes a profit" in text
 
 
 def test_three_rounds_of_a_tenth_meet_a_deadline_of_three_tenths():
@@ -192,7 +198,7 @@ WRONG = [
         "only 84 of 100 replicas can finish in 7 h, 16 short",
     ),
     (DEADLINE.replace("hours: 3", "hours: 8"), "all would take 8 h"),
-    (EXAMPLE.replace("cpu: 2,", "cpu: 70,"), "spot is short of 62 cores of cpu; on-demand is short of 58"),
+    (EXAMPLE.replace("cpu: 2,", "cpu: 70,"), "spot is short of 62 CPU cores; on-demand is short of 58"),
     (EXAMPLE.replace("replicas: 12", "replicas: 501"), "<= 500 - at `$.job.replicas`"),
     (EXAMPLE.replace("replicas: 12", "replicas: 1.5"), "$.job.replicas"),
     (EXAMPLE.replace(", hours: 3", ""), "missing required field `hours` - at `$.job`"),
