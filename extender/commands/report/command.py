@@ -1,10 +1,12 @@
 """`plimsoll report`"""
 
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import click
+import numpy as np
 from rich.console import Console
 
 from extender import logs
@@ -34,7 +36,7 @@ from extender.commands.shared.sources import (
 from extender.model.errors import BadInputError, PlimsollError
 from extender.scheduler.scoring.policy import Policy
 from extender.simulation.backtest.backtest import Backtest
-from extender.snapshot.snapshot import Snapshot
+from extender.simulation.backtest.prices import total
 
 
 def _parse_moment(text: str) -> datetime:
@@ -107,7 +109,7 @@ def report(output: str, verbose: bool, limit: int, window: float, poll_interval:
         settings,
         flags["node_type"],
     )
-    context = _context(sources, policy, snapshot, has_period=bool(result.period))
+    context = _context(sources, backtest, flags["pool"], flags["price"], has_period=bool(result.period))
     if snapshot.usage_history and not result.period:
         logs.warning("there is too little history to replay, so this goes by one moment")
     if output == "html":
@@ -124,15 +126,21 @@ def _history_centred_on(moment: datetime) -> float:
     return min(max(2 * (time.time() - moment.timestamp()), SHORTEST_HISTORY), LONGEST_HISTORY)
 
 
-def _context(sources: Sources, policy: Policy, snapshot: Snapshot, has_period: bool) -> ReportContext:
-    cluster = sources.cluster
+def _context(
+    sources: Sources, backtest: Backtest, pool: str | None, prices: Mapping[str, float], has_period: bool
+) -> ReportContext:
+    cluster, snapshot, shown = sources.cluster, backtest.snapshot, backtest.today.pools.members(pool)
+    monthly = backtest.monthly_prices(prices)[: len(shown)][shown]
+    is_unpriced = np.isnan(monthly)
     return ReportContext(
         cluster=snapshot.cluster or (cluster.snapshot[0].name if cluster.snapshot else "This cluster"),
         at=datetime.fromtimestamp(snapshot.at, UTC),
         flags=given_flags(click.get_current_context()),
         reads_prometheus=bool(sources.prometheus),
-        chart_values=_chart_values(policy),
+        chart_values=_chart_values(backtest.today.policy),
         has_short_history=bool(snapshot.usage_history) and not has_period,
+        monthly_cost=None if is_unpriced.all() else total(monthly),
+        unpriced_nodes=int(is_unpriced.sum()),
     )
 
 

@@ -6,5 +6,5 @@ and reads both. `policy_options.py` has the flags that say how nodes are chosen,
 those of `report` and `rightsize`. `server_client.py` calls a running server. `given_flags.py` remembers the
 flags as they were typed, for the commands that `suggestions.py` suggests.
 
-`words.py`, `bars.py`, `levels.py`, `coverage.py` and `blocker_messages.py` format text output.
+`words.py`, `bars.py`, `coverage.py` and `blocker_messages.py` format text output.
 """

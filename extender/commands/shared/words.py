@@ -54,19 +54,23 @@ def hours_or_days(hours: float) -> str:
 
 def hours(number: float, noun: str = "hour") -> str:
     """A number with its noun, such as "2.5 hours". From 10 up it is rounded to a whole number."""
-    if number >= 10:
-        return f"{number:,.0f} {noun}s"
-    return _to_one_decimal(number, noun)
+    text = rounded(number)
+    return f"1 {noun}" if text == "1" else f"{text} {noun}s"
+
+
+def rounded(number: float) -> str:
+    """A number to one decimal, or from 10 up, whole."""
+    return f"{number:,.0f}" if number >= 10 else f"{round(number, 1):g}"
 
 
 def _to_one_decimal(number: float, noun: str) -> str:
-    rounded = round(number, 1)
-    return f"1 {noun}" if rounded == 1 else f"{rounded:g} {noun}s"
+    number = round(number, 1)
+    return f"1 {noun}" if number == 1 else f"{number:g} {noun}s"
 
 
 def between(percents: Range) -> str:
     low, high = f"{percents.low:.0f}%", f"{percents.high:.0f}%"
-    return f"at about {high}" if low == high else f"between {low} and {high}"
+    return f"about {high}" if low == high else f"{low} to {high}"
 
 
 def day(at: datetime) -> str:

@@ -18,3 +18,6 @@ class ReportContext:
     """The Helm values that make Plimsoll place pods as the report did."""
     has_short_history: bool
     """Whether there was a history that was too short to replay."""
+    monthly_cost: float | None
+    """Of today's nodes that have a price. None if none has."""
+    unpriced_nodes: int

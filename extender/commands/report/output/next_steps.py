@@ -39,20 +39,20 @@ def _for_placement(report: Report, context: ReportContext) -> Suggestion:
         flags = _without(context.flags, _NOT_FOR_REBALANCE)
         return _step("Next, see which moves would help", "rebalance", flags)
     if not report.period and (context.reads_prometheus or not report.measured or not report.worthwhile):
-        return _with_a_week("Next, see what a week of real use says", "report", context)
+        return _with_a_week("Next, judge by a week of history", "report", context)
     if report.is_on_plimsoll and not report.comparison:
         sentence = "To measure what it changed, give the day on which it took over"
         return _with_a_week(sentence, "report", context, "--compare-at", "YYYY-MM-DD")
     if report.is_on_plimsoll or report.verdict is Verdict.LITTLE_TO_GAIN:
         needless = "There is no need to install it. " if not report.is_on_plimsoll else ""
-        return _with_a_week(f"{needless}When the cluster has changed, ask again", "report", context)
+        return _with_a_week(f"{needless}Run this again when the cluster has changed", "report", context)
     if any(pool.limited_by is ScaleDownLimit.UNKNOWN for pool in report.by_pool) and not report.worthwhile:
-        return _with_a_week("Next, see that every node is scraped, and later ask again", "report", context)
+        return _with_a_week("Next, get every node scraped, and run this again later", "report", context)
     command = _INSTALL.split()
     for key, value in context.chart_values.items():
         command += ["--set", f"{key}={value}"]
     return Suggestion(
-        "Next, push the image as docs/install.md says, and install Plimsoll so that it only observes:",
+        "Next, push the image (see docs/install.md) and install in observe mode:",
         shlex.join(command),
     )
 

@@ -7,12 +7,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from extender.arrays import Flags, Floats
-from extender.commands.report.output import charts, cluster_sentences, comparison_sentences, pool_sentences
+from extender.commands.report.output import charts, compare_at, details, pools, summary
 from extender.commands.report.output.context import ReportContext
 from extender.commands.report.output.next_steps import next_steps
-from extender.commands.report.output.text import SD_EXPLANATION, used_of_requested
 from extender.commands.report.report import Report
-from extender.commands.rightsize.output import details, summary
+from extender.commands.rightsize.output import details as rightsize_details
 from extender.commands.shared import words
 from extender.logs import printable
 from extender.simulation.backtest.backtest import Backtest
@@ -53,6 +52,7 @@ def report_page(report: Report, backtest: Backtest, context: ReportContext) -> s
     if report.comparison and history:
         shown = np.any([backtest.today.pools.members(pool.name) for pool in report.by_pool], axis=0)
         comparison_map = _measured_map(history, history.with_deleted(shown), report.ceiling)
+    advice = summary.firm_advice(report)
     environment = Environment(
         loader=PackageLoader("extender.commands.report.output", "."),
         autoescape=True,
@@ -62,11 +62,17 @@ def report_page(report: Report, backtest: Backtest, context: ReportContext) -> s
     page = environment.get_template("report.html").render(
         report=report,
         context=context,
-        cluster_sentences=cluster_sentences,
-        pool_sentences=pool_sentences,
-        comparison_sentences=comparison_sentences,
-        rightsize_summary=summary,
-        rightsize_details=details,
+        summary=summary,
+        pools=pools,
+        compare_at=compare_at,
+        advice=advice,
+        advice_sections=[
+            summary.bill_by_pool(advice),
+            *rightsize_details.sections(advice, most_changes=_ROWS_IN_A_TABLE),
+        ]
+        if advice
+        else [],
+        detail_sections=details.sections(report, _ROWS_IN_A_TABLE),
         next_steps=next_steps(report, context),
         words=words,
         timeline=timeline,
@@ -75,9 +81,6 @@ def report_page(report: Report, backtest: Backtest, context: ReportContext) -> s
             pool.name: _pool_charts(report, backtest, pool.name, timeline) for pool in report.by_pool
         },
         shades=charts.shades(report.ceiling),
-        sd_explanation=SD_EXPLANATION,
-        used_of_requested=used_of_requested,
-        rows_shown=_ROWS_IN_A_TABLE,
     )
     # Pure ASCII reads the same whatever encoding the shell saves it in.
     return page.encode("ascii", "xmlcharrefreplace").decode()
@@ -107,7 +110,7 @@ def _pool_charts(
         before_map = _measured_map(history, pool_nodes, ceiling)
         before = history.points[pool_nodes][:, sampled_steps]
         times = charts.Timeline(history.times[sampled_steps], timeline.step_seconds)
-    top, caption = _axis_top(before, after), pool_sentences.after_title(report)
+    top, caption = _axis_top(before, after), pools.after_title(report)
     lines = [
         charts.line_over_time(before.max(axis=0), times.times, timeline, top),
         charts.line_over_time(after.max(axis=0), timeline.times, timeline, top),

@@ -23,6 +23,19 @@ class Section:
     entries: Sequence[Entry] = ()
     notes: Sequence[str] = ()
     name_columns: int = 2
+    ends_in_text: bool = False
+    """Whether the last column, after the figures, holds text."""
+
+    @property
+    def align(self) -> str:
+        """A < or a > for each column."""
+        sides = ("<" * self.name_columns).ljust(len(self.columns), ">")[: len(self.columns)]
+        return f"{sides[:-1]}<" if self.ends_in_text else sides
+
+
+def pool_name(name: str, pools: int) -> str:
+    """A cluster without pools has one, which is shown as "all"."""
+    return "all" if pools == 1 and name == "unlabelled" else name
 
 
 def short_name(workload: str) -> str:

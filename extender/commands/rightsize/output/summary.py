@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator
 
-from extender.commands.rightsize.output.section import Section, count_of_nodes, money, number_of_nodes
+from extender.commands.rightsize.output.section import (
+    Section,
+    count_of_nodes,
+    money,
+    number_of_nodes,
+    pool_name,
+)
 from extender.commands.rightsize.results import Bill, NodeShape, PoolSaving, Rightsizing
 from extender.commands.shared import words
 from extender.scheduler.cache.queries.spare import ScaleDownLimit
 
-_LIMITS = {
+LIMITS = {
     ScaleDownLimit.REQUESTS: "the requests fill its nodes",
     ScaleDownLimit.USAGE: "fewer nodes would run too hot",
     ScaleDownLimit.CONSTRAINTS: "its pods' constraints need the nodes",
@@ -46,7 +52,9 @@ def subheadings(result: Rightsizing) -> list[str]:
         )
     if shapes := result.on_node_shapes:
         cost = "" if result.unpriced_nodes else f": {money(shapes.monthly_cost)} a month"
-        opening = "With the recommended shape" + " too" * (saved_percent(result) > 0)
+        opening = (
+            "With the recommended shape too" if saved_percent(result) > 0 else "With the recommended shape"
+        )
         lines.append(f"{opening}, it would be {shapes.cost_ratio:.0%} of today's bill{cost}.")
     if result.blocked_nodes:
         lines.append(
@@ -60,7 +68,7 @@ def costs(result: Rightsizing) -> Section:
     has_prices = result.now.monthly_cost is not None
     rows = []
     for pool in result.by_pool:
-        name = "all" if len(result.by_pool) == 1 and pool.name == "unlabelled" else pool.name
+        name = pool_name(pool.name, len(result.by_pool))
         for position, (case, nodes, bill) in enumerate(_cases(pool)):
             cost = [money(bill.monthly_cost) or "no price"] if has_prices else []
             rows.append(["" if position else name, case, nodes, *cost, f"{bill.cost_ratio:.0%}"])
@@ -87,15 +95,14 @@ def _notes(result: Rightsizing) -> Iterator[str]:
         if pool.node_shape:
             yield f"Shape{where}: {_describe(pool.node_shape, pool.karpenter)}."
         if pool.after.nodes >= pool.before.nodes and not pool.more_nodes_needed:
-            yield f"No saving from requests{where}: {_LIMITS[pool.limited_by]}."
+            yield f"No saving from requests{where}: {LIMITS[pool.limited_by]}."
     if result.now.monthly_cost is not None and result.unpriced_nodes:
         yield f"The amounts leave out {words.count(result.unpriced_nodes, 'node')} with no --price."
     if any(pool.autoscaled for pool in result.by_pool):
         yield "An autoscaled pool's nodes are a mean over the last day."
     heat = result.heat
-    margin = f", or {heat.peak_range.high:.0f}% with a safety margin" * (
-        heat.peak_range.high >= heat.peak + 1
-    )
+    highest = heat.peak_range.high
+    margin = f", or {highest:.0f}% with a safety margin" if highest >= heat.peak + 1 else ""
     hot = f", passed for {words.hours(heat.hot_node_hours, 'node-hour')}" if heat.hot_node_hours else ""
     yield f"Peak under Plimsoll: {heat.peak:.0f}%{margin}. Ceiling: {result.ceiling:g}%{hot}."
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.text import Text
 
 from extender.commands.rightsize.advice import Advice
 from extender.commands.rightsize.output import details, summary
@@ -11,11 +10,9 @@ from extender.commands.rightsize.output.section import Section
 from extender.commands.rightsize.patches.objects import patches
 from extender.commands.rightsize.results import Rightsizing
 from extender.commands.shared import words
+from extender.commands.shared.columns import show_columns
 from extender.commands.shared.given_flags import GivenFlag
 from extender.commands.shared.suggestions import Suggestion, show_suggestion, suggest
-from extender.logs import printable
-
-_GAP = "  "
 
 
 def show_rightsizing(
@@ -25,18 +22,13 @@ def show_rightsizing(
     flags: Sequence[GivenFlag],
     console: Console,
 ) -> None:
-    show_summary(result, console)
-    for section in details.sections(result, lists_all):
-        show_section(section, console)
-    for step in _next_steps(all_advice, flags):
-        show_suggestion(step, console)
-
-
-def show_summary(result: Rightsizing, console: Console) -> None:
     words.say(console, summary.headline(result), "bold")
     for line in summary.subheadings(result):
         words.say(console, line)
-    show_section(summary.costs(result), console)
+    for section in (summary.costs(result), *details.sections(result, lists_all)):
+        show_section(section, console)
+    for step in _next_steps(all_advice, flags):
+        show_suggestion(step, console)
 
 
 def show_section(section: Section, console: Console) -> None:
@@ -44,30 +36,15 @@ def show_section(section: Section, console: Console) -> None:
     if section.title:
         words.say(console, section.title, "bold")
     if section.rows:
-        lines = "\n".join(_table_lines(section, console.width))
-        console.print(Text(lines + "\n" * bool(section.notes)), soft_wrap=True)
+        show_columns(console, section.columns, section.rows, section.align)
+        if section.notes:
+            console.print()
     for entry in section.entries:
         words.say(console, entry.heading, indent=2)
         for line in entry.lines:
             words.say(console, line, indent=4)
     for note in section.notes:
         words.say(console, note)
-
-
-def _table_lines(section: Section, width: int) -> Iterator[str]:
-    """A name that is too long for its column gets a line of its own. rich's table would fold it."""
-    rows = [[printable(cell) for cell in row] for row in (section.columns, *section.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = width - sum(len(_GAP) + column for column in widths[1:])
-    widths[0] = max((len(row[0]) for row in rows if len(row[0]) <= room), default=0)
-    for name, *cells in rows:
-        if len(name) > widths[0]:
-            yield name
-        padded = (
-            cell.ljust(widths[index]) if index < section.name_columns else cell.rjust(widths[index])
-            for index, cell in enumerate([name if len(name) <= widths[0] else "", *cells])
-        )
-        yield _GAP.join(padded).rstrip()
 
 
 def _next_steps(all_advice: Sequence[Advice], flags: Sequence[GivenFlag]) -> Iterator[Suggestion]:

@@ -49,7 +49,7 @@ def test_low_coverage_of_pods_is_said(tmp_path, command, pods, warning):
 
 
 def test_with_no_pods_none_is_missing(tmp_path):
-    assert "By measured use" in said(tmp_path, measured(NODES), "report")
+    assert "measured use" in said(tmp_path, measured(NODES), "report")
 
 
 def test_a_plan_counts_the_nodes_without_a_sample(tmp_path):
@@ -121,9 +121,7 @@ def test_a_live_cluster_with_one_wrong_clock_and_its_snapshot_agree(tmp_path, li
 
 
 def test_samples_that_are_all_stale_are_not_dropped_in_silence(live, caplog):
-    assert "goes by requests" in " ".join(
-        live(dated(time.time(), {"M1": -600, "M2": -600}), "report").split()
-    )
+    assert "by requests" in " ".join(live(dated(time.time(), {"M1": -600, "M2": -600}), "report").split())
     assert "every sample is stale, or this machine's clock is fast" in caplog.messages
 
 

@@ -1,6 +1,7 @@
 """`report`'s two questions: fewer hot nodes, and fewer nodes. An M node has 8 cores and 32Gi."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run
 from tests.histories import stock as service
 from tests.histories import with_history
+from tests.unit.commands.report.test_output import rows_of
 from tests.world import pod, record_of, replica, running, sized
 from tools.testbed import requiring
 
@@ -22,6 +24,10 @@ CLAIMING = {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}
 
 def text_of(folder, things, *flags):
     return " ".join(run(folder, things, "report", *flags).stdout.split())
+
+
+def table_rows(folder, things, *flags):
+    return rows_of(run(folder, things, "report", *flags).stdout)
 
 
 def only_pool(folder, things, *flags):
@@ -41,7 +47,7 @@ class TestVerdicts:
             ("busy", 4, "worthwhile"),
             ("idle", 12, "little to gain"),
         ]
-        assert "Hot nodes (over 85%): 2 now, and 0 with Plimsoll" in text_of(tmp_path, cluster)
+        assert ["busy", "worthwhile", "4", "1", "2 -> 0", "90% -> 70%"] in table_rows(tmp_path, cluster)
         assert len(answer(tmp_path, cluster, "report", "--pool=idle")["nodes"]) == 12
 
     def test_where_most_of_the_load_is_not_modelled_it_cannot_tell_and_lists_the_workloads(self, tmp_path):
@@ -53,7 +59,8 @@ class TestVerdicts:
             ("default/Deployment/db", 5, f"{NotEvictable.UNCHECKED_CONSTRAINT}: volume claims"),
             ("default/Deployment/spark", 1, NotRolled.OTHER_SCHEDULER),
         ]
-        assert text_of(tmp_path, cluster).startswith("Plimsoll cannot tell")
+        assert text_of(tmp_path, cluster).startswith("Cannot tell")
+        assert ["default/spark", "1", "12%", NotRolled.OTHER_SCHEDULER] in table_rows(tmp_path, cluster, "-v")
 
     def test_a_pool_with_no_samples_cannot_be_told_and_is_no_room(self, tmp_path):
         linux = [sized(name, labels={"plimsoll/pool": "linux"}) for name in FOUR[:3]]
@@ -66,7 +73,7 @@ class TestVerdicts:
             ("cannot tell", 0, "unknown"),
         ]
         assert report["byPool"][1]["peak"]["after"] == report["byPool"][1]["peak"]["before"]
-        assert "None of its nodes is measured" in text_of(tmp_path, cluster)
+        assert ["windows", "cannot tell", "2", "0", "unknown", "unknown"] in table_rows(tmp_path, cluster)
 
     def test_a_placement_that_makes_a_node_hot_is_not_worthwhile_though_it_is_more_level(self, tmp_path):
         pods = [*service("a", *["M1"] * 3, "M2"), *service("b", "M1", "M1", "M3", "M4", "M4")]
@@ -87,8 +94,8 @@ class TestVerdicts:
     @pytest.mark.parametrize(
         ("homes", "heat", "command"),
         [
-            (["M1"] * 8, "1 node is hot, and moving some", "rebalance"),
-            (["M1", "M2"], "no node is hot.", "report"),
+            (["M1"] * 8, "1 node is hot", "rebalance"),
+            (["M1", "M2"], "no node is hot", "report"),
         ],
     )
     def test_where_plimsoll_places_the_load_already_it_says_how_that_goes(
@@ -96,7 +103,7 @@ class TestVerdicts:
     ):
         pods = service("web", *homes, schedulerName="plimsoll")
         text = text_of(tmp_path, measured([sized("M1"), sized("M2"), *pods]))
-        assert text.startswith(f"Plimsoll already places 100% of the load: {heat}")
+        assert ("100% of the load" in text, heat in text) == (True, True)
         assert (f": plimsoll {command} " in text, "install" in text) == (True, False)
 
     def test_a_verdict_never_rests_on_stand_ins_for_absent_requests(self, tmp_path):
@@ -116,7 +123,7 @@ class TestVerdicts:
             25,
         )
         assert (pool["emptyNodes"]["after"] >= 1, pool["peak"]["after"] >= 50) == (True, True)
-        assert "at the cost of that higher peak" in text_of(tmp_path, cluster, "--strategy=pack")
+        assert "higher peak" in text_of(tmp_path, cluster, "--strategy=pack")
 
     def test_a_small_gain_on_nodes_that_are_all_cool_is_little(self, tmp_path):
         homes = ["M1"] * 12 + ["M2"] * 9
@@ -159,7 +166,7 @@ class TestSpareNodes:
         pool = only_pool(tmp_path, cluster, "--price=unlabelled=0.5")
         assert (pool["spareNodes"], pool["limitedBy"], pool["monthlySaving"]) == (2, "requests", 730)
         assert (pool["moreWithRequestsNearUse"], pool["oversized"]) == (1, ["default/Deployment/web"])
-        assert "Any scheduler could free these nodes" in text_of(tmp_path, cluster)
+        assert "any scheduler" in text_of(tmp_path, cluster, "--verbose")
 
     def test_an_instance_types_price_comes_before_its_pools_and_there_is_a_total(self, tmp_path):
         nodes = [
@@ -170,9 +177,11 @@ class TestSpareNodes:
         prices = ["--price=a=1", "--price=L=4", "--price=b=2"]
         report = answer(tmp_path, nodes, "report", *prices)
         assert [pool["monthlySaving"] for pool in report["byPool"]] == [730 * 5, 730 * 2, None]
-        assert "4 nodes could go, saving 5,110 a month. That leaves out 1 node" in text_of(
-            tmp_path, nodes, *prices
+        assert (report["spareNodes"], report["unpricedSpareNodes"]) == (4, 1)
+        (bill,) = (
+            line for line in run(tmp_path, nodes, "report", *prices).stdout.splitlines() if "a month" in line
         )
+        assert re.findall(r"\d[\d,]*", bill) == [f"{730 * 13:,}", "2", "3", f"{730 * 7:,}"]
 
     def test_limited_by_usage(self, tmp_path):
         pool = only_pool(tmp_path, self.cluster("100m", "1"))
@@ -216,9 +225,7 @@ class TestHistory:
             == {"before": 5, "after": 0, "replayed": 5}
         )
         assert (report["peak"], report["measured"]) == ({"before": 100, "after": 50, "replayed": 100}, True)
-        assert text_of(tmp_path, cluster).startswith(
-            "Worthwhile: nodes would have run hot for 0 hours in place of 5."
-        )
+        assert re.findall(r"\d+", table_rows(tmp_path, cluster)[0][0]) == ["5", "0"]
         assert answer(tmp_path, cluster, "report", "--history=12h")["period"]["judgedHours"] == 6
 
     def test_the_plan_never_sees_the_half_that_it_is_judged_on(self, tmp_path):
@@ -294,8 +301,8 @@ class TestHistory:
     def test_a_tenth_of_the_nodes_that_stay_is_left_for_rollouts(self, tmp_path, request_of_each, spare):
         things = [sized("M1"), sized("M2"), *service("web", "M1", "M2", cpu=request_of_each)]
         cluster = with_history(things, lambda _: [100] * 24)
-        assert only_pool(tmp_path, cluster)["spareNodes"] == spare
-        assert ("requests would leave too little room" in text_of(tmp_path, cluster)) == (not spare)
+        pool = only_pool(tmp_path, cluster)
+        assert (pool["spareNodes"], pool["limitedBy"]) == (spare, "last node" if spare else "requests")
 
     def test_a_workload_that_took_the_place_of_another_is_not_counted_beside_it(self, tmp_path):
         things = [*map(sized, FOUR), *service("web", "M1", "M2", cpu=3)]
@@ -331,7 +338,7 @@ class TestHistory:
         things = [sized("M1"), sized("M2"), *service("web", *["M1"] * 9, *["M2"] * 8)]
         cluster = with_history(things, lambda _: [950] * 24)
         assert "little to gain" in text_of(tmp_path, cluster)
-        assert "needs more nodes" in text_of(tmp_path, cluster)
+        assert "add nodes" in text_of(tmp_path, cluster)
 
     def test_too_short_a_history_is_not_used_and_it_says_so(self, tmp_path):
         cluster = with_history([*self.LOPSIDED], lambda _: [2000] * 3)

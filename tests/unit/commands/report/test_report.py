@@ -9,6 +9,7 @@ from extender.model.node import ZONE
 from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run, service
 from tests.histories import stock
+from tests.unit.commands.report.test_output import rows_of
 from tests.world import START, replica, running, sized
 from tools.testbed import preferring
 
@@ -29,13 +30,13 @@ def test_a_lopsided_cluster_is_worth_it(tmp_path, kind):
 
 
 def test_the_text_names_the_resource_and_owns_up_to_a_best_case(tmp_path):
-    text = run(tmp_path, measured(lopsided(), lambda _: ("1", "10Mi")), "report", columns=80).stdout
+    text = run(tmp_path, measured(lopsided(), lambda _: ("1", "10Mi")), "report", "-v", columns=80).stdout
     # The command at the end is left whole, to be copied.
     assert max(map(len, text.splitlines()[:-1])) <= 80
-    text = " ".join(text.split())
-    assert text.startswith("Worthwhile: Plimsoll would make CPU markedly more level.")
-    assert all(words in text for words in ["is a best case", "default/Deployment/web 4.0 of 2.0 cores"])
-    assert "M1 █████████░░░░░░░░░ 50% ████░░░░░░░░░░░░░░ 25%" in text
+    (headline,), *rows = rows_of(text)
+    assert ("CPU" in headline, "memory" in headline, "best case" in text) == (True, False, True)
+    assert ["default/web", "4.0 of 2.0 cores", "40Mi of 8.0Gi"] in rows
+    assert ["M1", "all", "50% -> 25%", "0% -> 0%"] in rows
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_little_to_gain(tmp_path, cluster):
 
 def test_without_metrics_it_goes_by_requests_and_says_so(tmp_path):
     assert answer(tmp_path, lopsided(), "report")["before"]["cpu"] == {"sd": 12.5, "max": 25}
-    assert "goes by requests" in run(tmp_path, lopsided(), "report").stdout
+    assert "by requests" in run(tmp_path, lopsided(), "report").stdout
 
 
 def test_an_idle_tainted_pool_does_not_hide_the_gain(tmp_path):

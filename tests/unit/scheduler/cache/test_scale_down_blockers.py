@@ -1,6 +1,7 @@
 """A node is spare only if its own autoscaler would remove it. M4 is the emptiest, and one node can go."""
 
 import json
+import re
 
 import pytest
 
@@ -133,9 +134,9 @@ def test_a_node_is_freed_when_its_keeper_or_its_budget_goes_or_its_time_passes()
 
 def test_the_text_and_the_page_name_the_spare_node_the_pod_and_the_annotation(tmp_path):
     blocking_pod = on_m4(**DISK)
-    for flags in ([], ["-o", "html"]):
+    for flags in (["--verbose"], ["-o", "html"]):
         text = " ".join(run(tmp_path, cluster(CA, blocking_pod), "report", *flags).stdout.split())
-        assert "1 node could go: M3." in text
+        assert re.search(r"can be removed( |</td><td[^>]*>)M3\b", text)
         assert f"M4 is kept by default/{blocking_pod['metadata']['name']} (hostPath or emptyDir" in text
         assert f"The annotation {SAFE_TO_EVICT}" in text
 
