@@ -96,8 +96,8 @@ def main() -> None:
         lambda console: show_explanation(explanation, console),
     )
     for name, height, flags in [
-        ("report", 1272, ["--snapshot=week.json", "--price=apps=0.77", "--price=data=0.77"]),
-        ("comparison", 720, ["--snapshot=pilot.json", "--compare-at=2026-09-18"]),
+        ("report", 1196, ["--snapshot=week.json", "--price=apps=0.77", "--price=data=0.77"]),
+        ("comparison", 668, ["--snapshot=pilot.json", "--compare-at=2026-09-18"]),
     ]:
         command = [sys.executable, "-m", "extender", "report", "--output=html", *flags]
         page = subprocess.run(command, check=True, capture_output=True, text=True, cwd=EXAMPLES).stdout
