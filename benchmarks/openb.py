@@ -124,7 +124,7 @@ def _row(name: str, result: PlacementResult, baseline: PlacementResult) -> list[
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
 @click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Runs to average.")
 def main(folder: Path, cases: Sequence[str], runs: int) -> None:
-    """FOLDER holds the two CSV files of the openb trace; docs/benchmarks.md says where to get them."""
+    """FOLDER holds the two CSV files of the openb trace; benchmarks/README.md says where to get them."""
     for case in cases:
         nodes, pods = read_trace(folder, with_gpus=case == "with-gpus")
         results = {}

@@ -63,7 +63,7 @@ def _cell(runs: list[tuple[ClusterLoad, ClusterLoad]], resource: str) -> str:
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
 def main(data: Path, cases: list[str], seeds: int) -> None:
-    """DATA holds the folder google; docs/benchmarks.md says what is in it."""
+    """DATA holds the folder google; benchmarks/README.md says what is in it."""
     rows = []
     for case in cases:
         runs = [play(data, case, seed) for seed in progress(range(seeds), case)]

@@ -78,7 +78,7 @@ def _row(name: str, runs: Runs, default_runs: Runs) -> list[str]:
 @click.option("--seeds", type=click.IntRange(1), default=12, show_default=True)
 @click.option("--chart", "chart_file", type=Path, default="build/traces.svg", show_default=True)
 def main(data: Path, scenarios: Sequence[str], seeds: int, chart_file: Path) -> None:
-    """DATA holds the folders google, crane and bitbrains; docs/benchmarks.md says what is in them."""
+    """DATA holds the folders google, crane and bitbrains; benchmarks/README.md says what is in them."""
     # Read the traces once before forking, so that bad data fails early.
     for scenario in scenarios:
         write_script(SCENARIOS[scenario], data, 0)

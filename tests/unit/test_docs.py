@@ -16,7 +16,8 @@ from tests.unit.scheduler.test_asking import run as ask
 from tests.world import EXAMPLES, ROOT, World
 from tools import dashboard
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"]
 CHART = ROOT / "charts/plimsoll"
 
 
