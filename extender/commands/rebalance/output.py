@@ -11,6 +11,7 @@ from extender.commands.shared.columns import show_columns
 from extender.logs import printable
 from extender.model.disruption.eviction import EVICT_ALWAYS
 from extender.model.disruption.not_evictable import LIFTED_BY_ALWAYS, NotEvictable, with_fix
+from extender.model.pod import DEFAULT_SCHEDULER
 from extender.scheduler.eviction.eligibility import EvictionLimits
 from extender.scheduler.eviction.journal import Purpose
 
@@ -139,7 +140,9 @@ def _next_steps(result: RebalanceResult, limits: EvictionLimits, applied: bool) 
 
 
 def _how_to_allow_more(result: RebalanceResult, limits: EvictionLimits) -> Iterator[str]:
-    if count := result.left.get(NotEvictable.OTHER_SCHEDULER):
+    # A preview of the default scheduler's pods leaves those that have opted in already.
+    is_preview_before_opting_in = limits.scheduler_name == DEFAULT_SCHEDULER
+    if (count := result.left.get(NotEvictable.OTHER_SCHEDULER)) and not is_preview_before_opting_in:
         yield (
             f"To opt {words.count(count, 'pod')} in, set schedulerName: {limits.scheduler_name} in the pod "
             "template. If Plimsoll runs under another name, pass --scheduler-name."
