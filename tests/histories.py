@@ -10,7 +10,7 @@ from extender.snapshot.history.recording import HistoryRecorder, UsageSeries
 from tests.commands import service
 from tests.world import START, snapshot_of
 
-stock = partial(service, schedulerName="default-scheduler")
+default_scheduled = partial(service, schedulerName="default-scheduler")
 
 
 def with_history(things, millicores, former=(), outside=0, nodes=None, sightings=()):

@@ -148,7 +148,7 @@ def _show_nodes(plan: Plan, ceiling: float, limit: int, console: Console) -> Non
 def _show_basis(plan: Plan, console: Console) -> None:
     """The legend under the table, which says what its figures are based on."""
     if plan.measured:
-        shown = "partly estimated usage" if coverage.is_low(plan.pod_coverage) else "measured usage"
+        shown = "partly estimated use" if coverage.is_low(plan.pod_coverage) else "measured use"
         notes = coverage.about_pods(plan.pod_coverage) + coverage.about_nodes(
             plan.sampled_nodes, len(plan.nodes)
         )

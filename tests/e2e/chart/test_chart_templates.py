@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.traces.rebalancing import HOURLY_LIMITS, WATCH_LIMITS
-from extender.commands import main
+from extender.commands import SUBCOMMANDS, main
 from extender.commands.demo.sandbox.objects import node
 from extender.commands.rebalance.controller import HOT_FOR_SECONDS
 from extender.commands.serve import serve
@@ -169,7 +169,7 @@ def test_rebalance_watches_unless_it_has_a_schedule_and_is_set_as_the_benchmark_
         {"CronJob"} if schedule else {"Deployment", "ServiceMonitor"}
     )
     name, *arguments = serve_and_rebalance(rendered)[1]["args"]
-    flags = main.get_command(None, name).make_context(name, arguments).params
+    flags = SUBCOMMANDS[name].load().make_context(name, arguments).params
     assert (flags["watch"], flags["max_moves"], flags["hot_for"]) == (
         not schedule,
         limits.max_moves,
@@ -182,7 +182,7 @@ def test_serve_and_rebalance_agree_on_pools(helm, value, label):
     rendered = helm.template(rebalance={"enabled": True}, strategy="shrink", poolLabel=value)
     for container in serve_and_rebalance(rendered):
         name, *arguments = container["args"]
-        flags = main.get_command(None, name).make_context(name, arguments).params
+        flags = SUBCOMMANDS[name].load().make_context(name, arguments).params
         assert (flags["strategy"], flags["pool_label"]) == ("shrink", label)
 
 
@@ -199,7 +199,7 @@ def test_serve_and_rebalance_agree_on_cluster_autoscalers_flags(helm, values, ex
         helm.template(rebalance={"enabled": True}, clusterAutoscaler=values)
     ):
         name, *arguments = container["args"]
-        flags = main.get_command(None, name).make_context(name, arguments).params
+        flags = SUBCOMMANDS[name].load().make_context(name, arguments).params
         assert policy_from(flags).autoscaler_flags == expected
 
 
@@ -209,7 +209,7 @@ def test_serve_and_rebalance_agree_on_cluster_autoscalers_flags(helm, values, ex
 def test_spare_for_is_passed_only_when_it_is_set_and_rebalance_watches(helm, minutes, schedule, seconds):
     rendered = helm.template(rebalance={"enabled": True, "spareForMinutes": minutes, "schedule": schedule})
     name, *arguments = serve_and_rebalance(rendered)[1]["args"]
-    assert main.get_command(None, name).make_context(name, arguments).params["spare_for"] == seconds
+    assert SUBCOMMANDS[name].load().make_context(name, arguments).params["spare_for"] == seconds
 
 
 def prometheus_flags(helm, **prometheus):

@@ -8,7 +8,7 @@ import pytest
 
 from extender.model.node import INSTANCE_TYPE
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.world import sized
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, find_programs, prometheus
 
@@ -17,7 +17,7 @@ SCRAPES, GIB = 2 * 288, 2**30
 PILOT, UNSCRAPED = 432, range(480, 528)
 CLUSTER = [
     *(sized(name, labels={"plimsoll/pool": name.lower(), INSTANCE_TYPE: "m"}) for name in ("M1", "M2")),
-    *stock("web", "M1", "M2"),
+    *default_scheduled("web", "M1", "M2"),
 ]
 for _number, _pod in enumerate(CLUSTER[2:]):
     _pod["metadata"]["name"] = f"web-a1-{_number}"

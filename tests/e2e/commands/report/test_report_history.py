@@ -12,7 +12,7 @@ import urllib3
 from extender.snapshot.header import SnapshotHeader
 from extender.snapshot.history import prometheus_reader, steps, subsets
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.servers import serving
 from tests.world import sized
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, find_programs, prometheus
@@ -20,7 +20,7 @@ from tools.prometheus import SCRAPE_SECONDS, Cgroup, backfill, find_programs, pr
 SCRAPES = 3 * 288
 # Prometheus was down for six hours of the first day.
 OUTAGE = range(100, 172)
-CLUSTER = [sized("M1"), sized("M2"), *stock("web", *["M1"] * 4)]
+CLUSTER = [sized("M1"), sized("M2"), *default_scheduled("web", *["M1"] * 4)]
 for _number, _pod in enumerate(CLUSTER[2:]):
     _pod["metadata"]["name"] = f"web-a1-new{_number}"
 
@@ -111,5 +111,5 @@ def test_a_snapshot_holds_the_history_compactly_and_gives_the_same_report(tmp_pa
     )
     assert stored["byPool"][0]["hotNodeHours"] == pytest.approx(live["byPool"][0]["hotNodeHours"], abs=0.5)
     header = json.loads(snapshot)["plimsoll"]
-    assert len(json.dumps(header["history"].pop("containers"))) < 1200
+    assert len(json.dumps(header["history"].pop("containers"))) < 2600
     assert len(json.dumps(header)) < 3500

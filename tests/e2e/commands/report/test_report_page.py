@@ -9,7 +9,7 @@ import pytest
 
 from extender.commands.demo.sandbox.objects import node
 from tests.commands import measured, run
-from tests.histories import stock, with_history
+from tests.histories import default_scheduled, with_history
 from tests.world import EXAMPLES, sized
 from tools.browser import chromium, find_chromium
 
@@ -33,7 +33,7 @@ def rendered(require, tmp_path):
 
 def test_it_stands_alone_and_names_stay_text(rendered):
     nodes = [node(name, 8, "32Gi", labels={"plimsoll/pool": MARKUP}) for name in (MARKUP, "plain")]
-    items = measured([*nodes, *stock(MARKUP, *[MARKUP] * 4)])
+    items = measured([*nodes, *default_scheduled(MARKUP, *[MARKUP] * 4)])
     page = rendered({"kind": "List", "items": items, "plimsoll": {"cluster": MARKUP}})
 
     assert html.unescape(re.search("<title>(.*)</title>", page)[1]) == f"Plimsoll report: {MARKUP}"
@@ -59,7 +59,7 @@ def test_with_a_history_each_pool_has_two_heat_maps_and_only_todays_has_hot_cell
 
 
 def test_a_comparison_leads_and_the_past_has_its_unknown_hours_marked(rendered):
-    things = [sized("M1"), sized("M2"), *stock("web", "M1", "M2")]
+    things = [sized("M1"), sized("M2"), *default_scheduled("web", "M1", "M2")]
     cluster = with_history(things, lambda _: [1000] * 24, nodes={"M1": [8000] * 16 + [nan] * 3 + [1000] * 5})
     page = rendered(cluster, "--compare-at=2027-01-15")
     assert re.findall(r"\d+", re.search("<h1>(.*)</h1>", page)[1]) == ["15", "2027", "24", "0"]

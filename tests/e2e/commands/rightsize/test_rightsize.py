@@ -8,12 +8,15 @@ import pytest
 from extender.commands.demo.sandbox.objects import node
 from extender.snapshot.history import cpu_rates
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import MIB
 from tools.prometheus import SCRAPE_SECONDS, Cgroup, Gauge, backfill, find_programs, prometheus
 
 SCRAPES, ROLLED = 7 * 288, 500
-CLUSTER = [node("m1", 8, "32Gi"), *(stock(app, "m1", cpu=2)[0] for app in ("web", "java", "killed"))]
+CLUSTER = [
+    node("m1", 8, "32Gi"),
+    *(default_scheduled(app, "m1", cpu=2)[0] for app in ("web", "java", "killed")),
+]
 for _pod in CLUSTER[1:]:
     _pod["metadata"]["name"] = f"{_pod['metadata']['labels']['app']}-7d9f5c6b48-x7k2p"
 

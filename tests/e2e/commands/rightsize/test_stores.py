@@ -19,7 +19,7 @@ from extender.clients.metrics import prometheus_api
 from extender.commands.demo.sandbox.objects import node
 from tests.commands import run
 from tests.e2e.stores import google, in_front_of, in_part, thanos, unchanged
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import MIB
 from tools.prometheus import (
     Cgroup,
@@ -49,8 +49,10 @@ def pod_name(app, is_old=False):
 
 
 def cluster():
-    pods = {app: stock(app, "m1", cpu=2)[0] for app in APPS}
-    pods |= {app: stock(app, "m2", cpu="100m", memory="100Mi")[0] for app in NEW_APPS}
+    pods = {app: default_scheduled(app, "m1", cpu=2)[0] for app in APPS}
+    # One spike raises no request, but it does limit a cut.
+    pods["peaks-late"] = default_scheduled("peaks-late", "m1", cpu=2, memory="8Gi")[0]
+    pods |= {app: default_scheduled(app, "m2", cpu="100m", memory="100Mi")[0] for app in NEW_APPS}
     for app, pod in pods.items():
         pod["metadata"]["name"] = pod_name(app)
     resources = {"requests": {"cpu": "1", "memory": "1Gi"}}

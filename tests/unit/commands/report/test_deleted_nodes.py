@@ -7,7 +7,7 @@ from numpy import nan
 from extender.model.node import INSTANCE_TYPE
 from extender.snapshot.history.nodes.node_recording import NodeMetadataSample
 from tests.commands import answer, run
-from tests.histories import stock, with_history
+from tests.histories import default_scheduled, with_history
 from tests.unit.commands.report.test_measured import NOON, M
 from tests.world import sized
 
@@ -19,7 +19,11 @@ def cluster(other, types=(), **facts):
     labels = [{POOL: "general"}, {POOL: "other"}]
     for each, instance_type in zip(labels, types, strict=False):
         each[INSTANCE_TYPE] = instance_type
-    things = [sized("M1", labels=labels[0]), sized(other, labels=labels[1]), *stock("web", "M1", other)]
+    things = [
+        sized("M1", labels=labels[0]),
+        sized(other, labels=labels[1]),
+        *default_scheduled("web", "M1", other),
+    ]
     gone = {"gone": [1000] * 13 + [nan] * 11}
     sighting = NodeMetadataSample("gone", np.arange(12), **facts)
     return with_history(things, lambda _: [1000] * 24, nodes=gone, sightings=[sighting])

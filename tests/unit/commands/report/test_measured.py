@@ -10,7 +10,7 @@ from numpy import nan
 from extender.model.node import INSTANCE_TYPE
 from extender.snapshot.history.nodes.node_recording import NodeMetadataSample, NodeRecorder
 from tests.commands import answer, run
-from tests.histories import stock, with_history
+from tests.histories import default_scheduled, with_history
 from tests.world import START, sized, snapshot_of
 
 FOUR = [f"M{n}" for n in range(1, 5)]
@@ -19,7 +19,9 @@ NOON = datetime.fromtimestamp(START - 12 * 3600, UTC).isoformat()
 
 
 def level(**settings):
-    return with_history([*map(sized, FOUR), *stock("web", *FOUR)], lambda _: [1000] * 24, **settings)
+    return with_history(
+        [*map(sized, FOUR), *default_scheduled("web", *FOUR)], lambda _: [1000] * 24, **settings
+    )
 
 
 def text_of(folder, things, *flags):
@@ -35,7 +37,7 @@ def test_hot_hours_count_though_the_pods_have_since_moved_and_no_gain_is_claimed
 
 
 def test_no_gain_is_claimed_on_heat_that_only_the_replay_has(tmp_path):
-    things = [*map(sized, FOUR), *stock("web", *["M1"] * 8)]
+    things = [*map(sized, FOUR), *default_scheduled("web", *["M1"] * 8)]
     cluster = with_history(things, lambda _: [2000] * 24, nodes=dict.fromkeys(FOUR, [4000] * 24))
     report = answer(tmp_path, cluster, "report")
     assert (report["peak"]["before"], report["peak"]["replayed"], report["worthwhile"]) == (50, 200, False)
@@ -55,7 +57,7 @@ def test_nothing_is_called_cool_or_spare_on_hours_that_are_unknown(tmp_path):
 
 def test_in_a_large_pool_only_the_node_that_lacks_samples_is_in_doubt(tmp_path):
     names = [f"M{n}" for n in range(1, 25)]
-    things = [*map(sized, names), *stock("web", "M1", "M2")]
+    things = [*map(sized, names), *default_scheduled("web", "M1", "M2")]
     cluster = with_history(things, lambda _: [1000] * 24, nodes={"M9": [0] * 15 + [nan] * 4 + [0] * 5})
     (pool,) = answer(tmp_path, cluster, "report")["byPool"]
     assert (pool["spareNodes"], pool["unconfirmed"]) == (22, {"M9": "unknown"})
@@ -139,7 +141,7 @@ class TestComparison:
         measured |= dict.fromkeys(["M2", "M3"], [1500] * 12 + [3 * after] * 12)
         sightings = [NodeMetadataSample("gone", np.arange(12), capacity=M)]
         return with_history(
-            [*nodes, *stock("web", *FOUR[:3])], lambda _: [1000] * 24, (), 0, measured, sightings
+            [*nodes, *default_scheduled("web", *FOUR[:3])], lambda _: [1000] * 24, (), 0, measured, sightings
         )
 
     def test_each_side_is_measured(self, tmp_path):

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from extender.commands import main
 from extender.commands.demo.sandbox.objects import node
 from tests.commands import measured, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.world import EXAMPLES, sized
 
 PRICES = ["--price=apps=0.77", "--price=data=0.77"]
@@ -46,7 +46,7 @@ def test_long_names_stay_whole(tmp_path):
     names = [f"ip-10-0-{number}-17.eu-central-1.compute.internal" for number in (1, 2)]
     pool, app = "general-purpose-on-demand-eu-central-1a", "recommendation-service-" * 2 + "canary"
     nodes = [node(name, 8, "32Gi", labels={"plimsoll/pool": pool}) for name in names]
-    cluster = measured([*nodes, *stock(app, *[names[0]] * 4)])
+    cluster = measured([*nodes, *default_scheduled(app, *[names[0]] * 4)])
     text = run(tmp_path, cluster, "report", "--verbose", columns=80).stdout
     assert {*names, pool, f"default/{app}"} <= set(text.split())
     assert max(map(len, text.splitlines()[:-1])) <= 80
@@ -54,7 +54,7 @@ def test_long_names_stay_whole(tmp_path):
 
 def test_verbose_adds_the_nodes_up_to_the_limit_and_is_not_repeated_in_the_next_step(tmp_path):
     cluster = measured(
-        [*map(sized, ["M1", "M2", "M3"]), *stock("web", *["M1"] * 6, schedulerName="plimsoll")]
+        [*map(sized, ["M1", "M2", "M3"]), *default_scheduled("web", *["M1"] * 6, schedulerName="plimsoll")]
     )
 
     def nodes(*flags):

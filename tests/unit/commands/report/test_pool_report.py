@@ -12,7 +12,7 @@ from extender.model.node import INSTANCE_TYPE
 from extender.model.pod_names import WorkloadsByPodName
 from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run
-from tests.histories import stock as service
+from tests.histories import default_scheduled as service
 from tests.histories import with_history
 from tests.unit.commands.report.test_output import rows_of
 from tests.world import pod, record_of, replica, running, sized

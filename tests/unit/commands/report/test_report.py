@@ -8,7 +8,7 @@ from extender.model.disruption.not_evictable import NotEvictable
 from extender.model.node import ZONE
 from extender.simulation.backtest.rollouts import NotRolled
 from tests.commands import answer, measured, run, service
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.report.test_output import rows_of
 from tests.world import START, replica, running, sized
 from tools.testbed import preferring
@@ -18,7 +18,7 @@ TAINTED = {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}
 
 
 def lopsided(**settings):
-    return [*NODES, *stock("web", "M1", "M1", "M1", "M1", **settings)]
+    return [*NODES, *default_scheduled("web", "M1", "M1", "M1", "M1", **settings)]
 
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])

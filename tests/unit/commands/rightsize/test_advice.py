@@ -10,7 +10,7 @@ from extender.commands.demo.sandbox.objects import deployment
 from extender.commands.rightsize.reasons import Exemption
 from extender.snapshot.history.container_history import OOM_KILLS, START_UP_CPU
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import HOURS, MIB, hpa, thing, utilization, vpa, with_use
 from tests.world import sized
 
@@ -20,7 +20,7 @@ READS = {"resourceFieldRef": {"resource": "requests.cpu"}}
 
 
 def web(container=None, more=(), status=None, cpu=1, memory="1Gi", **settings):
-    pods = stock("web", "M1", "M2", cpu=cpu, memory=memory, **settings)
+    pods = default_scheduled("web", "M1", "M2", cpu=cpu, memory=memory, **settings)
     for replica in pods:
         replica["spec"]["containers"] = [replica["spec"]["containers"][0] | (container or {}), *more]
         replica["status"] |= status or {}
@@ -131,7 +131,7 @@ def test_what_is_left_is_named(advised, things, reason):
 
 
 def test_a_workload_with_under_three_days_is_left(advised):
-    result = advised([*web(), *stock("old", "M1")], web=([nan] * 30 + [100] * (HOURS - 30), 100))
+    result = advised([*web(), *default_scheduled("old", "M1")], web=([nan] * 30 + [100] * (HOURS - 30), 100))
     assert result["left"] == [{"workload": "default/Deployment/web", "reason": Exemption.SHORT_HISTORY}]
 
 
@@ -188,7 +188,8 @@ def test_a_native_sidecar_is_patched_among_the_init_containers(tmp_path):
         web(initContainers=[SIDECAR | {"restartPolicy": "Always"}, SIDECAR | {"name": "once"}])
     )
     (patch,) = yaml.safe_load_all(run(tmp_path, cluster, "rightsize", "--all", "-o", "patch").stdout)
-    assert [sidecar["name"] for sidecar in patch["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
+    listed = patch["spec"]["template"]["spec"]["initContainers"]
+    assert [(entry["name"], "resources" in entry) for entry in listed] == [("proxy", True), ("once", False)]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +206,7 @@ def test_an_operators_pod_gets_advice_and_no_patch(tmp_path, advised, things):
 
 def test_a_name_stays_text_in_a_patch_and_its_comments(tmp_path):
     name = "x\nkind: Evil\x1b[2J"
-    cluster = with_use([*web({"name": name}), *stock("db\nkind: Evil", "M1", kind="Cluster")])
+    cluster = with_use([*web({"name": name}), *default_scheduled("db\nkind: Evil", "M1", kind="Cluster")])
     text = run(tmp_path, cluster, "rightsize", "--all", "-o", "patch").stdout
     (patch,) = yaml.safe_load_all(text)
     assert (patch["spec"]["template"]["spec"]["containers"][0]["name"], "\x1b" in text) == (name, False)

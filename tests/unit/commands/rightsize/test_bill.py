@@ -19,7 +19,7 @@ from extender.scheduler.usage.settings import UsageSettings
 from extender.simulation.backtest.backtest import Backtest
 from extender.simulation.backtest.measured_history import MeasuredHistory
 from extender.snapshot.from_files import read_snapshot
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import with_use
 from tests.world import node, sized
 
@@ -41,7 +41,7 @@ def nodes(labels=None):
 
 def oversized(**settings):
     """It requests 36 of the 48 cores, and uses next to nothing."""
-    return stock("big", *SIX * 3, cpu=2, memory="128Mi", **settings)
+    return default_scheduled("big", *SIX * 3, cpu=2, memory="128Mi", **settings)
 
 
 def apart(app, key=HOSTNAME):
@@ -62,7 +62,7 @@ def apart(app, key=HOSTNAME):
 
 @pytest.mark.parametrize("how", apart("web"))
 def test_enough_nodes_stay_to_keep_replicas_apart(tmp_path, how):
-    web = stock("web", *SIX[:4], cpu="100m", memory="128Mi", **apart("web")[how])
+    web = default_scheduled("web", *SIX[:4], cpu="100m", memory="128Mi", **apart("web")[how])
     (pool,) = estimate(tmp_path, [*nodes(), *oversized(), *web]).by_pool
     assert (pool.before.nodes, pool.after.nodes, pool.limited_by) == (6, 4, "constraints")
 
@@ -79,14 +79,14 @@ def test_each_zone_keeps_a_node(tmp_path):
 
 def test_nodes_are_added_for_pods_that_do_not_fit_together(tmp_path):
     after = estimate(
-        tmp_path, [*nodes(), *stock("db", *SIX, cpu=7, memory="115Mi")], {"db": (3600, 100)}
+        tmp_path, [*nodes(), *default_scheduled("db", *SIX, cpu=7, memory="115Mi")], {"db": (3600, 100)}
     ).after
     # 6 × 4.14 cores would fill 4 nodes, but no node holds two such pods.
     assert (after.nodes, after.nodes_range.low) == (6, 4)
 
 
 def test_nodes_are_added_until_none_is_over_the_ceiling(tmp_path):
-    things = [*nodes(), *stock("db", *SIX, cpu=7, memory="115Mi")]
+    things = [*nodes(), *default_scheduled("db", *SIX, cpu=7, memory="115Mi")]
     (pool,) = estimate(tmp_path, things, {"db": (3450, 100)}).by_pool
     # Two pods would fit by their requests of 3.97 cores, and use 86% of a node.
     assert (pool.after.nodes, pool.limited_by) == (6, "usage")
@@ -106,8 +106,8 @@ def test_pod_slots_count(tmp_path):
 
 
 def test_daemon_sets_take_their_room_on_every_node(tmp_path):
-    agents = stock("agent", *SIX, cpu=3, memory="115Mi", kind="DaemonSet")
-    web = stock("web", *SIX * 2, cpu=1, memory="115Mi")
+    agents = default_scheduled("agent", *SIX, cpu=3, memory="115Mi", kind="DaemonSet")
+    web = default_scheduled("web", *SIX * 2, cpu=1, memory="115Mi")
     result = estimate(tmp_path, [*nodes(), *agents, *web], settings=AdviceSettings(only="memory"))
     # 12 cores, on nodes that have 8 × 0.9 − 3 for them.
     assert (result.before.nodes, result.after.nodes, result.changes) == (3, 3, [])
@@ -118,7 +118,7 @@ def test_an_autoscaled_pool_is_sized_by_the_mean_of_its_last_day(tmp_path):
     fixed, autoscaled = (
         estimate(
             tmp_path,
-            [*nodes(labels), *stock("big", *SIX * 3, cpu="200m", memory="115Mi")],
+            [*nodes(labels), *default_scheduled("big", *SIX * 3, cpu="200m", memory="115Mi")],
             use,
             settings=AdviceSettings(only="memory"),
         )
@@ -128,7 +128,7 @@ def test_an_autoscaled_pool_is_sized_by_the_mean_of_its_last_day(tmp_path):
 
 
 def test_before_is_never_more_than_the_pool_had(tmp_path):
-    full = [*nodes(), *stock("big", *SIX * 4, cpu=2, memory="128Mi")]
+    full = [*nodes(), *default_scheduled("big", *SIX * 4, cpu=2, memory="128Mi")]
     result = estimate(tmp_path, full)
     assert (result.before.nodes, result.nodes_freed) == (6, 5)
 
@@ -139,8 +139,8 @@ def test_a_cut_gets_no_credit_for_the_nodes_of_a_peer_pool(tmp_path):
     things = [
         *apps,
         heavy,
-        *stock("web", *SIX, cpu=4.1, memory="115Mi"),
-        *stock("idle", "H1", cpu=60, memory="115Mi"),
+        *default_scheduled("web", *SIX, cpu=4.1, memory="115Mi"),
+        *default_scheduled("idle", "H1", cpu=60, memory="115Mi"),
     ]
     result = estimate(tmp_path, things, {"web": (3560, 100)})
     assert [pool.nodes_freed for pool in result.by_pool] == [0, 0]
@@ -150,13 +150,13 @@ def test_a_cut_gets_no_credit_for_the_nodes_of_a_peer_pool(tmp_path):
 def test_a_sample_of_the_nodes_gives_the_size_of_the_whole_pool(tmp_path, monkeypatch):
     monkeypatch.setattr(confirming, "_MOST_NODES_OF_CLUSTER", 3)
     monkeypatch.setattr(confirming, "_LEAST_NODES_OF_POOL", 3)
-    things = [*nodes(), *stock("db", *SIX, cpu=7, memory="115Mi")]
+    things = [*nodes(), *default_scheduled("db", *SIX, cpu=7, memory="115Mi")]
     assert estimate(tmp_path, things, {"db": (3600, 100)}).after.nodes == 6
 
 
 def full_of_memory(tmp_path, labels=None, more=(), **options):
     """The advice leaves 108Gi and next to no CPU, which take four nodes of 32Gi or two of 64Gi."""
-    things = [*nodes(labels), *stock("cache", *SIX * 6, cpu=1, memory="3Gi"), *more]
+    things = [*nodes(labels), *default_scheduled("cache", *SIX * 6, cpu=1, memory="3Gi"), *more]
     return estimate(tmp_path, things, {"cache": (50, 2600)}, **options)
 
 
@@ -195,7 +195,11 @@ SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
 
 
 def test_the_saving_is_given_with_what_blocks_it(tmp_path):
-    things = [*nodes(), *oversized(), *stock("web", *SIX[:5], cpu="100m", memory="115Mi", **SCRATCH)]
+    things = [
+        *nodes(),
+        *oversized(),
+        *default_scheduled("web", *SIX[:5], cpu="100m", memory="115Mi", **SCRATCH),
+    ]
     result = estimate(tmp_path, things, prices={"unlabelled": 1})
     (blocker,) = result.blockers
     assert (result.nodes_freed, result.blocked_nodes, result.mostly_blocked) == (5, 4, True)
@@ -206,7 +210,7 @@ def test_the_saving_is_given_with_what_blocks_it(tmp_path):
 
 
 def test_a_pod_that_keeps_only_a_node_that_is_needed_is_no_blocker(tmp_path):
-    things = [*nodes(), *oversized(), *stock("web", "M1", cpu="100m", memory="115Mi", **SCRATCH)]
+    things = [*nodes(), *oversized(), *default_scheduled("web", "M1", cpu="100m", memory="115Mi", **SCRATCH)]
     assert estimate(tmp_path, things).blockers == []
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import hpa, thing, utilization, with_use
 from tests.world import sized
 
@@ -21,7 +21,7 @@ HELM = {"meta.helm.sh/release-name": "store", "meta.helm.sh/release-namespace": 
 def workload(resources, name="web", namespace="default", admitted=None, init=(), injected=(), **metadata):
     """A Deployment and its pod, to which admission gave the resources `admitted`."""
     template = {"containers": [{"name": "app", "resources": resources}], "initContainers": list(init)}
-    (pod,) = stock(name, "M1")
+    (pod,) = default_scheduled(name, "M1")
     pod["metadata"]["namespace"] = namespace
     pod["spec"] |= copy.deepcopy(template)
     pod["spec"]["containers"] = [{"name": "app", "resources": admitted or resources}, *injected]

@@ -11,7 +11,7 @@ from extender.commands import SUBCOMMANDS
 from extender.commands.report import report as reporting
 from extender.model.errors import NotAllowedError
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import MIB, with_use
 from tests.world import sized
 
@@ -22,7 +22,7 @@ LONG = "checkout-recommendation-feature-store-materializer-europe-west"
 
 def cluster(app="web", limits=None, use=(500, 1000), **spec):
     """Six nodes of 8 cores and 32Gi. Each has three pods that request 2 cores and 4Gi."""
-    pods = stock(app, *SIX * 3, cpu=2, memory="4Gi", **spec)
+    pods = default_scheduled(app, *SIX * 3, cpu=2, memory="4Gi", **spec)
     for pod in pods:
         pod["spec"]["containers"][0]["resources"]["limits"] = limits or {}
     return with_use([*map(sized, SIX), *pods], **{app: use})

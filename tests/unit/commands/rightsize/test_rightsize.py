@@ -3,7 +3,7 @@
 import pytest
 
 from tests.commands import answer, run
-from tests.histories import stock
+from tests.histories import default_scheduled
 from tests.unit.commands.rightsize.clusters import hpa, with_use
 from tests.world import EXAMPLES, ROOT, sized
 
@@ -12,10 +12,14 @@ SIX = [f"M{n}" for n in range(1, 7)]
 
 def cluster(**use):
     """`big` requests 24 cores, `half` 12, and six small ones 0.6 each, of the 48 that there are."""
-    small = [replica for n in range(6) for replica in stock(f"small{n}", SIX[n], cpu="600m", memory="256Mi")]
+    small = [
+        replica
+        for n in range(6)
+        for replica in default_scheduled(f"small{n}", SIX[n], cpu="600m", memory="256Mi")
+    ]
     pods = [
-        *stock("big", *SIX * 2, cpu=2, memory="256Mi"),
-        *stock("half", *SIX * 2, cpu=1, memory="256Mi"),
+        *default_scheduled("big", *SIX * 2, cpu=2, memory="256Mi"),
+        *default_scheduled("half", *SIX * 2, cpu=1, memory="256Mi"),
         *small,
     ]
     return with_use([*map(sized, SIX), *pods], **{"big": (500, 250), "half": (400, 250)} | use)
@@ -44,8 +48,8 @@ def test_the_cuts_are_ranked_by_their_share_of_the_saving(tmp_path):
 def test_a_cut_that_saves_next_to_nothing_is_listed_only_with_all(tmp_path):
     things = [
         *map(sized, SIX),
-        *stock("big", *SIX * 3, cpu=2, memory="128Mi"),
-        *stock("tiny", "M1", cpu="300m"),
+        *default_scheduled("big", *SIX * 3, cpu=2, memory="128Mi"),
+        *default_scheduled("tiny", "M1", cpu="300m"),
     ]
     result = answer(tmp_path, with_use(things), "rightsize")
     assert (listed(result), result["otherWorkloads"]) == ([("big", 5)], 1)
@@ -60,10 +64,10 @@ def test_a_pool_that_is_not_autoscaled_is_sized_for_its_busiest_hour(tmp_path):
 
 
 def test_totals_by_namespace(tmp_path):
-    shop = stock("shop", *SIX, cpu=4, memory="115Mi")
+    shop = default_scheduled("shop", *SIX, cpu=4, memory="115Mi")
     for replica in shop:
         replica["metadata"]["namespace"] = "shop"
-    snapshot = with_use([*map(sized, SIX), *shop, *stock("web", *SIX, cpu=2, memory="115Mi")])
+    snapshot = with_use([*map(sized, SIX), *shop, *default_scheduled("web", *SIX, cpu=2, memory="115Mi")])
     first, second = answer(tmp_path, snapshot, "rightsize")["byNamespace"]
     assert (first["namespace"], first["cpu"]) == ("shop", {"from": 24000, "to": 690})
     assert (first["shareOfSaving"], second["shareOfSaving"]) == pytest.approx((67.3, 32.7), abs=0.1)
@@ -77,7 +81,11 @@ def test_on_the_example_week_an_unchanged_pool_has_the_peak_that_report_gives(tm
 
 
 def test_one_that_uses_more_than_it_requests_is_always_listed(tmp_path):
-    things = [*map(sized, SIX[:2]), *stock("web", *SIX[:2] * 4), *stock("idle", "M1", cpu="100m")]
+    things = [
+        *map(sized, SIX[:2]),
+        *default_scheduled("web", *SIX[:2] * 4),
+        *default_scheduled("idle", "M1", cpu="100m"),
+    ]
     result = answer(tmp_path, with_use(things, web=(1900, 100), idle=(1, 1)), "rightsize")
     assert (result["nodesFreed"], result["byPool"][0]["moreNodesNeeded"]) == (0, 1)
     assert [change["workload"] for change in result["changes"] if change["raised"]] == [
@@ -86,14 +94,14 @@ def test_one_that_uses_more_than_it_requests_is_always_listed(tmp_path):
 
 
 def test_nodes_that_could_go_anyway_are_not_credited_to_a_change(tmp_path):
-    result = answer(tmp_path, with_use([*map(sized, SIX), *stock("web", *SIX[:2])]), "rightsize")
+    result = answer(tmp_path, with_use([*map(sized, SIX), *default_scheduled("web", *SIX[:2])]), "rightsize")
     assert (result["nodesFreed"], result["spareNodes"], result["changes"]) == (0, 5, [])
 
 
 def test_a_large_pod_is_cut_though_the_totals_had_room(tmp_path):
     pods = [
-        *(replica for n in range(6) for replica in stock(f"app{n}", SIX[n], cpu=4.1)),
-        *stock("tiny", "M1", cpu="200m"),
+        *(replica for n in range(6) for replica in default_scheduled(f"app{n}", SIX[n], cpu=4.1)),
+        *default_scheduled("tiny", "M1", cpu="200m"),
     ]
     result = answer(tmp_path, with_use([*map(sized, SIX), *pods]), "rightsize")
     assert (result["spareNodes"], result["nodesFreed"]) == (0, 5)
@@ -108,8 +116,8 @@ def test_one_pod_that_spikes_does_not_hide_what_requests_keep(tmp_path):
     things = [
         *map(sized, SIX),
         sized("L1", labels={"large": "yes"}),
-        *stock("spiky", "L1", cpu="500m", affinity={"nodeAffinity": prefers}),
-        *stock("big", *SIX * 7, cpu=1, memory="256Mi"),
+        *default_scheduled("spiky", "L1", cpu="500m", affinity={"nodeAffinity": prefers}),
+        *default_scheduled("big", *SIX * 7, cpu=1, memory="256Mi"),
     ]
     snapshot = with_use(things, spiky=([100] * 90 + [5000] + [100] * 5, 100))
     (pool,) = answer(tmp_path, snapshot, "report")["byPool"]
@@ -124,7 +132,7 @@ def test_a_namespace_and_a_pool(tmp_path):
     pods = [
         replica
         for pool, homes in [("a", SIX[:3]), ("b", SIX[3:])]
-        for replica in stock(pool, *homes * 3, cpu=2, nodeSelector={"plimsoll/pool": pool})
+        for replica in default_scheduled(pool, *homes * 3, cpu=2, nodeSelector={"plimsoll/pool": pool})
     ]
     for replica in pods[9:]:
         replica["metadata"]["namespace"] = "shop"
