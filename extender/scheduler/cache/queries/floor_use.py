@@ -10,7 +10,10 @@ from extender.scheduler.cache.state import ClusterState
 from extender.scheduler.usage.estimate import TYPICAL_USE
 from extender.scheduler.usage.resources import ROW
 from extender.scheduler.usage.settings import is_fresh
-from extender.scheduler.usage.validation import SAMPLE_TOLERANCE
+
+# A node's CPU moves by about a tenth from one sample to the next. A ratio near that would cap the ordinary
+# high samples and leave the low ones, so the floor would count too little.
+SUSPECT_SAMPLE_RATIO = 1.25
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def floor_use(state: ClusterState, columns: Ints, by_pods: Floats, per_node: Flo
     total = nodes.latest_use[:, columns]
     # A sample far above both the previous one and the sum of the node's pods may be wrong, so it is capped.
     expected = np.maximum(nodes.previous_use[:, columns], by_pods)
-    total = np.where(total > SAMPLE_TOLERANCE * expected, expected, total)
+    total = np.where(total > SUSPECT_SAMPLE_RATIO * expected, expected, total)
     total = np.where(is_fresh(nodes.sampled_at[columns], now), total, np.minimum(total, by_pods))
 
     (excluded,) = pods.is_lowest_priority.nonzero()

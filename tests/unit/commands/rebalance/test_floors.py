@@ -227,6 +227,14 @@ class TestWhatCounts:
             world.step()
         assert (world.run(12), world.scalers[0].changes) == ([2], {"up": 0, "down": 0})
 
+    def test_samples_that_vary_around_the_use_of_the_pods_count_in_full(self):
+        world = Pools(*nodes("a", *FIVE[:4])).load(5.7, *FIVE[:4])
+        high, low = (1.15 * 71.25, 0), (0.85 * 71.25, 0)
+        for _ in range(6):
+            world.run(1, M0=high, M1=high, M2=low, M3=low)
+            world.run(1, M0=low, M1=low, M2=high, M3=high)
+        assert world.scalers[0].wanted == 5
+
     def test_load_outside_pods_does_from_its_second_sample(self):
         world = steady_pool()
         world.run(30)
